@@ -1,0 +1,1 @@
+"""Keeps an AI agent improving from its own traces."""

@@ -1,0 +1,1 @@
+"""Running the agent on a task, and scoring what it returns."""

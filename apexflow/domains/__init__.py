@@ -1,0 +1,1 @@
+"""Tasks, their splits, and the seal on those that are held out."""

@@ -1,0 +1,13 @@
+"""Errors that the user can act on. Any other exception is a bug of ours."""
+
+
+class ApexflowError(Exception):
+    """Its message says what happened, where, and what to do next."""
+
+
+class InputError(ApexflowError, ValueError):
+    """A file, a setting or an argument cannot be used."""
+
+
+class OutageError(ApexflowError):
+    """A model or the agent gave no answer. The same call may work later."""

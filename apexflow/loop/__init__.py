@@ -1,0 +1,1 @@
+"""The tick: what to improve next, the search, and the budget."""

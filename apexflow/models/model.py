@@ -1,0 +1,70 @@
+"""What the rest of the product knows of a language model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from apexflow.values import Value
+
+Message = dict[str, Any]
+"""A chat turn, with `role` and `content`."""
+Answer = TypeVar("Answer", bound=BaseModel)
+
+TOKENS_PER_TURN = 6
+
+
+class Reply(Value):
+    text: str
+    complete: bool = True
+    """False when the model was stopped at `max_tokens`."""
+
+
+class Model(Protocol):
+    @property
+    def digest(self) -> str:
+        """Changes whenever the same request could get another reply."""
+
+    @property
+    def context(self) -> int:
+        """The tokens that prompt and reply may take together."""
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_tokens: int,
+        schema: Mapping[str, Any] | None = None,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> Reply:
+        """Raises OutageError when no reply can be had, and InputError when the prompt cannot fit."""
+
+
+def count_tokens(text: str) -> int:
+    """An estimate that errs high, since Ollama has no tokenizer endpoint."""
+    return math.ceil(len(text.encode(errors="replace")) / 3)
+
+
+def chat_tokens(messages: Sequence[Message]) -> int:
+    return sum(count_tokens(message["content"]) + TOKENS_PER_TURN for message in messages)
+
+
+def ask(
+    model: Model,
+    messages: Sequence[Message],
+    answer: type[Answer],
+    *,
+    max_tokens: int,
+    temperature: float = 0.0,
+    seed: int = 0,
+) -> Answer | None:
+    """One call, held to a schema. A reply that is cut off or malformed gives None."""
+    reply = model.chat(
+        messages, max_tokens=max_tokens, schema=answer.model_json_schema(), temperature=temperature, seed=seed
+    )
+    try:
+        return answer.model_validate_json(reply.text) if reply.complete else None
+    except ValidationError:
+        return None

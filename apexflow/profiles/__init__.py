@@ -1,0 +1,1 @@
+"""Profiles: the owner's prompt plus a value for each agent slot."""

@@ -1,0 +1,1 @@
+"""Recorded runs of the agent: reading them in, and choosing those to learn from."""

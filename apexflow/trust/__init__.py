@@ -1,0 +1,1 @@
+"""What may be released: the rings and the gate."""

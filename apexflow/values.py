@@ -1,0 +1,40 @@
+"""Frozen typed values, and the hashes that identify them. Hashes are stored, so they may never change."""
+
+import hashlib
+import json
+import unicodedata
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic_core import to_jsonable_python
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def digest(*parts: object) -> str:
+    """A hash of content. Fields at their default are left out, so a field added later changes no hash."""
+    plain = [
+        part.model_dump(mode="json", exclude_defaults=True) if isinstance(part, BaseModel) else part
+        for part in parts
+    ]
+    text = json.dumps(plain, sort_keys=True, default=to_jsonable_python)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that depends only on its parts, and fits the 32 signed bits that model servers take."""
+    return int(digest(*parts), 16) % 2**31
+
+
+def as_text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def normalise(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def input_hash(text: str) -> str:
+    """What makes two inputs the same one, whatever their letter case and spacing."""
+    return hashlib.sha256(normalise(text).encode(errors="replace")).hexdigest()[:24]

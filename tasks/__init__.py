@@ -1,0 +1,1 @@
+"""Prefect tasks: thin wrappers that add names, cache keys, progress and artifacts."""
