@@ -12,6 +12,7 @@ Message = dict[str, Any]
 """A chat turn, with `role` and `content`."""
 Answer = TypeVar("Answer", bound=BaseModel)
 
+DEFAULT_MODEL = "qwen3.5:9b"
 TOKENS_PER_TURN = 6
 
 

@@ -1,0 +1,77 @@
+"""The connection to an Ollama server, and what its failures mean."""
+
+import functools
+import re
+from typing import Any
+
+import httpx
+import ollama
+
+FAILURES = (ConnectionError, httpx.HTTPError, ollama.ResponseError, ValueError)
+"""What a request can raise. ValueError is an answer that is not Ollama's JSON."""
+CONNECT_SECONDS = 10
+# A proxy that is set for the internet must not be handed prompts that are meant for this machine.
+NO_PROXY = {"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None, "all://0.0.0.0": None}
+
+
+class Client(ollama.Client):
+    """Adds the parts of Ollama's API that its package leaves out or holds to too strict a form."""
+
+    def chat_uncut(self, request: dict[str, Any]) -> ollama.ChatResponse:
+        """By default Ollama drops the start of a prompt that is, or grows, too long for the context."""
+        whole = {**request, "stream": False, "truncate": False, "shift": False}
+        return self._request(ollama.ChatResponse, "POST", "/api/chat", json=whole)
+
+    def digests(self) -> dict[str, str]:
+        listed = self._fetch("GET", "/api/tags").get("models") or []
+        return {row.get("model") or row.get("name", ""): row.get("digest", "") for row in listed}
+
+    def context_length(self, name: str) -> int | None:
+        facts = self._fetch_optional("POST", "/api/show", json={"model": name}).get("model_info") or {}
+        return next((int(n) for key, n in facts.items() if key.partition(".")[2] == "context_length"), None)
+
+    def version(self) -> tuple[int, ...]:
+        text = self._fetch_optional("GET", "/api/version").get("version", "")
+        return tuple(int(number) for number in re.findall(r"\d+", text)[:3])
+
+    def _fetch(self, method: str, path: str, **request: Any) -> dict[str, Any]:
+        return self._request(dict, method, path, **request)
+
+    def _fetch_optional(self, method: str, path: str, **request: Any) -> dict[str, Any]:
+        try:
+            return self._fetch(method, path, **request)
+        except ollama.ResponseError as error:
+            # A passing fault must not pass for a sparse server: it would change the model's digest.
+            if is_transient(error):
+                raise
+            return {}
+
+
+@functools.cache
+def connect(host: str, timeout: float | None) -> Client:
+    """One client for each process, shared by its threads."""
+    return Client(host, timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS), mounts=NO_PROXY)
+
+
+def is_transient(error: BaseException) -> bool:
+    if isinstance(error, ollama.ResponseError):
+        return error.status_code in (408, 429, 500, 502, 503, 504)
+    return isinstance(error, FAILURES)
+
+
+def cause(error: BaseException) -> str:
+    match error:
+        case ConnectionError() | httpx.ConnectTimeout():
+            return "nothing accepts connections there"
+        case httpx.TimeoutException():
+            return "it timed out"
+        case ollama.ResponseError():
+            return f"HTTP {error.status_code}, {str(error.error)[:300]}"
+        case ValueError():
+            return "its answer is not in Ollama's format"
+    return str(error) or type(error).__name__
+
+
+def shown(host: str) -> str:
+    """The host without any password in it, since messages end up in logs."""
+    return re.sub(r"[^/]*@", "", host)

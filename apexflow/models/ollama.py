@@ -1,0 +1,93 @@
+"""A model that an Ollama server runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import ollama
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+from apexflow.errors import ApexflowError, InputError, OutageError
+from apexflow.models.client import FAILURES, cause, connect, is_transient, shown
+from apexflow.models.model import Message, Reply, chat_tokens
+
+ATTEMPTS = 4
+FIRST_WAIT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class OllamaModel:
+    """Holds no connection, so threads can share it and it can be pickled."""
+
+    host: str
+    name: str
+    digest: str
+    context: int
+    timeout: float
+    server_refuses_overflow: bool
+    """Whether the server, which has the tokenizer, can be left to say that a prompt is too long."""
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_tokens: int,
+        schema: Mapping[str, Any] | None = None,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> Reply:
+        if not self.server_refuses_overflow and chat_tokens(messages) + max_tokens > self.context:
+            raise self._too_long(messages)
+        options = {
+            "num_ctx": self.context,
+            "num_predict": max_tokens,
+            "temperature": temperature,
+            "seed": seed,
+        }
+        request = {"model": self.name, "messages": list(messages), "think": False, "options": options}
+        if schema is not None:
+            request["format"] = dict(schema)
+        retrying = Retrying(
+            retry=retry_if_exception(is_transient),
+            stop=stop_after_attempt(ATTEMPTS),
+            wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS, exp_base=3),
+            reraise=True,
+        )
+        try:
+            return _read_reply(retrying(connect(self.host, self.timeout).chat_uncut, request))
+        except FAILURES as error:
+            raise self._explain(error, messages) from error
+
+    def _explain(self, error: Exception, messages: Sequence[Message]) -> ApexflowError:
+        where = f"Model {self.name} at {shown(self.host)}"
+        if isinstance(error, ollama.ResponseError) and error.status_code == 400:
+            if "context length" in str(error.error):
+                return self._too_long(messages)
+            return InputError(f"{where} refused the request: {cause(error)}. Check that it is a chat model.")
+        if isinstance(error, httpx.ReadTimeout):
+            return OutageError(
+                f"{where} gave no reply within {self.timeout:g} s, {ATTEMPTS} times. "
+                "Raise `timeout` under [model], or choose a smaller model."
+            )
+        return OutageError(
+            f"{where} gave no reply: {cause(error)}. "
+            "Check that Ollama is running and has the model and the memory for it, then run the command again."
+        )
+
+    def _too_long(self, messages: Sequence[Message]) -> InputError:
+        return InputError(
+            f"A prompt of about {chat_tokens(messages):,} tokens does not fit the {self.context:,}-token context "
+            f"of {self.name}. Shorten it, or raise `context` under [model] if the model allows more."
+        )
+
+
+def _read_reply(response: ollama.ChatResponse) -> Reply:
+    """Some models reason even with thinking off. Only what follows the reasoning is the reply."""
+    text = response.message.content or ""
+    reasoned = bool(response.message.thinking)
+    # Some chat templates open the tag themselves, so the reply holds only its end, on a line of its own.
+    if text.lstrip().startswith("<think>") or "\n</think>" in text:
+        text, reasoned = text.partition("</think>")[2].lstrip(), True
+    finished = bool(response.done) and response.done_reason != "length"
+    return Reply(text=text, complete=finished and (bool(text.strip()) or not reasoned))

@@ -1,0 +1,106 @@
+"""Finds or starts an Ollama server, and hands out its models."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from apexflow.errors import InputError, OutageError
+from apexflow.models.client import FAILURES, Client, cause, connect, shown
+from apexflow.models.hub import import_model, imported_name
+from apexflow.models.install import cache_folder, install_ollama
+from apexflow.models.launch import answers, launch
+from apexflow.models.model import Model
+from apexflow.models.ollama import OllamaModel
+from apexflow.values import digest
+
+DEFAULT_HOST = "http://127.0.0.1:11434"
+LOOKUP_SECONDS = 30
+REFUSES_OVERFLOW_SINCE = (0, 13)
+
+
+@dataclass(frozen=True)
+class Ollama:
+    host: str
+    say: Callable[[str], None]
+    pull_command: str = "ollama pull"
+    """What the user types to add a model to this server's store."""
+
+    def model(self, name: str, *, context: int, timeout: float) -> Model:
+        """`name` is an Ollama model that is already pulled, or hf:OWNER/NAME."""
+        if name.startswith("hf:"):
+            repository = name.removeprefix("hf:")
+            import_model(self.host, repository, self.say)
+            name = imported_name(repository)
+        with _reach(self.host) as client:
+            weights = self._find(name, client.digests())
+            context = min(context, client.context_length(name) or context)
+            return OllamaModel(
+                host=self.host,
+                name=name,
+                digest=digest(weights or name, context),
+                context=context,
+                timeout=timeout,
+                server_refuses_overflow=client.version() >= REFUSES_OVERFLOW_SINCE,
+            )
+
+    def _find(self, name: str, digests: dict[str, str]) -> str:
+        for listed, weights in digests.items():
+            if listed.lower() in (name.lower(), f"{name.lower()}:latest"):
+                return weights
+        raise InputError(
+            f"Ollama at {shown(self.host)} has no model {name}. It has: {', '.join(sorted(digests)) or 'none'}. "
+            f"Run `{self.pull_command} {name}`, or name another model; hf:OWNER/NAME is fetched from Hugging Face."
+        )
+
+
+@contextmanager
+def open_ollama(host: str | None, say: Callable[[str], None]) -> Iterator[Ollama]:
+    """The server at `host`; with none, the user's running one, or else one that is started and stopped here."""
+    if host:
+        with _reach(host) as client:
+            client.digests()
+        yield Ollama(host, say)
+    elif answers(running := os.environ.get("OLLAMA_HOST") or DEFAULT_HOST):
+        yield Ollama(running, say)
+    else:
+        with _start(say) as started:
+            say(f"No Ollama answers at {shown(running)}, so one was started for this run at {started.host}")
+            yield started
+
+
+@contextmanager
+def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
+    if users_own := shutil.which("ollama"):
+        program, settings, pull = Path(users_own), {}, "ollama serve & sleep 3; ollama pull"
+    else:
+        program = install_ollama(say)
+        store = os.environ.get("OLLAMA_MODELS") or str(cache_folder() / "models")
+        settings, typed = {"OLLAMA_MODELS": store}, shlex.quote(str(program))
+        pull = f"OLLAMA_MODELS={shlex.quote(store)} {typed} serve & sleep 3; {typed} pull"
+        if shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
+            say("This build of Ollama will not use your GPU. The one from https://ollama.com/download does.")
+    with launch(program, settings) as host:
+        yield Ollama(host, say, pull)
+
+
+@contextmanager
+def _reach(host: str) -> Iterator[Client]:
+    try:
+        client = connect(host, LOOKUP_SECONDS)
+    except (ValueError, httpx.InvalidURL) as error:
+        raise InputError(f"{shown(host)} is not an address. Write `host` like {DEFAULT_HOST}.") from error
+    try:
+        yield client
+    except InputError:
+        raise
+    except FAILURES as error:
+        raise OutageError(
+            f"Ollama at {shown(host)} cannot be used: {cause(error)}. Start it with `ollama serve`, "
+            "correct `host` under [model], or remove `host` to have a server started for you."
+        ) from error
