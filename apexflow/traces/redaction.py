@@ -1,0 +1,139 @@
+"""Secrets and personal details that have a recognisable shape, each replaced by the name of its kind.
+
+RE2 keeps the time linear whatever the text. Check digits keep order numbers and the like out of it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import re2
+from stdnum import iban, luhn
+from stdnum.us import ssn
+
+
+@dataclass(frozen=True)
+class Shape:
+    kind: str
+    pattern: str
+    """Its one capturing group is the part to hide."""
+    confirm: Callable[[str], bool] = bool
+
+
+def _digits(text: str) -> str:
+    return "".join(filter(str.isdigit, text))
+
+
+def _is_phone(text: str) -> bool:
+    is_amount_or_date = re2.fullmatch(r"\+?\d+\.\d+|\d{4}-\d\d-\d\d.*|\d\d[.-]\d\d[.-]\d{4}", text)
+    return len(_digits(text)) >= (9 if text.startswith("+") else 7) and not is_amount_or_date
+
+
+def _is_secret(text: str) -> bool:
+    """Tells a value from the prose or code that can follow the same word: "password: forgotten"."""
+    return any(map(str.isdigit, text)) and not text.startswith(("$", "os."))
+
+
+# Logs often hold JSON as text, where a line starts after the two characters \n and quotes are escaped.
+_WORD = r"(?:\b|\\[nt])"
+_NUMBER = r"(?:^|[^\w.#-]|\\[nt]|\D\.)"
+_IS = r"""\\?["']?[ ]{0,3}[:=][ ]{0,3}"""
+_LETTER = r"A-Za-z0-9\x{C0}-\x{24F}"
+_SECRET_NAME = (
+    r"(?i:password|passwd|passphrase|passcode|secret|(?:api|access|secret|private|account)[_ -]?key"
+    r"|(?:api|access|auth|refresh|session|bot|[a-z]_)[_ -]?token|\btoken)"
+)
+_VENDOR_KEYS = (
+    r"sk-[\w-]{20,}",
+    r"[sr]k_(?:live|test)_\w{16,}",
+    r"(?:gh[pousr]|github_pat|hf|gsk|npm|whsec|lsv2)_[A-Za-z0-9_]{30,}",
+    r"(?:glpat|xox[abeprs]|xapp|xai|pplx|pypi)-[\w-]{20,}",
+    r"AIza[\w-]{35}",
+    r"(?:ya29|SG)\.[\w.-]{30,}",
+)
+
+SHAPES = (
+    Shape(
+        "secret",
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\w\s+/=\\:,.]|-\w)*(?:-----END [A-Z ]*-----)?)",
+    ),
+    Shape("secret", rf"{_WORD}({'|'.join(_VENDOR_KEYS)})", lambda key: not re2.fullmatch("[a-z_-]+", key)),
+    Shape("secret", rf"{_WORD}((?:AKIA|ASIA)[A-Z0-9]{{16}}\b|eyJ[\w-]{{8,}}\.[\w-]{{8,}}\.[\w-]*)"),
+    Shape("secret", r"hooks\.slack\.com/services/([\w/]{20,})"),
+    Shape("secret", r"://[^\s:/@]*:([^\s/@\[]+)@"),
+    Shape("secret", r"\b(?i:bearer) ([\w.~+/=-]{16,})", _is_secret),
+    Shape("secret", rf"""(?i:authorization){_IS}\\?["']?(?i:basic|bearer|token) ([\w.~+/=-]{{8,}})"""),
+    Shape("secret", rf"""{_SECRET_NAME}{_IS}\\?["']([^"'\\\n\[<${{][^"'\\\n]{{3,}})\\?["']"""),
+    Shape("secret", rf"""{_SECRET_NAME}(?:{_IS}| is:? )([^\s"'\\,;&()\[\]{{}}<>]{{6,}})""", _is_secret),
+    Shape(
+        "email",
+        rf"(?:\\[nt])?([{_LETTER}][{_LETTER}._%+-]*@(?:[{_LETTER}-]+\.)+[A-Za-z]{{2,}})",
+        lambda address: not re2.search(r"^git@|@\dx\.\w+$", address),
+    ),
+    Shape(
+        "iban",
+        rf"{_WORD}([A-Z]{{2}}\d\d(?: ?[A-Z0-9]{{4}}){{2,7}}(?: ?[A-Z0-9]?\d{{1,3}})?)\b",
+        lambda number: iban.is_valid(number, check_country=False),
+    ),
+    Shape(
+        "card",
+        rf"{_NUMBER}((?:4\d|5[1-5]|2[2-7]|6[0245]|35)\d\d(?:[ -]?\d{{4}}){{3}}|3[04678]\d\d[ -]?\d{{6}}[ -]?\d{{4,5}})\b",
+        lambda number: luhn.is_valid(_digits(number)),
+    ),
+    Shape("ssn", rf"{_NUMBER}(\d{{3}}-\d\d-\d{{4}})\b", ssn.is_valid),
+    Shape("phone", rf"{_NUMBER}(\+[1-9](?:[ .-]?\(?\d\)?){{7,14}})\b", _is_phone),
+    Shape("phone", rf"{_NUMBER}((?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{{3}}[ .-]\d{{4}})\b"),
+    # A number with no country code and no telling punctuation is a phone number only if the text says so.
+    Shape(
+        "phone",
+        r"(?i:\b(?:tele|cell)?phone|_phone|\btel|\bmobile|\bfax|\bwhatsapp|\b(?:call|text|reach) (?:me|us))"
+        r"""(?i:[ _]?(?:number|no|is|at|on|back))*[\\"':=. ]{1,6}(\(?\d(?:\)?[ .-]?\d){6,14})\b""",
+        _is_phone,
+    ),
+)
+
+
+def redact(text: str) -> str:
+    """`text` with "[email]", "[secret]" and so on in place of what they stand for."""
+    return _hide(text)[0]
+
+
+def find_sensitive(text: str) -> list[str]:
+    """The kinds that `redact` would hide, in alphabetical order."""
+    return sorted(_hide(text)[1])
+
+
+def _hide(text: str) -> tuple[str, set[str]]:
+    screen, expressions = _compiled()
+    data = text.encode(errors="replace")
+    kinds: set[str] = set()
+    before = None
+    # Hiding one thing can lay bare the start of the next, and a second call must find nothing.
+    while data != before:
+        before = data
+        for index in sorted(screen.Match(data) or ()):
+            hidden = _replace(SHAPES[index], expressions[index], data)
+            if hidden != data:
+                kinds.add(SHAPES[index].kind)
+                data = hidden
+    return (data.decode() if kinds else text), kinds
+
+
+def _replace(shape: Shape, expression: Any, data: bytes) -> bytes:
+    kept, position = [], 0
+    for match in expression.finditer(data):
+        if shape.confirm(match.group(1).decode()):
+            kept.append(data[position : match.start(1)])
+            position = match.end(1)
+    return f"[{shape.kind}]".encode().join([*kept, data[position:]])
+
+
+@cache
+def _compiled() -> tuple[Any, list[Any]]:
+    """A screen that tells in one pass which shapes occur at all, and an expression for each shape."""
+    screen = re2.Set.SearchSet()
+    for shape in SHAPES:
+        screen.Add(shape.pattern.encode())
+    screen.Compile()
+    return screen, [re2.compile(shape.pattern.encode()) for shape in SHAPES]
