@@ -12,7 +12,7 @@ Message = dict[str, Any]
 """A chat turn, with `role` and `content`."""
 Answer = TypeVar("Answer", bound=BaseModel)
 
-DEFAULT_MODEL = "qwen3.5:9b"
+DEFAULT_MODEL = "qwen3:4b-instruct-2507-q4_K_M"
 TOKENS_PER_TURN = 6
 
 
