@@ -72,13 +72,14 @@ class OllamaModel:
             )
         return OutageError(
             f"{where} gave no reply: {cause(error)}. "
-            "Check that Ollama is running and has the model and the memory for it, then run the command again."
+            "Check that Ollama is running and has the memory for the model, then run the command again."
         )
 
     def _too_long(self, messages: Sequence[Message]) -> InputError:
         return InputError(
-            f"A prompt of about {chat_tokens(messages):,} tokens does not fit the {self.context:,}-token context "
-            f"of {self.name}. Shorten it, or raise `context` under [model] if the model allows more."
+            f"A prompt of about {chat_tokens(messages):,} tokens does not fit the "
+            f"{self.context:,}-token context of {self.name}. "
+            "Shorten it, or raise `context` under [model] if the model allows more."
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -54,14 +55,16 @@ class Ollama:
             if listed.lower() in (name.lower(), f"{name.lower()}:latest"):
                 return weights
         raise InputError(
-            f"Ollama at {shown(self.host)} has no model {name}. It has: {', '.join(sorted(digests)) or 'none'}. "
-            f"Run `{self.pull_command} {name}`, or name another model; hf:OWNER/NAME is fetched from Hugging Face."
+            f"Ollama at {shown(self.host)} has no model {name}. "
+            f"It has: {', '.join(sorted(digests)) or 'none'}. "
+            f"Run `{self.pull_command} {name}`, or name another model. "
+            "A name like hf:OWNER/NAME is fetched from Hugging Face."
         )
 
 
 @contextmanager
 def open_ollama(host: str | None, say: Callable[[str], None]) -> Iterator[Ollama]:
-    """The server at `host`; with none, the user's running one, or else one that is started and stopped here."""
+    """The server at `host`; with none, the user's running one, or else one started and stopped here."""
     if host:
         with _reach(host) as client:
             client.digests()
@@ -83,8 +86,8 @@ def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
         store = os.environ.get("OLLAMA_MODELS") or str(cache_folder() / "models")
         settings, typed = {"OLLAMA_MODELS": store}, shlex.quote(str(program))
         pull = f"OLLAMA_MODELS={shlex.quote(store)} {typed} serve & sleep 3; {typed} pull"
-        if shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
-            say("This build of Ollama will not use your GPU. The one from https://ollama.com/download does.")
+        if sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
+            say("This is Ollama's CPU build. To be sure of your GPU, install https://ollama.com/download")
     with launch(program, settings) as host:
         yield Ollama(host, say, pull)
 

@@ -1,0 +1,28 @@
+import json
+import os
+
+import pytest
+
+from apexflow.errors import InputError
+from apexflow.models.launch import answers
+from apexflow.models.server import open_ollama
+
+NAME = os.environ.get("APEXFLOW_TEST_MODEL")
+
+
+@pytest.mark.real_model
+@pytest.mark.skipif(
+    not NAME, reason="set APEXFLOW_TEST_MODEL, e.g. to hf:HuggingFaceTB/SmolLM2-360M-Instruct"
+)
+def test_a_real_model_keeps_to_a_schema_and_nothing_is_cut_silently():
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    cities = ["Rome", "Paris"]
+    with open_ollama(None, print) as ollama:
+        model = ollama.model(NAME, context=512, timeout=120)
+        held = model.chat(question, max_tokens=20, schema={"type": "string", "enum": cities})
+        assert held.complete
+        assert json.loads(held.text) in cities
+        assert not model.chat(question, max_tokens=1).complete
+        with pytest.raises(InputError, match="does not fit"):
+            model.chat([{"role": "user", "content": "word " * 600}, *question], max_tokens=5)
+    assert not answers(ollama.host)
