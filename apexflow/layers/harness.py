@@ -1,0 +1,135 @@
+"""L1: rules for the harness, drawn from failed runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import BaseModel
+
+from apexflow.layers.entries import Proposal, Sieve, behind
+from apexflow.layers.method import Method
+from apexflow.layers.question import LABEL_TOKENS, LEAST_RUN_TOKENS, Question, excerpts, lessons
+from apexflow.models.model import Model, count_tokens
+from apexflow.profiles.entry import Entry
+from apexflow.traces.excerpt import excerpt
+from apexflow.traces.modes import Mode, group_modes
+from apexflow.traces.selection import good_run_of
+from apexflow.traces.trace import Trace
+from apexflow.values import derive_seed
+
+RULES = 3
+RULE_TOKENS = 150
+PAPER_CALLS = 2
+MOST_RUNS = 4
+RUN_TOKENS = 200
+"""With less than this, a long run is no longer worth showing beside others of its mode."""
+
+
+class Rule(BaseModel):
+    pattern: str
+    cause: str
+    rule: str
+
+    def explain(self) -> str:
+        return f"{self.pattern.strip().rstrip('.')}. Root cause: {self.cause.strip()}"
+
+
+class Rules(BaseModel):
+    rules: list[Rule]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the writer is shown of one mode."""
+
+    failed: dict[Trace, str]
+    good: dict[Trace, str]
+    """A good run of the first failure's task, if there is one."""
+
+    @property
+    def traces(self) -> list[Trace]:
+        return [*self.failed, *self.good]
+
+
+def propose_rules(
+    failures: Sequence[Trace],
+    good_runs: Sequence[Trace],
+    writer: Model,
+    *,
+    prompt: str,
+    held: Sequence[Entry],
+    rejected: Sequence[str] = (),
+    method: Method = Method.DEFAULT,
+    seed: int = 0,
+    max_calls: int = 3,
+) -> Proposal:
+    """Up to three new rules. Each cites the runs behind it: failures first, then any good run."""
+    if not failures or max_calls < 1:
+        return Proposal()
+    if method is Method.PAPER:
+        question = Question("paper_rules.jinja", writer, RULES, RULES * RULE_TOKENS)
+    else:
+        known = [*(entry.text for entry in reversed(held)), *reversed(rejected)]
+        question = Question("rules.jinja", writer, 1, RULE_TOKENS, prompt, known)
+    traces = [*failures, *good_runs]
+    sieve = Sieve(traces, prompt=prompt, instructions=question.instructions, held=held, rejected=rejected)
+    if method is Method.PAPER:
+        _ask_as_the_paper(question, failures, sieve, seed, min(max_calls, PAPER_CALLS))
+    else:
+        modes = group_modes(failures, RULES, seed)[:RULES]
+        calls = min(max_calls, len(modes))
+        for call in range(calls):
+            _ask_about(modes[call::calls], good_runs, question, sieve, derive_seed(seed, call))
+    return sieve.proposal()
+
+
+def _ask_as_the_paper(
+    question: Question, failures: Sequence[Trace], sieve: Sieve, seed: int, calls: int
+) -> None:
+    shown = lessons(failures, question.room(stretch=4))
+    if left_out := len(failures) - len(shown):
+        sieve.dropped.append(f"Left out the {left_out} oldest failures: the prompt has no room for them.")
+    for call in range(calls):
+        if answer := question.ask(list(shown.values()), Rules, derive_seed(seed, call)):
+            for rule in answer.rules[:RULES]:
+                sieve.offer(rule.rule, behind(f"{rule.explain()} {rule.rule}", shown), rule.explain())
+            return
+        sieve.drop_reply()
+
+
+def _ask_about(
+    modes: Sequence[Mode], good_runs: Sequence[Trace], question: Question, sieve: Sieve, seed: int
+) -> None:
+    """One call, for as many rules as there are modes."""
+    question = replace(question, count=len(modes), reply_tokens=len(modes) * RULE_TOKENS)
+    shown = [_evidence(mode, good_runs, question.room() // len(modes)) for mode in modes]
+    answer = question.ask(shown, Rules, seed)
+    if answer is None:
+        sieve.drop_reply()
+        return
+    by_lead = {evidence.traces[0]: evidence for evidence in shown}
+    texts = {lead: " ".join([*each.failed.values(), *each.good.values()]) for lead, each in by_lead.items()}
+    for rule in answer.rules[: RULES - len(sieve.entries)]:
+        cited = [by_lead[lead] for lead in behind(f"{rule.explain()} {rule.rule}", texts)]
+        traces = [trace for each in cited for trace in each.failed] + [
+            run for each in cited for run in each.good
+        ]
+        sieve.offer(rule.rule, traces, rule.explain())
+
+
+def _evidence(mode: Mode, good_runs: Sequence[Trace], room: int) -> Evidence:
+    """The mode's most typical failure that has a good run, that run, and other failures while they fit."""
+    lead = next((trace for trace in mode if good_run_of(trace, good_runs)), mode[0])
+    good = good_run_of(lead, good_runs) if room >= 4 * LEAST_RUN_TOKENS else None
+    others = list({t.input_hash: t for t in mode if t.input_hash != lead.input_hash}.values())[
+        : MOST_RUNS - 1
+    ]
+    if good is None:
+        return Evidence(excerpts([lead, *others], room, RUN_TOKENS), {})
+    # The good run's task is the failure's own, so it need not be read twice.
+    good_text = excerpt(good.model_copy(update={"task": ""}), room * 2 // 5 - LABEL_TOKENS, beside=lead)
+    room -= count_tokens(good_text) + 2 * LABEL_TOKENS
+    failed = {lead: excerpt(lead, room, beside=good)}
+    room -= count_tokens(failed[lead])
+    if others and room >= 2 * LEAST_RUN_TOKENS:
+        failed |= excerpts(others, room, RUN_TOKENS)
+    return Evidence(failed, {good: good_text})

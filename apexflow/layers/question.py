@@ -1,0 +1,92 @@
+"""A question to the writer: a template and some runs, fitted to a small number of tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import Field, create_model
+
+from apexflow.errors import InputError
+from apexflow.models.model import TOKENS_PER_TURN, Answer, Model, ask, count_tokens
+from apexflow.traces.excerpt import BYTES_PER_TOKEN, clip, excerpt
+from apexflow.traces.trace import Trace
+
+TEMPLATES = Environment(
+    loader=PackageLoader("apexflow.layers"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+TEMPERATURE = 0.3
+LABEL_TOKENS = 10
+"""What a template may put around one run."""
+LEAST_RUN_TOKENS = 30
+
+
+@dataclass(frozen=True)
+class Question:
+    template: str
+    writer: Model
+    count: int
+    """How many rules or principles are asked for."""
+    reply_tokens: int
+    prompt: str = ""
+    known: Sequence[str] = ()
+    """What the writer should not say again, the most important first."""
+
+    @property
+    def instructions(self) -> str:
+        """Our own words, with nothing of the owner's in them."""
+        return TEMPLATES.get_template(self.template).render(count=self.count, prompt="", known=[], runs=[])
+
+    def room(self, stretch: int = 1) -> int:
+        """The tokens for runs: `stretch` times the usual amount, as far as the writer's context allows."""
+        free = self.writer.context - self.reply_tokens - TOKENS_PER_TURN - count_tokens(self._render([]))
+        if free < 3 * (LEAST_RUN_TOKENS + LABEL_TOKENS):
+            raise InputError(
+                f"The writer's context of {self.writer.context} tokens has no room for traces. "
+                "Give the model a context of at least 2048 tokens."
+            )
+        return min(free, stretch * self._usual_tokens)
+
+    def ask(self, runs: Sequence[object], answer: type[Answer], seed: int) -> Answer | None:
+        messages = [{"role": "user", "content": self._render(runs)}]
+        held = _held_to(answer, self.count)
+        return ask(
+            self.writer, messages, held, max_tokens=self.reply_tokens, temperature=TEMPERATURE, seed=seed
+        )
+
+    @property
+    def _usual_tokens(self) -> int:
+        """Reading is the dear part of a call, so runs take only a small part of even a large context."""
+        return min(max(self.writer.context // 8, 480), 2400)
+
+    def _render(self, runs: Sequence[object]) -> str:
+        size = min(self._usual_tokens // 4, self.writer.context // 16) * BYTES_PER_TOKEN
+        known = [clip(text, 120) for text in self.known[: size // 80]]
+        template = TEMPLATES.get_template(self.template)
+        return template.render(count=self.count, prompt=clip(self.prompt, size), known=known, runs=runs)
+
+
+def excerpts(traces: Sequence[Trace], room: int, least: int = LEAST_RUN_TOKENS) -> dict[Trace, str]:
+    """As many of the first traces as fit in `room` with at least `least` tokens each, if they need them."""
+    sizes = [count_tokens(excerpt(trace, least)) + LABEL_TOKENS for trace in traces]
+    count = max(sum(sum(sizes[: end + 1]) <= room for end in range(len(sizes))), 1)
+    roomy = {trace: excerpt(trace, room // count - LABEL_TOKENS) for trace in traces[:count]}
+    if room // count - LABEL_TOKENS >= least or count == 1:
+        return roomy
+    return {trace: excerpt(trace, least) for trace in traces[:count]}
+
+
+def lessons(traces: Sequence[Trace], room: int) -> dict[Trace, str]:
+    """Excerpts for the paper's method, which shows so many traces that a lesson must stand for the run."""
+    brief = {"actions": None, "output": None, "expected": None}
+    whole = {(trace.model_copy(update=brief) if trace.lesson else trace): trace for trace in traces}
+    return {whole[trace]: text for trace, text in excerpts(list(whole), room).items()}
+
+
+def _held_to(answer: type[Answer], count: int) -> type[Answer]:
+    """The answer with `count` items in its one list. Left free, a small model writes none or never stops."""
+    ((name, field),) = answer.model_fields.items()
+    sized: dict[str, Any] = {
+        name: (field.annotation, Field(json_schema_extra={"minItems": count, "maxItems": count}))
+    }
+    return create_model(answer.__name__, __base__=answer, **sized)

@@ -1,0 +1,119 @@
+"""A trace cut down to what matters, for a writer that can read only a little of it."""
+
+import re
+from collections.abc import Mapping
+
+from apexflow.traces.trace import Trace
+
+BYTES_PER_TOKEN = 3
+"""The ratio by which `models.model.count_tokens` estimates."""
+STEP_BYTES = 130
+GAP = "..."
+SHARES = {"Task": 2, "Steps": 5, "Answer": 1, "Right answer": 1, "Feedback": 4}
+
+CALL = re.compile(r"call ([^\s(]+)\(")
+ERROR = re.compile(r"error\b|\b(exception|traceback|failed|denied|invalid|not found|timed out)\b", re.I)
+CORRECTION = re.compile(
+    r"user: (no\b|.{0,200}\b(wrong|incorrect|mistake|i meant|i said|not what|that's not|you didn't))", re.I
+)
+READING = re.compile(
+    r"(^|[_.-])(get|list|search|find|read|fetch|look|query|view|show|check|calculate|think|grep|glob)", re.I
+)
+
+
+def excerpt(trace: Trace, tokens: int, beside: Trace | None = None) -> str:
+    """The trace in at most `tokens`. With another run `beside` it, the steps where they differ are kept."""
+    fields = {
+        "Task": trace.task,
+        "Steps": trace.actions,
+        "Answer": trace.output,
+        "Right answer": trace.expected,
+        "Feedback": trace.lesson,
+    }
+    texts = {label: text for label, text in fields.items() if text and text.strip()}
+    room = _share(tokens * BYTES_PER_TOKEN - sum(len(label) + 3 for label in texts), texts)
+    return "\n".join(
+        f"{label}:\n{_key_steps(trace, room[label], beside)}"
+        if label == "Steps"
+        else f"{label}: {clip(text, room[label])}"
+        for label, text in texts.items()
+    )
+
+
+def clip(text: str, size: int) -> str:
+    """The text on one line, in at most `size` bytes."""
+    line = " ".join(text.split())
+    if _size(line) <= size:
+        return line
+    if size <= len(GAP):
+        return ""
+    start = line.encode(errors="replace")[: size - len(GAP)].decode(errors="ignore")
+    return start + GAP
+
+
+def symptoms(trace: Trace) -> str:
+    """What tells one kind of run from another: errors, corrections and the tools that changed things."""
+    steps = _steps(trace)
+    signs = [step[:STEP_BYTES] for step in steps if _is_error(step) or CORRECTION.match(step)]
+    tools = [tool for step in steps if (tool := _tool(step)) and not READING.search(tool)]
+    return " ".join(dict.fromkeys([*signs, *tools, trace.lesson or "", trace.expected or ""])).strip()
+
+
+def _share(size: int, texts: Mapping[str, str]) -> dict[str, int]:
+    """Bytes for each field, by its share. What a short field does not need goes to the longer ones."""
+    room: dict[str, int] = {}
+    for label in sorted(texts, key=lambda label: _size(texts[label]) / SHARES[label]):
+        shares_left = sum(SHARES[other] for other in texts if other not in room)
+        room[label] = min(_size(texts[label]), max(size, 0) * SHARES[label] // shares_left)
+        size -= room[label]
+    return room
+
+
+def _key_steps(trace: Trace, size: int, beside: Trace | None) -> str:
+    steps = _steps(trace)
+    if _size(whole := "\n".join(steps)) <= size:
+        return whole
+    weights = _weights(steps, _steps(beside) if beside else [])
+    overhead = len(GAP) + 2
+    step_size = min(max(STEP_BYTES, size // min(len(steps), 8)), size) - overhead
+    kept: dict[int, str] = {}
+    # Among equals the later step wins, since a run is decided near its end.
+    for index in sorted(range(len(steps)), key=lambda index: (-weights[index], -index)):
+        step = clip(steps[index], step_size)
+        if _size(step) + overhead > size:
+            break
+        if step not in kept.values():
+            kept[index] = step
+            size -= _size(step) + overhead
+    return "\n".join(
+        kept[index] if index == 0 or index - 1 in kept else f"{GAP}\n{kept[index]}" for index in sorted(kept)
+    )
+
+
+def _weights(steps: list[str], other_run: list[str]) -> list[int]:
+    other_steps, other_tools = set(other_run), {_tool(step) for step in other_run}
+    weights = []
+    for step, following in zip(steps, [*steps[1:], ""], strict=True):
+        weight = 5 * _is_error(step) + 4 * bool(CORRECTION.match(step)) + step.startswith("user: ")
+        if tool := _tool(step):
+            changes_state = not READING.search(tool)
+            differences = (step not in other_steps) + (tool not in other_tools) if other_run else 0
+            weight = 1 + 2 * changes_state + (1 + changes_state) * differences + _is_error(following)
+        weights.append(weight)
+    return weights
+
+
+def _steps(trace: Trace) -> list[str]:
+    return [step for line in (trace.actions or "").splitlines() if (step := line.strip())]
+
+
+def _tool(step: str) -> str | None:
+    return call[1] if (call := CALL.match(step)) else None
+
+
+def _is_error(step: str) -> bool:
+    return not step.startswith(("user: ", "assistant: ", "call ")) and bool(ERROR.search(step[:STEP_BYTES]))
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))

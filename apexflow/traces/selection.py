@@ -1,0 +1,140 @@
+"""Which traces a layer learns from. DuckDB ranks narrow columns, and only the chosen rows are read whole."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from apexflow.store.duck import connect
+from apexflow.store.traces import TraceTable
+from apexflow.traces.trace import FAILURE_BELOW, Trace
+
+PAPER_FAILURES = 30
+PAPER_SUCCESS_PERCENT = 30
+MOST_PAPER_SUCCESSES = 300
+"""More than any prompt can show, however large the best 30% are."""
+RUNS_PER_INPUT = 2
+SPARE = 2000
+"""How many traces that quote a sealed task may be passed over before a selection comes back short."""
+
+PAPER_FAILED = "regexp_matches(lesson, '(?i)error|fail|wrong|mistake')"
+FAILED = rf"""CASE
+    WHEN outcome IS NOT NULL THEN outcome < {FAILURE_BELOW}
+    WHEN expected <> '' AND output <> '' THEN NOT contains(lower(output), lower(trim(expected)))
+    ELSE regexp_matches(
+        regexp_replace(
+            lower(coalesce(lesson, actions, output, '')), '\b(no|without|0) (error|fail)', '', 'g'),
+        'error|\bfail|\bwrong|\bmistake|\bincorrect|\bshould have|\btraceback|\btimed out')
+END"""
+# In tenths, so that equal qualities tie exactly.
+QUALITY = """(
+    4 * (length(lesson) > 50 IS TRUE)::INT + 3 * (length(actions) > 30 IS TRUE)::INT
+    + 2 * (len(files) > 0 IS TRUE)::INT + (source IS DISTINCT FROM 'self')::INT)"""
+DRAW = "md5_number_lower(id || $seed)"
+
+
+@dataclass(frozen=True)
+class TracePool:
+    """The pinned traces of a domain, or of none, less those that hold a sealed task."""
+
+    table: TraceTable
+    pinned: Sequence[str]
+    sealed_hashes: Collection[str] = ()
+    quotes_sealed: Callable[[Trace], bool] = lambda trace: False
+    domain: str | None = None
+
+    def paper_failures(self) -> list[Trace]:
+        """The 30 newest traces whose lesson holds one of the paper's four keywords."""
+        query = f"SELECT id FROM pool WHERE {PAPER_FAILED} ORDER BY timestamp DESC NULLS LAST, id"
+        return self._first(PAPER_FAILURES, query)
+
+    def paper_successes(self) -> list[Trace]:
+        """The best 30% by the paper's quality score, rounded down. That score ignores the outcome."""
+        (size,) = self._column("SELECT count(*) FROM pool")
+        count = min(int(size) * PAPER_SUCCESS_PERCENT // 100, MOST_PAPER_SUCCESSES)
+        return self._first(
+            count, f"SELECT id FROM pool ORDER BY {QUALITY} DESC, timestamp DESC NULLS LAST, id"
+        )
+
+    def failures(self, limit: int, seed: int) -> list[Trace]:
+        """A sample of failures, latest weeks first. Text decides only where no outcome is recorded."""
+        return self._varied(limit, seed, where=FAILED, merit="epoch(date_trunc('week', timestamp))")
+
+    def successes(self, limit: int, seed: int) -> list[Trace]:
+        """A sample of the best runs not known to have failed. A recorded outcome counts before quality."""
+        return self._varied(
+            limit, seed, where=f"NOT {FAILED}", merit=f"100 * coalesce(outcome, 0) + {QUALITY}"
+        )
+
+    def good_runs(self, failed: Sequence[Trace]) -> list[Trace]:
+        """A recorded success at the task of each failure that has one."""
+        query = f"""
+            SELECT DISTINCT id FROM (
+                SELECT id, outcome, timestamp, unnest([input_hash, 'task ' || task_id]) AS key
+                FROM pool WHERE outcome >= {FAILURE_BELOW})
+            WHERE key IN (SELECT unnest($keys::VARCHAR[]))
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY outcome DESC, timestamp DESC, id) <= 4
+            ORDER BY id"""
+        keys = [trace.input_hash for trace in failed] + [f"task {t.task_id}" for t in failed if t.task_id]
+        runs = self._unsealed(self._column(query, keys=keys))
+        return list(dict.fromkeys(run for trace in failed if (run := good_run_of(trace, runs))))
+
+    def answered(self, limit: int, seed: int) -> list[Trace]:
+        """A sample of distinct inputs with a known answer: `expected`, or else a success's `output`."""
+        query = f"""
+            SELECT id FROM (
+                SELECT id, input_hash, timestamp, outcome, expected <> '' IS TRUE AS corrected FROM pool
+                WHERE expected <> '' OR (outcome >= {FAILURE_BELOW} AND output <> ''))
+            QUALIFY row_number() OVER (
+                PARTITION BY input_hash ORDER BY corrected DESC, timestamp DESC, outcome DESC, id) = 1
+            ORDER BY md5_number_lower(input_hash || $seed), id"""
+        return self._first(limit, query, seed=str(seed))
+
+    def _varied(self, limit: int, seed: int, *, where: str, merit: str) -> list[Trace]:
+        """Tasks that differ only in their numbers, as automated ones do, take turns with all the others."""
+        query = rf"""
+            WITH narrow AS (
+                SELECT id, hash(input_hash) AS input, {merit} AS merit, {DRAW} AS draw,
+                    hash(regexp_replace(lower(left(task, 200)), '[0-9a-f-]*\d[0-9a-f-]*', '', 'g')) AS form
+                FROM pool WHERE {where}
+                QUALIFY row_number() OVER (PARTITION BY input ORDER BY merit DESC, draw) <= {RUNS_PER_INPUT})
+            SELECT id FROM narrow
+            ORDER BY row_number() OVER (PARTITION BY form ORDER BY merit DESC, draw), merit DESC, draw"""
+        return self._first(limit, query, seed=str(seed))
+
+    def _first(self, count: int, ranking: str, **parameters: object) -> list[Trace]:
+        ids = self._column(f"{ranking} LIMIT $most", most=count + SPARE, **parameters)
+        chosen: list[Trace] = []
+        batch = count
+        while ids and len(chosen) < count:
+            chosen += self._unsealed(ids[:batch])
+            ids, batch = ids[batch:], 2 * batch
+        return chosen[:count]
+
+    def _unsealed(self, ids: Sequence[str]) -> list[Trace]:
+        by_id = {trace.id: trace for trace in self.table.fetch(ids, self.pinned)}
+        return [by_id[id_] for id_ in ids if not self.quotes_sealed(by_id[id_])]
+
+    def _column(self, query: str, **parameters: object) -> list[str]:
+        pool = """
+            WITH pool AS NOT MATERIALIZED (
+                SELECT * FROM traces ANTI JOIN sealed USING (input_hash)
+                WHERE $domain::VARCHAR IS NULL OR domain IS NULL OR domain = $domain)"""
+        with connect() as connection:
+            self.table.attach(connection, self.pinned)
+            connection.register(
+                "sealed", pa.table({"input_hash": pa.array([*self.sealed_hashes], pa.string())})
+            )
+            rows = connection.execute(f"{pool} FROM ({query})", {"domain": self.domain, **parameters})
+            return [value for (value,) in rows.fetchall()]
+
+
+def good_run_of(failed: Trace, good_runs: Sequence[Trace]) -> Trace | None:
+    """The best run of the same input or, failing that, of the same task id in the same domain."""
+    same_input = [run for run in good_runs if run.input_hash == failed.input_hash]
+    same_id = [
+        run
+        for run in good_runs
+        if failed.task_id and (run.task_id, run.domain) == (failed.task_id, failed.domain)
+    ]
+    return max(same_input or same_id, key=lambda run: run.outcome or 0, default=None)
