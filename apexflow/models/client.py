@@ -35,7 +35,8 @@ class Client(ollama.Client):
         return tuple(int(number) for number in re.findall(r"\d+", text)[:3])
 
     def _fetch(self, method: str, path: str, **request: Any) -> dict[str, Any]:
-        return self._request(dict, method, path, **request)
+        answer: dict[str, Any] = self._request(dict, method, path, **request)
+        return answer
 
     def _fetch_optional(self, method: str, path: str, **request: Any) -> dict[str, Any]:
         try:
