@@ -10,7 +10,7 @@ from apexflow.layers.method import Method
 from apexflow.layers.question import LABEL_TOKENS, LEAST_RUN_TOKENS, Question, excerpts, lessons
 from apexflow.models.model import Model, count_tokens
 from apexflow.profiles.entry import Entry
-from apexflow.traces.excerpt import excerpt
+from apexflow.traces.excerpt import clip, excerpt, tools_only_in
 from apexflow.traces.modes import Mode, group_modes
 from apexflow.traces.selection import good_run_of
 from apexflow.traces.trace import Trace
@@ -126,10 +126,21 @@ def _evidence(mode: Mode, good_runs: Sequence[Trace], room: int) -> Evidence:
     if good is None:
         return Evidence(excerpts([lead, *others], room, RUN_TOKENS), {})
     # The good run's task is the failure's own, so it need not be read twice.
-    good_text = excerpt(good.model_copy(update={"task": ""}), room * 2 // 5 - LABEL_TOKENS, beside=lead)
+    good_text = excerpt(good.model_copy(update={"task": ""}), room // 3 - LABEL_TOKENS, beside=lead)
+    good_text += _difference(lead, good, room // 3)
     room -= count_tokens(good_text) + 2 * LABEL_TOKENS
     failed = {lead: excerpt(lead, room, beside=good)}
     room -= count_tokens(failed[lead])
     if others and room >= 2 * LEAST_RUN_TOKENS:
         failed |= excerpts(others, room, RUN_TOKENS)
     return Evidence(failed, {good: good_text})
+
+
+def _difference(failed: Trace, good: Trace, size: int) -> str:
+    """Said outright, in at most `size` bytes, since a small writer does not find it by comparing the runs."""
+    sentences = [
+        f"Only the {name} run called {', '.join(tools[:3])}."
+        for name, tools in (("failed", tools_only_in(failed, good)), ("good", tools_only_in(good, failed)))
+        if tools
+    ]
+    return f"\n{clip(' '.join(sentences), size)}" if sentences else ""

@@ -63,7 +63,7 @@ class Question:
         size = min(self._usual_tokens // 4, self.writer.context // 16) * BYTES_PER_TOKEN
         known = [clip(text, 120) for text in self.known[: size // 80]]
         template = TEMPLATES.get_template(self.template)
-        return template.render(count=self.count, prompt=clip(self.prompt, size), known=known, runs=runs)
+        return template.render(count=self.count, prompt=_ends(self.prompt, size), known=known, runs=runs)
 
 
 def excerpts(traces: Sequence[Trace], room: int, least: int = LEAST_RUN_TOKENS) -> dict[Trace, str]:
@@ -81,6 +81,13 @@ def lessons(traces: Sequence[Trace], room: int) -> dict[Trace, str]:
     brief = {"actions": None, "output": None, "expected": None}
     whole = {(trace.model_copy(update=brief) if trace.lesson else trace): trace for trace in traces}
     return {whole[trace]: text for trace, text in excerpts(list(whole), room).items()}
+
+
+def _ends(prompt: str, size: int) -> str:
+    """A prompt's start gives the job, and its last line often the form of the answer."""
+    start, _, last_line = prompt.strip().rpartition("\n")
+    end = clip(last_line, size // 3 if start else size)
+    return f"{clip(start, size - len(end.encode(errors='replace')))} {end}".strip()
 
 
 def _held_to(answer: type[Answer], count: int) -> type[Answer]:

@@ -11,6 +11,7 @@ STEP_BYTES = 130
 GAP = "..."
 SHARES = {"Task": 2, "Steps": 5, "Answer": 1, "Right answer": 1, "Feedback": 4}
 
+TALK = ("user: ", "assistant: ")
 CALL = re.compile(r"call ([^\s(]+)\(")
 ERROR = re.compile(r"error\b|\b(exception|traceback|failed|denied|invalid|not found|timed out)\b", re.I)
 CORRECTION = re.compile(
@@ -26,7 +27,7 @@ def excerpt(trace: Trace, tokens: int, beside: Trace | None = None) -> str:
     fields = {
         "Task": trace.task,
         "Steps": trace.actions,
-        "Answer": trace.output,
+        "Answer": None if _is_said(trace) and not trace.expected else trace.output,
         "Right answer": trace.expected,
         "Feedback": trace.lesson,
     }
@@ -59,6 +60,13 @@ def symptoms(trace: Trace) -> str:
     return " ".join(dict.fromkeys([*signs, *tools, trace.lesson or "", trace.expected or ""])).strip()
 
 
+def tools_only_in(trace: Trace, other: Trace) -> list[str]:
+    """The tools that one run called and the other did not, those that change things first."""
+    others = {_tool(step) for step in _steps(other)}
+    tools = dict.fromkeys(tool for step in _steps(trace) if (tool := _tool(step)) and tool not in others)
+    return sorted(tools, key=lambda tool: bool(READING.search(tool)))
+
+
 def _share(size: int, texts: Mapping[str, str]) -> dict[str, int]:
     """Bytes for each field, by its share. What a short field does not need goes to the longer ones."""
     room: dict[str, int] = {}
@@ -74,37 +82,46 @@ def _key_steps(trace: Trace, size: int, beside: Trace | None) -> str:
     if _size(whole := "\n".join(steps)) <= size:
         return whole
     weights = _weights(steps, _steps(beside) if beside else [])
-    overhead = len(GAP) + 2
-    step_size = min(max(STEP_BYTES, size // min(len(steps), 8)), size) - overhead
+    step_size = min(max(STEP_BYTES, size // min(len(steps), 8)), size)
     kept: dict[int, str] = {}
     # Among equals the later step wins, since a run is decided near its end.
     for index in sorted(range(len(steps)), key=lambda index: (-weights[index], -index)):
-        step = clip(steps[index], step_size)
-        if _size(step) + overhead > size:
-            break
+        step = clip(steps[index], min(step_size, size))
         if step not in kept.values():
             kept[index] = step
-            size -= _size(step) + overhead
-    return "\n".join(
-        kept[index] if index == 0 or index - 1 in kept else f"{GAP}\n{kept[index]}" for index in sorted(kept)
-    )
+            size -= _size(step) + 1
+        if size < STEP_BYTES // 3:
+            break
+    return "\n".join(kept[index] for index in sorted(kept))
 
 
-def _weights(steps: list[str], other_run: list[str]) -> list[int]:
+def _weights(steps: list[str], other_run: list[str]) -> list[float]:
     other_steps, other_tools = set(other_run), {_tool(step) for step in other_run}
-    weights = []
+    weights: list[float] = []
     for step, following in zip(steps, [*steps[1:], ""], strict=True):
-        weight = 5 * _is_error(step) + 4 * bool(CORRECTION.match(step)) + step.startswith("user: ")
         if tool := _tool(step):
             changes_state = not READING.search(tool)
             differences = (step not in other_steps) + (tool not in other_tools) if other_run else 0
-            weight = 1 + 2 * changes_state + (1 + changes_state) * differences + _is_error(following)
-        weights.append(weight)
+            weights.append(1 + 2 * changes_state + (0.5 + changes_state) * differences + _is_error(following))
+        elif _is_error(step) or CORRECTION.match(step):
+            weights.append(5)
+        elif step.startswith(TALK):
+            # Greetings and thanks are short; a request, a refusal or a reason is not.
+            weights.append(1.2 * min(len(step) / (2 * STEP_BYTES), 1))
+        else:
+            weights.append(0)
     return weights
 
 
 def _steps(trace: Trace) -> list[str]:
-    return [step for line in (trace.actions or "").splitlines() if (step := line.strip())]
+    """One a line. Calls lose their JSON punctuation, which takes many tokens and tells nothing."""
+    lines = (line.strip() for line in (trace.actions or "").splitlines())
+    return [re.sub(r'["{}]', "", line) if _tool(line) else line for line in lines if line]
+
+
+def _is_said(trace: Trace) -> bool:
+    """Whether the output is only the last thing said in a chat, and so one step like any other."""
+    return f"assistant: {' '.join((trace.output or '').split())[:40]}" in (trace.actions or "")
 
 
 def _tool(step: str) -> str | None:
@@ -112,7 +129,7 @@ def _tool(step: str) -> str | None:
 
 
 def _is_error(step: str) -> bool:
-    return not step.startswith(("user: ", "assistant: ", "call ")) and bool(ERROR.search(step[:STEP_BYTES]))
+    return not step.startswith((*TALK, "call ")) and bool(ERROR.search(step[:STEP_BYTES]))
 
 
 def _size(text: str) -> int:

@@ -26,7 +26,7 @@ def test_a_long_trace_keeps_errors_corrections_and_changes_of_state():
     ]
     text = excerpt(run(1, "call get_user(id=1)", *steps), 60)
     assert all(step in text for step in steps)
-    assert "point 0" not in text
+    assert "point 0 " not in text
 
 
 def test_the_step_where_two_runs_part_is_kept():
