@@ -38,8 +38,9 @@ def read_csv(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Any]]:
             continue
         if len(cells) < needed or any(cells[len(names) :]):
             raise InputError(
-                f"{path.name}, line {number}: the header on line {header.number} has {needed} columns, and "
-                f"this row has {len(cells)}. Give it a cell for each, and quote text that holds {separator!r}."
+                f"{path.name}, line {number}: the header on line {header.number} has {needed} columns, "
+                f"and this row has {len(cells)}. Give it a cell for each, "
+                f"and quote text that holds {separator!r}."
             )
         yield f"line {number}", dict(zip(names, cells, strict=False))
 

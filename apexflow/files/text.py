@@ -6,7 +6,7 @@ from pathlib import Path
 from apexflow.errors import InputError
 
 MAX_RECORD = 32_000_000
-"""Characters in a line or a cell. A run that fills a context of a million tokens has about an eighth of it."""
+"""Characters in a line or a cell. A run that fills a context of a million tokens has an eighth of it."""
 ENCODING = "utf-8-sig"
 
 

@@ -1,4 +1,4 @@
-"""Every trace that a workspace holds: one immutable parquet file for each addition, and one row for each id."""
+"""A workspace's traces: one immutable parquet file for each addition, and one row for each id."""
 
 import glob
 import uuid
@@ -46,7 +46,11 @@ class TraceTable:
         self.folder = folder
 
     def add(self, traces: Iterable[Trace]) -> int:
-        """Stores those whose id is new, and returns how many. If `traces` raises, none is stored."""
+        """Stores the new ones, and returns how many. If `traces` raises, none is stored.
+
+        A trace is known by its fingerprint, or by its id if it has none. A new one whose id is taken
+        is stored as "id~fingerprint".
+        """
         stream = iter(traces)
         if (first := next(stream, None)) is None:
             return 0
@@ -54,10 +58,10 @@ class TraceTable:
         with FileLock(self.folder / ".lock"):
             for abandoned in self.folder.glob(".*.draft"):
                 abandoned.unlink()
-            return self._write(_unseen(chain([first], stream), self._ids()))
+            return self._write(self._unseen(chain([first], stream)))
 
     def pin(self) -> tuple[str, ...]:
-        """The files held now, oldest first. Reading with them gives the same traces whatever is added later."""
+        """The files held now, oldest first. They give the same traces whatever is added later."""
         return tuple(sorted(path.name for path in self.folder.glob("[0-9]*.parquet")))
 
     def attach(self, connection: duckdb.DuckDBPyConnection, pinned: Sequence[str] | None = None) -> None:
@@ -88,9 +92,21 @@ class TraceTable:
             _check_format(path)
         return paths
 
-    def _ids(self) -> set[str]:
-        columns = (pq.ParquetFile(path).read(["id"])["id"] for path in self._paths(None))
-        return {trace_id for column in columns for trace_id in column.to_pylist()}
+    def _unseen(self, traces: Iterable[Trace]) -> Iterator[Trace]:
+        ids, fingerprints = self._held("id"), self._held("fingerprint")
+        for trace in traces:
+            if trace.fingerprint in fingerprints if trace.fingerprint else trace.id in ids:
+                continue
+            if trace.id in ids:
+                trace = trace.model_copy(update={"id": f"{trace.id}~{trace.fingerprint}"})
+            ids.add(trace.id)
+            fingerprints.add(trace.fingerprint)
+            yield trace
+
+    def _held(self, column: str) -> set[str | None]:
+        with connect() as connection:
+            self.attach(connection)
+            return set(connection.table("traces").select(column).to_arrow_table()[column].to_pylist())
 
     def _write(self, traces: Iterator[Trace]) -> int:
         if (first := next(traces, None)) is None:
@@ -104,13 +120,6 @@ class TraceTable:
                 writer.write_table(group, row_group_size=GROUP_ROWS)
                 written += group.num_rows
         return written
-
-
-def _unseen(traces: Iterable[Trace], seen: set[str]) -> Iterator[Trace]:
-    for trace in traces:
-        if trace.id not in seen:
-            seen.add(trace.id)
-            yield trace
 
 
 def _groups(traces: Iterable[Trace]) -> Iterator[pa.Table]:
@@ -145,5 +154,5 @@ def _check_format(path: Path) -> None:
     if version != FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version.decode()}, and this apexflow reads version "
-            f"{FORMAT_VERSION.decode()}. Upgrade apexflow, or move the file away if apexflow did not write it."
+            f"{FORMAT_VERSION.decode()}. Upgrade apexflow, or move the file away if it is not apexflow's."
         )

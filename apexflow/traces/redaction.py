@@ -6,11 +6,10 @@ RE2 keeps the time linear whatever the text. Check digits keep order numbers and
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import re2
-from stdnum import iban, luhn
-from stdnum.us import ssn
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,11 @@ class Shape:
 
 def _digits(text: str) -> str:
     return "".join(filter(str.isdigit, text))
+
+
+def _stdnum(name: str) -> Any:
+    """Loaded at the first number to check: the package takes longer to import than all the rest."""
+    return import_module(f"stdnum.{name}")
 
 
 def _is_phone(text: str) -> bool:
@@ -74,14 +78,15 @@ SHAPES = (
     Shape(
         "iban",
         rf"{_WORD}([A-Z]{{2}}\d\d(?: ?[A-Z0-9]{{4}}){{2,7}}(?: ?[A-Z0-9]?\d{{1,3}})?)\b",
-        lambda number: iban.is_valid(number, check_country=False),
+        lambda number: _stdnum("iban").is_valid(number, check_country=False),
     ),
     Shape(
         "card",
-        rf"{_NUMBER}((?:4\d|5[1-5]|2[2-7]|6[0245]|35)\d\d(?:[ -]?\d{{4}}){{3}}|3[04678]\d\d[ -]?\d{{6}}[ -]?\d{{4,5}})\b",
-        lambda number: luhn.is_valid(_digits(number)),
+        rf"{_NUMBER}((?:4\d|5[1-5]|2[2-7]|6[0245]|35)\d\d(?:[ -]?\d{{4}}){{3}}"
+        rf"|3[04678]\d\d[ -]?\d{{6}}[ -]?\d{{4,5}})\b",
+        lambda number: _stdnum("luhn").is_valid(_digits(number)),
     ),
-    Shape("ssn", rf"{_NUMBER}(\d{{3}}-\d\d-\d{{4}})\b", ssn.is_valid),
+    Shape("ssn", rf"{_NUMBER}(\d{{3}}-\d\d-\d{{4}})\b", lambda number: _stdnum("us.ssn").is_valid(number)),
     Shape("phone", rf"{_NUMBER}(\+[1-9](?:[ .-]?\(?\d\)?){{7,14}})\b", _is_phone),
     Shape("phone", rf"{_NUMBER}((?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{{3}}[ .-]\d{{4}})\b"),
     # A number with no country code and no telling punctuation is a phone number only if the text says so.

@@ -23,3 +23,5 @@ class Trace(Value):
     output: str | None = None
     expected: str | None = None
     release: int | None = None
+    fingerprint: str | None = None
+    """A hash of the logged record that this came from. It tells a run seen before from a reused id."""
