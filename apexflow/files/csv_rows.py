@@ -82,7 +82,18 @@ def _header(lines: list[Line], columns: Collection[str]) -> Line:
         return Line(0, [])
     usual_width = Counter(line.width for line in reversed(lines)).most_common(1)[0][0]
     first_full = next(line for line in lines if line.width >= usual_width)
-    best = max(lines, key=lambda line: count_known(line.cells, columns))
+    best = max(lines, key=lambda line: (count_known(line.cells, columns), len(line.cells) >= usual_width))
     known = count_known(best.cells, columns)
-    # One familiar word in a row of several may be chance: a title, or a cell that says "question".
-    return best if known > 1 or known == best.width == usual_width else first_full
+    if known == best.width and len(best.cells) >= usual_width:
+        return best
+    if known > 1 and best.number < first_full.number:
+        return best
+    # Familiar words among others may be chance: a title, or a record that says "question" and "success".
+    is_record = count_known(first_full.cells, columns) or _shares_a_cell(best, lines)
+    return best if known > 1 and not is_record else first_full
+
+
+def _shares_a_cell(line: Line, lines: list[Line]) -> bool:
+    """Values recur in their column. A name does so only where the whole header is repeated."""
+    others = (other.cells for other in lines if other.cells != line.cells)
+    return any(a and a == b for cells in others for a, b in zip(line.cells, cells, strict=False))

@@ -1,5 +1,6 @@
 """The records of a data file, whatever its format, each with the place that an error should name."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,10 +44,11 @@ def read_rows(path: Path, columns: Collection[str] = (), format: str | None = No
             if not isinstance(record, dict | None):
                 raise InputError(
                     f'{where}: a record must be an object, such as {{"input": "..."}}, and this is '
-                    f"{record!r:.40}. Correct it, or name a file that ends in .json if it holds one array."
+                    f"{record!r:.40}. Correct it or take it out."
                 )
-            if record and any(value not in (None, "") for value in record.values()):
-                yield Row(where, record)
+            fields = {name: None if _is_gap(value) else value for name, value in (record or {}).items()}
+            if any(value not in (None, "") for value in fields.values()):
+                yield Row(where, fields)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from error
     except OSError as error:
@@ -58,6 +60,11 @@ def pick(fields: Mapping[str, Any], path: str, default: Any = None) -> Any:
     if path in fields:
         return fields[path]
     return _descend(fields, path.split("."), default)
+
+
+def _is_gap(value: Any) -> bool:
+    """pandas marks an empty cell with NaN."""
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _descend(value: Any, steps: list[str], default: Any) -> Any:

@@ -15,6 +15,7 @@ from apexflow.traces.trace import FAILURE_BELOW, Trace
 from apexflow.values import Value
 
 PROGRESS_EVERY = 1000
+UNTELLING_SUFFIXES = ("log", "txt")
 
 
 class Ingested(Value):
@@ -40,7 +41,7 @@ def ingest(
 ) -> Ingested:
     """`mapping` gives the field for a column. `progress` is told how many records have been read so far."""
     field_map = FieldMap(mapping)
-    files, passed_over = find_logs(paths, table.folder)
+    files, passed_over = find_logs(paths, table.folder, format)
     fingerprints: list[str | None] = []
     outcomes: list[float | None] = []
 
@@ -65,7 +66,7 @@ def ingest(
     )
 
 
-def find_logs(paths: Sequence[Path], store: Path) -> tuple[list[Path], list[Path]]:
+def find_logs(paths: Sequence[Path], store: Path, format: str | None) -> tuple[list[Path], list[Path]]:
     """The files to read, and those passed over. A folder is searched at every depth, except for `store`."""
     logs, passed_over = [], []
     for path in paths:
@@ -75,10 +76,14 @@ def find_logs(paths: Sequence[Path], store: Path) -> tuple[list[Path], list[Path
             logs.append(path)
             continue
         files = [file for file in _visible_files(path) if file.resolve().parent != store.resolve()]
-        if not (found := [file for file in files if format_of(file) in READERS]):
-            raise InputError(f"{path} holds no log file. Give a folder with files of: {', '.join(READERS)}.")
+        suffixes = [*READERS, *(UNTELLING_SUFFIXES if format else ())]
+        if not (found := [file for file in files if format_of(file) in suffixes]):
+            raise InputError(
+                f"{path} holds no log file. Give a folder with files of: {', '.join(READERS)}. "
+                "For .log or .txt files, add --format."
+            )
         logs += found
-        passed_over += [file for file in files if format_of(file) not in READERS]
+        passed_over += [file for file in files if format_of(file) not in suffixes]
     return logs, passed_over
 
 

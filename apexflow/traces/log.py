@@ -1,5 +1,6 @@
 """One log file as traces: mapped, checked, fingerprinted and redacted."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from apexflow.errors import InputError
+from apexflow.files.json_rows import MAX_NESTING, unpack
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, read_rows
 from apexflow.traces import cells
@@ -24,7 +26,7 @@ class Log:
         self.path, self.field_map, self.format = path, field_map, format
         self._repeats: Counter[str] = Counter()
         self._readers: dict[str, Callable[[Any], Any]] = {
-            "messages": lambda value: read_transcript(value) if value else {},
+            "messages": lambda value: read_transcript(value) if _is_recorded(value) else {},
             "task": cells.read_text,
             "timestamp": self._timestamp,
             "actions": cells.read_lines,
@@ -95,14 +97,20 @@ class Log:
         return day_first_in(str(self.field_map.values(row).get("timestamp")) for row in self.rows())
 
 
+def _is_recorded(value: Any) -> bool:
+    return bool(cells.read_scalar(value) if isinstance(value, str) else value)
+
+
 def _content(fields: dict[str, Any], left_out: str, prefix: str = "") -> dict[str, str]:
     """The record's values as text under dotted names, so that it is the same in every file format."""
     content: dict[str, str] = {}
     for key, value in fields.items():
         if (name := prefix + fold(key)) == left_out != "":
             continue
-        if isinstance(value, dict):
+        if isinstance(value := unpack(value), dict) and prefix.count(".") < MAX_NESTING:
             content |= _content(value, left_out, f"{name}.")
         elif text := cells.read_text(value):
-            content[name] = text
+            # A table spells true as True or TRUE, and 1 as 1.0.
+            is_respelled = re.fullmatch(r"(?i)true|false|-?\d+\.0", text)
+            content[name] = text.lower().removesuffix(".0") if is_respelled else text
     return content

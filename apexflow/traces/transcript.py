@@ -42,6 +42,8 @@ def read_transcript(value: Any) -> dict[str, str | None]:
 
 def _steps(message: dict[str, Any], tools: dict[str, str]) -> Iterator[Step]:
     """`tools` gathers the name of each call by its id, since a result often gives only the id."""
+    if isinstance(message.get("data"), dict):  # LangChain's messages_to_dict
+        message = message["data"] | message
     role = str(_first(message, "role", "from", "type") or "unknown").strip().lower()
     role = ROLES.get(role, role)
     if role == "system":

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apexflow.errors import InputError
+from apexflow.files.json_rows import unpack
 from apexflow.files.rows import pick, read_rows
 from apexflow.files.text import MAX_RECORD
 
@@ -21,6 +22,9 @@ SAME = [
     ("a.tsv", "id\tinput\n007\ta, b; c\n8\td\n"),
     ("a.jsonl", "\ufeff" + LINES + "{}\n"),
     ("a.json", LINES),
+    ("a.jsonl", json.dumps([FIRST, SECOND], indent=1)),
+    ("a.json", json.dumps({key: [FIRST[key], SECOND[key]] for key in FIRST})),
+    ("a.json", json.dumps({key: {"0": FIRST[key], "1": SECOND[key]} for key in FIRST})),
     ("a.json", json.dumps([FIRST, SECOND], indent=1)),
     ("a.json", json.dumps({"id": "export", "tags": [{"a": 1}], "data": [FIRST, SECOND]})),
     ("a.json", json.dumps({"007": {"input": "a, b; c"}, "x": SECOND})),
@@ -49,6 +53,31 @@ def test_a_row_names_the_line_on_which_it_starts(read):
 def test_a_cell_that_looks_like_a_column_name_is_no_header(read):
     rows = read("a.csv", "Title\nkind,words\ninput,hello\nother,bye\n")
     assert [row.fields["kind"] for row in rows] == ["input", "other"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "prompt,kind,status\nhi,other,late\nwhy,question,success\n",
+        "words,kind,status\nhi,other,success\nwhy,question,success\n",
+    ],
+)
+def test_a_record_with_several_familiar_words_is_no_header(read, content):
+    rows = read("a.csv", content, ("prompt", "question", "success"))
+    assert [row.fields["kind"] for row in rows] == ["other", "question"]
+
+
+def test_a_header_may_leave_the_index_unnamed(read):
+    assert [row.fields["input"] for row in read("a.csv", ",input\n0,a\n1,b\n")] == ["a", "b"]
+
+
+def test_nan_is_an_empty_cell(read):
+    assert read("a.jsonl", '{"input": "a", "id": NaN}')[0].fields == {"input": "a", "id": None}
+
+
+@pytest.mark.parametrize("text", ["['a' 'b']", "[urgent]", "{1, 2}", "[len('a')]", "[" * 999 + "]" * 999])
+def test_text_in_brackets_stays_text(text):
+    assert unpack(text) == text
 
 
 def test_one_column_is_not_split_on_its_punctuation(read):

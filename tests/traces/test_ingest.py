@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,6 +68,32 @@ def test_only_new_records_are_added(load):
     assert load("task,outcome\na,1\na,1\n").added == 2
     assert load("Task;Outcome\r\na;1\r\na;1\r\n", "renamed.csv").already_held == 2
     assert load([{"task": "a", "outcome": 1.0}] * 3).added == 1
+
+
+def test_a_table_saved_by_pandas_is_the_same_in_every_format(tmp_path, table):
+    chat = [{"role": "user", "content": "It's late"}, {"role": "assistant", "content": None}]
+    runs = pd.DataFrame(
+        {"messages": [chat, chat], "passed": [True, False], "files": [["a", "b"], []], "cost": [1.0, None]}
+    )
+    runs.to_csv(tmp_path / "a.csv", index=False)
+    runs.to_json(tmp_path / "b.json")
+    runs.to_json(tmp_path / "c.jsonl", orient="records", lines=True)
+    runs.to_parquet(tmp_path / "d.parquet")
+    result = ingest(table, [tmp_path], {})
+    assert (result.read, result.added) == (8, 2)
+    assert (column(table, "task"), column(table, "files")) == (["It's late"] * 2, [["a", "b"], []])
+
+
+def test_a_chat_may_be_absent_or_saved_by_langchain(load, table):
+    load([{"task": "a", "messages": "N/A"}, {"messages": [{"type": "human", "data": {"content": "b"}}]}])
+    assert column(table, "task") == ["a", "b"]
+
+
+def test_a_format_opens_the_log_files_of_a_folder(tmp_path, table):
+    (tmp_path / "agent.log").write_text('{"task": "a"}')
+    with pytest.raises(InputError, match="add --format"):
+        ingest(table, [tmp_path], {})
+    assert ingest(table, [tmp_path], {}, "jsonl").added == 1
 
 
 def test_runs_that_differ_only_in_an_unmapped_field_are_all_kept(load):
