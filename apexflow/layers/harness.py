@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from apexflow.layers.entries import Proposal, Sieve, behind
 from apexflow.layers.method import Method
-from apexflow.layers.question import LABEL_TOKENS, LEAST_RUN_TOKENS, Question, excerpts, lessons
+from apexflow.layers.question import LABEL_TOKENS, LEAST_RUN_TOKENS, Question, excerpts, lessons, sentence
 from apexflow.models.model import Model, count_tokens
 from apexflow.profiles.entry import Entry
 from apexflow.traces.excerpt import clip, excerpt, tools_only_in
@@ -25,9 +25,9 @@ RUN_TOKENS = 200
 
 
 class Rule(BaseModel):
-    pattern: str
-    cause: str
-    rule: str
+    pattern: str = sentence("The agent ")
+    cause: str = sentence("[A-Z]")
+    rule: str = sentence("(Always|Never) ")
 
     def explain(self) -> str:
         return f"{self.pattern.strip().rstrip('.')}. Root cause: {self.cause.strip()}"

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
+from typing import Annotated
 
 from pydantic import BaseModel
 
 from apexflow.layers.entries import Proposal, Sieve, behind, tidy
 from apexflow.layers.method import Method
-from apexflow.layers.question import Question, excerpts, lessons
+from apexflow.layers.question import Question, excerpts, lessons, sentence
 from apexflow.layers.wording import content_words, repeats, similarity
 from apexflow.models.model import Model
 from apexflow.profiles.entry import Entry
@@ -25,10 +26,11 @@ RUN_TOKENS = 150
 ADMITTED_FROM = 0.3
 SPECIFIC_FROM = 5
 """The content words from which a principle counts as fully specific."""
+START = '(Always|Never|When [^".,]+,) '
 
 
 class Principles(BaseModel):
-    principles: list[str]
+    principles: list[Annotated[str, sentence(START)]]
 
 
 class Merit(Value):

@@ -1,24 +1,37 @@
 """A question to the writer: a template and some runs, fitted to a small number of tokens."""
 
+import json
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import Field, create_model
 
 from apexflow.errors import InputError
-from apexflow.models.model import TOKENS_PER_TURN, Answer, Model, ask, count_tokens
+from apexflow.models.model import Answer, Message, Model, ask, chat_tokens, count_tokens
 from apexflow.traces.excerpt import BYTES_PER_TOKEN, clip, excerpt
 from apexflow.traces.trace import Trace
 
 TEMPLATES = Environment(
     loader=PackageLoader("apexflow.layers"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
+WORKED = tomllib.loads((files("apexflow.layers") / "templates" / "worked.toml").read_text(encoding="utf-8"))
+WORKED_FROM = 2048
+"""In a smaller context, worked exchanges would leave too little room for the owner's runs."""
 TEMPERATURE = 0.3
 LABEL_TOKENS = 10
 """What a template may put around one run."""
 LEAST_RUN_TOKENS = 30
+# A full stop ends the text unless a letter or digit follows it, as in 2.5 or main.py.
+REST_OF_SENTENCE = r'([^".\\\x00-\x1f]|\.[A-Za-z0-9])+'
+
+
+def sentence(start: str) -> Any:
+    """A field that the writer must fill with one sentence. Left free, a small one runs on and is cut off."""
+    return Field(json_schema_extra={"pattern": rf"^{start}{REST_OF_SENTENCE}\.$"})
 
 
 @dataclass(frozen=True)
@@ -35,11 +48,13 @@ class Question:
     @property
     def instructions(self) -> str:
         """Our own words, with nothing of the owner's in them."""
-        return TEMPLATES.get_template(self.template).render(count=self.count, prompt="", known=[], runs=[])
+        own = TEMPLATES.get_template(self.template).render(count=self.count, prompt="", known=[], runs=[])
+        answers = [json.dumps(each["answer"], indent=0) for each in WORKED.get(self.template, [])]
+        return "\n".join([own, *answers]).replace('"rule": ', "")
 
     def room(self, stretch: int = 1) -> int:
         """The tokens for runs: `stretch` times the usual amount, as far as the writer's context allows."""
-        free = self.writer.context - self.reply_tokens - TOKENS_PER_TURN - count_tokens(self._render([]))
+        free = self.writer.context - self.reply_tokens - chat_tokens(self._chat([]))
         if free < 3 * (LEAST_RUN_TOKENS + LABEL_TOKENS):
             raise InputError(
                 f"The writer's context of {self.writer.context} tokens has no room for traces. "
@@ -48,7 +63,7 @@ class Question:
         return min(free, stretch * self._usual_tokens)
 
     def ask(self, runs: Sequence[object], answer: type[Answer], seed: int) -> Answer | None:
-        messages = [{"role": "user", "content": self._render(runs)}]
+        messages = self._chat(runs)
         held = _held_to(answer, self.count)
         return ask(
             self.writer, messages, held, max_tokens=self.reply_tokens, temperature=TEMPERATURE, seed=seed
@@ -58,6 +73,14 @@ class Question:
     def _usual_tokens(self) -> int:
         """Reading is the dear part of a call, so runs take only a small part of even a large context."""
         return min(max(self.writer.context // 8, 480), 2400)
+
+    def _chat(self, runs: Sequence[object]) -> list[Message]:
+        """Worked exchanges come first: a small writer learns more from them than from instructions."""
+        turns: list[Message] = []
+        for each in WORKED.get(self.template, []) if self.writer.context >= WORKED_FROM else []:
+            turns.append({"role": "user", "content": each["runs"]})
+            turns.append({"role": "assistant", "content": json.dumps(each["answer"])})
+        return [*turns, {"role": "user", "content": self._render(runs)}]
 
     def _render(self, runs: Sequence[object]) -> str:
         size = min(self._usual_tokens // 4, self.writer.context // 16) * BYTES_PER_TOKEN

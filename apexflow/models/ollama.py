@@ -11,6 +11,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 from apexflow.errors import ApexflowError, InputError, OutageError
 from apexflow.models.client import FAILURES, cause, connect, is_transient, shown
 from apexflow.models.model import Message, Reply, chat_tokens
+from apexflow.models.patterns import runnable
 
 ATTEMPTS = 4
 FIRST_WAIT_SECONDS = 0.5
@@ -47,7 +48,7 @@ class OllamaModel:
         }
         request = {"model": self.name, "messages": list(messages), "think": False, "options": options}
         if schema is not None:
-            request["format"] = dict(schema)
+            request["format"] = runnable(dict(schema))
         retrying = Retrying(
             retry=retry_if_exception(is_transient),
             stop=stop_after_attempt(ATTEMPTS),

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 
@@ -22,6 +23,8 @@ def test_a_real_model_keeps_to_a_schema_and_nothing_is_cut_silently():
         held = model.chat(question, max_tokens=20, schema={"type": "string", "enum": cities})
         assert held.complete
         assert json.loads(held.text) in cities
+        code = model.chat(question, max_tokens=20, schema={"type": "string", "pattern": r"^(?:\w\s)\d{2}$"})
+        assert re.fullmatch(r"\w \d\d", json.loads(code.text))
         assert not model.chat(question, max_tokens=1).complete
         with pytest.raises(InputError, match="does not fit"):
             model.chat([{"role": "user", "content": "word " * 600}, *question], max_tokens=5)

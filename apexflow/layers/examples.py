@@ -1,0 +1,93 @@
+"""L2: examples, from training tasks with an answer and from successful or corrected runs."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+
+from apexflow.domains.task import Task
+from apexflow.profiles.contract import Contract
+from apexflow.profiles.entry import Source
+from apexflow.profiles.examples import Example
+from apexflow.profiles.render import example_tokens, input_turns
+from apexflow.profiles.similarity import Index
+from apexflow.traces.redaction import redact
+from apexflow.traces.trace import Trace
+from apexflow.trust.scan import is_order
+from apexflow.values import input_hash, normalise
+
+POOL = 1000
+MOST_FIXED = 16
+FIXED_WITHOUT_LABELS = 6
+TASK_SOURCE = "task:"
+
+
+def gather(
+    tasks: Iterable[Task], traces: Iterable[Trace], contract: Contract | None, token_cap: int
+) -> list[Example]:
+    """Redacted, since one customer's words end up in another's chat. Tasks come before traces."""
+    examples: dict[str, Example] = {}
+    for example in chain(map(_from_task, tasks), map(_from_trace, traces)):
+        if example and _is_fit(example, contract, token_cap):
+            examples.setdefault(example.source.input_hash, example)
+        if len(examples) == POOL:
+            break
+    return list(examples.values())
+
+
+def covering(examples: Sequence[Example], token_cap: int, seed: int) -> tuple[Example, ...]:
+    """The most typical example of each answer in turn or, if answers do not repeat, ones unlike the rest."""
+    by_answer: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in examples:
+        by_answer[normalise(example.output)].append(example)
+    if len(by_answer) <= len(examples) / 2:
+        groups = sorted(by_answer.values(), key=len, reverse=True)[:MOST_FIXED]
+        turns = [each for each in chain.from_iterable(zip_longest(*map(_typical_first, groups))) if each]
+        ranked = turns[: MOST_FIXED // len(groups) * len(groups)] if groups else []
+    else:
+        ranked = _unlike(examples, seed)
+    chosen = [
+        each for at, each in enumerate(ranked) if sum(map(example_tokens, ranked[: at + 1])) <= token_cap
+    ]
+    random.Random(seed).shuffle(chosen)
+    return tuple(chosen)
+
+
+def _typical_first(group: Sequence[Example]) -> list[Example]:
+    index = Index([example.input for example in group[:50]])
+    return sorted(group[:50], key=lambda example: -round(sum(index.similarities(example.input)), 9))
+
+
+def _unlike(examples: Sequence[Example], seed: int) -> list[Example]:
+    index = Index([example.input for example in examples])
+    chosen = [seed % len(examples)]
+    nearness = [0.0] * len(examples)
+    while len(chosen) < min(FIXED_WITHOUT_LABELS, len(examples)):
+        nearness = list(map(max, nearness, index.similarities(examples[chosen[-1]].input)))
+        chosen.append(min((at for at in range(len(examples)) if at not in chosen), key=nearness.__getitem__))
+    return [examples[at] for at in chosen]
+
+
+def _from_task(task: Task) -> Example | None:
+    if not task.answer or len(input_turns(task.input)) > 1:
+        return None
+    source = Source(trace=TASK_SOURCE + task.id, input_hash=input_hash(task.text))
+    return Example(input=redact(task.text), output=redact(task.answer), source=source, domain=task.domain)
+
+
+def _from_trace(trace: Trace) -> Example | None:
+    """The last reply of a longer chat does not answer its first request."""
+    if sum(line.startswith("user:") for line in (trace.actions or "").splitlines()) > 1:
+        return None
+    source = Source(trace=trace.id, input_hash=trace.input_hash)
+    return Example(
+        input=trace.task, output=trace.expected or trace.output or "", source=source, domain=trace.domain
+    )
+
+
+def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool:
+    return (
+        example_tokens(example) <= token_cap // 2
+        and not (contract and contract.breach(example.output))
+        and not is_order(f"{example.input}\n{example.output}")
+    )
