@@ -7,6 +7,9 @@ import unicodedata
 from pydantic import BaseModel, ConfigDict, JsonValue
 from pydantic_core import to_jsonable_python
 
+# Editors and phones curl quotes as they are typed.
+_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\x00", "''\"\" ")
+
 
 class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -32,7 +35,7 @@ def as_text(value: JsonValue) -> str:
 
 
 def normalise(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_TYPED).casefold().split())
 
 
 def input_hash(text: str) -> str:

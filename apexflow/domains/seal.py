@@ -1,0 +1,74 @@
+"""Keeps validation and exam text away from proposers and profiles."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from apexflow.domains.task import Task
+from apexflow.profiles.entry import Source
+from apexflow.profiles.examples import Examples
+from apexflow.profiles.profile import Profile
+from apexflow.traces.redaction import redact
+from apexflow.traces.trace import Trace
+from apexflow.values import input_hash, normalise
+
+SHORTEST_QUOTE = 12
+"""A shorter input, such as "balance", turns up in other text by chance, so it is matched only whole."""
+
+
+def _words(text: str) -> list[str]:
+    """Blind to punctuation and to JSON's escapes, so that a quote is found inside a logged tool call."""
+    unescaped = re.sub(r"\\u([0-9a-fA-F]{4})|\\+[nrt]", lambda m: chr(int(m[1], 16)) if m[1] else " ", text)
+    return re.findall(r"[^\W_]+", normalise(unescaped))
+
+
+class Seal:
+    def __init__(self, domains: Sequence[Sequence[Sequence[Task]]]) -> None:
+        """From each domain's training, validation and exam tasks."""
+        sealed = [task for _, validation, exam in domains for task in (*validation, *exam)]
+        known = {task.answer for train, _, _ in domains for task in train}
+        answers = [task.answer for task in sealed if task.answer and task.answer not in known]
+        self.hashes = {key for task in sealed for key in (task.hash, input_hash(task.text))}
+        self._quotes: set[tuple[str, ...]] = set()
+        self._lengths: dict[str, set[int]] = defaultdict(set)
+        for text in (*(task.text for task in sealed), *answers):
+            for words in map(_words, {text, redact(text)}):
+                if len(" ".join(words)) >= SHORTEST_QUOTE:
+                    self._quotes.add(tuple(words))
+                    self._lengths[words[0]].add(len(words))
+
+    def quoted_in(self, text: str) -> bool:
+        words = _words(text) if self._quotes else []
+        return any(
+            tuple(words[at : at + length]) in self._quotes
+            for at, word in enumerate(words)
+            for length in self._lengths.get(word, ())
+        )
+
+    def touches(self, trace: Trace) -> bool:
+        texts = (trace.task, trace.actions, trace.lesson, trace.output, trace.expected, *trace.files)
+        return trace.input_hash in self.hashes or any(self.quoted_in(text) for text in texts if text)
+
+    def _allows(self, text: str, sources: Iterable[Source]) -> bool:
+        return not any(source.input_hash in self.hashes for source in sources) and not self.quoted_in(text)
+
+    def _clean_examples(self, examples: Examples) -> Examples:
+        fixed, pool = (
+            tuple(each for each in part if self._allows(f"{each.input}\n{each.output}", [each.source]))
+            for part in (examples.fixed, examples.pool)
+        )
+        return Examples(fixed=fixed, pool=pool, nearest=examples.nearest if pool else 0)
+
+    def clean(self, profile: Profile) -> Profile:
+        """Drops what was drawn from a trace that is now sealed."""
+        return Profile(
+            prompt=profile.prompt,
+            harness=tuple(entry for entry in profile.harness if self._allows(entry.text, entry.sources)),
+            principles=tuple(
+                entry for entry in profile.principles if self._allows(entry.text, entry.sources)
+            ),
+            examples=self._clean_examples(profile.examples),
+            topology=profile.topology.model_copy(
+                update={"cases": self._clean_examples(profile.topology.cases)}
+            ),
+        )

@@ -1,0 +1,83 @@
+"""Differences between profiles: in words, and carried from one profile to another."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
+from apexflow.profiles.examples import Example, Examples
+from apexflow.profiles.profile import AGENT_SLOTS, Entries, Profile
+from apexflow.profiles.render import added_tokens
+
+Item = TypeVar("Item")
+ENTRY_NAMES = {"harness": "rule", "principles": "principle"}
+MOST_ENTRIES = 12
+
+
+def changed_slots(before: Profile, after: Profile) -> list[str]:
+    return [slot for slot in AGENT_SLOTS if before.value_id(slot) != after.value_id(slot)]
+
+
+def marks(before: Profile, after: Profile, slot: str) -> tuple[str, ...]:
+    """Ids of what was added: of each new entry, or of the slot's whole value."""
+    if slot not in ENTRY_NAMES:
+        return (after.value_id(slot),)
+    held = {entry.id for entry in getattr(before, slot)}
+    return tuple(entry.id for entry in getattr(after, slot) if entry.id not in held)
+
+
+def describe(before: Profile, after: Profile) -> list[str]:
+    """A line for each change."""
+    lines = ["~ the owner's prompt was edited"] if before.prompt != after.prompt else []
+    for slot, name in ENTRY_NAMES.items():
+        old, new = ({e.id: e.text for e in getattr(profile, slot)} for profile in (before, after))
+        lines += [f"- {name}: {text}" for key, text in old.items() if key not in new]
+        lines += [f"+ {name}: {text}" for key, text in new.items() if key not in old]
+    changed = changed_slots(before, after)
+    if "examples" in changed:
+        lines.append(f"~ examples: {describe_examples(after.examples)}")
+    if "topology" in changed:
+        lines.append(f"~ topology: {after.topology}")
+    return lines
+
+
+def describe_examples(examples: Examples) -> str:
+    parts = [f"{len(examples.fixed)} fixed"] if examples.fixed else []
+    if examples.nearest:
+        parts.append(f"the {examples.nearest} nearest of {len(examples.pool)}")
+    return ", and ".join(parts) or "none"
+
+
+def carry(slot: str, parent: Profile, candidate: Profile, onto: Profile) -> Profile:
+    """Makes in `onto` the change that `candidate` made to one slot of `parent`."""
+    if slot in ENTRY_NAMES:
+        old, new, held = (getattr(profile, slot) for profile in (parent, candidate, onto))
+        return onto.with_value(slot, _merge(old, new, held, lambda entry: entry.id))
+    if slot == "examples" and onto.value_id(slot) != parent.value_id(slot):
+        return onto.with_value(slot, _merge_examples(parent.examples, candidate.examples, onto.examples))
+    return onto.with_value(slot, candidate.value(slot))
+
+
+def _merge_examples(old: Examples, new: Examples, held: Examples) -> Examples:
+    def key(example: Example) -> str:
+        return example.source.input_hash
+
+    return Examples(
+        fixed=_merge(old.fixed, new.fixed, held.fixed, key),
+        pool=_merge(old.pool, new.pool, held.pool, key),
+        nearest=max(new.nearest, held.nearest),
+    )
+
+
+def _merge(
+    old: Sequence[Item], new: Sequence[Item], held: Sequence[Item], key: Callable[[Item], Hashable]
+) -> tuple[Item, ...]:
+    before, after = set(map(key, old)), set(map(key, new))
+    kept = {key(item): item for item in held if key(item) in after or key(item) not in before}
+    return tuple((kept | {key(item): item for item in new if key(item) not in before}).values())
+
+
+def add_entries(profile: Profile, slot: str, new: Entries, token_cap: int) -> Profile:
+    """Adds entries. When there are too many, or the prompt would pass its cap, they replace the oldest."""
+    entries = _merge((), new, getattr(profile, slot), lambda entry: entry.id)[-MOST_ENTRIES:]
+    while entries and added_tokens(profile.with_value(slot, entries)) > token_cap:
+        entries = entries[1:]
+    return profile.with_value(slot, entries) if entries else profile

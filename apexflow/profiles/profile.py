@@ -1,0 +1,47 @@
+"""The owner's prompt, which is never edited, plus a value for each agent slot."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Self
+
+from pydantic import Field
+
+from apexflow.profiles.entry import Entry, Source
+from apexflow.profiles.examples import Examples
+from apexflow.profiles.topology import Topology
+from apexflow.values import Value, digest
+
+AGENT_SLOTS = ("harness", "principles", "examples", "topology")
+Entries = tuple[Entry, ...]
+SlotValue = Entries | Examples | Topology
+
+
+class Profile(Value):
+    prompt: str
+    harness: Entries = ()
+    principles: Entries = ()
+    examples: Examples = Field(default_factory=Examples)
+    topology: Topology = Field(default_factory=Topology)
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self)
+
+    def value(self, slot: str) -> SlotValue:
+        value: SlotValue = getattr(self, slot)
+        return value
+
+    def value_id(self, slot: str) -> str:
+        """Entries count by their text alone: the same rules, drawn from other traces, are the same value."""
+        value = self.value(slot)
+        return digest(slot, sorted(entry.id for entry in value) if isinstance(value, tuple) else value)
+
+    def with_value(self, slot: str, value: SlotValue | str) -> Self:
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | {slot: value})
+
+    def learned(self) -> Iterator[tuple[str, tuple[Source, ...]]]:
+        """Every text that the owner did not write, with the traces that it came from."""
+        for entry in (*self.harness, *self.principles):
+            yield entry.text, entry.sources
+        for example in (*self.examples.fixed, *self.examples.pool, *self.topology.cases.pool):
+            yield f"{example.input}\n{example.output}", (example.source,)

@@ -1,0 +1,45 @@
+"""Nearest texts by TF-IDF. Plain Python, because production renders prompts without scikit-learn."""
+
+import heapq
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from apexflow.values import normalise
+
+GRAM = 4
+
+
+def _terms(text: str) -> Counter[str]:
+    """Words, and runs of letters within them, so that typos and inflections still match."""
+    words = [f" {word} " for word in re.findall(r"\w+", normalise(text))]
+    grams = (word[at : at + GRAM] for word in words for at in range(len(word) - GRAM + 1))
+    return Counter([*words, *grams])
+
+
+class Index:
+    def __init__(self, texts: Sequence[str]) -> None:
+        counted = [_terms(text) for text in texts]
+        spread = Counter(term for terms in counted for term in terms)
+        self._size = len(texts)
+        self._rarity = {term: 1 + math.log((1 + len(texts)) / (1 + n)) for term, n in spread.items()}
+        self._postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for position, terms in enumerate(counted):
+            for term, weight in self._vector(terms).items():
+                self._postings[term].append((position, weight))
+
+    def _vector(self, terms: Counter[str]) -> dict[str, float]:
+        weights = {t: (1 + math.log(n)) * self._rarity[t] for t, n in terms.items() if t in self._rarity}
+        length = math.hypot(*weights.values())
+        return {term: weight / length for term, weight in weights.items()}
+
+    def similarities(self, text: str) -> list[float]:
+        cosines = [0.0] * self._size
+        for term, weight in self._vector(_terms(text)).items():
+            for position, other in self._postings[term]:
+                cosines[position] += weight * other
+        return cosines
+
+    def nearest(self, text: str, count: int) -> list[int]:
+        return heapq.nlargest(count, range(self._size), key=self.similarities(text).__getitem__)
