@@ -1,0 +1,46 @@
+"""What a proposer is given. Nothing here comes from a validation or exam task."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from apexflow.domains.task import Task
+from apexflow.models.model import Model
+from apexflow.profiles.contract import Contract
+from apexflow.profiles.profile import Profile
+from apexflow.traces.selection import TracePool
+from apexflow.traces.trace import Trace
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller's `propose` is asked."""
+
+    slot: str
+    domain: str
+    value: Any
+    """The texts held, for `harness` and `principles`; a dict, for a slot of numbers."""
+    seed: int
+    traces: Sequence[Trace] = ()
+    """The working profile's runs on training tasks."""
+    rejected: Sequence[str] = ()
+
+
+Propose = Callable[[Request], Sequence[Any] | None]
+
+
+@dataclass(frozen=True)
+class Brief:
+    slot: str
+    domain: str
+    parent: Profile
+    train: Sequence[Task]
+    contracts: Mapping[str, Contract]
+    runs: Sequence[Trace]
+    pool: TracePool
+    staged: Profile | None
+    rejected: Sequence[str]
+    token_cap: int
+    seed: int
+    writer: Model | None
+    propose: Propose | None

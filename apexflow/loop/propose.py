@@ -1,0 +1,124 @@
+"""A slot's candidates, from the same layers that the cycle uses."""
+
+from collections.abc import Iterator, Sequence
+
+from apexflow.errors import InputError
+from apexflow.layers.examples import POOL, covering, gather
+from apexflow.layers.harness import propose_rules
+from apexflow.layers.principles import propose_principles
+from apexflow.layers.topology import equip, neighbours, structural_score
+from apexflow.loop.brief import Brief, Request
+from apexflow.profiles.changes import ENTRY_NAMES, add_entries
+from apexflow.profiles.entry import Entry
+from apexflow.profiles.examples import Example, Examples
+from apexflow.profiles.profile import Entries, Profile
+from apexflow.profiles.render import added_tokens
+from apexflow.traces.trace import FAILURE_BELOW, Trace
+
+LOGGED = 40
+WRITER_CALLS = 1
+"""A writer's call takes as long as dozens of the agent's, so one call gives all of an attempt's entries."""
+NEAREST = (3, 6)
+
+
+def candidates(brief: Brief) -> list[Profile]:
+    """Distinct, within the prompt's cap, and the most promising first."""
+    make = _entries if brief.slot in ENTRY_NAMES else _examples if brief.slot == "examples" else _graphs
+    cap = max(brief.token_cap, added_tokens(brief.parent))
+    distinct: dict[str, Profile] = {}
+    for profile in make(brief):
+        if added_tokens(profile) <= cap:
+            distinct.setdefault(profile.value_id(brief.slot), profile)
+    return [profile for key, profile in distinct.items() if key != brief.parent.value_id(brief.slot)]
+
+
+def _entries(brief: Brief) -> Iterator[Profile]:
+    """The new entries together, each alone, and the profile without one of those it holds."""
+    held: Entries = getattr(brief.parent, brief.slot)
+    known = {entry.id for entry in held}
+    staged = [each for each in getattr(brief.staged or brief.parent, brief.slot) if each.id not in known]
+    for new in (staged, _write(brief, [*held, *staged])):
+        for entries in (tuple(new), *((entry,) for entry in new)):
+            yield add_entries(brief.parent, brief.slot, entries, brief.token_cap)
+    if held:
+        retired = held[brief.seed % len(held)]
+        yield brief.parent.with_value(brief.slot, tuple(entry for entry in held if entry != retired))
+
+
+def _write(brief: Brief, held: Sequence[Entry]) -> Sequence[Entry]:
+    if brief.propose:
+        return _ask_caller(brief, held)
+    assert brief.writer
+    failed = [run for run in brief.runs if (run.outcome or 0) < FAILURE_BELOW]
+    prompt, rejected, seed = brief.parent.prompt, brief.rejected, brief.seed
+    if brief.slot == "harness":
+        failures = [*failed, *_logged(brief.pool.failures(LOGGED, seed))]
+        return propose_rules(
+            failures, brief.pool.good_runs(failures), brief.writer,
+            prompt=prompt, held=held, rejected=rejected, seed=seed, max_calls=WRITER_CALLS,
+        ).entries  # fmt: skip
+    successes = [
+        *(run for run in brief.runs if run not in failed),
+        *_logged(brief.pool.successes(LOGGED, seed)),
+    ]
+    return propose_principles(
+        successes,
+        brief.writer,
+        prompt=prompt,
+        held=held,
+        rejected=rejected,
+        seed=seed,
+        max_calls=WRITER_CALLS,
+    ).entries
+
+
+def _ask_caller(brief: Brief, held: Sequence[Entry]) -> list[Entry]:
+    assert brief.propose
+    request = Request(
+        brief.slot, brief.domain, [e.text for e in held], brief.seed, brief.runs, brief.rejected
+    )
+    texts = brief.propose(request) or ()
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+        raise InputError(f"For {brief.slot!r}, `propose` must return a list of texts, not {texts!r:.80}.")
+    return [Entry(text=text) for text in texts]
+
+
+def _logged(traces: Sequence[Trace]) -> list[Trace]:
+    """Our own older runs are left out: they show what earlier profiles did."""
+    return [trace for trace in traces if trace.source != "self"]
+
+
+def _pool(brief: Brief) -> tuple[Example, ...]:
+    traces = brief.pool.answered(POOL, 0)
+    return tuple(gather(brief.train, traces, brief.contracts.get(brief.domain), brief.token_cap))
+
+
+def _examples(brief: Brief) -> Iterator[Profile]:
+    held, own = brief.parent.examples, _pool(brief)
+    room = brief.token_cap - added_tokens(brief.parent.with_value("examples", Examples()))
+    fixed = (*_of_others(held.fixed, brief), *covering(own, room // 2, brief.seed))
+    pool = (*_of_others(held.pool, brief), *own)
+    values = [
+        *([brief.staged.examples] if brief.staged and brief.staged.examples != Examples() else []),
+        *(Examples(pool=pool, nearest=count) for count in NEAREST if pool),
+        Examples(fixed=fixed),
+        *([Examples(fixed=fixed, pool=pool, nearest=NEAREST[0])] if pool else []),
+    ]
+    return (brief.parent.with_value("examples", value) for value in values)
+
+
+def _graphs(brief: Brief) -> Iterator[Profile]:
+    """The fewest nodes first. The structural score only orders graphs of one size."""
+    held = brief.parent.topology
+    pool = (*_of_others(held.cases.pool, brief), *_pool(brief))
+    cases = Examples(pool=pool, nearest=NEAREST[0]) if pool else Examples()
+    graphs = [*neighbours(held, has_contract=brief.domain in brief.contracts, has_cases=bool(pool))]
+    graphs += [brief.staged.topology] if brief.staged else []
+    for graph in sorted(
+        graphs, key=lambda graph: (len(graph.nodes), len(graph.loops), -structural_score(graph))
+    ):
+        yield brief.parent.with_value("topology", equip(graph, brief.contracts, cases))
+
+
+def _of_others(examples: Sequence[Example], brief: Brief) -> list[Example]:
+    return [example for example in examples if example.domain not in (None, brief.domain)]

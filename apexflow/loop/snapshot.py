@@ -1,0 +1,131 @@
+"""One read-only view of what each slot has returned lately."""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from pydantic import Field
+
+from apexflow.store.records import Attempt, Stamp, Verdict
+from apexflow.store.state import Events
+from apexflow.store.store import Store
+from apexflow.values import Value
+
+WINDOW = 10
+"""Ticks. Neither an early win nor a demotion lasts for ever."""
+LEADERS = 5
+
+
+class SlotEvidence(Value):
+    slot: str
+    return_per_cost: float
+    """Points for 100 calls."""
+    samples: int
+    demoted: int = 0
+    flagged: int = 0
+    passed: int = 0
+    mean_return: float = 0
+    cost: float = 0
+    """Hundreds of calls for an attempt."""
+    diminishing: bool = False
+
+
+class Leader(Value):
+    profile: str
+    attempt: str
+    score: float
+    tasks: int
+
+
+class Snapshot(Value):
+    slots: dict[str, SlotEvidence] = Field(default_factory=dict)
+    leaderboard: dict[str, list[Leader]] = Field(default_factory=dict)
+    """For each domain, the best profiles by their score on validation tasks."""
+    ticks: int = 0
+    attempts: int = 0
+    adopted: int = 0
+    releases: int = 0
+
+
+class Recent(Value):
+    """The last ticks' attempts, oldest first, and the latest stamp of each."""
+
+    attempts: tuple[Attempt, ...]
+    stamps: dict[str, Stamp]
+    demoted_marks: tuple[str, ...]
+
+
+def snapshot(store: Store) -> Snapshot:
+    """Each slot's return, samples and stamps, each domain's leaderboard, and the archive's counts."""
+    state, seen = store.journal.state(), recent(store)
+    return Snapshot(
+        slots=slot_evidence(seen),
+        leaderboard=_leaderboard(seen),
+        ticks=state.ticks,
+        attempts=state.attempts,
+        adopted=state.adopted,
+        releases=state.releases,
+    )
+
+
+def recent(store: Store, ticks: int = WINDOW) -> Recent:
+    return window((commit.events for commit in reversed(store.journal)), ticks)
+
+
+def window(latest_first: Iterable[Events], ticks: int = WINDOW) -> Recent:
+    taken: list[Events] = []
+    for events in latest_first:
+        taken.insert(0, events)
+        ticks -= events.tick is not None
+        if not ticks:
+            break
+    stamps = [stamping for events in taken for stamping in events.stamps]
+    return Recent(
+        attempts=tuple(attempt for events in taken for attempt in events.attempts),
+        stamps={stamping.attempt: stamping.stamp for stamping in stamps},
+        demoted_marks=tuple(mark for each in stamps if each.stamp is Stamp.DEMOTED for mark in each.marks),
+    )
+
+
+def slot_evidence(seen: Recent) -> dict[str, SlotEvidence]:
+    slots = dict.fromkeys(attempt.slot for attempt in seen.attempts)
+    return {slot: _evidence(slot, [a for a in seen.attempts if a.slot == slot], seen) for slot in slots}
+
+
+def returned(attempt: Attempt, demoted: Collection[str]) -> float:
+    """Validated points. A rejected or demoted attempt returns nothing, and still costs."""
+    counts = attempt.verdict is Verdict.ADOPT and attempt.id not in demoted
+    return max(attempt.gain.points, 0.0) if counts and attempt.gain else 0.0
+
+
+def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvidence:
+    stamps = [seen.stamps.get(attempt.id) for attempt in attempts]
+    returns = [returned(attempt, _demoted(seen)) for attempt in attempts]
+    cost = fmean(attempt.cost for attempt in attempts) / 100
+    return SlotEvidence(
+        slot=slot,
+        return_per_cost=fmean(returns) / cost if cost else 0.0,
+        samples=len(attempts),
+        demoted=stamps.count(Stamp.DEMOTED),
+        flagged=stamps.count(Stamp.FLAGGED),
+        passed=stamps.count(Stamp.PASSED),
+        mean_return=fmean(returns),
+        cost=cost,
+        diminishing=len(returns) > 3 and all(later < earlier for earlier, later in pairwise(returns[-4:])),
+    )
+
+
+def _demoted(seen: Recent) -> set[str]:
+    return {attempt for attempt, stamp in seen.stamps.items() if stamp is Stamp.DEMOTED}
+
+
+def _leaderboard(seen: Recent) -> dict[str, list[Leader]]:
+    boards: dict[str, dict[str, Leader]] = {}
+    demoted = _demoted(seen)
+    for attempt in seen.attempts:
+        if attempt.candidate and (gain := attempt.gain) and attempt.id not in demoted:
+            leader = Leader(profile=attempt.candidate, attempt=attempt.id, score=gain.after, tasks=gain.tasks)
+            boards.setdefault(attempt.domain, {})[attempt.candidate] = leader
+    return {
+        name: sorted(rows.values(), key=lambda row: -row.score)[:LEADERS] for name, rows in boards.items()
+    }

@@ -1,0 +1,39 @@
+"""Every scored run: one parquet file for each stage of a tick."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from apexflow.store.files import atomic
+from apexflow.store.store import Store
+from apexflow.store.traces import FORMAT_KEY
+
+_TYPES = {"tick": pa.int64(), "seed": pa.int64(), "score": pa.float64()}
+COLUMNS = ("tick", "stage", "profile", "domain", "split", "task_id", "seed", "score", "output", "error")
+SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in COLUMNS], metadata={FORMAT_KEY: b"1"})
+
+
+def write_evaluations(store: Store, name: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """Returns the file's name and hash. A stage that is run again replaces its own file."""
+    if not rows:
+        return {}
+    with atomic(_path(store, name)) as draft:
+        pq.write_table(pa.Table.from_pylist(rows, SCHEMA), draft, compression="zstd")
+    return {name: hash_of(store, name) or ""}
+
+
+def hash_of(store: Store, name: str) -> str | None:
+    path = _path(store, name)
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:24] if path.is_file() else None
+
+
+def evaluation_files(store: Store) -> list[Path]:
+    return sorted((store.folder / "evaluations").glob("*.parquet"))
+
+
+def _path(store: Store, name: str) -> Path:
+    return store.folder / "evaluations" / f"{name}.parquet"

@@ -1,0 +1,249 @@
+"""What the journal holds. These are stored: a field may be added, with a default, but never changed."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import Field
+
+from apexflow.values import Value, digest
+
+Numbers = dict[str, float]
+
+
+class Gain(Value):
+    """A paired difference in points, with its 95% interval and the two mean scores."""
+
+    points: float
+    low: float
+    high: float
+    tasks: int
+    before: float
+    after: float
+
+    def __str__(self) -> str:
+        return f"{self.points:+.0f} points ({self.low:+.0f} to {self.high:+.0f}) on {self.tasks} tasks"
+
+
+class Verdict(StrEnum):
+    ADOPT = "adopt"
+    REJECT = "reject"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Stamp(StrEnum):
+    UNEXAMINED = "unexamined"
+    PASSED = "passed"
+    FLAGGED = "flagged"
+    DEMOTED = "demoted"
+
+
+class Provenance(Value):
+    """Hashes taken when a candidate was measured, for the chain ring."""
+
+    evaluations: dict[str, str] = Field(default_factory=dict)
+    traces: str | None = None
+
+
+class Attempt(Value):
+    tick: int
+    slot: str
+    domain: str
+    verdict: Verdict
+    reason: str
+    cost: int = 0
+    gain: Gain | None = None
+    parent: str | None = None
+    candidate: str | None = None
+    changes: tuple[str, ...] = ()
+    marks: tuple[str, ...] = ()
+    """Ids of what the candidate added, by which it is known if it is proposed again."""
+    tried: tuple[str, ...] = ()
+    """The text of every entry that was raced."""
+    provenance: Provenance = Field(default_factory=Provenance)
+    nothing_failed: bool = False
+    search: str | None = None
+    """The recorded race, which search slots replay."""
+    numbers: Numbers | None = None
+    """The candidate, for a slot of numbers."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.slot}/{self.domain}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.tick}/{self.key}"
+
+
+class Held(Value):
+    """An adopted change that is not live. The working profile is the live one with these applied."""
+
+    attempt: str
+    slot: str
+    parent: str
+    candidate: str
+    marks: tuple[str, ...] = ()
+    provenance: Provenance = Field(default_factory=Provenance)
+    stamp: Stamp = Stamp.UNEXAMINED
+
+
+class Stamping(Value):
+    attempt: str
+    slot: str
+    stamp: Stamp
+    reason: str
+    marks: tuple[str, ...] = ()
+
+
+class Ring(Value):
+    name: str
+    status: str
+    """One of `Stamp`'s words, or whatever a caller supplied."""
+    reason: str
+    cost: int = 0
+    gain: Gain | None = None
+
+
+class Look(Value):
+    """A use of the exam. It is committed before any task is run, and again with what was seen."""
+
+    tick: int
+    k: int
+    level: float
+    seed: int
+    live: str
+    candidate: str
+    held: tuple[str, ...]
+    agent: str
+    exam: str
+    hint: tuple[float, ...]
+    """Differences on validation, which size the first stakes."""
+    seen: str | None = None
+    status: Stamp | None = None
+    """None while the look is open."""
+
+
+class Origin(StrEnum):
+    BASELINE = "baseline"
+    CYCLE = "cycle"
+    TICK = "tick"
+
+
+class Release(Value):
+    number: int
+    profile: str
+    origin: Origin
+    agent: str
+    base: int | None = None
+    """The release that was live when this one was made."""
+    tick: int | None = None
+    held: tuple[Held, ...] = ()
+    rings: tuple[Ring, ...] = ()
+    cycle: str | None = None
+    """A hash of all that the cycle read."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def gain(self) -> Gain | None:
+        return next((ring.gain for ring in self.rings if ring.name == "exam"), None)
+
+
+class Cause(StrEnum):
+    BASELINE = "baseline"
+    PASSED = "passed"
+    APPROVED = "approved"
+    PROMOTED = "promoted"
+    ROLLBACK = "rollback"
+
+
+class Trial(Value):
+    """The live release takes only `share` of the traffic, and the release named here the rest."""
+
+    share: float
+    release: int
+    profile: str
+
+
+class Move(Value):
+    """A move of the live pointer."""
+
+    release: int
+    profile: str
+    cause: Cause
+    time: datetime
+    reason: str = ""
+    trial: Trial | None = None
+    rolled_back: tuple[int, ...] = ()
+
+
+class Span(Value):
+    """The ticks of one run."""
+
+    first: int
+    last: int
+
+
+class Target(Value):
+    slot: str
+    why: str
+    budget: int
+
+
+class Plan(Value):
+    """All that a tick fixes when it starts, so that one that was cut off goes on as it began."""
+
+    tick: int
+    span: Span
+    setting: str
+    """A hash of the prompt, the agent, the tasks and the settings."""
+    moves: int
+    live: str
+    start: str
+    held: tuple[Held, ...]
+    targets: tuple[Target, ...]
+    domains: tuple[str, ...]
+    total: int
+    seed: int
+    pinned: tuple[str, ...]
+    staged: str | None = None
+    retired: str | None = None
+    barred: tuple[str, ...] = ()
+    rejected: tuple[str, ...] = ()
+    numbers: dict[str, Numbers] = Field(default_factory=dict)
+    again: bool = False
+    """Whether a pair that was examined before may be looked at once more."""
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+
+class Tick(Value):
+    """The decision trail of one tick."""
+
+    number: int
+    targets: list[str]
+    why: dict[str, str]
+    budgets: dict[str, int]
+    attempts: tuple[Attempt, ...]
+    rings: tuple[Ring, ...]
+    gate: str | None
+    """None when the working profile is the live one, so that there was nothing to judge."""
+    unexamined: list[str]
+    cost: int
+    budget_after: dict[str, float]
+    actions: dict[str, str]
+    working: str
+    live: int
+    release: int | None = None
+    notes: tuple[str, ...] = ()
+    last: bool = False
+    """True when a further tick could gain nothing."""
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return {attempt.key: attempt.verdict.value for attempt in self.attempts}
+
+    @property
+    def gains(self) -> dict[str, float]:
+        return {attempt.key: attempt.gain.points for attempt in self.attempts if attempt.gain}
