@@ -1,13 +1,24 @@
 """L1: rules for the harness, drawn from failed runs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import BaseModel
 
 from apexflow.layers.entries import Proposal, Sieve, behind
 from apexflow.layers.method import Method
-from apexflow.layers.question import LABEL_TOKENS, LEAST_RUN_TOKENS, Question, excerpts, lessons, sentence
+from apexflow.layers.openings import Slip, is_said, labels_of, slips
+from apexflow.layers.question import (
+    LABEL_TOKENS,
+    LEAST_RUN_TOKENS,
+    Question,
+    excerpts,
+    lessons,
+    opened,
+    sentence,
+)
 from apexflow.models.model import Model, count_tokens
 from apexflow.profiles.entry import Entry
 from apexflow.traces.excerpt import clip, excerpt, tools_only_in
@@ -23,11 +34,13 @@ MOST_RUNS = 4
 RUN_TOKENS = 200
 """With less than this, a long run is no longer worth showing beside others of its mode."""
 
+Topic = tuple[Mode, Slip | None]
+
 
 class Rule(BaseModel):
-    pattern: str = sentence("The agent ")
-    cause: str = sentence("[A-Z]")
-    rule: str = sentence("(Always|Never) ")
+    pattern: str
+    cause: str
+    rule: str
 
     def explain(self) -> str:
         return f"{self.pattern.strip().rstrip('.')}. Root cause: {self.cause.strip()}"
@@ -75,10 +88,10 @@ def propose_rules(
     if method is Method.PAPER:
         _ask_as_the_paper(question, failures, sieve, seed, min(max_calls, PAPER_CALLS))
     else:
-        modes = group_modes(failures, RULES, seed)[:RULES]
-        calls = min(max_calls, len(modes))
+        topics = _topics(group_modes(failures, RULES, seed)[:RULES], good_runs, question.known)
+        calls = min(max_calls, len(topics))
         for call in range(calls):
-            _ask_about(modes[call::calls], good_runs, question, sieve, derive_seed(seed, call))
+            _ask_about(topics[call::calls], good_runs, question, sieve, derive_seed(seed, call))
     return sieve.proposal()
 
 
@@ -89,20 +102,41 @@ def _ask_as_the_paper(
     if left_out := len(failures) - len(shown):
         sieve.dropped.append(f"Left out the {left_out} oldest failures: the prompt has no room for them.")
     for call in range(calls):
-        if answer := question.ask(list(shown.values()), Rules, derive_seed(seed, call)):
+        if answer := question.ask(
+            list(shown.values()), Rules, [_rule_schema(None)] * RULES, derive_seed(seed, call)
+        ):
             for rule in answer.rules[:RULES]:
                 sieve.offer(rule.rule, behind(f"{rule.explain()} {rule.rule}", shown), rule.explain())
             return
         sieve.drop_reply()
 
 
+def _topics(modes: Sequence[Mode], good_runs: Sequence[Trace], said: Sequence[str]) -> list[Topic]:
+    """Each mode narrowed to its most common slip that no rule speaks of yet, if it has one."""
+    failures = [trace for mode in modes for trace in mode]
+    labels = labels_of([*failures, *good_runs])
+    made = {trace: slips(trace, good_run_of(trace, good_runs), labels) for trace in failures}
+    topics: list[Topic] = []
+    for mode in modes:
+        taken = [slip for _, slip in topics]
+        counts = Counter(
+            s for trace in mode for s in made[trace] if s not in taken and not is_said(s.rule, said)
+        )
+        slip = max(counts, key=counts.__getitem__, default=None)
+        alike = tuple(trace for trace in dict.fromkeys([*mode, *failures]) if slip in made[trace])
+        topics.append((alike or mode, slip))
+    return topics
+
+
 def _ask_about(
-    modes: Sequence[Mode], good_runs: Sequence[Trace], question: Question, sieve: Sieve, seed: int
+    topics: Sequence[Topic], good_runs: Sequence[Trace], question: Question, sieve: Sieve, seed: int
 ) -> None:
-    """One call, for as many rules as there are modes."""
-    question = replace(question, count=len(modes), reply_tokens=len(modes) * RULE_TOKENS)
-    shown = [_evidence(mode, good_runs, question.room() // len(modes)) for mode in modes]
-    answer = question.ask(shown, Rules, seed)
+    """One call, for as many rules as there are topics."""
+    openings = [slip.rule for _, slip in topics if slip]
+    question = replace(question, count=len(topics), reply_tokens=len(topics) * RULE_TOKENS, openings=openings)
+    shown = [_evidence(mode, good_runs, question.room() // len(topics)) for mode, _ in topics]
+    items = [_rule_schema(slip) for _, slip in topics]
+    answer = question.ask(shown, Rules, items, seed)
     if answer is None:
         sieve.drop_reply()
         return
@@ -114,6 +148,15 @@ def _ask_about(
             run for each in cited for run in each.good
         ]
         sieve.offer(rule.rule, traces, rule.explain())
+
+
+def _rule_schema(slip: Slip | None) -> dict[str, Any]:
+    fields = {
+        "pattern": opened(slip.pattern if slip else "The agent"),
+        "cause": opened("It"),
+        "rule": opened(slip.rule) if slip else sentence("(Always|Never)"),
+    }
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def _evidence(mode: Mode, good_runs: Sequence[Trace], room: int) -> Evidence:

@@ -1,15 +1,17 @@
 """L2: principles, drawn from successful runs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
-from typing import Annotated
 
 from pydantic import BaseModel
 
 from apexflow.layers.entries import Proposal, Sieve, behind, tidy
 from apexflow.layers.method import Method
-from apexflow.layers.question import Question, excerpts, lessons, sentence
+from apexflow.layers.openings import habits, is_said, labels_of
+from apexflow.layers.question import Question, excerpts, lessons, opened, sentence
 from apexflow.layers.wording import content_words, repeats, similarity
 from apexflow.models.model import Model
 from apexflow.profiles.entry import Entry
@@ -21,16 +23,17 @@ PRINCIPLES = 6
 PRINCIPLES_PER_CALL = 3
 PRINCIPLE_TOKENS = 60
 PAPER_CALLS = 2
-MOST_RUNS = 8
+MOST_RUNS = 9
+RUNS_PER_HABIT = 3
 RUN_TOKENS = 150
 ADMITTED_FROM = 0.3
 SPECIFIC_FROM = 5
 """The content words from which a principle counts as fully specific."""
-START = '(Always|Never|When [^".,]+,) '
+START = '(Always|Never|When [^".,]+,)'
 
 
 class Principles(BaseModel):
-    principles: list[Annotated[str, sentence(START)]]
+    principles: list[str]
 
 
 class Merit(Value):
@@ -81,28 +84,49 @@ def propose_principles(
                 f"Left out the {left_out} lowest successes: the prompt has no room for them."
             )
         for call in range(min(max_calls, PAPER_CALLS)):
-            if _ask(question, shown, sieve, held, derive_seed(seed, call)):
+            if _ask(question, shown, {}, sieve, held, derive_seed(seed, call)):
                 break
     else:
-        runs = _covering(successes, seed)
+        runs = _in_turns(group_modes(successes, PRINCIPLES, seed))
         calls = min(max_calls, len(runs), math.ceil(PRINCIPLES / PRINCIPLES_PER_CALL))
+        habitual = _habitual(runs, question.known)
         for call in range(calls):
-            shown = excerpts(runs[call::calls][:MOST_RUNS], question.room(), RUN_TOKENS)
-            _ask(question, shown, sieve, held, derive_seed(seed, call))
+            behind_each = dict(habitual[call::calls][:PRINCIPLES_PER_CALL])
+            asked = replace(question, openings=list(behind_each))
+            others = runs[call::calls] if len(behind_each) < PRINCIPLES_PER_CALL else []
+            chosen = [*_in_turns(behind_each.values()), *others]
+            shown = excerpts(list(dict.fromkeys(chosen))[:MOST_RUNS], asked.room(), RUN_TOKENS)
+            _ask(asked, shown, behind_each, sieve, held, derive_seed(seed, call))
     return sieve.proposal()
 
 
-def _covering(successes: Sequence[Trace], seed: int) -> list[Trace]:
-    """The most typical run of each mode, then the second of each, and so on."""
-    modes = group_modes(successes, PRINCIPLES, seed)
-    return [trace for trace in chain.from_iterable(zip_longest(*modes)) if trace]
+def _in_turns(groups: Iterable[Sequence[Trace]]) -> list[Trace]:
+    """The first run of each group, then the second of each, and so on."""
+    return [trace for trace in chain.from_iterable(zip_longest(*groups)) if trace]
+
+
+def _habitual(runs: Sequence[Trace], said: Sequence[str]) -> list[tuple[str, list[Trace]]]:
+    """Openings that no principle has yet, each with a few runs that show it, the most common first."""
+    labels = labels_of(runs)
+    showing: defaultdict[str, list[Trace]] = defaultdict(list)
+    for run in runs:
+        for opening in habits(run, labels):
+            showing[opening].append(run)
+    ranked = sorted(showing, key=lambda opening: -len(showing[opening]))
+    return [(opening, showing[opening][:RUNS_PER_HABIT]) for opening in ranked if not is_said(opening, said)]
 
 
 def _ask(
-    question: Question, shown: Mapping[Trace, str], sieve: Sieve, held: Sequence[Entry], seed: int
+    question: Question,
+    shown: Mapping[Trace, str],
+    behind_each: Mapping[str, Sequence[Trace]],
+    sieve: Sieve,
+    held: Sequence[Entry],
+    seed: int,
 ) -> bool:
     """One call, whose principles go to the sieve if they score enough. False if the reply was unusable."""
-    answer = question.ask(list(shown.values()), Principles, seed)
+    items = [*map(opened, behind_each), *[sentence(START)] * (question.count - len(behind_each))]
+    answer = question.ask(list(shown.values()), Principles, items, seed)
     if answer is None:
         sieve.drop_reply()
         return False
@@ -115,5 +139,6 @@ def _ask(
                 text, f"it scores {score:.2f} on novelty, specificity and completeness, under {ADMITTED_FROM}"
             )
         else:
-            sieve.offer(text, behind(text, shown))
+            runs = [run for opening, runs in behind_each.items() if text.startswith(opening) for run in runs]
+            sieve.offer(text, [run for run in runs if run in shown] or behind(text, shown))
     return True

@@ -1,10 +1,7 @@
 """A question to the writer: a template and some runs, fitted to a small number of tokens."""
 
-import json
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,9 +15,6 @@ from apexflow.traces.trace import Trace
 TEMPLATES = Environment(
     loader=PackageLoader("apexflow.layers"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-WORKED = tomllib.loads((files("apexflow.layers") / "templates" / "worked.toml").read_text(encoding="utf-8"))
-WORKED_FROM = 2048
-"""In a smaller context, worked exchanges would leave too little room for the owner's runs."""
 TEMPERATURE = 0.3
 LABEL_TOKENS = 10
 """What a template may put around one run."""
@@ -29,9 +23,13 @@ LEAST_RUN_TOKENS = 30
 REST_OF_SENTENCE = r'([^".\\\x00-\x1f]|\.[A-Za-z0-9])+'
 
 
-def sentence(start: str) -> Any:
-    """A field that the writer must fill with one sentence. Left free, a small one runs on and is cut off."""
-    return Field(json_schema_extra={"pattern": rf"^{start}{REST_OF_SENTENCE}\.$"})
+def sentence(start: str) -> dict[str, Any]:
+    """The schema of one sentence. Left free, a small writer runs on and is cut off."""
+    return {"type": "string", "pattern": rf"^{start} {REST_OF_SENTENCE}\.$"}
+
+
+def opened(words: str) -> dict[str, Any]:
+    return sentence(words.replace(".", r"\."))
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,15 @@ class Question:
     prompt: str = ""
     known: Sequence[str] = ()
     """What the writer should not say again, the most important first."""
+    openings: Sequence[str] = ()
+    """How the first rules or principles must start."""
 
     @property
     def instructions(self) -> str:
         """Our own words, with nothing of the owner's in them."""
-        own = TEMPLATES.get_template(self.template).render(count=self.count, prompt="", known=[], runs=[])
-        answers = [json.dumps(each["answer"], indent=0) for each in WORKED.get(self.template, [])]
-        return "\n".join([own, *answers]).replace('"rule": ', "")
+        return TEMPLATES.get_template(self.template).render(
+            count=self.count, prompt="", known=[], openings=[], runs=[]
+        )
 
     def room(self, stretch: int = 1) -> int:
         """The tokens for runs: `stretch` times the usual amount, as far as the writer's context allows."""
@@ -62,9 +62,12 @@ class Question:
             )
         return min(free, stretch * self._usual_tokens)
 
-    def ask(self, runs: Sequence[object], answer: type[Answer], seed: int) -> Answer | None:
+    def ask(
+        self, runs: Sequence[object], answer: type[Answer], items: Sequence[dict[str, Any]], seed: int
+    ) -> Answer | None:
+        """`items` are the schemas of what the answer's one list must hold, in order."""
         messages = self._chat(runs)
-        held = _held_to(answer, self.count)
+        held = _held_to(answer, items)
         return ask(
             self.writer, messages, held, max_tokens=self.reply_tokens, temperature=TEMPERATURE, seed=seed
         )
@@ -75,18 +78,13 @@ class Question:
         return min(max(self.writer.context // 8, 480), 2400)
 
     def _chat(self, runs: Sequence[object]) -> list[Message]:
-        """Worked exchanges come first: a small writer learns more from them than from instructions."""
-        turns: list[Message] = []
-        for each in WORKED.get(self.template, []) if self.writer.context >= WORKED_FROM else []:
-            turns.append({"role": "user", "content": each["runs"]})
-            turns.append({"role": "assistant", "content": json.dumps(each["answer"])})
-        return [*turns, {"role": "user", "content": self._render(runs)}]
-
-    def _render(self, runs: Sequence[object]) -> str:
         size = min(self._usual_tokens // 4, self.writer.context // 16) * BYTES_PER_TOKEN
         known = [clip(text, 120) for text in self.known[: size // 80]]
         template = TEMPLATES.get_template(self.template)
-        return template.render(count=self.count, prompt=_ends(self.prompt, size), known=known, runs=runs)
+        text = template.render(
+            count=self.count, prompt=_ends(self.prompt, size), known=known, openings=self.openings, runs=runs
+        )
+        return [{"role": "user", "content": text}]
 
 
 def excerpts(traces: Sequence[Trace], room: int, least: int = LEAST_RUN_TOKENS) -> dict[Trace, str]:
@@ -113,10 +111,13 @@ def _ends(prompt: str, size: int) -> str:
     return f"{clip(start, size - len(end.encode(errors='replace')))} {end}".strip()
 
 
-def _held_to(answer: type[Answer], count: int) -> type[Answer]:
-    """The answer with `count` items in its one list. Left free, a small model writes none or never stops."""
+def _held_to(answer: type[Answer], items: Sequence[dict[str, Any]]) -> type[Answer]:
+    """The answer with just these items in its list. Left free, a small model writes none or never stops."""
+
+    def fix(schema: dict[str, Any]) -> None:
+        del schema["items"]
+        schema.update(prefixItems=list(items), minItems=len(items), maxItems=len(items))
+
     ((name, field),) = answer.model_fields.items()
-    sized: dict[str, Any] = {
-        name: (field.annotation, Field(json_schema_extra={"minItems": count, "maxItems": count}))
-    }
-    return create_model(answer.__name__, __base__=answer, **sized)
+    fixed: dict[str, Any] = {name: (field.annotation, Field(json_schema_extra=fix))}
+    return create_model(answer.__name__, __base__=answer, **fixed)

@@ -56,8 +56,15 @@ def symptoms(trace: Trace) -> str:
     """What tells one kind of run from another: errors, corrections and the tools that changed things."""
     steps = _steps(trace)
     signs = [step[:STEP_BYTES] for step in steps if _is_error(step) or CORRECTION.match(step)]
-    tools = [tool for step in steps if (tool := _tool(step)) and not READING.search(tool)]
-    return " ".join(dict.fromkeys([*signs, *tools, trace.lesson or "", trace.expected or ""])).strip()
+    return " ".join(
+        dict.fromkeys([*signs, *changing_tools(trace), trace.lesson or "", trace.expected or ""])
+    ).strip()
+
+
+def changing_tools(trace: Trace) -> list[str]:
+    """The tools that it called, less those whose names say that they only read."""
+    tools = (_tool(step) for step in _steps(trace))
+    return list(dict.fromkeys(tool for tool in tools if tool and not READING.search(tool)))
 
 
 def tools_only_in(trace: Trace, other: Trace) -> list[str]:

@@ -130,11 +130,18 @@ class TracePool:
 
 
 def good_run_of(failed: Trace, good_runs: Sequence[Trace]) -> Trace | None:
-    """The best run of the same input or, failing that, of the same task id in the same domain."""
-    same_input = [run for run in good_runs if run.input_hash == failed.input_hash]
+    """The best run of the same task id in the same domain or, failing that, of the same input."""
     same_id = [
         run
         for run in good_runs
         if failed.task_id and (run.task_id, run.domain) == (failed.task_id, failed.domain)
     ]
-    return max(same_input or same_id, key=lambda run: run.outcome or 0, default=None)
+    same_input = [
+        run for run in good_runs if run.input_hash == failed.input_hash and not _other_chat(run, failed)
+    ]
+    return max(same_id or same_input, key=lambda run: run.outcome or 0, default=None)
+
+
+def _other_chat(run: Trace, failed: Trace) -> bool:
+    """Chats about different tasks often open with the same words."""
+    return run.task_id != failed.task_id and "\nuser: " in (run.actions or "")
