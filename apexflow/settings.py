@@ -110,14 +110,23 @@ class Settings(Section):
         return f"{runs}, version {self.agent.version}"
 
     @property
+    def follows_graph(self) -> bool:
+        return self.agent.run is None or self.agent.follows_graph
+
+    @property
     def domain_settings(self) -> dict[str, DomainSettings]:
         return self.domains or {"main": DomainSettings()}
 
 
-def read_settings(workspace: Path) -> Settings:
+def settings_path(workspace: Path) -> Path:
     path = workspace / FILE
     if not path.is_file():
         raise InputError(f"{workspace} has no {FILE}. Go to a workspace, or make one with `apexflow init`.")
+    return path
+
+
+def read_settings(workspace: Path) -> Settings:
+    path = settings_path(workspace)
     try:
         return parse(Settings, tomllib.loads(read_text(path, FILE)), FILE)
     except tomllib.TOMLDecodeError as error:

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from apexflow.errors import InputError
 from apexflow.files.json_rows import unpack
 from apexflow.files.names import fold
-from apexflow.files.rows import read_rows
+from apexflow.files.rows import format_of, read_rows
 from apexflow.profiles.render import input_text
 from apexflow.traces.cells import read_text
 from apexflow.values import Value, as_text, input_hash, normalise
@@ -51,7 +51,12 @@ class Task(Value):
 
 
 def read_tasks(path: Path, domain: str) -> list[Task]:
-    tasks = distinct(to_task(row.fields, row.where, domain) for row in read_rows(path, COLUMNS))
+    # A spreadsheet holds fields, or a chat, as JSON in a cell.
+    read = unpack if format_of(path) in ("csv", "tsv") else lambda value: value
+    tasks = distinct(
+        to_task({name: read(value) for name, value in row.fields.items()}, row.where, domain)
+        for row in read_rows(path, COLUMNS)
+    )
     if not tasks:
         raise InputError(f"{path} holds no tasks. Add rows with `input` and `expected`.")
     return tasks
@@ -84,8 +89,6 @@ def _name_of(column: str, named: Collection[str], where: str) -> str:
 
 
 def _cell(value: Any) -> JsonValue:
-    """A spreadsheet holds fields, or a chat, as JSON in a cell."""
-    value = unpack(value)
     return read_text(value) if isinstance(value, str) else cast(JsonValue, to_jsonable_python(value))
 
 

@@ -17,6 +17,7 @@ from apexflow.trust.scan import is_order
 from apexflow.values import input_hash, normalise
 
 POOL = 1000
+NEAREST = (3, 6)
 MOST_FIXED = 16
 FIXED_WITHOUT_LABELS = 6
 TASK_SOURCE = "task:"

@@ -12,8 +12,6 @@ MOST_NODES = 8
 BASELINE = Topology(
     stages=((Node.PLAN,), (Node.CODE,), (Node.REVIEW,)), loops=(LoopBack(source=Node.REVIEW),)
 )
-PARALLEL_REVIEW = Topology(stages=((Node.PLAN,), (Node.CODE,), (Node.REVIEW, Node.VERIFY)))
-DISPATCH_FIRST = Topology(stages=((Node.DISPATCH,), (Node.CODE,), (Node.REVIEW,)))
 
 
 def structural_score(graph: Topology) -> float:
@@ -51,15 +49,12 @@ ORDER = (*list(Node)[: list(Node).index(Node.CODE) + 1], Node.VERIFY, Node.REVIE
 
 def evolve_structure() -> Topology:
     """The paper's search: the best two of each generation have two children each, for three generations."""
-    population = [BASELINE, PARALLEL_REVIEW, DISPATCH_FIRST]
+    population = [BASELINE]
     for _ in range(GENERATIONS):
         for parent in sorted(population, key=structural_score, reverse=True)[:PARENTS]:
             children = (mutate(parent) for mutate in MUTATIONS)
             population += [child for child in children if child not in population][:CHILDREN]
-    # Of equal graphs the earliest is kept, and none with parts that the paper's table leaves out.
-    return max(
-        (graph for graph in population if all(len(s) == 1 for s in graph.stages)), key=structural_score
-    )
+    return max(population, key=structural_score)
 
 
 def with_node(graph: Topology, node: Node) -> Topology:

@@ -17,6 +17,10 @@ GRACE = 30
 """The share of missing results is taken over at least this many tasks."""
 
 
+class ResultsMissing(OutageError):
+    """A profile that is known to work gave too few results to compare."""
+
+
 def paired(
     evaluator: Evaluator,
     before: Profile,
@@ -90,8 +94,8 @@ def _check_alive(evaluator: Evaluator, profile: Profile, worked: Sequence[Evalua
             raise _outage(probe)
 
 
-def _outage(done: Sequence[Evaluation]) -> OutageError:
-    return OutageError(
+def _outage(done: Sequence[Evaluation]) -> ResultsMissing:
+    return ResultsMissing(
         f"The comparison waits, because {missing_note(done).rstrip('.')}. Nothing was decided or lost. "
         "When that is put right, run the same command to go on."
     )

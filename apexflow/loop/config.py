@@ -12,7 +12,7 @@ from apexflow.domains.domain import Domain, check_isolation
 from apexflow.domains.loading import ScoreFunction, find_scorer, given_domain, read_domain
 from apexflow.errors import InputError
 from apexflow.loop.brief import Propose
-from apexflow.loop.budget import check_total
+from apexflow.loop.budget import ReallocationPolicy, check_total
 from apexflow.loop.run import Run, Statuses
 from apexflow.models.shelf import Shelf
 from apexflow.profiles.changes import ENTRY_NAMES
@@ -34,6 +34,8 @@ class SelfImproveConfig(LoopSettings):
     """The text itself."""
     scorer: str | ScoreFunction = "exact"
     """For `domains`."""
+    reallocation: ReallocationPolicy | None = None
+    """Replaces `floor`, `grow`, `shrink` and `min_samples`."""
 
 
 @contextmanager
@@ -44,24 +46,31 @@ def open_run(
     statuses: Statuses | None = None,
 ) -> Iterator[Run]:
     """Checks the input, then reaches the models, and only then takes the workspace's turn and writes."""
-    config = config or SelfImproveConfig()
+    with prepare_run(store, config or SelfImproveConfig(), propose, statuses) as run, store.one_run():
+        yield run
+
+
+@contextmanager
+def prepare_run(
+    store: Store, config: SelfImproveConfig, propose: Propose | None = None, statuses: Statuses | None = None
+) -> Iterator[Run]:
     settings = _settings(store, config)
     prompt = read_prompt(store.workspace, settings) if config.prompt is None else config.prompt
     domains = _domains(store, settings, config)
     outside = outside_agent(store.workspace, settings, config.agent)
-    slots = _slots(settings, follows_graph=outside is None or settings.agent.follows_graph)
+    slots = _slots(settings)
     check_total(settings.loop.budget, min(settings.loop.top_k, len(slots)), len(domains))
     with Shelf(settings) as shelf:
         agent = outside or builtin_agent(shelf.agent(), settings, domains)
         writer = shelf.writer() if propose is None and ENTRY_NAMES.keys() & set(slots) else None
-        with store.one_run():
-            yield Run(store, settings, prompt, domains, slots, agent, writer, propose, statuses)
+        yield Run(store, settings, prompt, domains, slots, agent, writer, propose, statuses)
 
 
 def _settings(store: Store, config: SelfImproveConfig) -> Settings:
     from_file = config.domains is None or (store.workspace / FILE).exists()
     settings = read_settings(store.workspace) if from_file else Settings()
     given = {key: getattr(config, key) for key in config.model_fields_set & LoopSettings.model_fields.keys()}
+    given |= config.reallocation.model_dump() if config.reallocation else {}
     agent = {"run": function_name(config.agent)} if config.agent else {}
     return settings.model_copy(
         update={
@@ -85,10 +94,12 @@ def _domains(store: Store, settings: Settings, config: SelfImproveConfig) -> lis
     return domains
 
 
-def _slots(settings: Settings, *, follows_graph: bool) -> tuple[str, ...]:
+def _slots(settings: Settings) -> tuple[str, ...]:
     if unknown := [slot for slot in settings.loop.slots if slot not in AGENT_SLOTS]:
         raise InputError(f"Unknown slot {unknown[0]!r} in `slots`. Use: {', '.join(AGENT_SLOTS)}.")
-    slots = tuple(slot for slot in dict.fromkeys(settings.loop.slots) if follows_graph or slot != "topology")
+    slots = tuple(
+        slot for slot in dict.fromkeys(settings.loop.slots) if settings.follows_graph or slot != "topology"
+    )
     if not slots:
         raise InputError(
             "`topology` is the only slot, and your agent does not say that it follows a graph. "

@@ -34,7 +34,7 @@ ENTRY_PRICE = 0.02
 
 def evolve(run: Run, plan: Plan, slot: str, domain: str) -> Attempt:
     def work() -> Attempt:
-        budget = next(target.budget for target in plan.targets if target.slot == slot) // len(plan.domains)
+        budget = plan.calls_for(slot)
         with run.evaluator(f"{plan.id} evolve", f"Tick {plan.tick}: {slot} on {domain}", budget) as evaluator:
             found = Evolution(run, plan, slot, run.domains_of(plan)[domain], evaluator).attempt()
         evaluations = run.record(plan, f"evolve {slot}/{domain}", evaluator.done)
@@ -189,15 +189,15 @@ def _as_trace(evaluation: Evaluation) -> Trace:
     task, result = evaluation.task, evaluation.result
     assert result
     texts = {
-        "task": task.text,
         "actions": result.actions,
         "lesson": "\n".join(filter(None, (result.lesson, result.feedback))),
         "output": result.output,
         "expected": task.answer,
     }
-    redacted: dict[str, Any] = {name: redact(text) for name, text in texts.items() if text or name == "task"}
+    redacted: dict[str, Any] = {name: redact(text) for name, text in texts.items() if text}
     return Trace(
         id=f"self-{digest(evaluation.profile, task.hash, result)[:12]}",
+        task=redact(task.text),
         input_hash=input_hash(task.text),
         files=tuple(map(redact, result.files)),
         source="self",

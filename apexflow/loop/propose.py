@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from apexflow.errors import InputError
-from apexflow.layers.examples import POOL, covering, gather
+from apexflow.layers.examples import NEAREST, POOL, covering, gather
 from apexflow.layers.harness import propose_rules
 from apexflow.layers.principles import propose_principles
 from apexflow.layers.topology import equip, neighbours, structural_score
@@ -18,7 +18,6 @@ from apexflow.traces.trace import FAILURE_BELOW, Trace
 LOGGED = 40
 WRITER_CALLS = 1
 """A writer's call takes as long as dozens of the agent's, so one call gives all of an attempt's entries."""
-NEAREST = (3, 6)
 
 
 def candidates(brief: Brief) -> list[Profile]:

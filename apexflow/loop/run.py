@@ -14,15 +14,17 @@ from apexflow.domains.domain import Domain, retire
 from apexflow.domains.seal import Seal
 from apexflow.errors import InputError
 from apexflow.loop.brief import Propose
+from apexflow.loop.budget import ReallocationPolicy
 from apexflow.models.model import Model
 from apexflow.profiles.profile import Profile
 from apexflow.progress import track
 from apexflow.settings import Settings
 from apexflow.store.evaluations import write_evaluations
 from apexflow.store.records import Plan
+from apexflow.store.state import State
 from apexflow.store.store import Store
 from apexflow.traces.redaction import redact
-from apexflow.trust.allowance import retired_units
+from apexflow.trust.allowance import Allowance, allowance, retired_units
 from apexflow.values import Value, digest
 
 Outcome = TypeVar("Outcome", bound=Value)
@@ -65,6 +67,19 @@ class Run:
         ]
         loop = self.settings.loop.model_dump(exclude={"ticks"})
         return digest(self.prompt, self.settings.agent_name, tasks, self.slots, loop, self.settings.rings)
+
+    @property
+    def policy(self) -> ReallocationPolicy:
+        return ReallocationPolicy(
+            **self.settings.loop.model_dump(include=set(ReallocationPolicy.model_fields))
+        )
+
+    def budget_of(self, slot: str, state: State) -> float:
+        """Before it is scaled to the tick's total. Every slot starts with an equal share."""
+        return state.budgets.get(slot, self.settings.loop.budget / 2 / self.settings.loop.top_k)
+
+    def allowance(self, plan: Plan, state: State) -> Allowance:
+        return allowance(self.store, state, self.domains, retired_units(self.store, plan.retired))
 
     def domains_of(self, plan: Plan) -> dict[str, Domain]:
         retired = retired_units(self.store, plan.retired)

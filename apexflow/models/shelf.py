@@ -1,12 +1,15 @@
 """The models that the settings name. A server is found or started only when one is first asked for."""
 
 from contextlib import ExitStack
+from contextvars import ContextVar
 from functools import cached_property
 
 from apexflow.models.model import Model
 from apexflow.models.server import Ollama, open_ollama
 from apexflow.progress import say
 from apexflow.settings import Settings
+
+_opened: ContextVar[dict[str | None, Ollama]] = ContextVar("opened")
 
 
 class Shelf(ExitStack):
@@ -26,4 +29,11 @@ class Shelf(ExitStack):
 
     @cached_property
     def _ollama(self) -> Ollama:
-        return self.enter_context(open_ollama(self._settings.model.host, say))
+        """A shelf inside another shares its server, so that one command starts one server."""
+        host, opened = self._settings.model.host, _opened.get({})
+        if host in opened:
+            return opened[host]
+        ollama = self.enter_context(open_ollama(host, say))
+        self.callback(_opened.set, opened)
+        _opened.set({**opened, host: ollama})
+        return ollama

@@ -75,6 +75,14 @@ class Attempt(Value):
         return f"{self.tick}/{self.key}"
 
 
+class Stamping(Value):
+    attempt: str
+    slot: str
+    stamp: Stamp
+    reason: str
+    marks: tuple[str, ...] = ()
+
+
 class Held(Value):
     """An adopted change that is not live. The working profile is the live one with these applied."""
 
@@ -86,13 +94,8 @@ class Held(Value):
     provenance: Provenance = Field(default_factory=Provenance)
     stamp: Stamp = Stamp.UNEXAMINED
 
-
-class Stamping(Value):
-    attempt: str
-    slot: str
-    stamp: Stamp
-    reason: str
-    marks: tuple[str, ...] = ()
+    def stamped(self, stamp: Stamp, reason: str) -> Stamping:
+        return Stamping(attempt=self.attempt, slot=self.slot, stamp=stamp, reason=reason, marks=self.marks)
 
 
 class Ring(Value):
@@ -111,6 +114,7 @@ class Look(Value):
     k: int
     level: float
     seed: int
+    moves: int
     live: str
     candidate: str
     held: tuple[str, ...]
@@ -181,12 +185,19 @@ class Span(Value):
 
     first: int
     last: int
+    again: bool = False
+    """Whether the run examines what is held once more, and searches for nothing."""
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.last + 1)
 
 
 class Target(Value):
     slot: str
     why: str
     budget: int
+    domains: tuple[str, ...]
 
 
 class Plan(Value):
@@ -196,12 +207,12 @@ class Plan(Value):
     span: Span
     setting: str
     """A hash of the prompt, the agent, the tasks and the settings."""
+    news: str
     moves: int
     live: str
     start: str
     held: tuple[Held, ...]
     targets: tuple[Target, ...]
-    domains: tuple[str, ...]
     total: int
     seed: int
     pinned: tuple[str, ...]
@@ -210,12 +221,19 @@ class Plan(Value):
     barred: tuple[str, ...] = ()
     rejected: tuple[str, ...] = ()
     numbers: dict[str, Numbers] = Field(default_factory=dict)
-    again: bool = False
-    """Whether a pair that was examined before may be looked at once more."""
 
     @property
     def id(self) -> str:
         return digest(self)
+
+    @property
+    def jobs(self) -> list[tuple[str, str]]:
+        """Each slot and domain to evolve, in rank order."""
+        return [(target.slot, domain) for target in self.targets for domain in target.domains]
+
+    def calls_for(self, slot: str) -> int:
+        """On one domain."""
+        return next(target.budget // len(target.domains) for target in self.targets if target.slot == slot)
 
 
 class Tick(Value):

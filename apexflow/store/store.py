@@ -38,9 +38,9 @@ class Store:
 
     def sql(self, query: str) -> "pd.DataFrame":
         """One SELECT over the views."""
-        from apexflow.store.views import run_query
+        from apexflow.store.views import query_rows
 
-        frame: pd.DataFrame = run_query(self, query).to_pandas()
+        frame: pd.DataFrame = query_rows(self, query).to_pandas()
         return frame
 
     @property
@@ -89,12 +89,12 @@ class Store:
         return (commit.events.tick for commit in reversed(self.journal) if commit.events.tick)
 
     @contextmanager
-    def one_run(self) -> Iterator[None]:
+    def one_run(self, name: str = "run") -> Iterator[None]:
         """Runs take turns. Readers, approvals and rollbacks do not wait for this."""
         from filelock import FileLock, Timeout
 
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / ".run.lock", thread_local=False)
+        lock = FileLock(self.folder / f".{name}.lock", thread_local=False)
         try:
             lock.acquire(blocking=False)
         except Timeout:

@@ -39,7 +39,7 @@ def ingest(
     format: str | None = None,
     progress: Callable[[int], None] = lambda read: None,
 ) -> Ingested:
-    """`mapping` gives the field for a column. `progress` is told how many records have been read so far."""
+    """`mapping` gives the field for a column. `progress` is told of each batch of records read."""
     field_map = FieldMap(mapping)
     files, passed_over = find_logs(paths, table.folder, format)
     fingerprints: list[str | None] = []
@@ -50,9 +50,9 @@ def ingest(
             fingerprints.append(trace.fingerprint)
             outcomes.append(trace.outcome)
             if len(outcomes) % PROGRESS_EVERY == 0:
-                progress(len(outcomes))
+                progress(PROGRESS_EVERY)
             yield trace
-        progress(len(outcomes))
+        progress(len(outcomes) % PROGRESS_EVERY)
 
     added = table.add(tallied())
     return Ingested(

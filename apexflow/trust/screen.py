@@ -5,7 +5,7 @@ fails, and close to normal under no effect for graded scores.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from apexflow.store.records import Verdict
@@ -17,6 +17,7 @@ LOOK_FROM = 1.28
 """One-sided p = 0.1."""
 HARM_FROM = 1.64
 """One-sided p = 0.05."""
+LOSES_FROM = 2.0
 CLEARLY_BETTER = 2.6
 CLEARLY_WORSE = -1.5
 FEWEST = 20
@@ -89,3 +90,23 @@ def check_harm(pairs: Iterable[Pair]) -> Tally:
         if len(tally.pairs) >= FEWEST and (unharmed or tally.best <= -CLEARLY_BETTER):
             break
     return tally
+
+
+def weigh(pairs: Iterable[Pair]) -> Tally:
+    """Like `screen`, but goes on while the candidate is behind, until it is clear whether it loses."""
+    tally = Tally()
+    for pair in pairs:
+        tally.add(pair)
+        level = len(tally.pairs) >= SAME_AFTER and -1 < tally.best <= 0
+        if level or (len(tally.pairs) >= FEWEST and max(tally.worst, -tally.best) >= CLEARLY_BETTER):
+            break
+    return tally
+
+
+def contradicts(claims: Sequence[Pair], audits: Sequence[Pair]) -> bool:
+    """Whether the audit shows harm, or no gain on the very tasks where the scorer clearly claims one."""
+    audit, excess = Tally(), Tally()
+    for claim, audited in zip(claims, audits, strict=True):
+        audit.add(audited)
+        excess.add(claim._replace(worst=claim.worst - audited.best, best=claim.best - audited.worst))
+    return audit.shows_harm or (excess.worst >= HARM_FROM and audit.best < ADOPT_FROM)

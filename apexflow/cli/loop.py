@@ -1,0 +1,58 @@
+"""The commands that run the cycle and the loop, as Prefect flows."""
+
+from typing import Annotated
+
+import typer
+
+from apexflow.cli.options import Json
+from apexflow.layers.method import Method
+
+
+def cycle(
+    method: Annotated[
+        Method, typer.Option(case_sensitive=False, help="`paper` follows the APEX paper to the letter.")
+    ] = Method.DEFAULT,
+    as_json: Json = False,
+) -> None:
+    """Draw rules, principles and examples from the traces, and stage them."""
+    from apexflow.cli.console import show, show_json, working
+    from apexflow.cli.prefect_home import prefect_for
+    from apexflow.layers.cycle import prepare_cycle
+    from apexflow.report.cycle import cycle_page
+    from apexflow.store.store import Store
+
+    store = Store()
+    # Bad input is refused before Prefect starts, so it leaves the workspace as it was.
+    with working(), prepare_cycle(store, method), prefect_for(store):
+        from apexflow.flows.cycle import cycle as flow
+
+        report = flow(str(store.workspace), method)
+    show_json(report) if as_json else show(cycle_page(report))
+
+
+def improve(
+    ticks: Annotated[int | None, typer.Option(min=1, help="By default, `ticks` under [loop].")] = None,
+    as_json: Json = False,
+) -> None:
+    """Search for changes, prove them on held-out tasks, and release what helps."""
+    _run("improve", as_json, ticks=ticks)
+
+
+def exam(as_json: Json = False) -> None:
+    """Examine again all that was adopted and is not live."""
+    _run("exam", as_json)
+
+
+def _run(name: str, as_json: bool, **parameters: object) -> None:
+    from apexflow.cli.console import show, show_json, working
+    from apexflow.cli.prefect_home import prefect_for
+    from apexflow.loop.config import SelfImproveConfig, prepare_run
+    from apexflow.report.ticks import run_page
+    from apexflow.store.store import Store
+
+    store = Store()
+    with working(), prepare_run(store, SelfImproveConfig()), prefect_for(store):
+        from apexflow.flows import tick as flows
+
+        report = getattr(flows, name)(str(store.workspace), **parameters)
+    show_json(report) if as_json else show(run_page(store, report))

@@ -1,0 +1,49 @@
+"""The `apexflow` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from apexflow.cli import demo, ingest, loop, reading, releases, starter
+from apexflow.errors import ApexflowError
+
+app = typer.Typer(
+    help="Keeps an AI agent improving from its own traces, and releases only what it can prove. "
+    "Commands work on the workspace in the current folder.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    starter.init,
+    demo.demo,
+    ingest.ingest,
+    loop.cycle,
+    loop.improve,
+    loop.exam,
+    reading.status,
+    reading.sql,
+    releases.log,
+    releases.diff,
+    releases.prompt,
+    releases.approve,
+    releases.rollback,
+):
+    app.command()(command)
+app.command("eval")(reading.evaluate)
+
+
+def main() -> None:
+    try:
+        app()
+    except ApexflowError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error}. Nothing that was finished is lost: put that right, and run the same command again.")
+
+
+def _fail(message: str) -> None:
+    from apexflow.cli.console import printable
+
+    sys.exit(f"Error: {printable(message)}")

@@ -1,0 +1,68 @@
+"""The commands that only look. None waits for a run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from apexflow.cli.options import Json, Release
+
+if TYPE_CHECKING:
+    from apexflow.store.store import Store
+
+SHOWN_ROWS = 200
+
+
+def workspace() -> "Store":
+    """A damaged apexflow.toml does not stand in the way of reading the record, or of a rollback."""
+    from apexflow.settings import settings_path
+    from apexflow.store.store import Store
+
+    store = Store()
+    if not len(store.journal):
+        settings_path(store.workspace)
+    return store
+
+
+def status(as_json: Json = False) -> None:
+    """Show what is live, what is held, and where the budget went."""
+    from apexflow.cli.console import show, show_json
+    from apexflow.report.status import standing, status_page
+    from apexflow.settings import read_settings
+
+    read_settings((store := workspace()).workspace)
+    found = standing(store)
+    show_json(found) if as_json else show(status_page(store, found))
+
+
+def sql(query: str, as_json: Json = False) -> None:
+    """Query the views traces, attempts, evaluations, releases, health, apex_harness and apex_principles."""
+    from apexflow.cli.console import show, show_json
+    from apexflow.report.page import Table
+    from apexflow.store.views import query_rows
+
+    frame = query_rows(workspace(), query)
+    if as_json:
+        show_json(frame.to_pylist())
+        return
+    import pandas as pd
+
+    more = [f"{len(frame):,} rows in all; --json gives every one."] if len(frame) > SHOWN_ROWS else []
+    show(
+        [Table(pd.DataFrame(frame[:SHOWN_ROWS].to_pylist(), columns=frame.column_names, dtype=object)), *more]
+    )
+
+
+def evaluate(
+    tasks: Path,
+    release: Release = "live",
+    domain: Annotated[str | None, typer.Option(help="Whose scorer to use, if there are several.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a release on a file of tasks."""
+    from apexflow.cli.console import show, show_json, working
+    from apexflow.releases.measure import measure
+
+    with working():
+        score, _ = measure(workspace(), tasks, release, domain)
+    show_json(score) if as_json else show([f"Release {score.release} scores {score}."])

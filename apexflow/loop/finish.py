@@ -1,0 +1,139 @@
+"""The gate's verdict, and the one commit that ends a tick: attempts, stamps, release and budgets together."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from apexflow.errors import InputError
+from apexflow.loop.budget import LEAST_CALLS, Line, Portfolio, reallocate
+from apexflow.loop.combine import Combined
+from apexflow.loop.look import Examined
+from apexflow.loop.run import Run
+from apexflow.loop.snapshot import slot_evidence, window
+from apexflow.releases.moves import go_live, not_in
+from apexflow.rings.case import Case
+from apexflow.store.records import Attempt, Cause, Look, Origin, Plan, Release, Ring, Stamp, Tick
+from apexflow.store.state import Events, State
+from apexflow.trust.gate import Check, compose
+from apexflow.values import Value
+
+OVERTAKEN = "The live release changed while this tick ran, so what it adopted was set aside."
+
+
+class Judgement(Value):
+    case: Case
+    rings: tuple[Ring, ...] = ()
+    look: Look | None = None
+    gate: Check | None = None
+    """None when there was nothing to judge."""
+
+    @property
+    def stamp(self) -> Stamp | None:
+        """Only our own exam's pass is a pass. None leaves each value's stamp as it is."""
+        if self.gate is Check.PASS:
+            return Stamp.PASSED if self.look and self.look.status is Stamp.PASSED else None
+        return {Check.DEMOTE: Stamp.DEMOTED, Check.FLAG: Stamp.FLAGGED, None: None}[self.gate]
+
+
+def gate(case: Case, vetoes: Sequence[Ring], exam: Examined) -> Judgement:
+    if case.working == case.live:
+        return Judgement(case=case)
+    decided = [*vetoes, exam.ring] if exam.look and exam.look.status else vetoes
+    verdict = compose({ring.name: ring.status for ring in decided}).verdict
+    return Judgement(case=case, rings=(exam.ring, *vetoes), look=exam.look, gate=verdict)
+
+
+def finish(run: Run, plan: Plan, combined: Combined, judgement: Judgement) -> Tick:
+    with run.store.journal.writing() as state:
+        if plan.tick <= state.ticks:
+            return next(tick for tick in run.store.ticks() if tick.number == plan.tick)
+        if state.plan != plan:
+            raise InputError(f"Another run has taken over tick {plan.tick}. Start a new run.")
+        events = _decide(run, plan, state, judgement) if state.moves == plan.moves else _overtaken(judgement)
+        tick = _trail(run, plan, state, combined.attempts, judgement, events)
+        run.store.journal.append(events.model_copy(update={"tick": tick}))
+    return tick
+
+
+def _overtaken(judgement: Judgement) -> Events:
+    return Events(look=judgement.look and judgement.look.model_copy(update={"status": Stamp.FLAGGED}))
+
+
+def _decide(run: Run, plan: Plan, state: State, judgement: Judgement) -> Events:
+    stamp, judged = judgement.stamp, judgement.case.held
+    new = [held for held in judged if held not in state.held]
+    reason = "; ".join(
+        f"{ring.name}: {ring.reason}" for ring in judgement.rings if ring.status != Stamp.PASSED
+    )
+    stamps = tuple(held.stamped(stamp or Stamp.UNEXAMINED, reason) for held in (judged if stamp else new))
+    held = [
+        each.model_copy(update={"stamp": stamp}) if stamp and each in judged else each
+        for each in (*state.held, *new)
+        if not (each in judged and (stamp is Stamp.DEMOTED or judgement.gate is None))
+    ]
+    events = Events(look=judgement.look, stamps=stamps, held=tuple(held))
+    if stamp is not Stamp.PASSED:
+        return events
+    assert state.live
+    release = Release(
+        number=state.releases,
+        profile=judgement.case.working,
+        origin=Origin.TICK,
+        agent=run.settings.agent_name,
+        base=state.live.release,
+        tick=plan.tick,
+        held=judged,
+        rings=judgement.rings,
+    )
+    made: dict[str, Any] = {"release": release}
+    if run.settings.loop.auto_release:
+        move = go_live(state, release, Cause.PASSED, run.settings.production.share)
+        made |= {"move": move, "held": not_in(release, state)}
+    return events.model_copy(update=made)
+
+
+def _trail(
+    run: Run, plan: Plan, state: State, attempts: tuple[Attempt, ...], judgement: Judgement, events: Events
+) -> Tick:
+    after = state.after(events)
+    assert after.live
+    tick = Tick(
+        number=plan.tick,
+        targets=[target.slot for target in plan.targets],
+        why={target.slot: target.why for target in plan.targets},
+        budgets={target.slot: target.budget for target in plan.targets},
+        attempts=attempts,
+        rings=judgement.rings,
+        gate=judgement.gate,
+        unexamined=[held.attempt.partition("/")[2] for held in after.held if held.stamp is Stamp.UNEXAMINED],
+        cost=plan.total - judgement.case.left + sum(ring.cost for ring in judgement.rings),
+        budget_after={},
+        actions={},
+        working=judgement.case.working,
+        live=after.live.release,
+        release=events.release.number if events.release else None,
+        notes=() if state.moves == plan.moves else (OVERTAKEN,),
+        last=bool(attempts) and all(attempt.nothing_failed for attempt in attempts) and not _goes_on(events),
+    )
+    portfolio = _next_budgets(run, state, events.model_copy(update={"tick": tick}))
+    return tick.model_copy(update={"budget_after": portfolio.budgets, "actions": portfolio.actions})
+
+
+def _goes_on(events: Events) -> bool:
+    return events.look is not None and events.look.status is None
+
+
+def _next_budgets(run: Run, state: State, events: Events) -> Portfolio:
+    earlier = (commit.events for commit in reversed(run.store.journal))
+    evidence = slot_evidence(window(chain([events], earlier)))
+    lines = [
+        Line(
+            name=slot,
+            budget=run.budget_of(slot, state),
+            **evidence[slot].model_dump(include={"cost", "mean_return", "samples", "diminishing"})
+            if slot in evidence
+            else {"cost": 0, "mean_return": 0, "samples": 0},
+        )
+        for slot in run.slots
+    ]
+    return reallocate(lines, run.policy, LEAST_CALLS, run.settings.loop.budget / 2)

@@ -1,0 +1,156 @@
+"""How a tick begins: the record is brought up to date, and one commit fixes all that the tick will do."""
+
+from collections.abc import Sequence
+
+from apexflow.loop.budget import scale
+from apexflow.loop.rank import rank_slots, rotated, why_chosen
+from apexflow.loop.run import Run
+from apexflow.loop.snapshot import Snapshot, recent, snapshot
+from apexflow.loop.working import starting_values, working_profile
+from apexflow.progress import say
+from apexflow.releases.baseline import set_baseline
+from apexflow.releases.production import review
+from apexflow.store.records import Look, Plan, Span, Target, Verdict
+from apexflow.store.state import Events, State
+from apexflow.trust.allowance import Allowance, Units, allowance, retired_units
+from apexflow.values import Value, derive_seed, digest
+
+REMEMBERED = 12
+"""Rejected entries that the writer is told of."""
+
+
+class Stop(Value):
+    """Why no tick is taken."""
+
+    reason: str
+
+
+def open_span(run: Run, ticks: int, *, again: bool = False) -> Span:
+    """The ticks of this run: those of a like run that was cut off, or else new ones after any open tick."""
+    state = run.store.journal.state()
+    if (span := state.span) and span.last - span.first + 1 == ticks and span.again == again:
+        say(f"Going on with the run that was cut off, at tick {state.ticks + 1}.")
+        return span
+    first = state.ticks + 1
+    return Span(first=first, last=first + ticks - 1 + _is_open(run, state), again=again)
+
+
+def take_snapshot(run: Run) -> Snapshot:
+    set_baseline(run.store, run.prompt, run.settings.agent_name)
+    review(run.store, run.settings.production.traces)
+    return snapshot(run.store)
+
+
+def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | Stop:
+    store = run.store
+    with store.journal.writing() as state:
+        if number <= state.ticks:
+            return next(p for c in reversed(store.journal) if (p := c.events.plan) and p.tick == number)
+        if state.plan and _is_open(run, state):
+            return state.plan
+        retired, left = _renew_exam(run, state)
+        look = open_look(run, state, left)
+        if left.exhausted and not look:
+            return Stop(reason=_exhausted(left))
+        assert state.live
+        held = starting_values(state.held, None if span.again else run.settings.loop.min_exam)
+        held = tuple(each for each in state.held if each.attempt in look.held) if look else held
+        start = look.candidate if look else store.keep(working_profile(run, state.live.profile, held))
+        if span.again and not held:
+            return Stop(reason="Nothing is held that the live release lacks, so there is nothing to examine.")
+        seen = recent(store)
+        rejected = [
+            text for each in seen.attempts if each.verdict is not Verdict.ADOPT for text in each.tried
+        ]
+        plan = Plan(
+            tick=number,
+            span=span,
+            setting=run.setting,
+            news=news(run, state),
+            moves=state.moves,
+            live=state.live.profile,
+            start=start,
+            held=held,
+            targets=() if look or span.again else _targets(run, evidence, state, number),
+            total=run.settings.loop.budget,
+            seed=derive_seed(run.settings.loop.seed, number),
+            pinned=store.traces.pin(),
+            staged=state.staged,
+            retired=retired,
+            barred=(*state.barred, *seen.demoted_marks),
+            rejected=tuple(rejected[-REMEMBERED:]),
+            numbers=state.numbers,
+        )
+        store.journal.append(Events(plan=plan))
+    return plan
+
+
+def open_look(run: Run, state: State, left: Allowance) -> Look | None:
+    """A look that has begun and can go on. One whose pair or tasks have changed stays spent."""
+    look = state.last_look
+    if look is None or look.status is not None or state.live is None:
+        return None
+    same = (look.live, look.agent, look.exam) == (
+        state.live.profile,
+        run.settings.agent_name,
+        digest(left.units),
+    )
+    return look if same and look.moves == state.moves else None
+
+
+def news(run: Run, state: State) -> str:
+    """A hash of all that there is to learn from. Our own runs on training tasks are no news."""
+    logged = run.store.sql("SELECT count(*), count(outcome) FROM traces WHERE source IS DISTINCT FROM 'self'")
+    return digest(run.setting, state.staged, state.barred, logged.to_numpy().tolist())
+
+
+def is_idle(run: Run) -> bool:
+    """Whether the last run finished all that it began, and nothing has changed since."""
+    state = run.store.journal.state()
+    last = next((plan for c in reversed(run.store.journal) if (plan := c.events.plan) and plan.targets), None)
+    unfinished = state.plan or state.span or (state.last_look and state.last_look.status is None)
+    return last is not None and not unfinished and last.news == news(run, state)
+
+
+def _is_open(run: Run, state: State) -> bool:
+    return state.plan is not None and (state.plan.setting, state.plan.moves) == (run.setting, state.moves)
+
+
+def _renew_exam(run: Run, state: State) -> tuple[str | None, Allowance]:
+    """Once enough unused tasks have come, the used ones are retired and the error budget starts again."""
+    retired = retired_units(run.store, state.retired)
+    left = allowance(run.store, state, run.domains, retired)
+    if not left.can_be_renewed:
+        return state.retired, left
+    retired |= left.used
+    say(f"{len(left.used)} used exam tasks join validation, and the exam starts afresh on the new ones.")
+    return run.store.keep(Units(hashes=tuple(sorted(retired)))), allowance(
+        run.store, state, run.domains, retired
+    )
+
+
+def _exhausted(left: Allowance) -> str:
+    needed = left.new_tasks_needed - (left.size - len(left.used))
+    return (
+        f"The exam has had {left.k - 1} looks without a pass, and could now prove only a gain of "
+        f"{left.detectable:.0f} points, so no more calls are spent. It needs {needed} new exam tasks: "
+        f"add about {2 * needed} tasks to a file that is split for you."
+    )
+
+
+def _targets(run: Run, evidence: Snapshot, state: State, number: int) -> tuple[Target, ...]:
+    loop, rotation = run.settings.loop, number - 1
+    slots: Sequence[str] = rank_slots(
+        evidence, run.slots, k=loop.top_k, floor=loop.floor, min_samples=loop.min_samples,
+        explore=loop.explore, rotation=rotation,
+    ) or rotated(run.slots, rotation)[: loop.top_k]  # fmt: skip
+    budgets = scale({slot: run.budget_of(slot, state) for slot in slots}, loop.budget, len(run.domains))
+    return tuple(
+        Target(
+            slot=slot,
+            why=why_chosen(evidence, slot, loop.floor, loop.min_samples),
+            budget=budgets[slot],
+            domains=tuple(domain.name for domain in run.domains),
+        )
+        for slot in slots
+    )

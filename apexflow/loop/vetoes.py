@@ -1,0 +1,79 @@
+"""Consults the rings that can only veto. They go before the exam, so that no look is spent in vain."""
+
+from collections.abc import Callable
+
+from apexflow.errors import OutageError
+from apexflow.loop.run import Run
+from apexflow.rings.audit import audit
+from apexflow.rings.case import Case, Hearing, Ruling
+from apexflow.rings.chain import chain
+from apexflow.rings.red_team import read_text, red_team
+from apexflow.rings.tournament import tournament
+from apexflow.store.records import Plan, Ring, Stamp
+from apexflow.traces.redaction import redact
+from apexflow.values import Value, derive_seed
+
+VETOES = ("audit", "tournament", "red_team", "chain", "caller")
+SHARE = 0.2
+"""Of the calls that are left, for each of the three rings that run the agent. The exam has the rest."""
+
+
+class Consulted(Value):
+    rings: tuple[Ring, ...]
+    """Empty for a ring that was not consulted. The caller may speak for several."""
+
+
+def consult(run: Run, plan: Plan, case: Case, name: str) -> Consulted:
+    if case.working == case.live:
+        return Consulted(rings=())
+    if name == "caller":
+        return run.once(plan, name, Consulted, lambda: Consulted(rings=_ask_caller(run, case)))
+    return run.once(plan, name, Consulted, lambda: Consulted(rings=_hear(run, plan, case, name)))
+
+
+def _hear(run: Run, plan: Plan, case: Case, name: str) -> tuple[Ring, ...]:
+    settings = run.settings.rings
+    rings: dict[str, Callable[[Hearing], Ruling | None] | None] = {
+        "audit": audit,
+        "tournament": tournament if settings.tournament else None,
+        "red_team": red_team if settings.red_team else read_text,
+        "chain": chain if settings.chain else None,
+    }
+    if not (ring := rings[name]):
+        return ()
+    # The seed comes from the pair, so asking again about the same pair gives no second chance.
+    seed = derive_seed(run.settings.loop.seed, case.live, case.working)
+    label = f"Tick {plan.tick}: {name.replace('_', ' ')}"
+    with run.evaluator(f"{plan.id} rings", label, int(SHARE * case.left)) as evaluator:
+        hearing = Hearing(
+            run.store, case, list(run.domains_of(plan).values()), evaluator, settings.sample, seed
+        )
+        try:
+            ruling = ring(hearing)
+        except (OutageError, OSError):
+            raise
+        except Exception as error:
+            ruling = Ruling(Stamp.FLAGGED, _crashed(error))
+    run.record(plan, name, evaluator.done)
+    if ruling is None:
+        return ()
+    reason, cost = redact(ruling.reason), evaluator.meter.spent
+    return (Ring(name=name, status=ruling.status, reason=reason, cost=cost, gain=ruling.gain),)
+
+
+def _ask_caller(run: Run, case: Case) -> tuple[Ring, ...]:
+    if run.statuses is None:
+        return ()
+    try:
+        statuses = dict(run.statuses(run.store.profile(case.working)))
+    except Exception as error:
+        return (Ring(name="caller", status=Stamp.FLAGGED, reason=_crashed(error)),)
+    return tuple(
+        Ring(name=f"caller's {name}", status=str(status), reason="given by the caller")
+        for name, status in statuses.items()
+        if status is not None
+    )
+
+
+def _crashed(error: Exception) -> str:
+    return redact(f"the ring crashed: {type(error).__name__}: {error}")[:300]

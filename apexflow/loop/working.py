@@ -1,0 +1,26 @@
+"""The working profile is never stored as such: it is the live one, with the held changes applied."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from apexflow.loop.run import Run
+from apexflow.profiles.changes import carry
+from apexflow.profiles.profile import Profile
+from apexflow.store.records import Held, Stamp
+from apexflow.store.store import AlteredError
+
+ADMITTED = {None: set(Stamp), "flagged": {Stamp.FLAGGED, Stamp.PASSED}, "passed": {Stamp.PASSED}}
+
+
+def starting_values(held: Sequence[Held], min_exam: str | None) -> tuple[Held, ...]:
+    return tuple(each for each in held if each.stamp in ADMITTED[min_exam] - {Stamp.DEMOTED})
+
+
+def working_profile(run: Run, live: str, held: Sequence[Held]) -> Profile:
+    profile = run.store.profile(live).with_value("prompt", run.prompt)
+    for each in held:
+        with suppress(AlteredError):  # It is left out here, and the chain ring reports it.
+            profile = carry(
+                each.slot, run.store.profile(each.parent), run.store.profile(each.candidate), profile
+            )
+    return run.seal.clean(profile)

@@ -1,0 +1,1 @@
+"""Releases, and the moves of the live pointer."""

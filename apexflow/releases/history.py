@@ -1,0 +1,61 @@
+"""What has become of each release."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from apexflow.store.records import Move, Origin, Release
+from apexflow.store.store import Store
+
+
+class Status(StrEnum):
+    BASELINE = "baseline"
+    UNEXAMINED = "unexamined"
+    PASSED = "passed"
+    APPROVED = "approved"
+    """By hand, with no exam."""
+    ROLLED_BACK = "rolled back"
+
+
+FIRST_STATUS = {Origin.BASELINE: Status.BASELINE, Origin.CYCLE: Status.UNEXAMINED, Origin.TICK: Status.PASSED}
+
+
+@dataclass
+class History:
+    release: Release
+    time: datetime
+    live: bool = False
+    moves: list[Move] = field(default_factory=list)
+    """Those that put it live, and those that rolled it back."""
+
+    @property
+    def status(self) -> Status:
+        if self.moves and self.moves[-1].release != self.release.number:
+            return Status.ROLLED_BACK
+        if self.moves and self.release.origin is Origin.CYCLE:
+            return Status.APPROVED
+        return FIRST_STATUS[self.release.origin]
+
+
+def histories(store: Store) -> list[History]:
+    """By the release's number."""
+    found: list[History] = []
+    live = None
+    for commit in store.journal:
+        if commit.events.release:
+            found.append(History(commit.events.release, commit.time))
+        if move := commit.events.move:
+            live = move.release
+            for number in (move.release, *move.rolled_back):
+                found[number].moves.append(move)
+    if live is not None:
+        found[live].live = True
+    return found
+
+
+def measured(all_of: list[History], number: int) -> float | None:
+    """Its mean score on exam tasks: in its own look, or else in the latest look that it was the rival in."""
+    if gain := all_of[number].release.gain:
+        return gain.after
+    later = (each.release for each in reversed(all_of) if each.release.base == number)
+    return next((release.gain.before for release in later if release.gain), None)

@@ -1,0 +1,74 @@
+"""Scores a release on tasks of the owner's choosing. It decides nothing."""
+
+import sys
+import uuid
+from pathlib import Path
+from statistics import fmean
+
+from apexflow.agents.choose import builtin_agent, outside_agent
+from apexflow.agents.evaluate import Evaluation, Evaluator
+from apexflow.agents.meter import Meter
+from apexflow.domains.contracts import infer_contract
+from apexflow.domains.domain import Domain
+from apexflow.domains.loading import find_scorer
+from apexflow.domains.task import read_tasks
+from apexflow.errors import InputError, OutageError
+from apexflow.loop.compare import missing_note, run_checked
+from apexflow.models.shelf import Shelf
+from apexflow.progress import track
+from apexflow.releases.baseline import release_profile
+from apexflow.settings import Settings, read_settings
+from apexflow.store.store import Store
+from apexflow.trust.pairs import MOST_MISSING, score_interval
+from apexflow.values import Value
+
+
+class Score(Value):
+    release: int
+    score: float
+    interval: tuple[float, float]
+    tasks: int
+    missing: int
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        gaps = f"; {self.missing} more gave no result" if self.missing else ""
+        return f"{self.score:.2f} (95% interval {low:.2f} to {high:.2f}) on {self.tasks} tasks{gaps}"
+
+
+def measure(
+    store: Store, path: Path, which: int | str = "live", domain: str | None = None
+) -> tuple[Score, list[Evaluation]]:
+    settings = read_settings(store.workspace)
+    number, profile = release_profile(store, which)
+    given = _domain(store, settings, path, domain)
+    with Shelf(settings) as shelf:
+        agent = outside_agent(store.workspace, settings) or builtin_agent(shelf.agent(), settings, [given])
+        with track(
+            f"Release {number} on {path.name}", len(given.train) * agent.most_calls(profile)
+        ) as advance:
+            meter = Meter(store.cache, f"eval {uuid.uuid4()}", sys.maxsize, advance)
+            evaluator = Evaluator(agent, {given.name: given.scorer}, meter, settings.agent.concurrency)
+            done = run_checked(evaluator, profile, given.train, settings.loop.seed)
+    return _score(number, done), done
+
+
+def _domain(store: Store, settings: Settings, path: Path, name: str | None) -> Domain:
+    known = settings.domain_settings
+    if name is None and len(known) == 1:
+        (name,) = known
+    if name not in known:
+        raise InputError(f"Say which domain's scorer to use, with --domain: {', '.join(known)}.")
+    tasks, scorer = read_tasks(path, name), find_scorer(store.workspace, known[name].scorer)
+    scorer.check(tasks)
+    return Domain(name, scorer, tasks, (), (), infer_contract(tasks))
+
+
+def _score(number: int, done: list[Evaluation]) -> Score:
+    """Tasks of one group count as one in the interval."""
+    scores = [each.score for each in done if each.score is not None]
+    if len(done) - len(scores) > MOST_MISSING * len(done):
+        raise OutageError(f"There is no score, because {missing_note(done).rstrip('.')}.")
+    mean, units = fmean(scores), len({each.task.unit for each in done if each.score is not None})
+    interval, missing = score_interval(mean, units), len(done) - len(scores)
+    return Score(release=number, score=round(mean, 4), interval=interval, tasks=len(scores), missing=missing)

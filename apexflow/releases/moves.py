@@ -1,0 +1,91 @@
+"""Putting a release live, and taking it back."""
+
+from datetime import UTC, datetime
+
+from apexflow.errors import InputError
+from apexflow.profiles.changes import changed_slots, marks
+from apexflow.releases.history import Status, histories
+from apexflow.rings.chain import cited_traces
+from apexflow.store.records import Cause, Held, Move, Release, Stamp, Trial
+from apexflow.store.state import Events, State
+from apexflow.store.store import Store
+from apexflow.trust.scan import scan
+
+
+def go_live(state: State, release: Release, cause: Cause, share: float) -> Move:
+    """With a `share` below 1, the rest of the traffic stays with the last release that had all of it."""
+    assert state.live
+    rest = state.live.trial or state.live
+    on_trial = share < 1 and release.number not in (state.live.release, rest.release)
+    return Move(
+        release=release.number,
+        profile=release.profile,
+        cause=cause,
+        time=datetime.now(UTC),
+        trial=Trial(share=share, release=rest.release, profile=rest.profile) if on_trial else None,
+    )
+
+
+def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move:
+    """Approving a release that is on trial gives it all of the traffic. Once more changes nothing."""
+    release = store.release(which)
+    profile = store.profile(release.profile)
+    if findings := scan(profile, cited_traces(store, profile)):
+        raise InputError(
+            f"Release {release.number} cannot go live: {'; '.join(findings[:3])}. "
+            "Remove the traces behind it with `apexflow forget`, and run the cycle again."
+        )
+    with store.journal.writing() as state:
+        if state.live and state.live.release == release.number and not state.live.trial:
+            return state.live
+        move = go_live(state, release, Cause.APPROVED, share)
+        store.journal.append(Events(move=move, held=not_in(release, state)))
+    return move
+
+
+def not_in(release: Release, state: State) -> tuple[Held, ...]:
+    released = {held.attempt for held in release.held}
+    return tuple(held for held in state.held if held.attempt not in released)
+
+
+def rollback(store: Store, to: int | str | None = None) -> Move:
+    """To an earlier release that has been live: by default the latest that was not itself rolled back."""
+    store.release("live")
+    with store.journal.writing():
+        events = rolling_back(store, to, "rolled back by the owner")
+        store.journal.append(events)
+    assert events.move
+    return events.move
+
+
+def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
+    """What the releases in between added is barred, so that it never goes live again by itself."""
+    live = store.release("live")
+    been_live = [each for each in histories(store)[: live.number + 1] if each.moves]
+    sound = [each.release for each in been_live if each.status is not Status.ROLLED_BACK]
+    if to is None and len(sound) < 2:
+        raise InputError(f"No release was live before release {live.number}, so there is none to go back to.")
+    target = sound[-2] if to is None else store.release(to)
+    if target not in [each.release for each in been_live[:-1]]:
+        raise InputError(
+            f"Release {target.number} was not live before release {live.number}, which is live now. "
+            f"`rollback N` goes back to release N; `apexflow approve N` puts any release live."
+        )
+    undone = [release for release in sound if release.number > target.number]
+    before, after = store.profile(target.profile), store.profile(live.profile)
+    return Events(
+        move=Move(
+            release=target.number,
+            profile=target.profile,
+            cause=Cause.ROLLBACK,
+            time=datetime.now(UTC),
+            reason=reason,
+            rolled_back=tuple(release.number for release in undone),
+        ),
+        stamps=tuple(held.stamped(Stamp.DEMOTED, reason) for release in undone for held in release.held),
+        held=(),
+        barred=(
+            *(release.profile for release in undone),
+            *(mark for slot in changed_slots(before, after) for mark in marks(before, after, slot)),
+        ),
+    )

@@ -1,0 +1,48 @@
+"""How the demo ends."""
+
+import shlex
+
+import pandas as pd
+
+from apexflow.agents.evaluate import Evaluation
+from apexflow.layers.cycle import CycleReport
+from apexflow.layers.health import health_of
+from apexflow.loop.trail import SelfImproveReport
+from apexflow.releases.measure import Score
+from apexflow.report.cycle import cycle_page
+from apexflow.report.page import Bullets, Code, Heading, Page, Table
+from apexflow.report.releases import diff, diff_page
+from apexflow.report.ticks import tick_page
+from apexflow.store.store import Store
+from apexflow.trust.pairs import gain_of, pair
+
+Measured = tuple[Score, list[Evaluation]]
+NEXT = """\
+cd {folder}
+apexflow log        # each release, with its evidence
+apexflow improve    # more ticks, on top of these
+apexflow init DIR   # a workspace for your own agent"""
+
+
+def demo_page(
+    store: Store, staged: CycleReport, report: SelfImproveReport, before: Measured, after: Measured
+) -> Page:
+    scores = [
+        {"": name, "release": score.release, "score": str(score), "H": f"{_health(store, score):.3f}"}
+        for name, (score, _) in (("before", before), ("after", after))
+    ]
+    gain = gain_of([pair([old.score], [new.score]) for old, new in zip(before[1], after[1], strict=True)])
+    return [
+        *cycle_page(staged)[:-1],
+        *(block for tick in report.ticks for block in tick_page(tick)),
+        *diff_page(diff(store, 0, "live")),
+        Heading("On untouched tasks"),
+        Table(pd.DataFrame(scores)),
+        Bullets([f"The gain is {gain}.", "H counts a profile's parts, and says nothing of success."]),
+        Heading("What to do next"),
+        Code(NEXT.format(folder=shlex.quote(str(store.workspace)))),
+    ]
+
+
+def _health(store: Store, score: Score) -> float:
+    return health_of(store.profile(store.release(score.release).profile))

@@ -1,0 +1,42 @@
+"""What people read, before it is drawn in a terminal or as Markdown. All text in a block is plain text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: "pd.DataFrame"
+
+    @property
+    def rows(self) -> list[list[str]]:
+        filled = self.frame.astype(object).where(self.frame.notna(), "")
+        return [list(map(str, row)) for row in filled.itertuples(index=False)]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: str = "text"
+
+
+Block = str | Heading | Bullets | Table | Code
+Page = list[Block]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,145 @@
+"""What a release changed, from which traces, what was measured, and what each ring said."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from apexflow.layers.health import health_of
+from apexflow.profiles.changes import ENTRY_NAMES, describe
+from apexflow.profiles.entry import Entry
+from apexflow.profiles.examples import Example
+from apexflow.profiles.profile import Profile
+from apexflow.releases.history import History, histories, measured
+from apexflow.report.page import Bullets, Code, Heading, Page
+from apexflow.report.ticks import ring_line
+from apexflow.store.records import Cause, Move, Origin
+from apexflow.store.store import Store
+from apexflow.traces.excerpt import clip
+from apexflow.values import Value
+
+CITED, EXAMPLES = 5, 3
+CAUSES = {
+    Cause.BASELINE: "went live as a baseline",
+    Cause.PASSED: "went live by passing the gate",
+    Cause.APPROVED: "was approved by hand",
+    Cause.PROMOTED: "took all of the traffic",
+    Cause.ROLLBACK: "went live again",
+}
+
+
+class Diff(Value):
+    before: int
+    after: int
+    changes: list[str]
+
+
+def diff(store: Store, before: int | str | None, after: int | str) -> Diff:
+    """With no `before`: against the release that was live when `after` was made."""
+    new = store.release(after)
+    old = store.release(before if before is not None else new.base or 0)
+    changes = describe(store.profile(old.profile), store.profile(new.profile))
+    return Diff(before=old.number, after=new.number, changes=changes)
+
+
+def diff_page(found: Diff) -> Page:
+    heading = Heading(f"From release {found.before} to release {found.after}")
+    return [heading, Code("\n".join(found.changes), "diff") if found.changes else "Nothing changed."]
+
+
+def log_page(store: Store, numbers: Sequence[int]) -> Page:
+    all_of = histories(store)
+    return [block for number in numbers for block in _release_page(store, all_of, number)]
+
+
+def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
+    all_of = histories(store)
+    return [
+        {
+            "number": number,
+            "status": each.status,
+            "live": each.live,
+            "time": each.time,
+            "base": each.release.base,
+            "changes": diff(store, None, number).changes,
+            "entries": [entry for _, entry in _new_entries(*_profiles(store, each))],
+            "gain": each.release.gain,
+            "rings": each.release.rings,
+            "moves": each.moves,
+        }
+        for number in numbers
+        for each in [all_of[number]]
+    ]
+
+
+def health_line(profile: Profile, score: float | None) -> str:
+    shown = "not measured" if score is None else f"{score:.2f} on exam tasks"
+    return f"Score: {shown}. H: {health_of(profile):.3f}, which counts parts and says nothing of success."
+
+
+def _release_page(store: Store, all_of: list[History], number: int) -> Page:
+    each, release = all_of[number], all_of[number].release
+    before, after = _profiles(store, each)
+    page: Page = [Heading(f"Release {number}: {each.status}{', live' if each.live else ''}")]
+    page.append(f"{each.time:%Y-%m-%d %H:%M} UTC. {_origin(each)} Agent: {release.agent}.")
+    if release.origin is not Origin.BASELINE:
+        page += ["What changed:", Code("\n".join(describe(before, after)) or "nothing", "diff")]
+    if sources := [
+        *(source_line(*new) for new in _new_entries(before, after)),
+        *_new_examples(before, after),
+    ]:
+        page += ["Where it came from:", Bullets(sources)]
+    if release.rings:
+        page += ["What the rings said:", Bullets([ring_line(ring) for ring in release.rings])]
+    if release.gain:
+        page.append(
+            f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "
+            "A look stops once a gain is proved, so the size of the gain can run high."
+        )
+    page.append(health_line(after, measured(all_of, number)))
+    return [*page, Bullets([_move_line(number, move) for move in each.moves])] if each.moves else page
+
+
+def _profiles(store: Store, each: History) -> tuple[Profile, Profile]:
+    return store.profile(store.release(each.release.base or 0).profile), store.profile(each.release.profile)
+
+
+def _origin(each: History) -> str:
+    return {
+        Origin.BASELINE: "The owner's prompt alone.",
+        Origin.CYCLE: f"Staged by a cycle on top of release {each.release.base}, with no exam.",
+        Origin.TICK: f"Made by tick {each.release.tick} on top of release {each.release.base}.",
+    }[each.release.origin]
+
+
+def _new_entries(before: Profile, after: Profile) -> list[tuple[str, Entry]]:
+    return [
+        (name, entry)
+        for slot, name in ENTRY_NAMES.items()
+        for entry in getattr(after, slot)
+        if entry.id not in {held.id for held in getattr(before, slot)}
+    ]
+
+
+def source_line(name: str, entry: Entry) -> str:
+    traces = [source.trace for source in entry.sources]
+    more = f" and {len(traces) - CITED} more" if len(traces) > CITED else ""
+    cited = f"from traces {', '.join(traces[:CITED])}{more}" if traces else "given by the caller"
+    return f'{name} "{entry.text}" ({cited}). {entry.cause}'.strip()
+
+
+def _new_examples(before: Profile, after: Profile) -> list[str]:
+    def held(profile: Profile) -> dict[Example, None]:
+        return dict.fromkeys([*profile.examples.fixed, *profile.examples.pool, *profile.topology.cases.pool])
+
+    old = held(before)
+    new = [example for example in held(after) if example not in old]
+    lines = [
+        f'example "{clip(e.input, 70)}" → "{clip(e.output, 40)}" (from {e.source.trace})'
+        for e in new[:EXAMPLES]
+    ]
+    return [*lines, f"{len(new) - EXAMPLES} more examples"] if len(new) > EXAMPLES else lines
+
+
+def _move_line(number: int, move: Move) -> str:
+    what = CAUSES[move.cause] if move.release == number else f"gave way to release {move.release}"
+    share = f", for {move.trial.share:.0%} of the traffic" if move.trial else ""
+    return f"{move.time:%Y-%m-%d %H:%M} UTC: it {what}{share}{': ' + move.reason if move.reason else ''}."

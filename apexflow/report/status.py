@@ -1,0 +1,102 @@
+"""Where a workspace stands, and what to do next."""
+
+import pandas as pd
+
+from apexflow.layers.health import health_of
+from apexflow.loop.snapshot import Snapshot, snapshot
+from apexflow.profiles.changes import describe
+from apexflow.releases.history import histories, measured
+from apexflow.report.archive import releases_table
+from apexflow.report.page import Bullets, Heading, Page, Table, count
+from apexflow.report.ticks import budget_table, outcome
+from apexflow.store.records import Held, Tick, Trial
+from apexflow.store.store import AlteredError, Store
+from apexflow.values import Value
+
+
+class Standing(Value):
+    traces: int
+    failures: int
+    live: int | None = None
+    trial: Trial | None = None
+    score: float | None = None
+    health: float | None = None
+    held: list[str]
+    """Changes that were adopted and are not live."""
+    looks: int
+    """At the exam, since the last pass."""
+    unfinished_tick: int | None
+    last_tick: Tick | None
+    evidence: Snapshot
+
+
+def standing(store: Store) -> Standing:
+    state = store.journal.state()
+    found = Standing(
+        **store.traces.count().model_dump(),
+        held=[f"{change} ({held.stamp})" for held in state.held for change in _changes(store, held)],
+        looks=len(state.looks),
+        unfinished_tick=state.plan.tick if state.plan else None,
+        last_tick=next(store.ticks(), None),
+        evidence=snapshot(store),
+    )
+    if (live := state.live) is None:
+        return found
+    score, health = measured(histories(store), live.release), health_of(store.profile(live.profile))
+    return found.model_copy(
+        update={"live": live.release, "trial": live.trial, "score": score, "health": health}
+    )
+
+
+def _changes(store: Store, held: Held) -> list[str]:
+    try:
+        parent, candidate = store.profile(held.parent), store.profile(held.candidate)
+    except AlteredError as error:
+        return [str(error)]
+    return describe(parent, parent.with_value(held.slot, candidate.value(held.slot)))
+
+
+def status_page(store: Store, found: Standing) -> Page:
+    page: Page = [f"{count(found.traces, 'trace')}, with {count(found.failures, 'recorded failure')}."]
+    if found.live is None:
+        return [
+            *page,
+            "There is no release yet. Run `apexflow improve`, or `apexflow cycle` on traces alone.",
+        ]
+    page += [Heading(f"Release {found.live} is live"), Table(releases_table(store, 5))]
+    if trial := found.trial:
+        page.append(f"It has {trial.share:.0%} of the traffic, and release {trial.release} has the rest.")
+    if found.held:
+        page += [Heading("Adopted, and not live"), Bullets(found.held)]
+    if tick := found.last_tick:
+        page += [Heading(f"Tick {tick.number}: {outcome(tick)}"), budget_table(tick)]
+        page.append(f"The exam has had {count(found.looks, 'look')} since its last pass.")
+    page += _evidence(found.evidence)
+    if found.unfinished_tick:
+        page.append(
+            f"Tick {found.unfinished_tick} is running, or was cut off: `apexflow improve` finishes it."
+        )
+    return page
+
+
+def _evidence(evidence: Snapshot) -> Page:
+    returns = [
+        {
+            "slot": slot,
+            "points for 100 calls": f"{row.return_per_cost:.1f}",
+            "attempts": row.samples,
+            "demoted": row.demoted,
+        }
+        for slot, row in evidence.slots.items()
+    ]
+    leaders = [
+        {"domain": name, "attempt": row.attempt, "score": f"{row.score:.2f}", "tasks": row.tasks}
+        for name, board in evidence.leaderboard.items()
+        for row in board[:3]
+    ]
+    page: Page = (
+        [Heading("What each slot has returned lately"), Table(pd.DataFrame(returns))] if returns else []
+    )
+    return (
+        [*page, Heading("Best candidates on validation"), Table(pd.DataFrame(leaders))] if leaders else page
+    )

@@ -1,0 +1,104 @@
+"""The record as SQL views. Their columns are public: one may be added, but never changed."""
+
+import glob
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from apexflow.errors import InputError
+from apexflow.layers.health import health_of
+from apexflow.layers.topology import structural_score
+from apexflow.releases.history import histories, measured
+from apexflow.store.duck import connect
+from apexflow.store.evaluations import SCHEMA, evaluation_files
+from apexflow.store.records import Gain
+from apexflow.store.store import Store
+
+Rows = Iterator[tuple[Any, ...]]
+TEXT, COUNT, REAL, TEXTS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
+GAIN = {"gain": REAL, "low": REAL, "high": REAL, "tasks": COUNT}
+ENTRY = {"release": COUNT, "live": pa.bool_(), "id": TEXT, "text": TEXT, "cause": TEXT, "traces": TEXTS}
+COLUMNS = {
+    "attempts": {
+        **{"tick": COUNT, "slot": TEXT, "domain": TEXT, "verdict": TEXT, "stamp": TEXT, **GAIN},
+        **{"cost": COUNT, "reason": TEXT, "changes": TEXTS, "parent": TEXT, "candidate": TEXT},
+    },
+    "releases": {
+        **{"number": COUNT, "status": TEXT, "live": pa.bool_(), "time": pa.timestamp("us", tz="UTC")},
+        **{"base": COUNT, "tick": COUNT, **GAIN, "profile": TEXT},
+    },
+    "health": {
+        **{"release": COUNT, "live": pa.bool_(), "score": REAL, "measured": REAL},
+        **{"rules": COUNT, "principles": COUNT, "topology": REAL},
+    },
+    "apex_harness": ENTRY,
+    "apex_principles": ENTRY,
+}
+VIEWS = ("traces", "evaluations", *COLUMNS)
+
+
+def query_rows(store: Store, query: str) -> pa.Table:
+    with connect() as connection:
+        try:
+            kinds = [statement.type for statement in connection.extract_statements(query)]
+            if kinds != [duckdb.StatementType.SELECT]:
+                raise InputError(f"Give one SELECT. The views, which are read-only, are: {', '.join(VIEWS)}.")
+            for view in VIEWS:
+                # Only the views that may be meant are built, so one damaged file spoils no other query.
+                if view in query.lower() or query.lower().lstrip().startswith("show"):
+                    _attach(connection, store, view)
+            return connection.execute(query).to_arrow_table()
+        except duckdb.Error as error:
+            problem = str(error).splitlines()[0]
+            raise InputError(f"{problem} The views are: {', '.join(VIEWS)}. Try DESCRIBE on one.") from error
+
+
+def _attach(connection: duckdb.DuckDBPyConnection, store: Store, view: str) -> None:
+    if view == "traces":
+        store.traces.attach(connection)
+    elif view == "evaluations":
+        paths = [glob.escape(str(path)) for path in evaluation_files(store)]
+        rows = connection.read_parquet(paths, hive_partitioning=False) if paths else None
+        (connection.from_arrow(SCHEMA.empty_table()) if rows is None else rows).create_view(view)
+    else:
+        records = [dict(zip(COLUMNS[view], row, strict=True)) for row in _rows(store, view)]
+        connection.register(view, pa.Table.from_pylist(records, pa.schema(COLUMNS[view])))
+
+
+def _rows(store: Store, view: str) -> Rows:
+    if view.startswith("apex_"):
+        return _entries(store, view.removeprefix("apex_"))
+    return {"attempts": _attempts, "releases": _releases, "health": _health}[view](store)
+
+
+def _gain(gain: Gain | None) -> tuple[Any, ...]:
+    return (gain.points, gain.low, gain.high, gain.tasks) if gain else (None,) * len(GAIN)
+
+
+def _attempts(store: Store) -> Rows:
+    events = [commit.events for commit in store.journal]
+    stamps = {stamping.attempt: stamping.stamp for each in events for stamping in each.stamps}
+    for a in (attempt for each in events for attempt in each.attempts):
+        outcome = (a.verdict, stamps.get(a.id), *_gain(a.gain), a.cost, a.reason)
+        yield a.tick, a.slot, a.domain, *outcome, a.changes, a.parent, a.candidate
+
+
+def _releases(store: Store) -> Rows:
+    for each in histories(store):
+        r = each.release
+        yield r.number, each.status, each.live, each.time, r.base, r.tick, *_gain(r.gain), r.profile
+
+
+def _health(store: Store) -> Rows:
+    for number, each in enumerate(all_of := histories(store)):
+        profile = store.profile(each.release.profile)
+        parts = len(profile.harness), len(profile.principles), structural_score(profile.topology)
+        yield number, each.live, health_of(profile), measured(all_of, number), *parts
+
+
+def _entries(store: Store, slot: str) -> Rows:
+    for number, each in enumerate(histories(store)):
+        for entry in getattr(store.profile(each.release.profile), slot):
+            yield number, each.live, entry.id, entry.text, entry.cause, [s.trace for s in entry.sources]

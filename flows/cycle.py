@@ -1,0 +1,24 @@
+"""pin traces → L1, L2 and L3 side by side → assemble → artifacts."""
+
+from prefect import flow
+
+from apexflow.layers.cycle import CycleReport, prepare_cycle
+from apexflow.layers.method import Method
+from apexflow.store.store import Store
+from apexflow.tasks import cycle as steps
+from apexflow.tasks.artifacts import publish
+from apexflow.tasks.step import results
+
+
+@flow(name="cycle", persist_result=True)
+def cycle(workspace: str, method: Method = Method.DEFAULT) -> CycleReport:
+    """Draws rules, principles, examples and a graph from the traces, and stages them as a release."""
+    with prepare_cycle(store := Store(workspace), method) as opened, store.one_run():
+        pin = steps.pin_traces(opened)
+        rules = steps.mine_rules.submit(opened, pin)
+        principles = steps.distil_principles.submit(opened, pin)
+        examples = steps.choose_examples.submit(opened, pin)
+        graph = steps.evolve_graph.submit(opened, pin)
+        report = steps.assemble(opened, pin, *results([rules, principles, examples, graph]))
+        publish(store, report)
+    return report
