@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from apexflow.layers.openings import described
 from apexflow.layers.wording import content_words, repeats
 from apexflow.profiles.entry import Entry, Source
 from apexflow.traces.excerpt import clip
@@ -43,7 +44,7 @@ class Sieve:
         self.entries: list[Entry] = []
         self.dropped: list[str] = []
         self._traces = traces
-        self._prompt = normalise(prompt)
+        self._prompt = prompt
         self._known = {
             **dict.fromkeys(_sentences(instructions), "it echoes the writer's instructions"),
             **dict.fromkeys(_sentences(prompt), "the prompt already says so"),
@@ -61,6 +62,15 @@ class Sieve:
             Entry(text=line, cause=clip(redact(cause), LONGEST_CAUSE), sources=tuple(sources))
         )
         self._known[line] = "it is a near-duplicate of another in this proposal"
+
+    def offer_opened(self, text: str, opening: str, shown: Mapping[Trace, str], cause: str = "") -> None:
+        """A line that goes on from an opening of ours. What the writer added must not be made up."""
+        added = content_words(text) - content_words(opening)
+        support = sum(bool(added & content_words(excerpt)) for excerpt in shown.values())
+        if support >= min(2, len(shown)) or added & content_words(described(opening, self._prompt)):
+            self.offer(text, shown, cause)
+        else:
+            self.drop(text, "the runs behind it do not bear out its condition")
 
     def drop(self, text: str, why: str) -> None:
         self.dropped.append(f'Dropped "{clip(redact(text), 100)}": {why}.')
@@ -95,7 +105,7 @@ class Sieve:
                 for trace in self._traces
                 if whole_word.search(f"{trace.task} {trace.actions} {trace.output} {trace.expected}")
             }
-            if len(owners) == 1 and normalise(particular) not in self._prompt:
+            if len(owners) == 1 and normalise(particular) not in normalise(self._prompt):
                 return str(particular)
         return None
 

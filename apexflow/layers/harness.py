@@ -1,6 +1,5 @@
 """L1: rules for the harness, drawn from failed runs."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ from pydantic import BaseModel
 
 from apexflow.layers.entries import Proposal, Sieve, behind
 from apexflow.layers.method import Method
-from apexflow.layers.openings import Slip, is_said, labels_of, slips
+from apexflow.layers.openings import Slip, Topic, topics_of
 from apexflow.layers.question import (
     LABEL_TOKENS,
     LEAST_RUN_TOKENS,
@@ -34,8 +33,6 @@ MOST_RUNS = 4
 RUN_TOKENS = 200
 """With less than this, a long run is no longer worth showing beside others of its mode."""
 
-Topic = tuple[Mode, Slip | None]
-
 
 class Rule(BaseModel):
     pattern: str
@@ -59,8 +56,8 @@ class Evidence:
     """A good run of the first failure's task, if there is one."""
 
     @property
-    def traces(self) -> list[Trace]:
-        return [*self.failed, *self.good]
+    def texts(self) -> dict[Trace, str]:
+        return self.failed | self.good
 
 
 def propose_rules(
@@ -88,7 +85,7 @@ def propose_rules(
     if method is Method.PAPER:
         _ask_as_the_paper(question, failures, sieve, seed, min(max_calls, PAPER_CALLS))
     else:
-        topics = _topics(group_modes(failures, RULES, seed)[:RULES], good_runs, question.known)
+        topics = topics_of(group_modes(failures, RULES, seed)[:RULES], good_runs, question.known)
         calls = min(max_calls, len(topics))
         for call in range(calls):
             _ask_about(topics[call::calls], good_runs, question, sieve, derive_seed(seed, call))
@@ -111,23 +108,6 @@ def _ask_as_the_paper(
         sieve.drop_reply()
 
 
-def _topics(modes: Sequence[Mode], good_runs: Sequence[Trace], said: Sequence[str]) -> list[Topic]:
-    """Each mode narrowed to its most common slip that no rule speaks of yet, if it has one."""
-    failures = [trace for mode in modes for trace in mode]
-    labels = labels_of([*failures, *good_runs])
-    made = {trace: slips(trace, good_run_of(trace, good_runs), labels) for trace in failures}
-    topics: list[Topic] = []
-    for mode in modes:
-        taken = [slip for _, slip in topics]
-        counts = Counter(
-            s for trace in mode for s in made[trace] if s not in taken and not is_said(s.rule, said)
-        )
-        slip = max(counts, key=counts.__getitem__, default=None)
-        alike = tuple(trace for trace in dict.fromkeys([*mode, *failures]) if slip in made[trace])
-        topics.append((alike or mode, slip))
-    return topics
-
-
 def _ask_about(
     topics: Sequence[Topic], good_runs: Sequence[Trace], question: Question, sieve: Sieve, seed: int
 ) -> None:
@@ -140,14 +120,19 @@ def _ask_about(
     if answer is None:
         sieve.drop_reply()
         return
-    by_lead = {evidence.traces[0]: evidence for evidence in shown}
-    texts = {lead: " ".join([*each.failed.values(), *each.good.values()]) for lead, each in by_lead.items()}
+    opening_of = {slip.rule: evidence for (_, slip), evidence in zip(topics, shown, strict=True) if slip}
     for rule in answer.rules[: RULES - len(sieve.entries)]:
-        cited = [by_lead[lead] for lead in behind(f"{rule.explain()} {rule.rule}", texts)]
-        traces = [trace for each in cited for trace in each.failed] + [
-            run for each in cited for run in each.good
-        ]
-        sieve.offer(rule.rule, traces, rule.explain())
+        if opening := next(filter(rule.rule.startswith, opening_of), None):
+            sieve.offer_opened(rule.rule, opening, opening_of[opening].texts, rule.explain())
+        else:
+            sieve.offer(rule.rule, _behind(rule, shown), rule.explain())
+
+
+def _behind(rule: Rule, shown: Sequence[Evidence]) -> list[Trace]:
+    by_lead = {next(iter(evidence.failed)): evidence for evidence in shown}
+    texts = {lead: " ".join(evidence.texts.values()) for lead, evidence in by_lead.items()}
+    cited = [by_lead[lead] for lead in behind(f"{rule.explain()} {rule.rule}", texts)]
+    return [*(run for each in cited for run in each.failed), *(run for each in cited for run in each.good)]
 
 
 def _rule_schema(slip: Slip | None) -> dict[str, Any]:

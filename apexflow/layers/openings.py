@@ -5,15 +5,19 @@ the answer or the tool at stake, it has only the condition left to supply.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from apexflow.traces.excerpt import changing_tools, tools_only_in
+from apexflow.traces.modes import Mode
+from apexflow.traces.selection import good_run_of
 from apexflow.traces.trace import Trace
 
+RUNS_PER_HABIT = 3
 NAME = re.compile(r"[A-Za-z][\w.-]{0,39}( [\w-]{1,20}){0,2}", re.ASCII)
 """A label or tool that can stand in a sentence, and in a schema's pattern."""
+LABEL = re.compile(r"Answer (.+?)(,| when the request)")
 
 
 class Slip(NamedTuple):
@@ -23,14 +27,52 @@ class Slip(NamedTuple):
     rule: str
 
 
-def labels_of(traces: Iterable[Trace]) -> set[str]:
+Topic = tuple[Mode, Slip | None]
+
+
+def topics_of(modes: Sequence[Mode], good_runs: Sequence[Trace], said: Sequence[str]) -> list[Topic]:
+    """Each mode narrowed to its most common slip that no rule speaks of yet, if it has one."""
+    failures = [trace for mode in modes for trace in mode]
+    labels = _labels([*failures, *good_runs])
+    made = {trace: _slips(trace, good_run_of(trace, good_runs), labels) for trace in failures}
+    topics: list[Topic] = []
+    for mode in modes:
+        taken = [slip for _, slip in topics]
+        counts = Counter(
+            s for trace in mode for s in made[trace] if s not in taken and not _is_said(s.rule, said)
+        )
+        slip = max(counts, key=counts.__getitem__, default=None)
+        alike = tuple(trace for trace in dict.fromkeys([*mode, *failures]) if slip in made[trace])
+        topics.append((alike or mode, slip))
+    return topics
+
+
+def habits_of(runs: Sequence[Trace], said: Sequence[str]) -> list[tuple[str, list[Trace]]]:
+    """Openings that no principle has yet, each with a few runs that show it, the most common first."""
+    labels = _labels(runs)
+    showing: defaultdict[str, list[Trace]] = defaultdict(list)
+    for run in runs:
+        for opening in _habits(run, labels):
+            showing[opening].append(run)
+    ranked = sorted(showing, key=lambda opening: -len(showing[opening]))
+    return [(opening, showing[opening][:RUNS_PER_HABIT]) for opening in ranked if not _is_said(opening, said)]
+
+
+def described(opening: str, prompt: str) -> str:
+    """The line of the owner's prompt that starts with the opening's label, or nothing."""
+    label = LABEL.match(opening)
+    line = label and re.search(rf"^\W*{re.escape(label[1])}\b.*", prompt, re.I | re.M)
+    return line[0] if line else ""
+
+
+def _labels(traces: Iterable[Trace]) -> set[str]:
     """The short answers that several inputs share, as the classes of a sorting job do."""
     given = {(trace.input_hash, text.strip()) for trace in traces for text in _answers(trace)}
     counts = Counter(text for _, text in given)
     return {text for text, count in counts.items() if count > 1 and NAME.fullmatch(text)}
 
 
-def slips(failed: Trace, good: Trace | None, labels: set[str]) -> list[Slip]:
+def _slips(failed: Trace, good: Trace | None, labels: set[str]) -> list[Slip]:
     right, given = (failed.expected or "").strip(), (failed.output or "").strip()
     if right in labels and right != given:
         did, instead = (
@@ -53,14 +95,14 @@ def slips(failed: Trace, good: Trace | None, labels: set[str]) -> list[Slip]:
     ]
 
 
-def habits(run: Trace, labels: set[str]) -> list[str]:
+def _habits(run: Trace, labels: set[str]) -> list[str]:
     """What a good run did, as the openings of principles."""
     if (answer := (run.expected or run.output or "").strip()) in labels:
         return [f"Answer {answer} when the request is about"]
     return [f"Before calling {tool}, always" for tool in _named(changing_tools(run))]
 
 
-def is_said(opening: str, said: Iterable[str]) -> bool:
+def _is_said(opening: str, said: Iterable[str]) -> bool:
     """Each opening is tried once, so that later proposals leave the writer free to say something else."""
     return any(text.startswith(opening) for text in said)
 

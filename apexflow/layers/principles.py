@@ -1,7 +1,6 @@
 """L2: principles, drawn from successful runs."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -10,7 +9,7 @@ from pydantic import BaseModel
 
 from apexflow.layers.entries import Proposal, Sieve, behind, tidy
 from apexflow.layers.method import Method
-from apexflow.layers.openings import habits, is_said, labels_of
+from apexflow.layers.openings import habits_of
 from apexflow.layers.question import Question, excerpts, lessons, opened, sentence
 from apexflow.layers.wording import content_words, repeats, similarity
 from apexflow.models.model import Model
@@ -24,12 +23,14 @@ PRINCIPLES_PER_CALL = 3
 PRINCIPLE_TOKENS = 60
 PAPER_CALLS = 2
 MOST_RUNS = 9
-RUNS_PER_HABIT = 3
 RUN_TOKENS = 150
 ADMITTED_FROM = 0.3
 SPECIFIC_FROM = 5
 """The content words from which a principle counts as fully specific."""
-START = '(Always|Never|When [^".,]+,)'
+START = "(Always|Never)"
+
+Habits = Mapping[str, Sequence[Trace]]
+"""Openings, each with the runs that show it."""
 
 
 class Principles(BaseModel):
@@ -89,14 +90,13 @@ def propose_principles(
     else:
         runs = _in_turns(group_modes(successes, PRINCIPLES, seed))
         calls = min(max_calls, len(runs), math.ceil(PRINCIPLES / PRINCIPLES_PER_CALL))
-        habitual = _habitual(runs, question.known)
+        habitual = habits_of(runs, question.known)
         for call in range(calls):
-            behind_each = dict(habitual[call::calls][:PRINCIPLES_PER_CALL])
-            asked = replace(question, openings=list(behind_each))
-            others = runs[call::calls] if len(behind_each) < PRINCIPLES_PER_CALL else []
-            chosen = [*_in_turns(behind_each.values()), *others]
-            shown = excerpts(list(dict.fromkeys(chosen))[:MOST_RUNS], asked.room(), RUN_TOKENS)
-            _ask(asked, shown, behind_each, sieve, held, derive_seed(seed, call))
+            habits: Habits = dict(habitual[call::calls][:PRINCIPLES_PER_CALL])
+            shown, habits = _fit(replace(question, openings=list(habits)), habits, runs[call::calls])
+            _ask(
+                replace(question, openings=list(habits)), shown, habits, sieve, held, derive_seed(seed, call)
+            )
     return sieve.proposal()
 
 
@@ -105,27 +105,26 @@ def _in_turns(groups: Iterable[Sequence[Trace]]) -> list[Trace]:
     return [trace for trace in chain.from_iterable(zip_longest(*groups)) if trace]
 
 
-def _habitual(runs: Sequence[Trace], said: Sequence[str]) -> list[tuple[str, list[Trace]]]:
-    """Openings that no principle has yet, each with a few runs that show it, the most common first."""
-    labels = labels_of(runs)
-    showing: defaultdict[str, list[Trace]] = defaultdict(list)
-    for run in runs:
-        for opening in habits(run, labels):
-            showing[opening].append(run)
-    ranked = sorted(showing, key=lambda opening: -len(showing[opening]))
-    return [(opening, showing[opening][:RUNS_PER_HABIT]) for opening in ranked if not is_said(opening, said)]
+def _fit(question: Question, habits: Habits, others: Sequence[Trace]) -> tuple[dict[Trace, str], Habits]:
+    """The excerpts to show, habit by habit, and the habits that still have a run among them."""
+    chosen = [*_in_turns(habits.values()), *(others if len(habits) < question.count else [])]
+    texts = excerpts(list(dict.fromkeys(chosen))[:MOST_RUNS], question.room(), RUN_TOKENS)
+    kept = {
+        opening: fitted for opening, runs in habits.items() if (fitted := [r for r in runs if r in texts])
+    }
+    return {run: texts[run] for run in chain(*kept.values(), texts)}, kept
 
 
 def _ask(
     question: Question,
     shown: Mapping[Trace, str],
-    behind_each: Mapping[str, Sequence[Trace]],
+    habits: Habits,
     sieve: Sieve,
     held: Sequence[Entry],
     seed: int,
 ) -> bool:
     """One call, whose principles go to the sieve if they score enough. False if the reply was unusable."""
-    items = [*map(opened, behind_each), *[sentence(START)] * (question.count - len(behind_each))]
+    items = [*map(opened, habits), *[sentence(START)] * (question.count - len(habits))]
     answer = question.ask(list(shown.values()), Principles, items, seed)
     if answer is None:
         sieve.drop_reply()
@@ -138,7 +137,9 @@ def _ask(
             sieve.drop(
                 text, f"it scores {score:.2f} on novelty, specificity and completeness, under {ADMITTED_FROM}"
             )
+        elif opening := next(filter(text.startswith, habits), None):
+            runs = {run: shown[run] for run in habits[opening]}
+            sieve.offer_opened(text, opening, runs)
         else:
-            runs = [run for opening, runs in behind_each.items() if text.startswith(opening) for run in runs]
-            sieve.offer(text, [run for run in runs if run in shown] or behind(text, shown))
+            sieve.offer(text, behind(text, shown))
     return True

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import Field, create_model
 
 from apexflow.errors import InputError
+from apexflow.layers.openings import described
 from apexflow.models.model import Answer, Message, Model, ask, chat_tokens, count_tokens
 from apexflow.traces.excerpt import BYTES_PER_TOKEN, clip, excerpt
 from apexflow.traces.trace import Trace
@@ -20,16 +21,17 @@ LABEL_TOKENS = 10
 """What a template may put around one run."""
 LEAST_RUN_TOKENS = 30
 # A full stop ends the text unless a letter or digit follows it, as in 2.5 or main.py.
-REST_OF_SENTENCE = r'([^".\\\x00-\x1f]|\.[A-Za-z0-9])+'
+REST_OF_SENTENCE = r'([^".!?\\\x00-\x1f]|\.[A-Za-z0-9])+'
 
 
-def sentence(start: str) -> dict[str, Any]:
+def sentence(start: str, then: str = "") -> dict[str, Any]:
     """The schema of one sentence. Left free, a small writer runs on and is cut off."""
-    return {"type": "string", "pattern": rf"^{start} {REST_OF_SENTENCE}\.$"}
+    return {"type": "string", "pattern": rf"^{start} {then}{REST_OF_SENTENCE}\.$"}
 
 
 def opened(words: str) -> dict[str, Any]:
-    return sentence(words.replace(".", r"\."))
+    """A sentence that goes on from `words` with a letter, since a small writer reaches for an id there."""
+    return sentence(words.replace(".", r"\."), "[A-Za-z]")
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,12 @@ class Question:
     def _chat(self, runs: Sequence[object]) -> list[Message]:
         size = min(self._usual_tokens // 4, self.writer.context // 16) * BYTES_PER_TOKEN
         known = [clip(text, 120) for text in self.known[: size // 80]]
+        # Shown the owner's whole list of labels, a small writer copies another label's description.
+        lines = [described(opening, self.prompt) for opening in self.openings]
+        prompt = _ends("\n".join(lines) if lines and all(lines) else self.prompt, size)
         template = TEMPLATES.get_template(self.template)
         text = template.render(
-            count=self.count, prompt=_ends(self.prompt, size), known=known, openings=self.openings, runs=runs
+            count=self.count, prompt=prompt, known=known, openings=self.openings, runs=runs
         )
         return [{"role": "user", "content": text}]
 

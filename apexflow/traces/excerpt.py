@@ -17,6 +17,7 @@ ERROR = re.compile(r"error\b|\b(exception|traceback|failed|denied|invalid|not fo
 CORRECTION = re.compile(
     r"user: (no\b|.{0,200}\b(wrong|incorrect|mistake|i meant|i said|not what|that's not|you didn't))", re.I
 )
+REFUSAL = re.compile(r"\b(cannot|can't|unable to|not (allowed|permitted|eligible|possible))\b", re.I)
 READING = re.compile(
     r"(^|[_.-])(get|list|search|find|read|fetch|look|query|view|show|check|calculate|think|grep|glob)", re.I
 )
@@ -93,7 +94,8 @@ def _key_steps(trace: Trace, size: int, beside: Trace | None) -> str:
     kept: dict[int, str] = {}
     # Among equals the later step wins, since a run is decided near its end.
     for index in sorted(range(len(steps)), key=lambda index: (-weights[index], -index)):
-        step = clip(steps[index], min(step_size, size))
+        refusal = _refusal(steps[index])
+        step = clip(refusal or steps[index], min(2 * step_size if refusal else step_size, size))
         if step not in kept.values():
             kept[index] = step
             size -= _size(step) + 1
@@ -112,6 +114,8 @@ def _weights(steps: list[str], other_run: list[str]) -> list[float]:
             weights.append(1 + 2 * changes_state + (0.5 + changes_state) * differences + _is_error(following))
         elif _is_error(step) or CORRECTION.match(step):
             weights.append(5)
+        elif _refusal(step):
+            weights.append(2.5)
         elif step.startswith(TALK):
             # Greetings and thanks are short; a request, a refusal or a reason is not.
             weights.append(1.2 * min(len(step) / (2 * STEP_BYTES), 1))
@@ -124,6 +128,14 @@ def _steps(trace: Trace) -> list[str]:
     """One a line. Calls lose their JSON punctuation, which takes many tokens and tells nothing."""
     lines = (line.strip() for line in (trace.actions or "").splitlines())
     return [re.sub(r'["{}]', "", line) if _tool(line) else line for line in lines if line]
+
+
+def _refusal(step: str) -> str | None:
+    """The sentence in which the agent declines. It gives the reason, and seldom comes first."""
+    if not step.startswith("assistant: "):
+        return None
+    sentences = re.split(r"(?<=[.!?])\s+", step.removeprefix("assistant: "))
+    return next((f"assistant: {sentence}" for sentence in sentences if REFUSAL.search(sentence)), None)
 
 
 def _is_said(trace: Trace) -> bool:

@@ -18,9 +18,11 @@ class Writer:
         ]
         self.context = context
         self.prompts = []
+        self.schemas = []
 
     def chat(self, messages, *, max_tokens, schema=None, temperature=0.0, seed=0):
         assert schema
+        self.schemas.append(schema)
         assert chat_tokens(messages) + max_tokens <= self.context
         self.prompts.append("\n".join(message["content"] for message in messages))
         return self.replies[min(len(self.prompts), len(self.replies)) - 1]

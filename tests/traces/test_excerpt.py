@@ -40,3 +40,9 @@ def test_the_step_where_two_runs_part_is_kept():
 def test_an_excerpt_never_exceeds_its_tokens(task, steps, text, tokens):
     long = trace(1, task, actions="\n".join(steps), output=text, expected=text, lesson=text * 9)
     assert count_tokens(excerpt(long, tokens)) <= tokens
+
+
+def test_the_reason_for_a_refusal_is_kept_though_it_comes_late():
+    chatter = [f"assistant: {'Here are the details. ' * 20}{n}" for n in range(9)]
+    refusal = f"assistant: {'Thank you for waiting. ' * 20}Sale goods cannot be returned."
+    assert "Sale goods cannot be returned." in excerpt(trace(1, actions="\n".join([refusal, *chatter])), 100)

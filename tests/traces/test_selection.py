@@ -106,6 +106,13 @@ def test_a_good_run_has_the_same_input_or_task_id(pool_of):
     assert ids(pool_of(failed + others).good_runs(failed)) == ["g1", "g2"]
 
 
+def test_chats_that_only_open_alike_are_not_the_same_task(pool_of):
+    chat = {"task": "Hello", "actions": "assistant: Yes?\nuser: My order is late."}
+    failed = [trace("f1", task_id="1", outcome=0, **chat), trace("f2", task_id="2", outcome=0, **chat)]
+    good = [trace("g1", "Hi there", task_id="1", outcome=0.9), trace("g3", task_id="3", outcome=1, **chat)]
+    assert ids(pool_of(failed + good).good_runs(failed)) == ["g1"]
+
+
 def test_answered_inputs_are_distinct_and_prefer_a_correction(pool_of):
     traces = [
         trace("passed", "a", outcome=1, output="x"),
