@@ -53,5 +53,5 @@ def tick(workspace: str) -> SelfImproveReport:
 @flow(name="exam", persist_result=True)
 def exam(workspace: str) -> SelfImproveReport:
     """Examines again all that was adopted and is not live."""
-    with open_run(Store(workspace)) as run:
+    with open_run(Store(workspace), searches=False) as run:
         return ticks_of(run, steps.begin(run, 1, again=True))

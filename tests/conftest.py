@@ -1,8 +1,15 @@
+import json
 import os
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+
+from apexflow.cli.prefect_home import QUIET
+
+os.environ.update(QUIET)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -15,3 +22,41 @@ def shared():
     if not folder:
         pytest.skip("set APEXFLOW_SHARED to the folder that holds the public data and reference cases")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def prefect_server():
+    """One temporary Prefect server for all the tests that run flows."""
+    from prefect.testing.utilities import prefect_test_harness
+
+    with prefect_test_harness(server_startup_timeout=180):
+        yield
+
+
+@pytest.fixture
+def apexflow(monkeypatch, capsys):
+    """Runs the command in this process, and returns its exit status, standard output and standard error."""
+    from apexflow.cli.main import main
+
+    def run(folder, *arguments):
+        monkeypatch.chdir(folder)
+        monkeypatch.setattr(sys, "argv", ["apexflow", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        code = ended.value.code
+        return Ran(1, out, err + code) if isinstance(code, str) else Ran(code or 0, out, err)
+
+    return run
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)

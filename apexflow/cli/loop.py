@@ -46,12 +46,12 @@ def exam(as_json: Json = False) -> None:
 def _run(name: str, as_json: bool, **parameters: object) -> None:
     from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
-    from apexflow.loop.config import SelfImproveConfig, prepare_run
+    from apexflow.loop.config import prepare_run
     from apexflow.report.ticks import run_page
     from apexflow.store.store import Store
 
     store = Store()
-    with working(), prepare_run(store, SelfImproveConfig()), prefect_for(store):
+    with working(), prepare_run(store, searches=name != "exam"), prefect_for(store):
         from apexflow.flows import tick as flows
 
         report = getattr(flows, name)(str(store.workspace), **parameters)

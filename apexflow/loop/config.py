@@ -44,25 +44,35 @@ def open_run(
     config: SelfImproveConfig | None = None,
     propose: Propose | None = None,
     statuses: Statuses | None = None,
+    *,
+    searches: bool = True,
 ) -> Iterator[Run]:
-    """Checks the input, then reaches the models, and only then takes the workspace's turn and writes."""
-    with prepare_run(store, config or SelfImproveConfig(), propose, statuses) as run, store.one_run():
+    """Takes the workspace's turn, once the run is known to be able to start."""
+    with prepare_run(store, config, propose, statuses, searches=searches) as run, store.one_run():
         yield run
 
 
 @contextmanager
 def prepare_run(
-    store: Store, config: SelfImproveConfig, propose: Propose | None = None, statuses: Statuses | None = None
+    store: Store,
+    config: SelfImproveConfig | None = None,
+    propose: Propose | None = None,
+    statuses: Statuses | None = None,
+    *,
+    searches: bool = True,
 ) -> Iterator[Run]:
+    """Checks the input, and then reaches the models. It writes nothing."""
+    config = config or SelfImproveConfig()
     settings = _settings(store, config)
     prompt = read_prompt(store.workspace, settings) if config.prompt is None else config.prompt
     domains = _domains(store, settings, config)
     outside = outside_agent(store.workspace, settings, config.agent)
     slots = _slots(settings)
     check_total(settings.loop.budget, min(settings.loop.top_k, len(slots)), len(domains))
+    searches = searches or bool((cut_off := store.journal.state().plan) and cut_off.targets)
     with Shelf(settings) as shelf:
         agent = outside or builtin_agent(shelf.agent(), settings, domains)
-        writer = shelf.writer() if propose is None and ENTRY_NAMES.keys() & set(slots) else None
+        writer = shelf.writer() if searches and propose is None and ENTRY_NAMES.keys() & set(slots) else None
         yield Run(store, settings, prompt, domains, slots, agent, writer, propose, statuses)
 
 

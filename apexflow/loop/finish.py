@@ -36,7 +36,7 @@ class Judgement(Value):
 
 
 def gate(case: Case, vetoes: Sequence[Ring], exam: Examined) -> Judgement:
-    if case.working == case.live:
+    if case.working == case.live and all(ring.status == Stamp.PASSED for ring in vetoes):
         return Judgement(case=case)
     decided = [*vetoes, exam.ring] if exam.look and exam.look.status else vetoes
     verdict = compose({ring.name: ring.status for ring in decided}).verdict

@@ -37,7 +37,7 @@ def exam_archive(
     store: Workspace, config: SelfImproveConfig | None = None, *, statuses: Statuses | None = None
 ) -> SelfImproveReport:
     """Examines all that is held again, in a tick that searches for nothing."""
-    with open_run(as_store(store), config, None, statuses) as run:
+    with open_run(as_store(store), config, None, statuses, searches=False) as run:
         return run_ticks(run, open_span(run, 1, again=True))
 
 

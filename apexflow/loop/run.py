@@ -114,7 +114,9 @@ class Run:
             evaluation_row(each) | {"tick": plan.tick, "stage": stage, "split": splits.get(each.task.hash)}
             for each in done
         ]
-        return write_evaluations(self.store, f"{plan.tick:06}-{digest(plan.id, stage)[:12]}", rows)
+        return write_evaluations(
+            self.store, f"{plan.tick:06}-{digest(plan.start, plan.moves, stage)[:12]}", rows
+        )
 
 
 def evaluation_row(evaluation: Evaluation) -> dict[str, object]:

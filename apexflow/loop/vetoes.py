@@ -24,7 +24,8 @@ class Consulted(Value):
 
 
 def consult(run: Run, plan: Plan, case: Case, name: str) -> Consulted:
-    if case.working == case.live:
+    # A held value whose file was altered is left out of the working profile, and only the chain can say so.
+    if case.working == case.live and not (case.held and name == "chain"):
         return Consulted(rings=())
     if name == "caller":
         return run.once(plan, name, Consulted, lambda: Consulted(rings=_ask_caller(run, case)))

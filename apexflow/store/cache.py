@@ -26,7 +26,7 @@ class Cache:
         except (FileNotFoundError, ValueError):
             pass
         value = make()
-        write_text(path, json.dumps({"payer": payer, "value": value.model_dump(mode="json")}))
+        write_text(path, json.dumps({"payer": payer, "value": value.model_dump(mode="json")}), durable=False)
         return value, payer
 
     def remember(self, key: str, kind: type[Kept], make: Callable[[], Kept]) -> Kept:

@@ -49,7 +49,7 @@ def query_rows(store: Store, query: str) -> pa.Table:
                 # Only the views that may be meant are built, so one damaged file spoils no other query.
                 if view in query.lower() or query.lower().lstrip().startswith("show"):
                     _attach(connection, store, view)
-            return connection.execute(query).to_arrow_table()
+            return connection.sql(query).to_arrow_table()
         except duckdb.Error as error:
             problem = str(error).splitlines()[0]
             raise InputError(f"{problem} The views are: {', '.join(VIEWS)}. Try DESCRIBE on one.") from error

@@ -23,6 +23,8 @@ class Allowance:
     k: int
     """The number that the next look would have."""
     used: frozenset[str]
+    fresh_everywhere: bool
+    """Whether every domain has exam tasks that no look has used."""
 
     @property
     def size(self) -> int:
@@ -47,7 +49,10 @@ class Allowance:
 
     @property
     def can_be_renewed(self) -> bool:
-        return self.exhausted and len(set(self.units.hashes) - self.used) >= self.new_tasks_needed
+        """Whether the unused tasks alone, with a whole budget, make the better exam."""
+        fresh = self.size - len(self.used)
+        sharper = detectable(fresh, look_level(1)) < self.detectable
+        return self.fresh_everywhere and (sharper or (self.exhausted and fresh >= self.new_tasks_needed))
 
 
 def retired_units(store: Store, key: str | None) -> frozenset[str]:
@@ -61,8 +66,10 @@ def allowance(store: Store, state: State, domains: Sequence[Domain], retired: Co
     sets = {
         key: units.intersection(store.get(Units, key).hashes) for key in {look.exam for look in state.looks}
     }
+    used = frozenset[str]().union(*sets.values())
     return Allowance(
         units=Units(hashes=tuple(sorted(units))),
         k=1 + sum(bool(sets[look.exam]) for look in state.looks),
-        used=frozenset().union(*sets.values()),
+        used=used,
+        fresh_everywhere={task.domain for task in exam if task.unit not in used} == {d.name for d in domains},
     )

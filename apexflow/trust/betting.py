@@ -22,6 +22,7 @@ class Bet:
         self.left = horizon
         self.won = False
         self.total = 0.0
+        self._horizon = horizon
         weight = min(1.0, HINT_WEIGHT / len(hint)) if hint else 0.0
         self._count = 1 + weight * len(hint)
         self._sum = weight * sum(hint)
@@ -47,7 +48,8 @@ class Bet:
     def hopeless(self) -> bool:
         """Even a mean two standard errors above the one seen would not win on the tasks that are left."""
         spread = math.sqrt(self._squares / self._count)
-        hoped = self._sum / self._count + 2 * spread / math.sqrt(self._count)
+        seen = self._horizon - self.left + 1
+        hoped = self.total / seen + 2 * spread / math.sqrt(seen)
         reach = hoped / spread * math.sqrt(max(self.left, 0))
         return not self.won and reach < math.sqrt(2 * self.needed) - 1
 

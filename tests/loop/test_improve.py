@@ -113,9 +113,7 @@ def test_a_run_stops_when_every_task_already_passes(tmp_path):
 
 def test_a_useless_rule_is_retired(world):
     world.answer = lambda r: {"output": "right" if int(r["seed"]) % 10 < 10 * world.chance(r) else "wrong"}
-    self_improve(world.store, propose=lambda request: [IDLE])
     world.effects = {"GOOD": 0.4, "idle": 0.3}
-    world.set(agent={"version": "2"})
     self_improve(world.store, propose=offering(IDLE))
     assert world.live_rules == [IDLE]
     world.effects = {"GOOD": 0.4}
