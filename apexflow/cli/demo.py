@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.options import Json
+from apexflow.cli.options import Commands, Json
 from apexflow.cli.starter import write_missing
 from apexflow.errors import InputError
 
@@ -60,3 +60,6 @@ def _lay_out(folder: Path) -> Path:
         raise InputError(f"{folder} already has a `data` folder. Give the demo a new folder.")
     write_missing(folder, inputs)
     return folder
+
+
+COMMANDS: Commands = {"demo": demo}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.options import Json
+from apexflow.cli.options import Commands, Json
 from apexflow.errors import InputError
 
 
@@ -40,3 +40,6 @@ def _mapping(given: list[str]) -> dict[str, str]:
         if not equals or mapping.setdefault(column, field) != field:
             raise InputError(f"Cannot use --map {each}. Give each column once, as in --map outcome=reward.")
     return mapping
+
+
+COMMANDS: Commands = {"ingest": ingest}

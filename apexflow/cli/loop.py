@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.options import Json
+from apexflow.cli.options import Commands, Json
 from apexflow.layers.method import Method
 
 
@@ -56,3 +56,6 @@ def _run(name: str, as_json: bool, **parameters: object) -> None:
 
         report = getattr(flows, name)(str(store.workspace), **parameters)
     show_json(report) if as_json else show(run_page(store, report))
+
+
+COMMANDS: Commands = {"cycle": cycle, "improve": improve, "exam": exam}

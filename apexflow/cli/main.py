@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from apexflow.cli import demo, ingest, loop, reading, releases, starter
+from apexflow.cli import demo, ingest, loop, reading, releases, serve, sharing, starter
 from apexflow.errors import ApexflowError
 
 app = typer.Typer(
@@ -15,23 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    starter.init,
-    demo.demo,
-    ingest.ingest,
-    loop.cycle,
-    loop.improve,
-    loop.exam,
-    reading.status,
-    reading.sql,
-    releases.log,
-    releases.diff,
-    releases.prompt,
-    releases.approve,
-    releases.rollback,
-):
-    app.command()(command)
-app.command("eval")(reading.evaluate)
+for module in (starter, demo, ingest, loop, serve, reading, releases, sharing):
+    for name, command in module.COMMANDS.items():
+        app.command(name)(command)
 
 
 def main() -> None:

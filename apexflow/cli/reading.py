@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from apexflow.cli.options import Json, Release
+from apexflow.cli.options import Commands, Json, Release
 
 if TYPE_CHECKING:
     from apexflow.store.store import Store
@@ -66,3 +66,6 @@ def evaluate(
     with working():
         score, _ = measure(workspace(), tasks, release, domain)
     show_json(score) if as_json else show([f"Release {score.release} scores {score}."])
+
+
+COMMANDS: Commands = {"status": status, "sql": sql, "eval": evaluate}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.options import Json, Release
+from apexflow.cli.options import Commands, Json, Release
 from apexflow.cli.reading import workspace
 
 Which = Annotated[str | None, typer.Argument(metavar="[N]", show_default=False)]
@@ -81,3 +81,6 @@ def rollback(release: Which = None, as_json: Json = False) -> None:
     undone = " and ".join(map(str, move.rolled_back))
     news = f"Release {move.release} is live. Release {undone} is rolled back, and will not go live by itself."
     show_json(move) if as_json else show([news])
+
+
+COMMANDS: Commands = {"log": log, "diff": diff, "prompt": prompt, "approve": approve, "rollback": rollback}

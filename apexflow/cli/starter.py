@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.options import Json
+from apexflow.cli.options import Commands, Json
 
 SETTINGS = """\
 # Every key has a default. All of them are in docs/configuration.md.
@@ -70,3 +70,6 @@ def _sample_tasks() -> str:
         for n, (a, b) in enumerate(sums, 1)
     )
     return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+COMMANDS: Commands = {"init": init}

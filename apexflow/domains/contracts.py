@@ -12,7 +12,8 @@ import jsonschema
 from apexflow.domains.task import Task
 from apexflow.errors import InputError
 from apexflow.profiles.contract import Contract
-from apexflow.settings import DomainSettings, read_text
+from apexflow.settings import read_text
+from apexflow.settings.agent import DomainSettings
 
 MOST_CHOICES = 200
 MOST_UNSEEN = 0.1

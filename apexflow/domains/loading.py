@@ -15,7 +15,8 @@ from apexflow.domains.seal import Seal
 from apexflow.domains.task import Task, distinct, read_tasks, to_task
 from apexflow.errors import InputError
 from apexflow.profiles.contract import Contract
-from apexflow.settings import DomainSettings, Settings
+from apexflow.settings import Settings
+from apexflow.settings.agent import DomainSettings
 from apexflow.values import digest
 
 ScoreFunction = Callable[[str, dict[str, Any]], float]

@@ -17,7 +17,8 @@ from apexflow.loop.run import Run, Statuses
 from apexflow.models.shelf import Shelf
 from apexflow.profiles.changes import ENTRY_NAMES
 from apexflow.profiles.profile import AGENT_SLOTS
-from apexflow.settings import FILE, LoopSettings, Settings, read_prompt, read_settings
+from apexflow.settings import FILE, Settings, read_prompt, read_settings
+from apexflow.settings.loop import LoopSettings
 from apexflow.store.store import Store
 
 

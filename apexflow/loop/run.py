@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
 from typing import TypeVar
 
 from apexflow.agents.agent import Agent
@@ -43,12 +44,6 @@ class Run:
     """None when no slot needs one."""
     propose: Propose | None = None
     statuses: Statuses | None = None
-    _at_once: threading.Semaphore = field(init=False)
-    _turns: threading.Semaphore = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._at_once = threading.Semaphore(self.settings.agent.concurrency)
-        self._turns = threading.Semaphore(self.settings.agent.concurrency)
 
     @cached_property
     def seal(self) -> Seal:
@@ -98,10 +93,11 @@ class Run:
     @contextmanager
     def evaluator(self, stage: str, label: str, limit: int) -> Iterator[Evaluator]:
         """Steps take turns where the agent does: a model server is much quicker on one prompt at a time."""
-        with self._turns, track(label, limit) as advance:
+        turns, at_once = _limits(self.store.workspace, self.settings.agent.concurrency)
+        with turns, track(label, limit) as advance:
             meter = Meter(self.store.cache, stage, limit, advance)
             scorers = {domain.name: domain.scorer for domain in self.domains}
-            yield Evaluator(self.agent, scorers, meter, self.settings.agent.concurrency, self._at_once)
+            yield Evaluator(self.agent, scorers, meter, self.settings.agent.concurrency, at_once)
 
     def record(self, plan: Plan, stage: str, done: Sequence[Evaluation]) -> dict[str, str]:
         splits = {
@@ -117,6 +113,12 @@ class Run:
         return write_evaluations(
             self.store, f"{plan.tick:06}-{digest(plan.start, plan.moves, stage)[:12]}", rows
         )
+
+
+@cache
+def _limits(workspace: Path, concurrency: int) -> tuple[threading.Semaphore, threading.Semaphore]:
+    """On steps, and on runs of the agent. They are kept out of `Run`, so that it can be sent to a worker."""
+    return threading.Semaphore(concurrency), threading.Semaphore(concurrency)
 
 
 def evaluation_row(evaluation: Evaluation) -> dict[str, object]:

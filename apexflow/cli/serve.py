@@ -1,0 +1,5 @@
+"""`apexflow serve`."""
+
+from apexflow.cli.options import Commands
+
+COMMANDS: Commands = {}

@@ -1,0 +1,36 @@
+"""[loop], [rings] and [production]."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from apexflow.profiles.profile import AGENT_SLOTS
+from apexflow.settings.section import Section
+
+
+class LoopSettings(Section):
+    slots: tuple[str, ...] = Field(AGENT_SLOTS, min_length=1)
+    ticks: int = Field(3, ge=1)
+    top_k: int = Field(2, ge=1)
+    budget: int = Field(1500, ge=1)
+    explore: int = Field(1, ge=0)
+    floor: float = Field(0.5, ge=0)
+    min_samples: int = Field(2, ge=1)
+    grow: float = Field(0.5, ge=0)
+    shrink: float = Field(0.5, ge=0, le=1)
+    min_exam: Literal["flagged", "passed"] | None = None
+    auto_release: bool = True
+    seed: int = 0
+    prompt_tokens: int = Field(2000, ge=50)
+
+
+class RingSettings(Section):
+    tournament: bool = True
+    red_team: bool = True
+    chain: bool = True
+    sample: int = Field(40, ge=10)
+
+
+class ProductionSettings(Section):
+    share: float = Field(1, gt=0, le=1)
+    traces: int = Field(400, ge=20)

@@ -1,0 +1,7 @@
+"""[schedule]."""
+
+from apexflow.settings.section import Section
+
+
+class ScheduleSettings(Section):
+    pass

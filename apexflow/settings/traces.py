@@ -1,0 +1,7 @@
+"""[traces]."""
+
+from apexflow.settings.section import Section
+
+
+class TraceSettings(Section):
+    pass
