@@ -2,13 +2,11 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError
 
 from apexflow.errors import InputError
-from apexflow.models.model import DEFAULT_MODEL
-from apexflow.profiles.profile import AGENT_SLOTS
 from apexflow.settings.agent import AgentSettings, DomainSettings, ModelSettings
 from apexflow.settings.loop import LoopSettings, ProductionSettings, RingSettings
 from apexflow.settings.schedule import ScheduleSettings
