@@ -1,0 +1,1 @@
+"""What the owner's agent imports in production: neither Prefect, pandas nor DuckDB."""

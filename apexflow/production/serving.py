@@ -1,0 +1,55 @@
+"""From a workspace's record to what production serves."""
+
+from apexflow.errors import InputError
+from apexflow.production.served import Served
+from apexflow.profiles.examples import Examples
+from apexflow.profiles.profile import Profile
+from apexflow.profiles.render import system_prompt
+from apexflow.profiles.topology import Node
+from apexflow.settings import read_prompt, read_settings
+from apexflow.store.records import Move
+from apexflow.store.store import Store
+
+BUILT_IN = "built-in on "
+
+
+def serve_live(store: Store, live: Move | None) -> Served:
+    """Before the first cycle or tick, the owner's prompt stands as release 0."""
+    if live is None:
+        return _served(store, 0, Profile(prompt=read_prompt(store.workspace, read_settings(store.workspace))))
+    served = serve_release(store, live.release)
+    if live.trial is None:
+        return served
+    rest = serve_release(store, live.trial.release)
+    return served.model_copy(update={"share": live.trial.share, "rest": rest})
+
+
+def serve_release(store: Store, which: int | str) -> Served:
+    release = store.release(which)
+    return _served(store, release.number, store.profile(release.profile), release.agent.startswith(BUILT_IN))
+
+
+def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
+    """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
+    graph = profile.topology
+    held = graph.contracts if graph.holds_output else {}
+    researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
+    return Served(
+        release=number,
+        system_prompt=system_prompt(profile),
+        examples=profile.examples,
+        cases=graph.cases if built_in and researches else Examples(),
+        topology=graph.model_dump(mode="json", include={"stages", "loops", "contracts"}),
+        output_schemas={domain: contract.format for domain, contract in held.items()},
+        quoted_domains=tuple(
+            name for name, contract in held.items() if built_in and not contract.json_schema
+        ),
+        default_domain=next(iter(held)) if len(held) == 1 and not _has_several_domains(store) else None,
+    )
+
+
+def _has_several_domains(store: Store) -> bool:
+    try:
+        return len(read_settings(store.workspace).domain_settings) > 1
+    except InputError:
+        return False  # A slip in apexflow.toml must not keep a release, or a rollback, from production.
