@@ -1,0 +1,1 @@
+"""`apexflow report`: one HTML file, with no script and nothing to fetch."""

@@ -1,0 +1,75 @@
+"""Gathers a workspace's record, and fills the page with it."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from apexflow.profiles.changes import describe_examples
+from apexflow.profiles.topology import Topology
+from apexflow.report.html.budget import budget
+from apexflow.report.html.releases import stories
+from apexflow.report.html.sealed import Sealed, read_sealed, without_error
+from apexflow.report.page import count
+from apexflow.report.releases import CAUSES
+from apexflow.report.ticks import VERDICTS
+from apexflow.settings import read_settings
+from apexflow.store.store import Store
+from apexflow.traces.failure_modes import failure_modes
+
+MARK = "apexflow report"
+"""Near the top of the page. A file that has it may be replaced."""
+
+
+def document(store: Store) -> str:
+    sealed = read_sealed(store, read_settings(store.workspace))
+    releases, ticks = stories(store, sealed), list(store.ticks())[::-1]
+    live = next((story for story in releases if story.history.live), None)
+    return (
+        _environment(sealed)
+        .get_template("report.jinja")
+        .render(
+            mark=MARK,
+            name=store.workspace.name,
+            now=datetime.now(UTC),
+            releases=releases,
+            live=live,
+            trial=move.trial if (move := store.journal.state().live) else None,
+            graph=live.profile.topology if live else Topology(),
+            traces=store.traces.count(),
+            failures=None if sealed.unknown else failure_modes(store, sealed.seal),
+            unknown=sealed.unknown,
+            ticks=ticks,
+            budget=budget(ticks) if ticks else None,
+            causes=CAUSES,
+            verdicts=VERDICTS,
+        )
+    )
+
+
+def _environment(sealed: Sealed) -> Environment:
+    """Every value is escaped, and every text passes the seal, so that no template can forget either."""
+
+    def guarded(value: Any) -> Any:
+        return sealed.guard(value) if type(value) is str else value
+
+    environment = Environment(
+        loader=PackageLoader("apexflow.report.html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=guarded,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "quote": sealed.quote,
+        "counted": count,
+        "without_error": without_error,
+        "examples": describe_examples,
+        "score": "{:.2f}".format,
+        "points": "{:+.0f}".format,
+        "percent": "{:.0%}".format,
+        "thousands": "{:,.0f}".format,
+        "moment": "{:%Y-%m-%d %H:%M} UTC".format,
+    }
+    return environment

@@ -1,0 +1,51 @@
+"""Keeps validation and exam tasks out of a page that is made to be passed around."""
+
+from dataclasses import dataclass
+
+from apexflow.domains.loading import read_splits
+from apexflow.domains.seal import Seal
+from apexflow.domains.task import Task
+from apexflow.settings import Settings
+from apexflow.store.store import Store
+from apexflow.traces.excerpt import clip
+from apexflow.traces.redaction import redact
+from apexflow.values import input_hash
+
+WITHHELD = "[withheld: it quotes a held-out task]"
+
+
+@dataclass(frozen=True)
+class Sealed:
+    seal: Seal
+    train: dict[tuple[str, str], Task]
+    """By domain and id."""
+    unknown: list[str]
+    """Domains that ticks ran on, whose tasks are in no file now. Any trace might hold one of them."""
+
+    def guard(self, text: str) -> str:
+        return WITHHELD if self.seal.quoted_in(text) else text
+
+    def quote(self, text: str, size: int = 240) -> str:
+        """Checked before it is cut short, since half of a task is not recognised."""
+        is_sealed = input_hash(text) in self.seal.hashes or self.seal.quoted_in(text)
+        return WITHHELD if is_sealed else clip(redact(text), size)
+
+
+def read_sealed(store: Store, settings: Settings) -> Sealed:
+    splits = {
+        name: read_splits(store.workspace, name, domain)
+        for name, domain in settings.domain_settings.items()
+        if any((store.workspace / file).exists() for file in domain.files)
+    }
+    ticked = {attempt.domain for tick in store.ticks() for attempt in tick.attempts if not attempt.numbers}
+    return Sealed(
+        seal=Seal(list(splits.values())),
+        train={(name, task.id): task for name, (train, *_) in splits.items() for task in train},
+        unknown=sorted(ticked - set(splits)),
+    )
+
+
+def without_error(reason: str) -> str:
+    """An agent's error may repeat part of the task that it failed on."""
+    before, missing, _ = reason.partition("results are missing")
+    return before + missing
