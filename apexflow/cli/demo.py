@@ -10,6 +10,7 @@ from apexflow.cli.options import Commands, Json
 from apexflow.cli.starter import write_missing
 from apexflow.errors import InputError
 
+MOST_TICKS = 4
 INPUTS = ("apexflow.toml", "prompt.md", "tasks.jsonl", "untouched.jsonl", "traces.jsonl")
 
 
@@ -39,8 +40,11 @@ def demo(
             ingest.ingest(home, ["traces.jsonl"])
             say("1 of 3: a cycle draws rules, principles and examples from the traces.")
             staged = cycle.cycle(home)
-            say("2 of 3: ticks test changes on held-out tasks.")
-            report = tick.improve(home)
+            say("2 of 3: ticks test changes on held-out tasks, until one is proved.")
+            report = tick.tick(home)
+            while not report.releases and not report.stopped and len(report.ticks) < MOST_TICKS:
+                later = tick.tick(home)
+                report = later.model_copy(update={"ticks": [*report.ticks, *later.ticks]})
         say("3 of 3: the score before and after, on tasks that the loop never saw.")
         before, after = (measure(store, untouched, which) for which in (0, "live"))
     if as_json:

@@ -8,7 +8,7 @@ from apexflow.loop.run import Run
 from apexflow.rings.case import Case
 from apexflow.store.records import Plan, Stamp, Verdict
 from apexflow.trust.pairs import gain_of, too_many_missing
-from apexflow.trust.screen import LOOK_FROM, LOSES_FROM, weigh
+from apexflow.trust.screen import LOOK_FROM, SETTLED_FROM, weigh
 from apexflow.values import derive_seed
 
 SHARE = 0.4
@@ -72,7 +72,7 @@ def _validate(run: Run, plan: Plan, case: Case) -> Case:
             "left": case.left - evaluator.meter.spent,
             "not_ready": reason,
             "gain": gain_of(tally.pairs),
-            "harm": tally.best <= -LOSES_FROM,
+            "harm": tally.best <= -SETTLED_FROM,
             "hint": tuple(each.worst for each in tally.pairs),
         }
     )

@@ -17,7 +17,7 @@ LOOK_FROM = 1.28
 """One-sided p = 0.1."""
 HARM_FROM = 1.64
 """One-sided p = 0.05."""
-LOSES_FROM = 2.0
+SETTLED_FROM = 2.0
 CLEARLY_BETTER = 2.6
 CLEARLY_WORSE = -1.5
 FEWEST = 20
@@ -98,7 +98,9 @@ def weigh(pairs: Iterable[Pair]) -> Tally:
     for pair in pairs:
         tally.add(pair)
         level = len(tally.pairs) >= SAME_AFTER and -1 < tally.best <= 0
-        if level or (len(tally.pairs) >= FEWEST and max(tally.worst, -tally.best) >= CLEARLY_BETTER):
+        if level or (
+            len(tally.pairs) >= FEWEST and (tally.worst >= SETTLED_FROM or tally.best <= -CLEARLY_BETTER)
+        ):
             break
     return tally
 
