@@ -100,7 +100,7 @@ def loop(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
 
 
 def keep_the_higher_mean(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
-    """It may use the exam's tasks too, since it holds none back. A winner keeps the score that it won with."""
+    """It holds no tasks back, so it uses the exam's too. A winner keeps the score that it won with."""
 
     def mean(profile: Simulated) -> float:
         return fmean(agent.score(profile, task) for task in range(VALIDATION.start, EXAM.stop))

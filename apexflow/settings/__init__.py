@@ -93,5 +93,7 @@ def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
         "traces": TraceSettings,
     }
     section = sections.get(location[0], Settings) if len(location) > 1 else Settings
+    if location[-2:-1] in (("model",), ("judge_model",)):
+        section = ModelSettings
     known = ", ".join(field.alias or name for name, field in section.model_fields.items())
     return f"unknown key `{key}`. Remove it, or use one of: {known}."
