@@ -14,6 +14,7 @@ def audit(hearing: Hearing) -> Ruling | None:
     if hearing.case.not_ready or not auditors:
         return None
     evaluator, (live, working) = hearing.evaluator, hearing.profiles
+    evaluator.reserve(auditors.values())
     errors: list[str] = []
 
     def audited(each: Evaluation) -> float | None:
