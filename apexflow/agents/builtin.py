@@ -126,6 +126,10 @@ class Execution:
             temperature=self.agent.temperature,
             seed=self.seed,
         )
+        if not reply.complete and not reply.text.strip():
+            raise RunFailed(
+                f"the model used its {most} tokens before it began to answer: turn its reasoning off"
+            )
         return (self.held.decode(reply.text) if self.held else reply.text).strip()
 
     def _review(self, notes: Mapping[Node, str]) -> str | None:

@@ -6,7 +6,9 @@ from typing import Any
 
 from apexflow.agents.agent import Agent
 from apexflow.agents.builtin import BuiltinAgent
+from apexflow.agents.command import CommandAgent
 from apexflow.agents.function import FunctionAgent, find_function
+from apexflow.agents.url import UrlAgent
 from apexflow.domains.domain import Domain
 from apexflow.models.model import Model, count_tokens
 from apexflow.settings import Settings
@@ -16,13 +18,21 @@ AgentFunction = Callable[[dict[str, Any]], Any]
 
 def outside_agent(workspace: Path, settings: Settings, given: AgentFunction | None = None) -> Agent | None:
     """None if the built-in agent is meant."""
-    function = given or (find_function(workspace, settings.agent.run) if settings.agent.run else None)
-    return FunctionAgent(function, settings.agent.version, settings.agent.timeout) if function else None
+    agent = settings.agent
+    if function := given or (find_function(workspace, agent.run) if agent.run else None):
+        return FunctionAgent(function, agent.version, agent.timeout)
+    if agent.command:
+        return CommandAgent(agent.command, workspace, agent.version, agent.timeout)
+    if not agent.url:
+        return None
+    served = UrlAgent(agent.url, agent.headers, agent.version, agent.timeout)
+    served.filled_headers()  # A variable that is not set is refused before any work starts.
+    return served
 
 
 def builtin_agent(model: Model, settings: Settings, domains: Sequence[Domain]) -> Agent:
     lengths = {
-        domain.name: 2 * max(count_tokens(task.answer or "") for task in domain.train) + 8
+        domain.name: 2 * max(map(count_tokens, domain.contract.choices)) + 8
         for domain in domains
         if domain.scorer.name == "exact" and domain.contract and domain.contract.choices
     }

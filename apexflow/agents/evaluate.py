@@ -1,19 +1,23 @@
 """Runs the agent on tasks and scores it."""
 
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from typing import SupportsFloat
 
 from apexflow.agents.agent import Agent, RunFailed
 from apexflow.agents.meter import Meter
-from apexflow.agents.result import Result
+from apexflow.agents.result import Result, Scored
+from apexflow.domains.judge import Judge
 from apexflow.domains.scorers import Scorer
 from apexflow.domains.task import Task
 from apexflow.errors import ApexflowError, OutageError
 from apexflow.profiles.profile import Profile
-from apexflow.values import Value, derive_seed, digest
+from apexflow.progress import say
+from apexflow.settings.credentials import hide
+from apexflow.traces.redaction import redact
+from apexflow.values import derive_seed, digest
 
 OUTAGES_IN_A_ROW = 3
 
@@ -29,10 +33,6 @@ class Evaluation:
     error: str | None = None
 
 
-class Scored(Value):
-    score: float
-
-
 @dataclass
 class Evaluator:
     agent: Agent
@@ -44,18 +44,24 @@ class Evaluator:
     """Held for each run, and shared with the evaluators that work beside this one."""
     done: list[Evaluation] = field(default_factory=list)
     _outages: list[OutageError] = field(default_factory=list)
+    _reserved: int = 0
+    _told: bool = False
+
+    def reserve(self, auditors: Iterable[Scorer]) -> None:
+        """Counts in each run's cost the calls of the scorer that will give a second opinion on it."""
+        self._reserved = max((scorer.calls for scorer in auditors), default=0)
 
     def cost(self, *profiles: Profile) -> int:
         """The most that one task can cost, run on each of these."""
-        return sum(map(self.agent.most_calls, profiles))
+        scoring = self._reserved + max((scorer.calls for scorer in self.scorers.values()), default=0)
+        return sum(self.agent.most_calls(profile) + scoring for profile in profiles)
 
     def run(self, profile: Profile, tasks: Sequence[Task], seed: int) -> list[Evaluation]:
         """Two profiles that are run with one seed get the same seed on each task."""
         pool = ThreadPoolExecutor(self.concurrency)
         try:
-            results = list(
-                pool.map(lambda task: self._one(profile, task, derive_seed(seed, task.hash)), tasks)
-            )
+            runs = pool.map(lambda task: self._one(profile, task, derive_seed(seed, task.hash)), tasks)
+            results = list(map(self._noticed, runs))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         self.done += results
@@ -71,35 +77,51 @@ class Evaluator:
         return [again.get(at, each) for at, each in enumerate(evaluations)]
 
     def _one(self, profile: Profile, task: Task, seed: int) -> Evaluation:
-        if len(self._outages) >= OUTAGES_IN_A_ROW:
-            raise self._outages[-1]
+        if len(outages := self._outages) >= OUTAGES_IN_A_ROW:
+            raise outages[-1]
         try:
             with self.at_once:
                 result = self.agent.run(profile, task, seed, self.meter)
-            self._outages = []
-            return Evaluation(
-                profile.id, task, seed, self.score(self.scorers[task.domain], task, result), result
-            )
+            scored = self._scored(self.scorers[task.domain], task, result)
         except RunFailed as error:
             return Evaluation(profile.id, task, seed, error=str(error))
         except OutageError as error:
             self._outages.append(error)
             return Evaluation(profile.id, task, seed, error=str(error))
+        self._outages = []
+        if scored.feedback and not result.feedback:
+            result = result.model_copy(update={"feedback": scored.feedback})
+        return Evaluation(profile.id, task, seed, scored.score, result)
+
+    def _noticed(self, evaluation: Evaluation) -> Evaluation:
+        """The first is told at once: an agent that hangs would otherwise be waited for in silence."""
+        if evaluation.error and not self._told:
+            self._told = True
+            say(f"A run gave no result, which counts as missing and not as wrong: {redact(evaluation.error)}")
+        return evaluation
 
     def score(self, scorer: Scorer, task: Task, result: Result) -> float:
+        """For a second opinion, whose calls `cost` includes only after `reserve`."""
+        if self.meter.left < scorer.calls:
+            raise RunFailed("no calls were left for the judge: raise `budget`")
+        return self._scored(scorer, task, result).score
+
+    def _scored(self, scorer: Scorer, task: Task, result: Result) -> Scored:
+        if isinstance(scorer.score, Judge):
+            return scorer.score.metered(self.meter)(task, result)
         if not scorer.costly:
-            return _checked(scorer, task, result).score
+            return _checked(scorer, task, result)
         key = digest(scorer.name, task, result)
-        return self.meter.cache.remember(key, Scored, lambda: _checked(scorer, task, result)).score
+        return self.meter.cache.remember(key, Scored, lambda: _checked(scorer, task, result))
 
 
 def _checked(scorer: Scorer, task: Task, result: Result) -> Scored:
     try:
         score = scorer.score(task, result)
-    except ApexflowError:
+        if isinstance(score, SupportsFloat) and 0 <= float(score) <= 1:
+            return Scored(score=float(score))
+    except (ApexflowError, RunFailed):
         raise
-    except Exception as error:
-        raise RunFailed(f"the scorer raised {type(error).__name__}: {error}") from error
-    if not (isinstance(score, numbers.Real) and 0 <= float(score) <= 1):
-        raise RunFailed(f"the scorer {scorer.name.split()[0]!r} gave {score!r}, not a number from 0 to 1")
-    return Scored(score=float(score))
+    except (Exception, SystemExit) as error:
+        raise RunFailed(f"the scorer raised {type(error).__name__}: {hide(str(error))[:200]}") from error
+    raise RunFailed(f"the scorer {scorer.name.split()[0]!r} gave {score!r:.80}, not a number from 0 to 1")

@@ -1,24 +1,22 @@
 """The owner's Python function as the agent."""
 
+import asyncio
+import inspect
 import pkgutil
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from apexflow.agents.agent import RunFailed
-from apexflow.agents.meter import Meter
-from apexflow.agents.result import Result
-from apexflow.domains.task import Task
+from apexflow.agents.outside import Busy, OutsideAgent, Request
 from apexflow.errors import InputError
-from apexflow.profiles.profile import Profile
-from apexflow.profiles.render import chat, system_prompt
-from apexflow.values import digest
+
+_starting = threading.Lock()
 
 
 def find_function(workspace: Path, name: str) -> Callable[..., Any]:
@@ -30,7 +28,7 @@ def find_function(workspace: Path, name: str) -> Callable[..., Any]:
     sys.path[:] = [str(workspace), *(entry for entry in sys.path if entry != str(workspace))]
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"Cannot import {name!r}: {type(error).__name__}: {error}. "
             'Give "module:name", with the module in the workspace or installed.'
@@ -45,55 +43,66 @@ def function_name(function: Callable[..., Any]) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
-def request_for(profile: Profile, task: Task, seed: int) -> dict[str, Any]:
-    """What an outside agent is given. It never holds `expected`."""
-    examples = profile.examples.choose(task.text, held_out=True)
-    return {
-        "task": task.model_dump(include={"id", "input"}),
-        "system_prompt": system_prompt(profile),
-        "messages": chat(profile, examples, task.input),
-        "topology": profile.topology.model_dump(mode="json", include={"stages", "loops", "contracts"}),
-        "seed": seed,
-        "evaluation": True,
-    }
-
-
 @dataclass(frozen=True)
-class FunctionAgent:
-    function: Callable[[dict[str, Any]], Any]
+class FunctionAgent(OutsideAgent):
+    function: Callable[[Request], Any]
     version: str
     timeout: float
 
-    def most_calls(self, profile: Profile) -> int:
-        return 1
+    @property
+    def identity(self) -> str:
+        return function_name(self.function)
 
-    def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
-        request = request_for(profile, task, seed)
-        key = digest(function_name(self.function), self.version, request)
-        return meter.call(key, Result, lambda: _to_result(self._call(request)))
-
-    def _call(self, request: dict[str, Any]) -> object:
+    def call(self, request: Request) -> object:
         outcome: Future[object] = Future()
 
         def work() -> None:
             try:
-                outcome.set_result(self.function(request))
+                outcome.set_result(awaited(self.function(request), self.timeout))
             except BaseException as error:
-                outcome.set_exception(RunFailed(f"the agent raised {type(error).__name__}: {error}"))
+                outcome.set_exception(self._explain(error))
 
         # A daemon thread, because a function that hangs cannot be stopped, and must not hold up the exit.
         threading.Thread(target=work, daemon=True).start()
         if not wait([outcome], self.timeout).done:
-            raise RunFailed(f"the agent gave no answer in {self.timeout:g} s (`timeout` under [agent])")
+            raise self.too_slow()
         return outcome.result()
 
+    def _explain(self, error: BaseException) -> Exception:
+        if isinstance(error, _Overdue):
+            return self.too_slow()
+        cause = f"{type(error).__name__}: {self.excerpt(str(error))}"
+        # The clients of OpenAI and Anthropic put the status on the error; httpx and requests on its response.
+        statuses = (getattr(each, "status_code", None) for each in (error, getattr(error, "response", None)))
+        return Busy(cause) if 429 in statuses else RunFailed(f"the agent raised {cause}")
 
-def _to_result(returned: object) -> Result:
+
+class _Overdue(TimeoutError):
+    pass
+
+
+def awaited(returned: Any, timeout: float | None = None) -> Any:
+    """What a function returned or, if it is async, what that comes to. It is cancelled when it is overdue."""
+    if not inspect.isawaitable(returned):
+        return returned
+    with _starting:
+        outcome = asyncio.run_coroutine_threadsafe(_contained(returned), _event_loop())
+    if not wait([outcome], timeout).done:
+        outcome.cancel()
+        raise _Overdue
+    return outcome.result()
+
+
+async def _contained(awaitable: Awaitable[Any]) -> Any:
     try:
-        return Result.model_validate({"output": returned} if isinstance(returned, str) else returned)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise RunFailed(
-            f'the agent must return {{"output": ...}}, but returned {repr(returned)[:80]} '
-            f"({' '.join([*map(str, first['loc']), first['msg']])})"
-        ) from error
+        return await awaitable
+    except SystemExit as error:  # It would stop the loop, for every later call too.
+        raise RuntimeError(f"it called exit({error.code!r})") from None
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One for all calls, since an async client that the owner's module holds is bound to its first loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, Field
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from apexflow.values import Value, as_text
 
@@ -11,7 +11,12 @@ from apexflow.values import Value, as_text
 def _text(given: object) -> str:
     if given is None:
         raise ValueError("it is None")
-    return as_text(to_jsonable_python(given))
+    try:
+        text = given if isinstance(given, str) else as_text(to_jsonable_python(given))
+    except PydanticSerializationError:
+        raise ValueError("it is neither text nor JSON") from None
+    # JSON can hold half of a surrogate pair, where a text was cut short. Parquet cannot.
+    return text.encode(errors="replace").decode()
 
 
 Text = Annotated[str, BeforeValidator(_text)]
@@ -25,4 +30,9 @@ class Result(Value):
     feedback: Text | None = None
     actions: Text | None = None
     lesson: Text | None = None
-    files: tuple[str, ...] = ()
+    files: Annotated[tuple[Text, ...], BeforeValidator(lambda given: given or ())] = ()
+
+
+class Scored(Value):
+    score: float
+    feedback: str | None = None

@@ -2,59 +2,78 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from apexflow.agents.function import find_function, function_name
+from apexflow.agents.function import awaited, find_function, function_name
 from apexflow.agents.result import Result
 from apexflow.domains.contracts import given_contract, infer_contract
 from apexflow.domains.domain import Domain, Split, check_sizes, split_tasks, too_few
+from apexflow.domains.judge import Judge
 from apexflow.domains.scorers import SCORERS, Scorer
 from apexflow.domains.seal import Seal
-from apexflow.domains.task import Task, distinct, read_tasks, to_task
+from apexflow.domains.task import Task, distinct, to_task
+from apexflow.domains.task_file import read_task_file
 from apexflow.errors import InputError
 from apexflow.profiles.contract import Contract
-from apexflow.settings import Settings
+from apexflow.settings import Settings, read_text
 from apexflow.settings.agent import DomainSettings
 from apexflow.values import digest
 
 ScoreFunction = Callable[[str, dict[str, Any]], float]
 
 
-def find_scorer(workspace: Path, given: str | ScoreFunction) -> Scorer:
+@dataclass(frozen=True)
+class OwnScorer:
+    function: ScoreFunction
+
+    def __call__(self, task: Task, result: Result) -> Any:
+        return awaited(self.function(result.output, task.model_dump(include={"id", "input", "expected"})))
+
+
+def find_scorer(workspace: Path, given: str | ScoreFunction, rubric: str | None = None) -> Scorer:
+    if given == "judge":
+        return _judge(workspace, rubric)
     if isinstance(given, str) and ":" not in given:
         if given not in SCORERS:
-            raise InputError(f'Unknown scorer {given!r}. Use {", ".join(SCORERS)} or "module:name".')
+            raise InputError(f'Unknown scorer {given!r}. Use {", ".join(SCORERS)}, judge or "module:name".')
         return SCORERS[given]
     function = find_function(workspace, given) if isinstance(given, str) else given
-
-    def score(task: Task, result: Result) -> float | None:
-        return function(result.output, task.model_dump(include={"id", "input", "expected"}))
-
     try:
         code = inspect.getsource(function)
     except (OSError, TypeError):
-        return Scorer(function_name(function), score)
-    return Scorer(f"{function_name(function)} {digest(code)}", score, costly=True)
+        return Scorer(function_name(function), OwnScorer(function))
+    return Scorer(f"{function_name(function)} {digest(code)}", OwnScorer(function), costly=True)
+
+
+def _judge(workspace: Path, rubric: str | None) -> Scorer:
+    if not rubric:
+        raise InputError(
+            "A judge needs a domain in apexflow.toml, with a `rubric`. Or give a function as scorer."
+        )
+    if not (text := read_text(workspace / rubric, "`rubric`, which names a file").strip()):
+        raise InputError(f"{workspace / rubric} is empty. Write in it what a good answer must do.")
+    return Scorer("judge", Judge(text), calls=1)
 
 
 def read_splits(workspace: Path, name: str, settings: DomainSettings) -> list[list[Task]]:
-    files = [read_tasks(workspace / file, name) for file in settings.files]
+    files = [read_task_file(workspace, workspace / file, name, settings) for file in settings.files]
     return split_tasks(files[0]) if len(files) == 1 else files
 
 
 def read_domain(workspace: Path, name: str, settings: DomainSettings) -> Domain:
     splits, contract = read_splits(workspace, name, settings), given_contract(workspace, name, settings)
-    domain = _domain(name, splits, find_scorer(workspace, settings.scorer), contract)
+    domain = _domain(name, splits, find_scorer(workspace, settings.scorer, settings.rubric), contract)
     if not domain.exam:
         raise too_few(name, Split.EXAM, 0)
-    audit = find_scorer(workspace, settings.audit) if settings.audit else None
-    must_pass = read_tasks(workspace / settings.must_pass, name) if settings.must_pass else []
-    domain.scorer.check(must_pass)
+    audit = find_scorer(workspace, settings.audit, settings.rubric) if settings.audit else None
     if audit:
         audit.check(domain.train)
-    return replace(domain, audit=audit, must_pass=must_pass)
+    if not settings.must_pass:
+        return replace(domain, audit=audit)
+    must_pass = read_task_file(workspace, workspace / settings.must_pass, name, settings)
+    return replace(domain, audit=audit, must_pass=domain.scorer.prepare(must_pass))
 
 
 def read_seal(workspace: Path, settings: Settings) -> Seal:
@@ -82,8 +101,9 @@ def given_domain(name: str, splits: Sequence[Sequence[Mapping[str, Any]]], score
 
 
 def _domain(name: str, splits: Sequence[Sequence[Task]], scorer: Scorer, contract: Contract | None) -> Domain:
-    train, validation, exam = splits
-    scorer.check([*train, *validation, *exam])
-    domain = Domain(name, scorer, train, validation, exam, contract or infer_contract(train))
+    train, validation, exam = map(scorer.prepare, splits)
+    # One tool's arguments say nothing of another's, so no schema is drawn from calls.
+    inferred = None if contract or scorer.write else infer_contract(train)
+    domain = Domain(name, scorer, train, validation, exam, contract or inferred)
     check_sizes(domain)
     return domain

@@ -2,12 +2,14 @@
 
 from contextlib import ExitStack
 from contextvars import ContextVar
-from functools import cached_property
 
+from apexflow.errors import OutageError
 from apexflow.models.model import Model
 from apexflow.models.server import Ollama, open_ollama
+from apexflow.models.spread import Spread
 from apexflow.progress import say
 from apexflow.settings import Settings
+from apexflow.settings.agent import ModelSettings
 
 _opened: ContextVar[dict[str | None, Ollama]] = ContextVar("opened")
 
@@ -18,20 +20,45 @@ class Shelf(ExitStack):
         self._settings = settings
 
     def writer(self) -> Model:
-        return self._model(self._settings.model.name)
+        return self.model(None)
 
     def agent(self) -> Model:
-        return self._model(self._settings.agent.model or self._settings.model.name)
+        model, at_once = self.model(self._settings.agent.model), self._settings.agent.concurrency
+        if isinstance(model, Spread) and at_once < len(model.models):
+            say(f"To keep all {len(model.models)} hosts at work, raise `concurrency` under [agent] to match.")
+        return model
 
-    def _model(self, name: str) -> Model:
-        settings = self._settings.model
-        return self._ollama.model(name, context=settings.context, timeout=settings.timeout)
+    def model(self, choice: str | ModelSettings | None) -> Model:
+        """By name, by its own table, or else the one under [model]."""
+        settings = self._settings.model.or_else(choice)
+        if settings.url:
+            from apexflow.models.endpoint import EndpointModel  # Its client is slow to import.
 
-    @cached_property
-    def _ollama(self) -> Ollama:
+            (model := EndpointModel(settings)).key()  # A variable that is not set is refused before any work.
+            return model
+        return (
+            self._spread(settings)
+            if settings.hosts[1:]
+            else self._on(next(iter(settings.hosts), None), settings)
+        )
+
+    def _spread(self, settings: ModelSettings) -> Model:
+        models: dict[str, Model] = {}
+        for host in settings.hosts:
+            try:
+                models[host] = self._on(host, settings)
+            except OutageError as error:
+                if not models and host == settings.hosts[-1]:
+                    raise
+                say(f"One host is left out. {error}")
+        return Spread(models)
+
+    def _on(self, host: str | None, settings: ModelSettings) -> Model:
+        return self._ollama(host).model(settings.name, context=settings.context, timeout=settings.timeout)
+
+    def _ollama(self, host: str | None) -> Ollama:
         """A shelf inside another shares its server, so that one command starts one server."""
-        host, opened = self._settings.model.host, _opened.get({})
-        if host in opened:
+        if host in (opened := _opened.get({})):
             return opened[host]
         ollama = self.enter_context(open_ollama(host, say))
         self.callback(_opened.set, opened)

@@ -8,14 +8,15 @@ from statistics import fmean
 from apexflow.agents.choose import builtin_agent, outside_agent
 from apexflow.agents.evaluate import Evaluation, Evaluator
 from apexflow.agents.meter import Meter
+from apexflow.domains.agreement import agreement, described, seat
 from apexflow.domains.contracts import infer_contract
 from apexflow.domains.domain import Domain
 from apexflow.domains.loading import find_scorer
-from apexflow.domains.task import read_tasks
+from apexflow.domains.task_file import read_task_file
 from apexflow.errors import InputError, OutageError
 from apexflow.loop.compare import missing_note, run_checked
 from apexflow.models.shelf import Shelf
-from apexflow.progress import track
+from apexflow.progress import say, track
 from apexflow.releases.baseline import release_profile
 from apexflow.settings import Settings, read_settings
 from apexflow.store.store import Store
@@ -44,9 +45,11 @@ def measure(
     given = _domain(store, settings, path, domain)
     with Shelf(settings) as shelf:
         agent = outside_agent(store.workspace, settings) or builtin_agent(shelf.agent(), settings, [given])
-        with track(
-            f"Release {number} on {path.name}", len(given.train) * agent.most_calls(profile)
-        ) as advance:
+        given = seat(settings, shelf, given)
+        if found := agreement(store, settings, given):
+            say(described(given.name, found))
+        calls = len(given.train) * (agent.most_calls(profile) + given.scorer.calls)
+        with track(f"Release {number} on {path.name}", calls) as advance:
             meter = Meter(store.cache, f"eval {uuid.uuid4()}", sys.maxsize, advance)
             evaluator = Evaluator(agent, {given.name: given.scorer}, meter, settings.agent.concurrency)
             done = run_checked(evaluator, profile, given.train, settings.loop.seed)
@@ -59,8 +62,8 @@ def _domain(store: Store, settings: Settings, path: Path, name: str | None) -> D
         (name,) = known
     if name not in known:
         raise InputError(f"Say which domain's scorer to use, with --domain: {', '.join(known)}.")
-    tasks, scorer = read_tasks(path, name), find_scorer(store.workspace, known[name].scorer)
-    scorer.check(tasks)
+    scorer = find_scorer(store.workspace, known[name].scorer, known[name].rubric)
+    tasks = scorer.prepare(read_task_file(store.workspace, path, name, known[name]))
     return Domain(name, scorer, tasks, (), (), infer_contract(tasks))
 
 
