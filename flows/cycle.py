@@ -1,7 +1,9 @@
 """pin traces → L1, L2 and L3 side by side → assemble → artifacts."""
 
-from prefect import flow
+from typing import Annotated
 
+from apexflow.flows.forms import Workspace, labelled
+from apexflow.flows.workflow import workflow
 from apexflow.layers.cycle import CycleReport, prepare_cycle
 from apexflow.layers.method import Method
 from apexflow.store.store import Store
@@ -9,9 +11,11 @@ from apexflow.tasks import cycle as steps
 from apexflow.tasks.artifacts import publish
 from apexflow.tasks.step import results
 
+Choice = Annotated[Method, labelled("Method", "`paper` follows the APEX paper's selection to the letter.")]
 
-@flow(name="cycle", persist_result=True)
-def cycle(workspace: str, method: Method = Method.DEFAULT) -> CycleReport:
+
+@workflow("cycle")
+def cycle(workspace: Workspace, method: Choice = Method.DEFAULT) -> CycleReport:
     """Draws rules, principles, examples and a graph from the traces, and stages them as a release."""
     with prepare_cycle(store := Store(workspace), method) as opened, store.one_run():
         pin = steps.pin_traces(opened)

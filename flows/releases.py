@@ -1,16 +1,25 @@
 """The owner's own moves of the live pointer."""
 
-from prefect import flow
+from typing import Annotated
 
+from apexflow.flows.forms import Workspace, labelled
+from apexflow.flows.workflow import workflow
 from apexflow.settings import read_settings
 from apexflow.store.records import Move
 from apexflow.store.store import Store
 from apexflow.tasks import releases as steps
 from apexflow.tasks.artifacts import publish
 
+Approved = Annotated[
+    int | None, labelled("Release", "Its number, from the health artifact. By default, the latest.")
+]
+Earlier = Annotated[
+    int | None, labelled("Back to release", "Its number. By default, the one that was live before.")
+]
 
-@flow(name="approve", persist_result=True)
-def approve(workspace: str, release: int | None = None) -> Move:
+
+@workflow("approve")
+def approve(workspace: Workspace, release: Approved = None) -> Move:
     """Puts a release live by hand: by default, the latest."""
     store = Store(workspace)
     share = read_settings(store.workspace).production.share
@@ -19,8 +28,8 @@ def approve(workspace: str, release: int | None = None) -> Move:
     return move
 
 
-@flow(name="rollback", persist_result=True)
-def rollback(workspace: str, release: int | None = None) -> Move:
+@workflow("rollback")
+def rollback(workspace: Workspace, release: Earlier = None) -> Move:
     """Goes back to a release: by default, the one that was live before."""
     move = steps.rollback(store := Store(workspace), release)
     publish(store, move)

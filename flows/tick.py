@@ -1,21 +1,32 @@
 """snapshot → rank → evolve → rings → gate → reallocate → artifacts."""
 
-from prefect import flow
+from typing import Annotated
 
+from pydantic import Field
+
+from apexflow.flows.forms import OnlyIfNew, Workspace, labelled
+from apexflow.flows.workflow import workflow
 from apexflow.loop.config import SelfImproveConfig, open_run
-from apexflow.loop.plan import Stop
-from apexflow.loop.run import Run
+from apexflow.loop.plan import TIME_IS_UP, Stop
+from apexflow.loop.run import OutOfTime, Run
 from apexflow.loop.trail import SelfImproveReport, report_of
 from apexflow.loop.vetoes import VETOES
+from apexflow.serving.dask import spread
+from apexflow.serving.spans import mark_reported
 from apexflow.store.records import Span, Tick
 from apexflow.store.store import Store
 from apexflow.tasks import tick as steps
 from apexflow.tasks.artifacts import publish
 from apexflow.tasks.step import results
 
+Ticks = Annotated[
+    Annotated[int, Field(ge=1)] | None,
+    labelled("Ticks", "How many rounds of search and exam. By default, `ticks` under [loop]."),
+]
 
-def one_tick(run: Run, span: Span, number: int) -> Tick | Stop:
-    plan = steps.rank(run, steps.snapshot(run, number), span, number)
+
+def one_tick(run: Run, span: Span, number: int, after: object = None) -> Tick | Stop:
+    plan = steps.rank(run, steps.snapshot(run, number, after or span), span, number)
     if isinstance(plan, Stop):
         return plan
     attempts = results([steps.evolve.submit(run, plan, slot, domain) for slot, domain in plan.jobs])
@@ -29,29 +40,37 @@ def one_tick(run: Run, span: Span, number: int) -> Tick | Stop:
 
 
 def ticks_of(run: Run, span: Span) -> SelfImproveReport:
-    for number in span.numbers:
-        finished = one_tick(run, span, number)
-        if isinstance(finished, Stop) or finished.last:
-            break
-    return report_of(run.store, span, finished)
+    finished: Tick | Stop | None = None
+    with spread(run) as on_workers:
+        for number in span.numbers:
+            try:
+                finished = one_tick(on_workers, span, number, finished)
+            except OutOfTime:
+                finished = TIME_IS_UP
+            if isinstance(finished, Stop) or finished.last:
+                break
+    assert finished
+    report = report_of(run.store, span, finished)
+    mark_reported(run.store)
+    return report
 
 
-@flow(name="improve", persist_result=True)
-def improve(workspace: str, ticks: int | None = None) -> SelfImproveReport:
+@workflow("improve")
+def improve(workspace: Workspace, ticks: Ticks = None, only_if_new: OnlyIfNew = False) -> SelfImproveReport:
     """Searches for changes, proves them on held-out tasks, and releases what helps."""
-    with open_run(Store(workspace), SelfImproveConfig(ticks=ticks) if ticks else None) as run:
-        return ticks_of(run, steps.begin(run, run.settings.loop.ticks))
+    with open_run(Store(workspace), None if ticks is None else SelfImproveConfig(ticks=ticks)) as run:
+        return steps.idle(run, only_if_new) or ticks_of(run, steps.begin(run, run.settings.loop.ticks))
 
 
-@flow(name="tick", persist_result=True)
-def tick(workspace: str) -> SelfImproveReport:
+@workflow("tick")
+def tick(workspace: Workspace, only_if_new: OnlyIfNew = False) -> SelfImproveReport:
     """One tick of `improve`."""
     with open_run(Store(workspace)) as run:
-        return ticks_of(run, steps.begin(run, 1))
+        return steps.idle(run, only_if_new) or ticks_of(run, steps.begin(run, 1))
 
 
-@flow(name="exam", persist_result=True)
-def exam(workspace: str) -> SelfImproveReport:
+@workflow("exam")
+def exam(workspace: Workspace, only_if_new: OnlyIfNew = False) -> SelfImproveReport:
     """Examines again all that was adopted and is not live."""
     with open_run(Store(workspace), searches=False) as run:
-        return ticks_of(run, steps.begin(run, 1, again=True))
+        return steps.idle(run, only_if_new, again=True) or ticks_of(run, steps.begin(run, 1, again=True))

@@ -1,37 +1,94 @@
-"""Artifacts: a versioned view of the store. Each run adds a version under the same keys."""
+"""Artifacts and events: a view of the store. Each run adds a version under the same keys."""
 
-import re
+import uuid
+from itertools import islice
 
 from prefect.artifacts import create_markdown_artifact
+from prefect.events import emit_event
 
 from apexflow.layers.cycle import CycleReport
+from apexflow.progress import say
 from apexflow.report.archive import archive_page, health_page, topology_page
 from apexflow.report.cycle import cycle_page
 from apexflow.report.markdown import to_markdown
 from apexflow.report.page import Page
 from apexflow.report.releases import log_page
-from apexflow.report.ticks import budget_table, tick_page
+from apexflow.report.ticks import budget_table, outcome, tick_page
+from apexflow.serving.deployments import slug
+from apexflow.serving.notices import mark_announced, notices, unannounced
 from apexflow.store.records import Move, Tick
 from apexflow.store.store import Store
 from apexflow.tasks.step import step
 
+DESCRIPTIONS = {
+    "health": "Each release's measured score, beside its health.",
+    "archive": "The latest attempts, rejected ones too.",
+    "release": "What a release changed, and the evidence for it.",
+    "topology": "The graph that the agent follows.",
+    "tick": "What a tick tried and decided, and where its calls went.",
+    "policy": "Each round's search for a better rule to move the budget by.",
+    "cycle": "What a cycle drew from the traces.",
+}
+
 
 @step("artifacts", "artifacts")
 def publish(store: Store, news: Tick | CycleReport | Move) -> None:
-    release = store.release("live" if isinstance(news, Move) else "latest")
-    pages: dict[str, Page] = {
-        "health": health_page(store),
-        "archive": archive_page(store),
-        "release": log_page(store, [release.number]),
-        "topology": topology_page(release.number, store.profile(release.profile).topology),
-    }
+    _add_overview(store, "live" if isinstance(news, Move) else "latest")
     if isinstance(news, Tick):
-        pages["tick"] = [*tick_page(news), budget_table(news)]
+        say(f"Tick {news.number}: {outcome(news)}.")
+        _add_tick(store, news)
     if isinstance(news, CycleReport):
-        pages["cycle"] = cycle_page(news)
-    for name, page in pages.items():
-        create_markdown_artifact(to_markdown(page), key=f"{slug(store)}-{name}")
+        add_artifact(store, "cycle", cycle_page(news))
+    _emit_events(store)
 
 
-def slug(store: Store) -> str:
-    return "-".join(re.findall("[a-z0-9]+", store.workspace.name.lower())) or "workspace"
+@step("announce", "announce")
+def announce(store: Store, after: object = None) -> None:
+    """For what was committed outside a flow, or by an ingest. `after` only places it in the graph."""
+    commits = [commit for commit in unannounced(store) if any(notices(commit))]
+    if commits:
+        _add_overview(store, "live" if commits[-1].events.move else "latest")
+    _emit_events(store)
+
+
+@step("rebuild", "rebuild artifacts")
+def rebuild(store: Store, ticks: int) -> None:
+    _add_overview(store, "latest")
+    for tick in reversed(list(islice(store.ticks(), ticks))):
+        _add_tick(store, tick)
+    _emit_events(store)
+
+
+def _add_overview(store: Store, which: str) -> None:
+    release = store.release(which)
+    add_artifact(store, "health", health_page(store))
+    add_artifact(store, "archive", archive_page(store))
+    add_artifact(store, "release", log_page(store, [release.number]))
+    add_artifact(store, "topology", topology_page(release.number, store.profile(release.profile).topology))
+
+
+def _add_tick(store: Store, tick: Tick) -> None:
+    add_artifact(store, "tick", [*tick_page(tick), budget_table(tick)])
+
+
+def add_artifact(store: Store, name: str, page: Page) -> None:
+    create_markdown_artifact(to_markdown(page), f"{slug(store.workspace)}-{name}", DESCRIPTIONS[name])
+
+
+def _emit_events(store: Store) -> None:
+    """An event's id comes from its commit, so the server drops one that two runs both send."""
+    name, commits = slug(store.workspace), unannounced(store)
+    for commit in commits:
+        for notice in notices(commit):
+            emit_event(
+                notice.event,
+                resource={
+                    "prefect.resource.id": f"apexflow.{name}.release.{notice.release}",
+                    "prefect.resource.name": f"{name} release {notice.release}",
+                    "apexflow.workspace": name,
+                },
+                payload={**notice.model_dump(exclude={"event"}), "time": commit.time.isoformat()},
+                id=uuid.uuid5(uuid.NAMESPACE_URL, f"{name} {commit.time} {notice.event} {notice.release}"),
+            )
+    if commits:
+        mark_announced(store, commits[-1])

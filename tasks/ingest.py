@@ -1,6 +1,8 @@
-"""The step that stores logs."""
+"""The steps that store logs."""
 
+from apexflow.serving import watch
 from apexflow.tasks.step import step
 from apexflow.traces import intake
 
 take_in = step("ingest", "ingest")(intake.take_in)
+take_in_watched = step("ingest-watched", "ingest watched folders")(watch.take_in_watched)

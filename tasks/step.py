@@ -5,23 +5,52 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, task
 from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy, Inputs
+from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, wait
+from prefect.states import State
+
+from apexflow.errors import OutageError
+from apexflow.tasks.progress import stop_steps
 
 Given = ParamSpec("Given")
 Returned = TypeVar("Returned")
 
 # These hold the agent, the models and the workspace, which make no key and do not change within a flow run.
 UNKEYED = ["run", "cycle", "store"]
+RETRY_SECONDS = [60.0, 300.0, 900.0]
 
 
 def step(name: str, run_name: str) -> Callable[[Callable[Given, Returned]], Task[Given, Returned]]:
     """A task that a retry of its flow run skips if it has finished."""
     named = CacheKeyFnPolicy(cache_key_fn=lambda context, parameters: name)
-    policy = Inputs(exclude=UNKEYED) + RUN_ID + named
-    return task(name=name, task_run_name=run_name, cache_policy=policy, persist_result=True)
+    return task(
+        name=name,
+        task_run_name=run_name,
+        cache_policy=Inputs(exclude=UNKEYED) + RUN_ID + named,
+        persist_result=True,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=_worth_retrying,
+    )
+
+
+def is_scheduled() -> bool:
+    """Whether a schedule started this flow run, and nobody has yet retried it by hand."""
+    run = context.flow_run if (context := FlowRunContext.get()) else None
+    return bool(run and run.auto_scheduled and run.run_count <= 1)
+
+
+def _worth_retrying(task: object, task_run: object, state: State[Any]) -> bool:
+    """At night an outage is waited out. Someone who is watching would rather be told at once."""
+    return is_scheduled() and isinstance(state.data, OutageError)
 
 
 def results(futures: Sequence[PrefectFuture[Any]]) -> list[Any]:
     """Waits for all before raising any one's error, so that none is still at work when the run ends."""
-    wait(list(futures))
+    try:
+        wait(list(futures))
+    except BaseException:
+        stop_steps()
+        wait(list(futures))
+        raise
     return [future.result() for future in futures]

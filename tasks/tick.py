@@ -7,11 +7,15 @@ from apexflow.loop import evolve as evolving
 from apexflow.loop import finish, look, plan, qualify, vetoes
 from apexflow.loop.run import Run
 from apexflow.loop.snapshot import Snapshot
+from apexflow.loop.trail import SelfImproveReport
+from apexflow.progress import say
 from apexflow.rings.case import Case
+from apexflow.serving import spans
+from apexflow.serving.conclusion import NOTHING_NEW
 from apexflow.store.records import Plan, Ring
-from apexflow.tasks.step import step
+from apexflow.tasks.step import is_scheduled, step
 
-begin = step("begin", "begin")(plan.open_span)
+begin = step("begin", "begin")(spans.begin)
 rank = step("rank", "{number} rank")(plan.plan_tick)
 evolve = step("evolve", "{plan.tick} evolve {slot} on {domain}")(evolving.evolve)
 combine = step("combine", "{plan.tick} combine")(combining.combine)
@@ -20,8 +24,17 @@ ring = step("ring", "{plan.tick} {name}")(vetoes.consult)
 reallocate = step("reallocate", "{plan.tick} reallocate")(finish.finish)
 
 
+def idle(run: Run, only_if_new: bool, *, again: bool = False) -> SelfImproveReport | None:
+    """The report of a run that has nothing to do, if this is one. No task: a retry must ask afresh."""
+    if not (only_if_new or is_scheduled()) or not spans.nothing_new(run, again=again):
+        return None
+    say(NOTHING_NEW)
+    return SelfImproveReport(ticks=[], live=run.store.release("live").number, stopped=NOTHING_NEW)
+
+
 @step("snapshot", "{number} snapshot")
-def snapshot(run: Run, number: int) -> Snapshot:
+def snapshot(run: Run, number: int, after: object) -> Snapshot:
+    """`after` only places it in the graph."""
     return plan.take_snapshot(run)
 
 

@@ -1,13 +1,33 @@
 """Counts calls against a limit, and pays for none twice."""
 
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from apexflow.models.model import Message, Model, Reply
 from apexflow.progress import Advance
 from apexflow.store.cache import Cache, Kept
 from apexflow.values import digest
+
+_in_flight: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
+_in_flight_guard = threading.Lock()
+
+
+@contextmanager
+def alone(key: Hashable) -> Iterator[None]:
+    """Threads that want the same call take turns, so that the later ones find it in the cache."""
+    with _in_flight_guard:
+        turn = _in_flight.setdefault(key, threading.Semaphore())
+    with turn:
+        yield
+
+
+class Charges(NamedTuple):
+    paid: Sequence[str] = ()
+    failed: Sequence[str] = ()
 
 
 class Meter:
@@ -31,15 +51,26 @@ class Meter:
 
     def call(self, key: str, kind: type[Kept], make: Callable[[], Kept]) -> Kept:
         try:
-            value, payer = self.cache.fetch(key, kind, make, self.stage)
+            with alone(key):
+                value, payer = self.cache.fetch(key, kind, make, self.stage)
         except Exception:
-            self._failed.append(key)
-            self._advance(1)
+            self.charge(Charges(failed=[key]))
             raise
-        if payer == self.stage and key not in self._paid:
-            self._paid.add(key)
-            self._advance(1)
+        if payer == self.stage:
+            self.charge(Charges(paid=[key]))
         return value
+
+    @property
+    def charges(self) -> Charges:
+        return Charges(sorted(self._paid), list(self._failed))
+
+    def charge(self, charges: Charges) -> None:
+        """Also takes what a meter of the same stage counted in another process."""
+        new = set(charges.paid) - self._paid
+        self._paid |= new
+        self._failed += charges.failed
+        if calls := len(new) + len(charges.failed):
+            self._advance(calls)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,83 @@
 """`apexflow serve`."""
 
-from apexflow.cli.options import Commands
+import os
+from typing import TYPE_CHECKING, Annotated
 
-COMMANDS: Commands = {}
+import typer
+
+from apexflow.cli.options import Commands
+from apexflow.errors import InputError
+
+if TYPE_CHECKING:
+    from uuid import UUID
+
+    from apexflow.report.page import Page
+    from apexflow.settings.schedule import ScheduleSettings
+
+PASSWORD = "APEXFLOW_PASSWORD"
+SHORTEST_PASSWORD = 12
+
+
+def serve(
+    host: Annotated[str, typer.Option(help=f"Any but a loopback address needs {PASSWORD}.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 4200,
+    as_yaml: Annotated[
+        bool, typer.Option("--yaml", help="Start nothing: print a prefect.yaml for a server of your own.")
+    ] = False,
+) -> None:
+    """Run the workspace from Prefect's UI, and on the schedules in apexflow.toml, until Ctrl-C."""
+    import asyncio
+    import contextlib
+    import signal
+
+    from apexflow.cli.console import show, working
+    from apexflow.cli.prefect_home import serving
+    from apexflow.progress import say
+    from apexflow.serving.deployments import prefect_yaml
+    from apexflow.serving.server import Address
+    from apexflow.settings import read_settings
+    from apexflow.store.store import Store
+
+    store = Store()
+    settings = read_settings(store.workspace).schedule
+    if as_yaml:
+        print(prefect_yaml(store.workspace), end="")
+        return
+    address = Address(host=host, port=port, password=os.environ.get(PASSWORD) or None)
+    if not address.is_loopback and len(address.password or "") < SHORTEST_PASSWORD:
+        raise InputError(
+            f"Whoever reaches {host!r} could read your traces and run code here. Set {PASSWORD} to a "
+            f"password of at least {SHORTEST_PASSWORD} characters, or leave out --host."
+        )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        with working():
+            say("Starting the workspace's Prefect server.")
+            stack.enter_context(serving(store, address))
+        from apexflow.serving import runner
+
+        asyncio.run(
+            runner.serve(store.workspace, settings, lambda ids: show(_links(address.url, ids, settings)))
+        )
+
+
+def _links(url: str, deployments: "dict[str, UUID]", settings: "ScheduleSettings") -> "Page":
+    from apexflow.serving.deployments import schedules
+
+    page: Page = [
+        f"{'Runs':<10} {url}/v2/runs",
+        f"{'Artifacts':<10} {url}/v2/artifacts",
+        "",
+        "To start a run:",
+    ]
+    page += [f"{name:<10} {url}/v2/deployments/deployment/{key}/run" for name, key in deployments.items()]
+    timed = [
+        f'{name} runs at "{each["cron"]}", {each["timezone"]} time.'
+        for name in deployments
+        for each in schedules(settings, name)
+    ]
+    page += ["", *(timed or ["Nothing runs by itself: apexflow.toml has no [schedule]."])]
+    return [*page, "Serving. Ctrl-C stops the server and its runs; a run that is cut off can be retried."]
+
+
+COMMANDS: Commands = {"serve": serve}

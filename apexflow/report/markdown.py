@@ -10,8 +10,14 @@ def to_markdown(page: Page) -> str:
 
 
 def escape(text: str) -> str:
-    """CommonMark lets a backslash escape any ASCII punctuation."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"[^\s`|\\]+|[`|\\]", lambda word: _word(word[0]), " ".join(text.split()))
+
+
+def _word(word: str) -> str:
+    """A backslash escapes any punctuation, but the UI links an address even so, unless it is code."""
+    if re.search(r"://|www\.|@", word, re.IGNORECASE):
+        return f"`{word}`"
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
 
 
 def _block(block: Block) -> str:

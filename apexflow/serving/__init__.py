@@ -1,0 +1,1 @@
+"""What running on Prefect needs besides flows and tasks: a server, deployments, schedules and Dask."""

@@ -1,0 +1,35 @@
+"""The one line that a finished run shows in the UI."""
+
+from apexflow.layers.cycle import CycleReport
+from apexflow.loop.trail import SelfImproveReport
+from apexflow.report.page import count
+from apexflow.store.records import Move
+from apexflow.traces.ingest import Ingested
+
+NOTHING_NEW = "Nothing new to learn from: no trace, task or setting has changed since the last run."
+
+
+def conclusion(result: object) -> tuple[bool, str | None]:
+    """Whether the run found nothing to do, and what came of it."""
+    match result:
+        case SelfImproveReport(ticks=[], out_of_time=False):
+            return True, result.stopped
+        case SelfImproveReport():
+            spent = f"{count(len(result.ticks), 'tick')}, {count(result.cost, 'call')}."
+            return False, f"{spent} {_released(result)} {result.stopped or ''}".strip()
+        case Ingested(read=0):
+            return True, "Nothing new in the watched folders."
+        case Ingested():
+            return False, f"Read {count(result.read, 'run')}, and added {result.added:,}."
+        case CycleReport():
+            return False, f"Release {result.release} is staged, with no exam yet."
+        case Move():
+            return False, f"Release {result.release} is live."
+    return False, None
+
+
+def _released(report: SelfImproveReport) -> str:
+    if not report.releases:
+        return f"No release; release {report.live} stays live."
+    latest = report.releases[-1]
+    return f"Release {latest} {'is live' if report.live == latest else 'waits for approval'}."

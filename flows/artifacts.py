@@ -1,0 +1,22 @@
+"""store → artifacts and events."""
+
+from typing import Annotated
+
+from apexflow.flows.forms import Workspace, labelled
+from apexflow.flows.workflow import workflow
+from apexflow.store.store import Store
+from apexflow.tasks import artifacts as steps
+
+Ticks = Annotated[int, labelled("Ticks", "How many of the latest ticks get a version of their own.", ge=0)]
+
+
+@workflow("artifacts")
+def artifacts(workspace: Workspace, ticks: Ticks = 10) -> None:
+    """Builds the artifacts again from the store, for a new or emptied Prefect server."""
+    steps.rebuild(Store(workspace), ticks)
+
+
+@workflow("announce")
+def announce(workspace: Workspace) -> None:
+    """Shows what a command has approved or rolled back."""
+    steps.announce(Store(workspace))
