@@ -9,14 +9,14 @@ from apexflow.store.records import Tick, Verdict
 
 CHECKS = "checks"
 """Fresh validation, the rings and the exam."""
-MOST_TICKS = 12
+MOST_TICKS, NAMED_TICKS = 10, 5
 COLUMN = 0.5
 """The part of a tick's width that is drawn level. The rest curves to the next tick."""
 
 
 @dataclass(frozen=True)
 class Flow:
-    ticks: list[int]
+    labels: list[str]
     top: float
     bands: dict[str, str]
     """For each slot, an SVG path on a canvas of 100 by 100."""
@@ -43,13 +43,16 @@ class Budget:
 
 
 def budget(ticks: Sequence[Tick]) -> Budget:
-    """`ticks` are in order of time."""
+    """`ticks` are in order of time. Before the first, the slots have equal shares."""
     named = {slot for tick in ticks for slot in (*tick.budget_after, *tick.targets)}
     slots = [slot for slot in dict.fromkeys([*AGENT_SLOTS, *sorted(named)]) if slot in named]
     latest = ticks[-MOST_TICKS:]
+    label = "tick {}" if len(latest) <= NAMED_TICKS else "{}"
+    first = ticks[0].budget_after if len(ticks) <= MOST_TICKS else {}
+    start = {"start": {slot: 1 / len(first) for slot in first}} if first else {}
     return Budget(
-        spent=_flow({tick.number: _spent(tick) for tick in latest}, [*slots, CHECKS]),
-        shares=_flow({tick.number: _shares(tick) for tick in latest}, slots),
+        spent=_flow({label.format(tick.number): _spent(tick) for tick in latest}, [*slots, CHECKS]),
+        shares=_flow(start | {label.format(tick.number): _shares(tick) for tick in latest}, slots),
         totals=[_total(slot, ticks) for slot in slots],
         checks=sum(_spent(tick)[CHECKS] for tick in ticks),
     )
@@ -78,7 +81,7 @@ def _total(slot: str, ticks: Sequence[Tick]) -> SlotTotal:
     )
 
 
-def _flow(amounts: Mapping[int, Mapping[str, float]], slots: Sequence[str]) -> Flow:
+def _flow(amounts: Mapping[str, Mapping[str, float]], slots: Sequence[str]) -> Flow:
     top = max(sum(each.values()) for each in amounts.values()) or 1
     stacks = [accumulate((each.get(slot, 0) for slot in slots), initial=0.0) for each in amounts.values()]
     edges = [[100 - 100 * level / top for level in edge] for edge in zip(*stacks, strict=True)]

@@ -98,7 +98,9 @@ def _outcomes(store: Store) -> dict[int, Mean]:
 
 
 def _examples(profile: Profile) -> list[Example]:
-    return list(dict.fromkeys([*profile.examples.fixed, *profile.examples.pool, *profile.topology.cases.pool]))
+    return list(
+        dict.fromkeys([*profile.examples.fixed, *profile.examples.pool, *profile.topology.cases.pool])
+    )
 
 
 def _changes(before: Profile, after: Profile) -> list[Change]:

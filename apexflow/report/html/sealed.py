@@ -7,11 +7,15 @@ from apexflow.domains.seal import Seal
 from apexflow.domains.task import Task
 from apexflow.settings import Settings
 from apexflow.store.store import Store
+from apexflow.store.views import query_rows
 from apexflow.traces.excerpt import clip
 from apexflow.traces.redaction import redact
 from apexflow.values import input_hash
 
 WITHHELD = "[withheld: it quotes a held-out task]"
+LATEST_RUNS = (
+    "SELECT DISTINCT domain, task_id FROM evaluations WHERE tick = (SELECT max(tick) FROM evaluations)"
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Sealed:
     train: dict[tuple[str, str], Task]
     """By domain and id."""
     unknown: list[str]
-    """Domains that ticks ran on, whose tasks are in no file now. Any trace might hold one of them."""
+    """Domains of the latest tick whose tasks are in no file. Any trace might hold one of those tasks."""
 
     def guard(self, text: str) -> str:
         return WITHHELD if self.seal.quoted_in(text) else text
@@ -37,11 +41,12 @@ def read_sealed(store: Store, settings: Settings) -> Sealed:
         for name, domain in settings.domain_settings.items()
         if any((store.workspace / file).exists() for file in domain.files)
     }
-    ticked = {attempt.domain for tick in store.ticks() for attempt in tick.attempts if not attempt.numbers}
+    in_files = {(name, task.id) for name, parts in splits.items() for part in parts for task in part}
+    ran = {(row["domain"], row["task_id"]) for row in query_rows(store, LATEST_RUNS).to_pylist()}
     return Sealed(
         seal=Seal(list(splits.values())),
         train={(name, task.id): task for name, (train, *_) in splits.items() for task in train},
-        unknown=sorted(ticked - set(splits)),
+        unknown=sorted({name for name, _ in ran} - {name for name, _ in ran & in_files}),
     )
 
 

@@ -38,13 +38,16 @@ class Shifts:
 class TrainingRuns:
     def __init__(self, store: Store, sealed: Sealed) -> None:
         self._tasks = sealed.train
-        self._runs: dict[tuple[str, str], dict[tuple[str, str], Runs]] = defaultdict(lambda: defaultdict(list))
+        self._runs: dict[tuple[str, str], dict[tuple[str, str], Runs]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         agents = {
             commit.events.tick.number: commit.state.baseline.agent
             for commit in store.journal
             if commit.events.tick and commit.state.baseline
         }
-        query = """SELECT tick, profile, domain, task_id, score, coalesce(output, '') AS output FROM evaluations
+        query = """SELECT tick, profile, domain, task_id, score, coalesce(output, '') AS output
+            FROM evaluations
             WHERE split = 'train' AND score IS NOT NULL AND profile IN (SELECT profile FROM releases)
             ORDER BY tick, stage, seed"""
         for row in query_rows(store, query).to_pylist():

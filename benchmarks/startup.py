@@ -1,0 +1,111 @@
+"""What production pays: to start, beside `import prefect`, and for each request, with 1,000 examples.
+
+python -m benchmarks.startup TASKS.jsonl... [--rounds N]
+
+The files give the examples. Each process is timed in turn with the others, so that a busy machine slows all.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import median, quantiles
+
+from apexflow.production.client import load
+from apexflow.profiles.entry import Source
+from apexflow.profiles.examples import Example, Examples
+from apexflow.profiles.profile import Profile
+from apexflow.store.records import Cause, Move, Origin, Release
+from apexflow.store.state import Events
+from apexflow.store.store import Store
+from apexflow.values import input_hash
+
+POOL, NEAREST, REQUESTS = 1000, 6, 300
+LONG = 12
+"""Inputs joined to make one long one."""
+
+
+def workspace(folder: Path, texts: list[str]) -> Path:
+    pool = [
+        Example(input=text, output="an answer", source=Source(trace=str(n), input_hash=input_hash(text)))
+        for n, text in enumerate(texts)
+    ]
+    store = Store(folder)
+    key = store.keep(
+        Profile(prompt="Route the message.", examples=Examples(pool=tuple(pool), nearest=NEAREST))
+    )
+    release = Release(number=0, profile=key, origin=Origin.BASELINE, agent="")
+    move = Move(release=0, profile=key, cause=Cause.BASELINE, time=datetime.now(UTC))
+    with store.journal.writing():
+        store.journal.append(Events(release=release, move=move))
+    return folder
+
+
+def seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
+    start = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def starts(folder: Path, rounds: int) -> None:
+    python = [sys.executable, "-c"]
+    commands = {
+        "`import prefect`": [*python, "import prefect"],
+        "`apexflow --help`": [str(Path(sys.executable).with_name("apexflow")), "--help"],
+        "`from apexflow import load`": [*python, "from apexflow import load"],
+        "The same, then `load` and one `render`": [
+            *python,
+            f"from apexflow import load; load({str(folder)!r}).render('hello')",
+        ],
+    }
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(rounds + 1):
+        for name, command in commands.items():
+            times[name].append(seconds(subprocess.run, command, check=True, capture_output=True))
+    prefect = times["`import prefect`"][1:]
+    print("| A new process | Median | Share of `import prefect` | Least and most |\n|---|---|---|---|")
+    for name, (_, *taken) in times.items():
+        shares = [ours / theirs for ours, theirs in zip(taken, prefect, strict=True)]
+        spread = f"{min(shares):.2f} to {max(shares):.2f}"
+        print(f"| {name} | {median(taken):.2f} s | {median(shares):.2f} | {spread} |")
+
+
+def requests(folder: Path, inputs: list[str]) -> None:
+    loading, live = median(seconds(load, folder) for _ in range(3)), load(folder)
+    renders = [seconds(live.render, text) for text in inputs]
+    records = [seconds(live.record, live.render(text), "an answer", outcome=1) for text in inputs]
+    cells = (
+        f"{1000 * median(each):.1f} ms ({1000 * quantiles(each, n=100)[98]:.1f})"
+        for each in (renders, records)
+    )
+    words = median(len(text.split()) for text in inputs)
+    print(f"| {words:.0f} | {1000 * loading:.0f} ms | {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path, nargs="+")
+    parser.add_argument("--rounds", type=int, default=11)
+    given = parser.parse_args()
+    rows = (
+        json.loads(line) for path in given.tasks for line in path.read_text(encoding="utf-8").splitlines()
+    )
+    short = sorted({row["input"] for row in rows}, key=input_hash)
+    if len(short) < POOL + REQUESTS:
+        parser.error(f"give {POOL + REQUESTS} different inputs or more")
+    long = [" ".join(short[(n + step * 101) % len(short)] for step in range(LONG)) for n in range(len(short))]
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [workspace(Path(scratch, str(n)), texts[:POOL]) for n, texts in enumerate((short, long))]
+        starts(folders[0], given.rounds)
+        print("\n| Words in an input | `load` | `render` | `record` |\n|---|---|---|---|")
+        for folder, texts in zip(folders, (short, long), strict=True):
+            requests(folder, texts[POOL : POOL + REQUESTS])
+
+
+if __name__ == "__main__":
+    main()
