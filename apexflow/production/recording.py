@@ -34,10 +34,9 @@ def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
         raise InputError("`record` takes what `render` returned first, and then the output.") from error
     columns = {name: _column(name, value) for name, value in values.items()}
     columns["actions"] = "\n".join(filter(None, (_earlier_turns(given), columns["actions"]))) or None
-    text, name = input_text(given) or as_text(given), uuid.uuid4().hex[:24]
+    text = input_text(given) or as_text(given)
     return Trace(
-        id=name,
-        fingerprint=name,
+        id=uuid.uuid4().hex[:24],
         task=cells.read_redacted(text) or "",
         input_hash=input_hash(text),
         timestamp=datetime.now(UTC),

@@ -83,7 +83,7 @@ def _total(slot: str, ticks: Sequence[Tick]) -> SlotTotal:
 
 def _flow(amounts: Mapping[str, Mapping[str, float]], slots: Sequence[str]) -> Flow:
     top = max(sum(each.values()) for each in amounts.values()) or 1
-    stacks = [accumulate((each.get(slot, 0) for slot in slots), initial=0.0) for each in amounts.values()]
+    stacks = [accumulate([each.get(slot, 0) for slot in slots], initial=0.0) for each in amounts.values()]
     edges = [[100 - 100 * level / top for level in edge] for edge in zip(*stacks, strict=True)]
     bands = {slot: _band(*edge) for slot, edge in zip(slots, pairwise(edges), strict=True)}
     return Flow(list(amounts), top, bands)
