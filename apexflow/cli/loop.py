@@ -1,5 +1,6 @@
 """The commands that run the cycle and the loop, as Prefect flows."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -32,10 +33,17 @@ def cycle(
 
 def improve(
     ticks: Annotated[int | None, typer.Option(min=1, help="By default, `ticks` under [loop].")] = None,
+    outer_rounds: Annotated[
+        int | None,
+        typer.Option(min=1, help="Run the ticks this many times, and evolve the budget's rule after each."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Search for changes, prove them on held-out tasks, and release what helps."""
-    _run("improve", as_json, ticks=ticks)
+    if outer_rounds:
+        _run("recursive", as_json, outer_rounds=outer_rounds, ticks=ticks)
+    else:
+        _run("improve", as_json, ticks=ticks)
 
 
 def exam(as_json: Json = False) -> None:
@@ -47,14 +55,20 @@ def _run(name: str, as_json: bool, **parameters: object) -> None:
     from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
     from apexflow.loop.config import prepare_run
+    from apexflow.loop.trail import SelfImproveReport
     from apexflow.report.ticks import run_page
     from apexflow.store.store import Store
 
     store = Store()
     with working(), prepare_run(store, searches=name != "exam"), prefect_for(store):
-        from apexflow.flows import tick as flows
+        from apexflow.flows import recursive, tick
 
-        report = getattr(flows, name)(str(store.workspace), **parameters)
+        flows: dict[str, Callable[..., SelfImproveReport]] = {
+            "improve": tick.improve,
+            "exam": tick.exam,
+            "recursive": recursive.recursive,
+        }
+        report = flows[name](str(store.workspace), **parameters)
     show_json(report) if as_json else show(run_page(store, report))
 
 

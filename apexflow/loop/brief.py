@@ -1,7 +1,7 @@
 """What a proposer is given. Nothing here comes from a validation or exam task."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from apexflow.domains.task import Task
@@ -24,9 +24,13 @@ class Request:
     traces: Sequence[Trace] = ()
     """The working profile's runs on training tasks."""
     rejected: Sequence[str] = ()
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For a slot of numbers: the low and the high of each."""
+    tried: Sequence[tuple[Mapping[str, float], float]] = ()
+    """For a slot of numbers: this search's values so far, each with its mean score in training."""
 
 
-Propose = Callable[[Request], Sequence[Any] | None]
+Propose = Callable[[Request], Sequence[Any] | Mapping[str, float] | None]
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 
 from apexflow.errors import InputError
+from apexflow.store.records import ReallocationPolicy as ReallocationPolicy
 from apexflow.values import Value
 
 LEAST_CALLS = 60
 """For one slot on one domain."""
 DEFAULT_MINIMUM = 0.05
-
-
-class ReallocationPolicy(Value):
-    """`floor` is in points for 100 calls. `grow` and `shrink` are shares of a slot's budget."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    floor: float = Field(0.5, ge=0)
-    grow: float = Field(0.5, ge=0)
-    shrink: float = Field(0.5, ge=0, le=1)
-    min_samples: int = Field(2, ge=1)
 
 
 class Line(Value):

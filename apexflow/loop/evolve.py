@@ -13,6 +13,7 @@ from apexflow.loop.compare import missing_note, paired, run_checked
 from apexflow.loop.propose import candidates
 from apexflow.loop.race import Race, Selection, TaskSampler
 from apexflow.loop.run import Run
+from apexflow.meta.attempt import evolve_numbers
 from apexflow.profiles.changes import ENTRY_NAMES, describe, marks
 from apexflow.profiles.profile import Profile
 from apexflow.rings.chain import cited_hash
@@ -34,6 +35,8 @@ ENTRY_PRICE = 0.02
 
 def evolve(run: Run, plan: Plan, slot: str, domain: str) -> Attempt:
     def work() -> Attempt:
+        if slot in run.numbers.specs:
+            return evolve_numbers(run, plan, slot, domain)
         budget = plan.calls_for(slot)
         with run.evaluator(f"{plan.id} evolve", f"Tick {plan.tick}: {slot} on {domain}", budget) as evaluator:
             found = Evolution(run, plan, slot, run.domains_of(plan)[domain], evaluator).attempt()

@@ -5,14 +5,16 @@ from itertools import chain
 from typing import Any
 
 from apexflow.errors import InputError
-from apexflow.loop.budget import LEAST_CALLS, Line, Portfolio, reallocate
+from apexflow.loop.allot import next_budgets
 from apexflow.loop.combine import Combined
 from apexflow.loop.look import Examined
 from apexflow.loop.run import Run
 from apexflow.loop.snapshot import slot_evidence, window
+from apexflow.loop.working import ADMITTED
+from apexflow.meta.settle import Settled, settle
 from apexflow.releases.moves import go_live, not_in
 from apexflow.rings.case import Case
-from apexflow.store.records import Attempt, Cause, Look, Origin, Plan, Release, Ring, Stamp, Tick
+from apexflow.store.records import Cause, Look, Origin, Plan, Release, Ring, Stamp, Tick
 from apexflow.store.state import Events, State
 from apexflow.trust.gate import Check, compose
 from apexflow.values import Value
@@ -26,6 +28,10 @@ class Judgement(Value):
     look: Look | None = None
     gate: Check | None = None
     """None when there was nothing to judge."""
+
+    @property
+    def left(self) -> int:
+        return self.case.left - sum(ring.cost for ring in self.rings)
 
     @property
     def stamp(self) -> Stamp | None:
@@ -44,13 +50,15 @@ def gate(case: Case, vetoes: Sequence[Ring], exam: Examined) -> Judgement:
 
 
 def finish(run: Run, plan: Plan, combined: Combined, judgement: Judgement) -> Tick:
+    settled = settle(run, plan, combined.attempts, judgement.left)
     with run.store.journal.writing() as state:
         if plan.tick <= state.ticks:
             return next(tick for tick in run.store.ticks() if tick.number == plan.tick)
         if state.plan != plan:
             raise InputError(f"Another run has taken over tick {plan.tick}. Start a new run.")
         events = _decide(run, plan, state, judgement) if state.moves == plan.moves else _overtaken(judgement)
-        tick = _trail(run, plan, state, combined.attempts, judgement, events)
+        events = events.model_copy(update={"stamps": events.stamps + settled.stamps, "tuned": settled.tuned})
+        tick = _trail(run, plan, state, settled, judgement, events)
         run.store.journal.append(events.model_copy(update={"tick": tick}))
     return tick
 
@@ -93,47 +101,42 @@ def _decide(run: Run, plan: Plan, state: State, judgement: Judgement) -> Events:
 
 
 def _trail(
-    run: Run, plan: Plan, state: State, attempts: tuple[Attempt, ...], judgement: Judgement, events: Events
+    run: Run, plan: Plan, state: State, settled: Settled, judgement: Judgement, events: Events
 ) -> Tick:
     after = state.after(events)
     assert after.live
+    tunings = [each for slot in run.numbers.specs for each in after.tuned[slot].values]
+    measured = [attempt for attempt in settled.attempts if not attempt.estimate]
     tick = Tick(
         number=plan.tick,
         targets=[target.slot for target in plan.targets],
         why={target.slot: target.why for target in plan.targets},
         budgets={target.slot: target.budget for target in plan.targets},
-        attempts=attempts,
+        attempts=settled.attempts,
         rings=judgement.rings,
         gate=judgement.gate,
-        unexamined=[held.attempt.partition("/")[2] for held in after.held if held.stamp is Stamp.UNEXAMINED],
-        cost=plan.total - judgement.case.left + sum(ring.cost for ring in judgement.rings),
+        unexamined=[
+            each.attempt.partition("/")[2]
+            for values in (after.held, tunings)
+            for each in values
+            if each.stamp is Stamp.UNEXAMINED
+        ],
+        cost=plan.total - judgement.left + settled.cost,
         budget_after={},
         actions={},
         working=judgement.case.working,
         live=after.live.release,
         release=events.release.number if events.release else None,
         notes=() if state.moves == plan.moves else (OVERTAKEN,),
-        last=bool(attempts) and all(attempt.nothing_failed for attempt in attempts) and not _goes_on(events),
+        last=bool(measured) and all(attempt.nothing_failed for attempt in measured) and not _goes_on(events),
+        judged=settled.stamps,
+        numbers=run.numbers.in_use(after.tuned, ADMITTED[run.settings.loop.min_exam]),
     )
-    portfolio = _next_budgets(run, state, events.model_copy(update={"tick": tick}))
+    earlier = (commit.events for commit in reversed(run.store.journal))
+    evidence = slot_evidence(window(chain([events.model_copy(update={"tick": tick})], earlier)))
+    portfolio = next_budgets(evidence, run.slots, state.budgets, run.settings.loop)
     return tick.model_copy(update={"budget_after": portfolio.budgets, "actions": portfolio.actions})
 
 
 def _goes_on(events: Events) -> bool:
     return events.look is not None and events.look.status is None
-
-
-def _next_budgets(run: Run, state: State, events: Events) -> Portfolio:
-    earlier = (commit.events for commit in reversed(run.store.journal))
-    evidence = slot_evidence(window(chain([events], earlier)))
-    lines = [
-        Line(
-            name=slot,
-            budget=run.budget_of(slot, state),
-            **evidence[slot].model_dump(include={"cost", "mean_return", "samples", "diminishing"})
-            if slot in evidence
-            else {"cost": 0, "mean_return": 0, "samples": 0},
-        )
-        for slot in run.slots
-    ]
-    return reallocate(lines, run.policy, LEAST_CALLS, run.settings.loop.budget / 2)

@@ -9,9 +9,9 @@ from apexflow.loop.config import SelfImproveConfig, open_run
 from apexflow.loop.evolve import evolve
 from apexflow.loop.finish import finish, gate
 from apexflow.loop.look import examine
-from apexflow.loop.plan import Stop, open_span, plan_tick, take_snapshot
+from apexflow.loop.plan import TIME_IS_UP, Stop, open_span, plan_tick, take_snapshot
 from apexflow.loop.qualify import qualify
-from apexflow.loop.run import Run, Statuses
+from apexflow.loop.run import OutOfTime, Run, Statuses
 from apexflow.loop.trail import SelfImproveReport, report_of
 from apexflow.loop.vetoes import VETOES, consult
 from apexflow.store.records import Span, Tick
@@ -52,7 +52,10 @@ def as_store(store: Workspace) -> Store:
 
 def run_ticks(run: Run, span: Span) -> SelfImproveReport:
     for number in span.numbers:
-        tick = run_tick(run, span, number)
+        try:
+            tick = run_tick(run, span, number)
+        except OutOfTime:
+            tick = TIME_IS_UP
         if isinstance(tick, Stop) or tick.last:
             break
     return report_of(run.store, span, tick)

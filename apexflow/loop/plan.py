@@ -1,16 +1,15 @@
 """How a tick begins: the record is brought up to date, and one commit fixes all that the tick will do."""
 
-from collections.abc import Sequence
-
-from apexflow.loop.budget import scale
-from apexflow.loop.rank import rank_slots, rotated, why_chosen
-from apexflow.loop.run import Run
+from apexflow.loop.allot import allot
+from apexflow.loop.rank import why_chosen
+from apexflow.loop.run import OUT_OF_TIME, Run
 from apexflow.loop.snapshot import Snapshot, recent, snapshot
-from apexflow.loop.working import starting_values, working_profile
+from apexflow.loop.working import ADMITTED, starting_values, working_profile
+from apexflow.production.inbox import drain
 from apexflow.progress import say
 from apexflow.releases.baseline import set_baseline
 from apexflow.releases.production import review
-from apexflow.store.records import Look, Plan, Span, Target, Verdict
+from apexflow.store.records import Look, Numbers, Plan, Span, Stamp, Target, Verdict
 from apexflow.store.state import Events, State
 from apexflow.trust.allowance import Allowance, Units, allowance, retired_units
 from apexflow.values import Value, derive_seed, digest
@@ -25,10 +24,21 @@ class Stop(Value):
     reason: str
 
 
+TIME_IS_UP = Stop(reason=OUT_OF_TIME)
+NOTHING_HELD = Stop(reason="Nothing is held that the live release lacks, so there is nothing to examine.")
+NO_SEARCHES = Stop(
+    reason="`slots` has only search slots, and too few searches are recorded to replay. Add an agent slot."
+)
+
+
 def open_span(run: Run, ticks: int, *, again: bool = False) -> Span:
     """The ticks of this run: those of a like run that was cut off, or else new ones after any open tick."""
     state = run.store.journal.state()
-    if (span := state.span) and span.last - span.first + 1 == ticks and span.again == again:
+    if (
+        (span := state.span)
+        and span.last - span.first + 1 == ticks
+        and (span.again, span.outer) == (again, 0)
+    ):
         say(f"Going on with the run that was cut off, at tick {state.ticks + 1}.")
         return span
     first = state.ticks + 1
@@ -36,8 +46,11 @@ def open_span(run: Run, ticks: int, *, again: bool = False) -> Span:
 
 
 def take_snapshot(run: Run) -> Snapshot:
-    set_baseline(run.store, run.prompt, run.settings.agent_name)
-    review(run.store, run.settings.production.traces)
+    drain(run.store)
+    # A run on problems alone knows neither the prompt nor the agent, so it leaves the live release be.
+    if run.domains or run.store.journal.state().live is None:
+        set_baseline(run.store, run.prompt, run.settings.agent_name)
+        review(run.store, run.settings.production.traces)
     return snapshot(run.store)
 
 
@@ -46,6 +59,8 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
     with store.journal.writing() as state:
         if number <= state.ticks:
             return next(p for c in reversed(store.journal) if (p := c.events.plan) and p.tick == number)
+        if run.is_overdue:
+            return TIME_IS_UP
         if state.plan and _is_open(run, state):
             return state.plan
         retired, left = _renew_exam(run, state)
@@ -53,11 +68,18 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
         if left.exhausted and not look:
             return Stop(reason=_exhausted(left))
         assert state.live
-        held = starting_values(state.held, None if span.again else run.settings.loop.min_exam)
+        min_exam = None if span.again else run.settings.loop.min_exam
+        held = starting_values(state.held, min_exam) if run.domains else ()
         held = tuple(each for each in state.held if each.attempt in look.held) if look else held
-        start = look.candidate if look else store.keep(working_profile(run, state.live.profile, held))
-        if span.again and not held:
-            return Stop(reason="Nothing is held that the live release lacks, so there is nothing to examine.")
+        start = look.candidate if look else state.live.profile
+        if run.domains and not look:
+            start = store.keep(working_profile(run, start, held))
+        if span.again and not held and not _has_unproved_numbers(run, state):
+            return NOTHING_HELD
+        numbers = run.numbers.in_use(state.tuned, ADMITTED[min_exam])
+        targets = () if look or span.again else _targets(run, evidence, state, number, numbers)
+        if not (targets or look or span.again):
+            return NO_SEARCHES
         seen = recent(store)
         rejected = [
             text for each in seen.attempts if each.verdict is not Verdict.ADOPT for text in each.tried
@@ -71,7 +93,7 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
             live=state.live.profile,
             start=start,
             held=held,
-            targets=() if look or span.again else _targets(run, evidence, state, number),
+            targets=targets,
             total=run.settings.loop.budget,
             seed=derive_seed(run.settings.loop.seed, number),
             pinned=store.traces.pin(),
@@ -79,7 +101,7 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
             retired=retired,
             barred=(*state.barred, *seen.demoted_marks),
             rejected=tuple(rejected[-REMEMBERED:]),
-            numbers=state.numbers,
+            numbers=numbers,
         )
         store.journal.append(Events(plan=plan))
     return plan
@@ -106,6 +128,7 @@ def news(run: Run, state: State) -> str:
 
 def is_idle(run: Run) -> bool:
     """Whether the last run finished all that it began, and nothing has changed since."""
+    drain(run.store)
     state = run.store.journal.state()
     last = next((plan for c in reversed(run.store.journal) if (plan := c.events.plan) and plan.targets), None)
     unfinished = state.plan or state.span or (state.last_look and state.last_look.status is None)
@@ -138,19 +161,27 @@ def _exhausted(left: Allowance) -> str:
     )
 
 
-def _targets(run: Run, evidence: Snapshot, state: State, number: int) -> tuple[Target, ...]:
-    loop, rotation = run.settings.loop, number - 1
-    slots: Sequence[str] = rank_slots(
-        evidence, run.slots, k=loop.top_k, floor=loop.floor, min_samples=loop.min_samples,
-        explore=loop.explore, rotation=rotation,
-    ) or rotated(run.slots, rotation)[: loop.top_k]  # fmt: skip
-    budgets = scale({slot: run.budget_of(slot, state) for slot in slots}, loop.budget, len(run.domains))
+def _has_unproved_numbers(run: Run, state: State) -> bool:
+    held = (each for slot in run.numbers.specs if slot in state.tuned for each in state.tuned[slot].values)
+    return any(each.stamp is not Stamp.PASSED for each in held)
+
+
+def _targets(
+    run: Run, evidence: Snapshot, state: State, number: int, numbers: dict[str, Numbers]
+) -> tuple[Target, ...]:
+    loop = run.settings.loop
+    domains = {
+        slot: run.numbers.benches(run.store, slot, numbers) if slot in run.numbers.specs else run.domains
+        for slot in run.slots
+    }
+    ready = [slot for slot in run.slots if domains[slot]]
+    calls = allot(evidence, ready, state.budgets, loop, number - 1, max(map(len, domains.values())))
     return tuple(
         Target(
             slot=slot,
             why=why_chosen(evidence, slot, loop.floor, loop.min_samples),
-            budget=budgets[slot],
-            domains=tuple(domain.name for domain in run.domains),
+            budget=budget,
+            domains=tuple(domain.name for domain in domains[slot]),
         )
-        for slot in slots
+        for slot, budget in calls.items()
     )

@@ -1,6 +1,6 @@
 """A slot's candidates, from the same layers that the cycle uses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from apexflow.errors import InputError
 from apexflow.layers.examples import NEAREST, POOL, covering, gather
@@ -77,7 +77,7 @@ def _ask_caller(brief: Brief, held: Sequence[Entry]) -> list[Entry]:
         brief.slot, brief.domain, [e.text for e in held], brief.seed, brief.runs, brief.rejected
     )
     texts = brief.propose(request) or ()
-    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+    if isinstance(texts, str | Mapping) or not all(isinstance(text, str) for text in texts):
         raise InputError(f"For {brief.slot!r}, `propose` must return a list of texts, not {texts!r:.80}.")
     return [Entry(text=text) for text in texts]
 

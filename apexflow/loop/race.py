@@ -37,7 +37,7 @@ class TaskSampler(Value):
 
 
 class Search(Value):
-    """A race as it was observed."""
+    """A race as it was observed. A missing result is left out."""
 
     parent: tuple[float, ...]
     prices: tuple[float, ...]
@@ -50,6 +50,7 @@ class Race:
     ) -> None:
         self.parent, self.prices, self.selection, self.sampler = parent, prices, selection, sampler
         self.scores: list[dict[int, float]] = [{} for _ in prices]
+        self._missing: set[tuple[int, int]] = set()
         self._failed = {task for task, score in enumerate(parent) if score < FAILURE_BELOW}
 
     def steps(self, observe: Observe, step: int = STEP) -> Iterator[int]:
@@ -64,6 +65,7 @@ class Race:
                 continue
             # A missing result counts against the candidate here; no verdict is drawn from a race.
             self.scores[candidate] |= {task: score or 0.0 for task, score in zip(tasks, scores, strict=True)}
+            self._missing |= {(candidate, t) for t, score in zip(tasks, scores, strict=True) if score is None}
             yield self.leader()
 
     def leader(self) -> int:
@@ -87,7 +89,11 @@ class Race:
         return total
 
     def record(self) -> Search:
-        return Search(parent=tuple(self.parent), prices=tuple(self.prices), scores=tuple(self.scores))
+        observed = tuple(
+            {task: score for task, score in scores.items() if (candidate, task) not in self._missing}
+            for candidate, scores in enumerate(self.scores)
+        )
+        return Search(parent=tuple(self.parent), prices=tuple(self.prices), scores=observed)
 
     def _head_start(self, candidate: int) -> float:
         return -self.selection.order * candidate / len(self.scores)

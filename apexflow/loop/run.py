@@ -1,23 +1,23 @@
 """All that the steps of a tick work with: the store, the tasks, the agent and the writer."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from apexflow.agents.agent import Agent
 from apexflow.agents.evaluate import Evaluation, Evaluator
 from apexflow.agents.meter import Meter
 from apexflow.domains.domain import Domain, retire
 from apexflow.domains.seal import Seal
-from apexflow.errors import InputError
+from apexflow.errors import ApexflowError, InputError
 from apexflow.loop.brief import Propose
-from apexflow.loop.budget import ReallocationPolicy
+from apexflow.meta.slots import NumberSlots
 from apexflow.models.model import Model
-from apexflow.profiles.profile import Profile
 from apexflow.progress import track
 from apexflow.settings import Settings
 from apexflow.store.evaluations import write_evaluations
@@ -28,8 +28,14 @@ from apexflow.traces.redaction import redact
 from apexflow.trust.allowance import Allowance, allowance, retired_units
 from apexflow.values import Value, digest
 
+OUT_OF_TIME = "The run reached `max_minutes`. Nothing is lost: run the same command to go on."
 Outcome = TypeVar("Outcome", bound=Value)
-Statuses = Callable[[Profile], Mapping[str, object]]
+Statuses = Callable[[Any], Mapping[str, object]]
+"""Given the working `Profile`, or the `Tuning` of a slot of numbers."""
+
+
+class OutOfTime(ApexflowError, TimeoutError):
+    """The run has reached `max_minutes`. As a TimeoutError, it is no missing result and no ring's crash."""
 
 
 @dataclass
@@ -44,6 +50,8 @@ class Run:
     """None when no slot needs one."""
     propose: Propose | None = None
     statuses: Statuses | None = None
+    numbers: NumberSlots = field(default_factory=NumberSlots)
+    began: float = field(default_factory=time.time)
 
     @cached_property
     def seal(self) -> Seal:
@@ -56,22 +64,29 @@ class Run:
             [
                 domain.name,
                 domain.scorer.name,
+                domain.contract,
+                domain.audit and domain.audit.name,
+                [digest(task) for task in domain.must_pass],
                 [[digest(task) for task in split] for _, split in domain.splits()],
             ]
             for domain in self.domains
         ]
-        loop = self.settings.loop.model_dump(exclude={"ticks"})
-        return digest(self.prompt, self.settings.agent_name, tasks, self.slots, loop, self.settings.rings)
+        settings = self.settings
+        agent = settings.agent.model_dump(include={"max_tokens", "temperature"})
+        loop = settings.loop.model_dump(exclude={"ticks", "max_minutes"})
+        return digest(
+            self.prompt, settings.agent_name, agent, settings.model.name, tasks, self.slots, loop,
+            settings.rings, self.numbers.setting,
+        )  # fmt: skip
 
     @property
-    def policy(self) -> ReallocationPolicy:
-        return ReallocationPolicy(
-            **self.settings.loop.model_dump(include=set(ReallocationPolicy.model_fields))
-        )
+    def is_overdue(self) -> bool:
+        minutes = self.settings.loop.max_minutes
+        return minutes is not None and time.time() - self.began > 60 * minutes
 
-    def budget_of(self, slot: str, state: State) -> float:
-        """Before it is scaled to the tick's total. Every slot starts with an equal share."""
-        return state.budgets.get(slot, self.settings.loop.budget / 2 / self.settings.loop.top_k)
+    def check_time(self) -> None:
+        if self.is_overdue:
+            raise OutOfTime(OUT_OF_TIME)
 
     def allowance(self, plan: Plan, state: State) -> Allowance:
         return allowance(self.store, state, self.domains, retired_units(self.store, plan.retired))
@@ -95,7 +110,12 @@ class Run:
         """Steps take turns where the agent does: a model server is much quicker on one prompt at a time."""
         turns, at_once = _limits(self.store.workspace, self.settings.agent.concurrency)
         with turns, track(label, limit) as advance:
-            meter = Meter(self.store.cache, stage, limit, advance)
+
+            def after_a_call(calls: int) -> None:
+                advance(calls)
+                self.check_time()
+
+            meter = Meter(self.store.cache, stage, limit, after_a_call)
             scorers = {domain.name: domain.scorer for domain in self.domains}
             yield Evaluator(self.agent, scorers, meter, self.settings.agent.concurrency, at_once)
 

@@ -32,6 +32,7 @@ class SlotEvidence(Value):
 
 class Leader(Value):
     profile: str
+    """Or the hash of a value, in a domain of problems."""
     attempt: str
     score: float
     tasks: int
@@ -100,7 +101,8 @@ def returned(attempt: Attempt, demoted: Collection[str]) -> float:
 
 def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvidence:
     stamps = [seen.stamps.get(attempt.id) for attempt in attempts]
-    returns = [returned(attempt, _demoted(seen)) for attempt in attempts]
+    lost = demoted(seen)
+    returns = [returned(attempt, lost) for attempt in attempts]
     cost = fmean(attempt.cost for attempt in attempts) / 100
     return SlotEvidence(
         slot=slot,
@@ -115,17 +117,18 @@ def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvide
     )
 
 
-def _demoted(seen: Recent) -> set[str]:
+def demoted(seen: Recent) -> set[str]:
     return {attempt for attempt, stamp in seen.stamps.items() if stamp is Stamp.DEMOTED}
 
 
 def _leaderboard(seen: Recent) -> dict[str, list[Leader]]:
     boards: dict[str, dict[str, Leader]] = {}
-    demoted = _demoted(seen)
+    lost = demoted(seen)
     for attempt in seen.attempts:
-        if attempt.candidate and (gain := attempt.gain) and attempt.id not in demoted:
-            leader = Leader(profile=attempt.candidate, attempt=attempt.id, score=gain.after, tasks=gain.tasks)
-            boards.setdefault(attempt.domain, {})[attempt.candidate] = leader
+        key = attempt.marks[0] if attempt.numbers and not attempt.estimate else attempt.candidate
+        if key and (gain := attempt.gain) and attempt.id not in lost:
+            leader = Leader(profile=key, attempt=attempt.id, score=gain.after, tasks=gain.tasks)
+            boards.setdefault(attempt.domain, {})[key] = leader
     return {
         name: sorted(rows.values(), key=lambda row: -row.score)[:LEADERS] for name, rows in boards.items()
     }

@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from pydantic import computed_field
 
-from apexflow.loop.plan import Stop
+from apexflow.loop.plan import TIME_IS_UP, Stop
 from apexflow.store.records import Span, Tick, Verdict
 from apexflow.store.store import Store
 from apexflow.values import Value
@@ -15,12 +15,15 @@ class SelfImproveReport(Value):
     live: int
     stopped: str | None = None
     """Why the run ended before its last tick."""
+    out_of_time: bool = False
+    """Whether it ended at `max_minutes`, so that the next run goes on with it."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def total_gain(self) -> float:
-        """The validated points of all adoptions. It runs high: only a release's gain has been examined."""
-        attempts = (attempt for tick in self.ticks for attempt in tick.attempts)
+        """The validated points of all adoptions. It runs high: only a release's gain has been examined.
+        Estimates from replays are left out."""
+        attempts = (attempt for tick in self.ticks for attempt in tick.attempts if not attempt.estimate)
         return round(sum(a.gain.points for a in attempts if a.gain and a.verdict is Verdict.ADOPT), 2)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -35,9 +38,17 @@ class SelfImproveReport(Value):
 
 
 def report_of(store: Store, span: Span, end: Tick | Stop) -> SelfImproveReport:
-    ticks = list(takewhile(lambda tick: tick.number >= span.first, store.ticks()))[::-1]
     stopped = end.reason if isinstance(end, Stop) else None
     if isinstance(end, Tick) and end.last:
         stopped = "Every training task that was run already passes. Add harder tasks, or ones that fail."
-    ticks = [tick for tick in ticks if tick.number <= span.last]
-    return SelfImproveReport(ticks=ticks, live=store.release("live").number, stopped=stopped)
+    return SelfImproveReport(
+        ticks=ticks_between(store, span.first, span.last),
+        live=store.release("live").number,
+        stopped=stopped,
+        out_of_time=end == TIME_IS_UP,
+    )
+
+
+def ticks_between(store: Store, first: int, last: int) -> list[Tick]:
+    since = takewhile(lambda tick: tick.number >= first, store.ticks())
+    return [tick for tick in since if tick.number <= last][::-1]

@@ -8,8 +8,8 @@ from apexflow.profiles.changes import describe
 from apexflow.releases.history import histories, measured
 from apexflow.report.archive import releases_table
 from apexflow.report.page import Bullets, Heading, Page, Table, count
-from apexflow.report.ticks import budget_table, outcome
-from apexflow.store.records import Held, Tick, Trial
+from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
+from apexflow.store.records import Held, PolicyRound, Tick, Trial
 from apexflow.store.store import AlteredError, Store
 from apexflow.values import Value
 
@@ -28,6 +28,8 @@ class Standing(Value):
     unfinished_tick: int | None
     last_tick: Tick | None
     evidence: Snapshot
+    policy_rounds: tuple[PolicyRound, ...] = ()
+    """Of the last run, if it was recursive."""
 
 
 def standing(store: Store) -> Standing:
@@ -39,6 +41,7 @@ def standing(store: Store) -> Standing:
         unfinished_tick=state.plan.tick if state.plan else None,
         last_tick=next(store.ticks(), None),
         evidence=snapshot(store),
+        policy_rounds=state.recursion.rounds if state.recursion else (),
     )
     if (live := state.live) is None:
         return found
@@ -71,7 +74,8 @@ def status_page(store: Store, found: Standing) -> Page:
     if tick := found.last_tick:
         page += [Heading(f"Tick {tick.number}: {outcome(tick)}"), budget_table(tick)]
         page.append(f"The exam has had {count(found.looks, 'look')} since its last pass.")
-    page += _evidence(found.evidence)
+        page += numbers_page(tick.numbers)
+    page += [*_evidence(found.evidence), *policy_page(found.policy_rounds)]
     if found.unfinished_tick:
         page.append(
             f"Tick {found.unfinished_tick} is running, or was cut off: `apexflow improve` finishes it."

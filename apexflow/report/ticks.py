@@ -1,10 +1,13 @@
 """A tick's decisions, and a run's, in words."""
 
+from collections.abc import Mapping, Sequence
+
 import pandas as pd
 
 from apexflow.loop.trail import SelfImproveReport
+from apexflow.meta.recursive import RecursiveReport
 from apexflow.report.page import Bullets, Heading, Page, Table, count
-from apexflow.store.records import Attempt, Ring, Tick, Verdict
+from apexflow.store.records import Attempt, Numbers, PolicyRound, Ring, Stamp, Tick, Verdict
 from apexflow.store.store import Store
 
 VERDICTS = {Verdict.ADOPT: "adopted", Verdict.REJECT: "rejected", Verdict.INCONCLUSIVE: "inconclusive"}
@@ -16,6 +19,10 @@ def tick_page(tick: Tick) -> Page:
         page += [attempt_line(attempt), *([Bullets(attempt.changes)] if attempt.changes else [])]
     if tick.rings:
         page += [f"Gate: {tick.gate}", Bullets([ring_line(ring) for ring in tick.rings])]
+    judged = [each for each in tick.judged if each.stamp is not Stamp.UNEXAMINED]
+    page += [
+        f"The value of {each.slot} from {each.attempt} is {each.stamp}: {each.reason}." for each in judged
+    ]
     return page
 
 
@@ -26,7 +33,9 @@ def outcome(tick: Tick) -> str:
 
 
 def attempt_line(attempt: Attempt) -> str:
-    gain = f", {attempt.gain}" if attempt.gain else ""
+    gain = ""
+    if attempt.gain:
+        gain = f", {attempt.gain.in_words(attempt.estimate) if attempt.numbers else attempt.gain}"
     return f"{attempt.slot} on {attempt.domain}, {VERDICTS[attempt.verdict]}: {attempt.reason}{gain}."
 
 
@@ -44,7 +53,7 @@ def budget_table(tick: Tick) -> Table:
             "chosen because": tick.why.get(slot, "not chosen"),
             "allowed": tick.budgets.get(slot, 0),
             "spent": sum(attempt.cost for attempt in tick.attempts if attempt.slot == slot),
-            "points": f"{sum(a.gain.points for a in tick.attempts if _paid(a, slot) and a.gain):+.0f}",
+            "points": _points([attempt for attempt in tick.attempts if attempt.slot == slot]),
             "next budget": f"{budget:.0f} ({tick.actions[slot].split('_')[0]})",
         }
         for slot, budget in tick.budget_after.items()
@@ -52,12 +61,41 @@ def budget_table(tick: Tick) -> Table:
     return Table(pd.DataFrame(rows))
 
 
-def _paid(attempt: Attempt, slot: str) -> bool:
-    return attempt.slot == slot and attempt.verdict is Verdict.ADOPT
+def _points(attempts: Sequence[Attempt]) -> str:
+    points = sum(a.gain.points for a in attempts if a.gain and a.verdict is Verdict.ADOPT)
+    return f"{points:+.2f} (estimate)" if any(a.estimate for a in attempts) else f"{points:+.0f}"
+
+
+def numbers_text(numbers: Numbers) -> str:
+    return ", ".join(f"{name} = {number:.3g}" for name, number in numbers.items())
+
+
+def numbers_page(numbers: Mapping[str, Numbers]) -> Page:
+    lines = [f"{slot}: {numbers_text(value)}" for slot, value in numbers.items()]
+    return [Heading("What the slots of numbers hold"), Bullets(lines)] if lines else []
+
+
+def policy_page(rounds: Sequence[PolicyRound]) -> Page:
+    if not rounds:
+        return []
+    policy = numbers_text(rounds[-1].policy.model_dump())
+    closing = f"The configured rule stands: {policy}."
+    if any(each.verdict is Verdict.ADOPT for each in rounds):
+        closing = (
+            f"A new run starts from the configured rule. To keep this one, set these under [loop]: {policy}."
+        )
+    return [Heading("The rule that moves the budget"), Bullets([*map(_round_line, rounds)]), closing]
+
+
+def _round_line(found: PolicyRound) -> str:
+    tried = f" {numbers_text(found.candidate.model_dump())}" if found.candidate else ""
+    gain = f", {found.gain.in_words(estimate=True)}" if found.gain else ""
+    return f"After tick {found.after_tick}, {VERDICTS[found.verdict]}{tried}: {found.reason}{gain}."
 
 
 def run_page(store: Store, report: SelfImproveReport) -> Page:
     page = [block for tick in report.ticks for block in tick_page(tick)]
+    page += policy_page(report.rounds) if isinstance(report, RecursiveReport) else []
     page += [Heading("Result"), *([report.stopped] if report.stopped else [])]
     for release in map(store.release, report.releases):
         page.append(f"Release {release.number} beat release {release.base} in the exam by {release.gain}.")

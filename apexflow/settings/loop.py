@@ -1,11 +1,12 @@
 """[loop], [rings] and [production]."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
 from apexflow.profiles.profile import AGENT_SLOTS
 from apexflow.settings.section import Section
+from apexflow.store.records import ReallocationPolicy
 
 
 class LoopSettings(Section):
@@ -22,6 +23,17 @@ class LoopSettings(Section):
     auto_release: bool = True
     seed: int = 0
     prompt_tokens: int = Field(2000, ge=50)
+    max_minutes: float | None = Field(None, gt=0)
+    """Of wall time for one run. The next run goes on from where it stopped."""
+
+    @property
+    def policy(self) -> ReallocationPolicy:
+        return ReallocationPolicy(
+            floor=self.floor, grow=self.grow, shrink=self.shrink, min_samples=self.min_samples
+        )
+
+    def under(self, policy: ReallocationPolicy) -> Self:
+        return self.model_copy(update=policy.model_dump())
 
 
 class RingSettings(Section):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from apexflow.values import Value, digest
 
@@ -22,6 +22,15 @@ class Gain(Value):
 
     def __str__(self) -> str:
         return f"{self.points:+.0f} points ({self.low:+.0f} to {self.high:+.0f}) on {self.tasks} tasks"
+
+    def in_words(self, estimate: bool = False) -> str:
+        """For a slot of numbers, whose gains are often under a point."""
+        points = f"{self.points:+.2f} points ({self.low:+.2f} to {self.high:+.2f})"
+        return (
+            f"an estimated {points} on {self.tasks} replays"
+            if estimate
+            else f"{points} on {self.tasks} trials"
+        )
 
 
 class Verdict(StrEnum):
@@ -65,6 +74,8 @@ class Attempt(Value):
     """The recorded race, which search slots replay."""
     numbers: Numbers | None = None
     """The candidate, for a slot of numbers."""
+    estimate: bool = False
+    """Whether the gain comes from replays of the record."""
 
     @property
     def key(self) -> str:
@@ -96,6 +107,23 @@ class Held(Value):
 
     def stamped(self, stamp: Stamp, reason: str) -> Stamping:
         return Stamping(attempt=self.attempt, slot=self.slot, stamp=stamp, reason=reason, marks=self.marks)
+
+
+class Tuning(Value):
+    """An adopted value of a slot of numbers. It is no part of any profile or release."""
+
+    attempt: str
+    tick: int
+    slot: str
+    numbers: Numbers
+    stamp: Stamp = Stamp.UNEXAMINED
+
+
+class Tuned(Value):
+    values: tuple[Tuning, ...] = ()
+    """The last that passed, and those adopted since that were not demoted. Oldest first."""
+    looks: int = 0
+    """At the slot's exam, since its last pass."""
 
 
 class Ring(Value):
@@ -187,6 +215,8 @@ class Span(Value):
     last: int
     again: bool = False
     """Whether the run examines what is held once more, and searches for nothing."""
+    outer: int = 0
+    """The outer round, in a recursive run."""
 
     @property
     def numbers(self) -> range:
@@ -257,6 +287,10 @@ class Tick(Value):
     notes: tuple[str, ...] = ()
     last: bool = False
     """True when a further tick could gain nothing."""
+    judged: tuple[Stamping, ...] = ()
+    """The stamps that values of numbers were given."""
+    numbers: dict[str, Numbers] = Field(default_factory=dict)
+    """What the slots of numbers hold after this tick."""
 
     @property
     def verdicts(self) -> dict[str, str]:
@@ -265,3 +299,65 @@ class Tick(Value):
     @property
     def gains(self) -> dict[str, float]:
         return {attempt.key: attempt.gain.points for attempt in self.attempts if attempt.gain}
+
+
+class ReallocationPolicy(Value):
+    """`floor` is in points for 100 calls. `grow` and `shrink` are shares of a slot's budget."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    floor: float = Field(0.5, ge=0)
+    grow: float = Field(0.5, ge=0)
+    shrink: float = Field(0.5, ge=0, le=1)
+    min_samples: int = Field(2, ge=1)
+
+
+class PolicyRound(Value):
+    """A search for a better rule to move the budget by."""
+
+    verdict: Verdict
+    reason: str
+    incumbent: ReallocationPolicy
+    candidate: ReallocationPolicy | None = None
+    gain: Gain | None = None
+    """An estimate of the further points in a tick, from a replay of the latest window."""
+    windows: int = 0
+    after_tick: int | None = None
+
+    @property
+    def policy(self) -> ReallocationPolicy:
+        """The rule to go on with."""
+        return self.candidate if self.candidate and self.verdict is Verdict.ADOPT else self.incumbent
+
+
+class Recursion(Value):
+    """How far a recursive run has come, so that one that was cut off goes on with the rule it had reached."""
+
+    setting: str
+    outer_rounds: int
+    ticks: int
+    first: int
+    start: ReallocationPolicy
+    rounds: tuple[PolicyRound, ...] = ()
+    stopped: bool = False
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped or len(self.rounds) >= self.outer_rounds
+
+    @property
+    def policy(self) -> ReallocationPolicy:
+        return self.rounds[-1].policy if self.rounds else self.start
+
+    @property
+    def span(self) -> Span:
+        """The ticks of the next round."""
+        first = self.first + len(self.rounds) * self.ticks
+        return Span(first=first, last=first + self.ticks - 1, outer=len(self.rounds) + 1)
+
+    def is_like(self, other: "Recursion") -> bool:
+        return (self.setting, self.outer_rounds, self.ticks) == (
+            other.setting,
+            other.outer_rounds,
+            other.ticks,
+        )

@@ -9,14 +9,15 @@ from apexflow.store.records import (
     Held,
     Look,
     Move,
-    Numbers,
     Origin,
     Plan,
+    Recursion,
     Release,
     Span,
     Stamp,
     Stamping,
     Tick,
+    Tuned,
     Verdict,
 )
 from apexflow.values import Value
@@ -32,7 +33,9 @@ class Events(Value):
     held: tuple[Held, ...] | None = None
     """Replaces what is held."""
     barred: tuple[str, ...] = ()
-    numbers: dict[str, Numbers] = Field(default_factory=dict)
+    tuned: dict[str, Tuned] = Field(default_factory=dict)
+    """Replaces what these slots of numbers hold."""
+    recursion: Recursion | None = None
 
     @property
     def attempts(self) -> tuple[Attempt, ...]:
@@ -61,17 +64,20 @@ class State(Value):
     last_look: Look | None = None
     retired: str | None = None
     budgets: dict[str, float] = Field(default_factory=dict)
-    numbers: dict[str, Numbers] = Field(default_factory=dict)
-    """The adopted value of each slot of numbers."""
+    tuned: dict[str, Tuned] = Field(default_factory=dict)
+    recursion: Recursion | None = None
+    """The last recursive run, until a tick of another run begins."""
 
     def after(self, events: Events) -> "State":
         new: dict[str, Any] = {
             "barred": (*self.barred, *events.barred),
-            "numbers": self.numbers | events.numbers,
+            "tuned": self.tuned | events.tuned,
+            "recursion": events.recursion or self.recursion,
             "held": self.held if events.held is None else events.held,
         }
         if plan := events.plan:
             new |= {"plan": plan, "span": plan.span, "retired": plan.retired}
+            new |= {} if plan.span.outer else {"recursion": None}
         if look := events.look:
             earlier = tuple(each for each in self.looks if each.seed != look.seed)
             new |= {"looks": () if look.status is Stamp.PASSED else (*earlier, look), "last_look": look}

@@ -1,0 +1,50 @@
+"""From evidence to calls, as pure functions: a tick uses them, and so does a replay under another policy."""
+
+from collections.abc import Mapping, Sequence
+
+from apexflow.loop.budget import LEAST_CALLS, Line, Portfolio, reallocate, scale
+from apexflow.loop.rank import rank_slots, rotated
+from apexflow.loop.snapshot import SlotEvidence, Snapshot
+from apexflow.settings.loop import LoopSettings
+
+
+def allot(
+    evidence: Snapshot,
+    slots: Sequence[str],
+    budgets: Mapping[str, float],
+    loop: LoopSettings,
+    rotation: int,
+    domains: int = 1,
+) -> dict[str, int]:
+    """A tick's targets in rank order, each with its calls."""
+    targets = rank_slots(
+        evidence, slots, k=loop.top_k, floor=loop.floor, min_samples=loop.min_samples,
+        explore=loop.explore, rotation=rotation,
+    ) or rotated(slots, rotation)[: loop.top_k]  # fmt: skip
+    return scale({slot: _budget(slot, budgets, loop) for slot in targets}, loop.budget, domains)
+
+
+def next_budgets(
+    evidence: Mapping[str, SlotEvidence],
+    slots: Sequence[str],
+    budgets: Mapping[str, float],
+    loop: LoopSettings,
+) -> Portfolio:
+    rows = [evidence.get(slot) or SlotEvidence(slot=slot, return_per_cost=0, samples=0) for slot in slots]
+    lines = [
+        Line(
+            name=row.slot,
+            budget=_budget(row.slot, budgets, loop),
+            cost=row.cost,
+            mean_return=row.mean_return,
+            samples=row.samples,
+            diminishing=row.diminishing,
+        )
+        for row in rows
+    ]
+    return reallocate(lines, loop.policy, LEAST_CALLS, loop.budget / 2)
+
+
+def _budget(slot: str, budgets: Mapping[str, float], loop: LoopSettings) -> float:
+    """Before it is scaled to the tick's total. Every slot starts with an equal share."""
+    return budgets.get(slot, loop.budget / 2 / loop.top_k)
