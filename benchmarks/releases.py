@@ -36,7 +36,6 @@ class Simulated:
 class Agent:
     kind: str
     draw: random.Random
-    runs: int = 0
 
     def first(self, chance: float) -> Simulated:
         return Simulated(chance, tuple(self.draw.random() for _ in range(600 * (self.kind == "correlated"))))
@@ -46,7 +45,6 @@ class Agent:
         return Simulated(min(parent.chance + points / 100, 0.99), luck)
 
     def score(self, profile: Simulated, task: int) -> float:
-        self.runs += 1
         if self.kind == "graded":
             chance = profile.chance
             return round(self.draw.betavariate(GRADED_SPREAD * chance, GRADED_SPREAD * (1 - chance)), 1)
@@ -65,7 +63,6 @@ def _pair(before: float, after: float) -> Pair:
 @dataclass
 class Outcome:
     released: bool = False
-    gain: float = 0
     exam_shares: list[float] = field(default_factory=list)
 
 
@@ -95,21 +92,17 @@ def loop(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
                 outcome.released, live, k = True, working, 1
             elif sitting.status is Stamp.DEMOTED:
                 working = live
-    outcome.gain = 100 * (live.chance - start.chance)
     return outcome
 
 
 def keep_the_higher_mean(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
-    """It holds no tasks back, so it uses the exam's too. A winner keeps the score that it won with."""
+    """It holds no tasks back, so it uses the exam's too."""
 
     def mean(profile: Simulated) -> float:
         return fmean(agent.score(profile, task) for task in range(VALIDATION.start, EXAM.stop))
 
-    best, highest = start, mean(start)
-    for effect in effects:
-        if (score := mean(candidate := agent.changed(best, effect))) > highest:
-            best, highest = candidate, score
-    return Outcome(best is not start, 100 * (best.chance - start.chance))
+    first = mean(start)
+    return Outcome(released=any(mean(agent.changed(start, effect)) > first for effect in effects))
 
 
 ROWS = {
@@ -139,8 +132,8 @@ def main(runs: int = 1000, seed: int = 2026) -> None:
     print("|---|---|---|---|---|")
     for kind in ("coin flips", "graded", "correlated"):
         for row in ROWS:
-            ours = simulate(loop, kind, row, runs, seed)
-            peer = simulate(keep_the_higher_mean, kind, row, 500, seed)
+            count = runs if kind == "coin flips" else runs // 2
+            ours, peer = (simulate(policy, kind, row, count, seed) for policy in (loop, keep_the_higher_mean))
             used = fmean(each for outcome in ours for each in outcome.exam_shares)
             released = fmean(each.released for each in peer)
             print(f"| {kind} | {row} | {share(ours)} | {used:.0%} | {released:.0%} |", flush=True)
