@@ -1,4 +1,4 @@
-"""`apexflow init`."""
+"""`apexflow init` and `apexflow doctor`."""
 
 import json
 from collections.abc import Mapping
@@ -14,15 +14,21 @@ SETTINGS = """\
 
 [model]                    # writes the proposals, through Ollama
 name = "{model}"   # or "hf:OWNER/NAME", imported from Hugging Face
+# url = "http://127.0.0.1:8000/v1"       # an OpenAI-compatible endpoint, in place of Ollama
+# api_key = "${{OPENAI_API_KEY}}"
 
-[agent]                    # with no `run`: the built-in agent, on the model above
+[agent]                    # the built-in agent on the model above, unless you name your own
 prompt = "prompt.md"       # yours: apexflow adds to it, and never edits it
-# run = "agent:answer"     # a Python function; it is called hundreds of times
 version = "1"              # change it when the agent's code changes
+# Your own agent is run hundreds of times, so it must leave out real side effects. One of:
+# run = "agent:answer"
+# command = ["node", "agent.js"]
+# url = "http://127.0.0.1:8080/agent"
 
 [domains.main]
-tasks = "tasks.jsonl"      # id, input, expected
-scorer = "exact"
+tasks = "tasks.jsonl"      # id, input, expected; or .json, .csv, .parquet
+scorer = "exact"           # or contains, number, json, tool_call, score, judge, "module:name"
+# map = {{ input = "ticket.body", expected = "queue" }}   # if your columns have other names
 
 [loop]
 ticks = 3
@@ -30,17 +36,21 @@ budget = 1500              # agent runs and model calls in one tick
 auto_release = true        # false: a release that has passed waits for `apexflow approve`
 """
 PROMPT = "You are a careful assistant. Do what the user asks.\n"
+IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n/data/\n"
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: Json = False) -> None:
     """Make a workspace. A file that is already there is left as it is."""
     from apexflow.cli.console import show, show_json
     from apexflow.models.model import DEFAULT_MODEL
+    from apexflow.serving.deployments import prefect_yaml
 
     files = {
         "apexflow.toml": SETTINGS.format(model=DEFAULT_MODEL),
         "prompt.md": PROMPT,
         "tasks.jsonl": _sample_tasks(),
+        "prefect.yaml": prefect_yaml(folder),
+        ".gitignore": IGNORED,
     }
     written = write_missing(folder, files)
     if as_json:
@@ -50,9 +60,24 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_j
         [
             f"Wrote {', '.join(written) or 'nothing new'} in {folder.resolve()}.",
             "Put your agent's prompt in prompt.md, and your tasks in place of the samples in tasks.jsonl.",
-            "Then run `apexflow improve` there. If you have logs, run `apexflow ingest PATH` first.",
+            "If you have logs and no tasks, run `apexflow ingest PATH` and `apexflow tasks --from-traces`.",
+            "Then run `apexflow doctor` there, and `apexflow improve`.",
         ]
     )
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check the settings, model, agent, scorer and tasks with a few calls, and say what a tick can do."""
+    from apexflow.cli.console import show, show_json, working
+    from apexflow.doctor.checks import diagnose
+    from apexflow.doctor.page import doctor_page
+    from apexflow.store.store import Store
+
+    with working():
+        diagnosis = diagnose(Store())
+    show_json(diagnosis) if as_json else show(doctor_page(diagnosis))
+    if not diagnosis.ok:
+        raise typer.Exit(1)
 
 
 def write_missing(folder: Path, files: Mapping[str, str]) -> list[str]:
@@ -72,4 +97,4 @@ def _sample_tasks() -> str:
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
-COMMANDS: Commands = {"init": init}
+COMMANDS: Commands = {"init": init, "doctor": doctor}

@@ -34,6 +34,16 @@ def given_contract(workspace: Path, name: str, settings: DomainSettings) -> Cont
     return Contract(choices=settings.choices, json_schema=parsed, pattern=settings.pattern)
 
 
+def check_answers(name: str, contract: Contract, train: Sequence[Task]) -> None:
+    """An agent that is held to the contract could never give an answer that breaks it."""
+    for task in train:
+        if task.answer and (breach := contract.breach(task.answer)):
+            raise InputError(
+                f"Task {task.id!r} expects {task.answer[:60]!r}, which breaks the contract of domain "
+                f"{name!r}. {breach} Correct the task or the contract."
+            )
+
+
 def infer_contract(train: Sequence[Task]) -> Contract | None:
     answers = [task.answer.strip() for task in train if task.answer]
     if not answers:

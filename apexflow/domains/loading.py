@@ -8,7 +8,7 @@ from typing import Any
 
 from apexflow.agents.function import awaited, find_function, function_name
 from apexflow.agents.result import Result
-from apexflow.domains.contracts import given_contract, infer_contract
+from apexflow.domains.contracts import check_answers, given_contract, infer_contract
 from apexflow.domains.domain import Domain, Split, check_sizes, split_tasks, too_few
 from apexflow.domains.judge import Judge
 from apexflow.domains.scorers import SCORERS, Scorer
@@ -106,4 +106,6 @@ def _domain(name: str, splits: Sequence[Sequence[Task]], scorer: Scorer, contrac
     inferred = None if contract or scorer.write else infer_contract(train)
     domain = Domain(name, scorer, train, validation, exam, contract or inferred)
     check_sizes(domain)
+    if contract and scorer.name in ("exact", "json"):
+        check_answers(name, contract, train)
     return domain

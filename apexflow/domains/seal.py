@@ -14,6 +14,8 @@ from apexflow.values import input_hash, normalise
 
 SHORTEST_QUOTE = 12
 """A shorter input, such as "balance", turns up in other text by chance, so it is matched only whole."""
+FEWEST_FIELD_WORDS = 4
+"""A shorter field is a name or a category, and tells nothing of its task."""
 
 
 def _words(text: str) -> list[str]:
@@ -22,16 +24,24 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", normalise(unescaped))
 
 
+def _fields(task: Task) -> list[str]:
+    """A trace may hold just one field of an input, such as a ticket's body."""
+    given = task.input.values() if isinstance(task.input, dict) else ()
+    return [field for field in given if isinstance(field, str) and len(_words(field)) >= FEWEST_FIELD_WORDS]
+
+
 class Seal:
     def __init__(self, domains: Sequence[Sequence[Sequence[Task]]]) -> None:
         """From each domain's training, validation and exam tasks."""
         sealed = [task for _, validation, exam in domains for task in (*validation, *exam)]
         known = {task.answer for train, _, _ in domains for task in train}
         answers = [task.answer for task in sealed if task.answer and task.answer not in known]
-        self.hashes = {key for task in sealed for key in (task.hash, input_hash(task.text))}
+        shared = {field for train, _, _ in domains for task in train for field in _fields(task)}
+        fields = {field for task in sealed for field in _fields(task)} - shared
+        self.hashes = {key for task in sealed for key in (task.hash, input_hash(task.text), *task.logged_as)}
         self._quotes: set[tuple[str, ...]] = set()
         self._lengths: dict[str, set[int]] = defaultdict(set)
-        for text in (*(task.text for task in sealed), *answers):
+        for text in (*(task.text for task in sealed), *answers, *fields):
             for words in map(_words, {text, redact(text)}):
                 if len(" ".join(words)) >= SHORTEST_QUOTE:
                     self._quotes.add(tuple(words))

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from apexflow.errors import InputError
 from apexflow.files.names import fold
 from apexflow.profiles.render import input_text
-from apexflow.traces.cells import read_text
+from apexflow.traces.cells import read_files, read_text
 from apexflow.values import Value, as_text, input_hash, normalise
 
 NAMES = {
@@ -19,6 +19,7 @@ NAMES = {
     "input": ("input", "question", "prompt", "query", "text", "task", "messages"),
     "expected": ("expected", "expected_output", "answer", "label", "target", "reference", "ground_truth"),
     "group": ("group",),
+    "logged_as": ("logged_as",),
 }
 COLUMNS = tuple(name for names in NAMES.values() for name in names)
 
@@ -30,6 +31,8 @@ class Task(Value):
     group: str | None = None
     """Tasks that are not independent share a group: they stay in one split, and count as one."""
     domain: str = ""
+    logged_as: tuple[str, ...] = ()
+    """For a task that was drawn from traces: the hashes of their inputs, before redaction."""
     written: str | None = None
     """A right answer, where `expected` only describes one."""
 
@@ -65,6 +68,7 @@ def to_task(fields: Mapping[str, Any], where: str, domain: str, default_expected
         expected=next((each for each in (given["expected"], answered) if each is not None), default_expected),
         group=read_text(given["group"]),
         domain=domain,
+        logged_as=read_files(given["logged_as"]),
     )
 
 
@@ -109,4 +113,7 @@ def distinct(tasks: Iterable[Task]) -> list[Task]:
                 f"Tasks {first.id!r} and {task.id!r} have the same input but expect different answers. "
                 "Correct or remove one."
             )
+        if set(task.logged_as) - set(first.logged_as):
+            both = tuple(sorted({*first.logged_as, *task.logged_as}))
+            by_input[task.hash] = first.model_copy(update={"logged_as": both})
     return [by_input[key] for key in sorted(by_input)]

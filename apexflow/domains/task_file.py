@@ -13,6 +13,7 @@ from apexflow.settings.agent import DomainSettings
 from apexflow.traces.cells import read_text
 
 Map = Mapping[str, str | Mapping[str, str]]
+FLAT = ("csv", "tsv", "xlsx", "xlsm", "db", "sqlite", "sqlite3")
 _ABSENT = object()
 
 
@@ -36,7 +37,7 @@ def read_task_file(workspace: Path, path: Path, domain: str, settings: DomainSet
 
 def _rows(path: Path, fields: Sequence[str]) -> list[Row]:
     rows = read_rows(path, (*COLUMNS, *fields))
-    if format_of(path) not in ("csv", "tsv"):
+    if format_of(path) not in FLAT:
         return list(rows)
     # A spreadsheet holds fields, or a chat, as JSON in a cell.
     return [Row(row.where, {name: unpack(cell) for name, cell in row.fields.items()}) for row in rows]

@@ -41,7 +41,9 @@ def calls_in(output: str) -> list[Call]:
     """A reply in prose makes no call."""
     whole = parse_reply(output)
     values = [parse_reply(part) for part in TAG.split(output)[1::2]] if whole is None else [whole]
-    return [call for value in values for item in _items(value) if (call := _call(item))]
+    calls = [call for value in values for item in _items(value) if (call := _call(item))]
+    # A tag that holds no JSON was still an attempt at a call.
+    return calls + [Call("", None)] * values.count(None)
 
 
 def _expected(task: Task) -> list[Call] | None:

@@ -12,6 +12,7 @@ from apexflow.errors import ApexflowError, InputError, OutageError
 from apexflow.models.client import FAILURES, cause, connect, is_transient, shown
 from apexflow.models.model import Message, Reply, chat_tokens
 from apexflow.models.patterns import runnable
+from apexflow.models.reasoning import without_reasoning
 
 ATTEMPTS = 4
 FIRST_WAIT_SECONDS = 0.5
@@ -85,11 +86,5 @@ class OllamaModel:
 
 
 def _read_reply(response: ollama.ChatResponse) -> Reply:
-    """Some models reason even with thinking off. Only what follows the reasoning is the reply."""
-    text = response.message.content or ""
-    reasoned = bool(response.message.thinking)
-    # Some chat templates open the tag themselves, so the reply holds only its end, on a line of its own.
-    if text.lstrip().startswith("<think>") or "\n</think>" in text:
-        text, reasoned = text.partition("</think>")[2].lstrip(), True
-    finished = bool(response.done) and response.done_reason != "length"
-    return Reply(text=text, complete=finished and (bool(text.strip()) or not reasoned))
+    message, finished = response.message, bool(response.done) and response.done_reason != "length"
+    return without_reasoning(message.content or "", finished=finished, reasoned=bool(message.thinking))

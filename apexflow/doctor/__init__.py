@@ -1,0 +1,1 @@
+"""Checks a workspace with a few calls, before a run spends hundreds."""

@@ -1,0 +1,86 @@
+"""Each example runs as it is, with only its model simulated, at the HTTP boundary."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from apexflow import Store, self_improve
+from tests.fake_ollama import FakeOllama
+from tests.fake_service import FakeService, completion
+from tests.layers.scripted import rules
+
+ROOT = Path(__file__).parents[2]
+RULE = "Never reply with a sentence: give the status word alone."
+
+
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    return shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("data"))
+
+
+def router():
+    """Knows each queue, but keeps to the bare name only once it is shown examples."""
+    rows = map(json.loads, (ROOT / "data/tasks.jsonl").read_text().splitlines())
+    queues = {row["input"]: row["expected"] for row in rows}
+
+    def answer(request):
+        queue = queues.get(request["messages"][-1]["content"], "account")
+        return completion(queue if len(request["messages"]) > 2 else f"That is one for {queue}.")
+
+    return answer
+
+
+def order_desk(request):
+    """Calls the tool, and then answers in a sentence unless a rule forbids it."""
+    last = request["messages"][-1]
+    if last["role"] != "tool":
+        arguments = json.dumps({"number": int(re.search(r"\d{4}", last["content"])[0])})
+        call = {"id": "1", "type": "function", "function": {"name": "look_up_order", "arguments": arguments}}
+        return completion(None, "tool_calls", tool_calls=[call])
+    status = json.loads(last["content"])["status"]
+    return completion(status if RULE in str(request["messages"]) else f"The order is {status}.")
+
+
+@pytest.mark.parametrize("glue", ["function/agent.py", "command/agent.mjs", "url/serve.py"])
+def test_the_glue_has_at_most_15_lines(glue):
+    assert sum(map(bool, (ROOT / "examples" / glue).read_text().splitlines())) <= 15
+
+
+@pytest.mark.parametrize("example", ["function", "command"])
+def test_the_router_reaches_a_release(examples, monkeypatch, example):
+    if example == "command" and not shutil.which("node"):
+        pytest.skip("needs node")
+    with FakeService(router()) as model:
+        monkeypatch.setenv("MODEL_URL", model.url)
+        report = self_improve(examples / example)
+    assert (report.releases, report.live) == ([1], 1)
+
+
+def test_the_tool_calling_agent_behind_a_url_reaches_a_release(examples, monkeypatch):
+    folder = examples / "url"
+    writing = FakeOllama(lambda request: json.dumps(rules(RULE)), models=["qwen3:4b-instruct-2507-q4_K_M"])
+    with FakeService(order_desk) as model, writing, socket.create_server(("127.0.0.1", 0)) as listener:
+        monkeypatch.setenv("MODEL_URL", model.url)
+        monkeypatch.setenv("OLLAMA_HOST", writing.host)
+        address, settings = f"127.0.0.1:{listener.getsockname()[1]}", folder / "apexflow.toml"
+        settings.write_text(settings.read_text().replace("127.0.0.1:8080", address))
+        command = [sys.executable, "-m", "uvicorn", "serve:app", "--fd", str(listener.fileno())]
+        with subprocess.Popen(command, cwd=folder, pass_fds=[listener.fileno()]) as server:
+            try:
+                listener.close()
+                httpx.get(f"http://{address}/agent", timeout=120, trust_env=False)
+                report = self_improve(folder)
+            finally:
+                server.kill()
+    assert (report.releases, report.live) == ([1], 1)
+    assert Store(folder).sql("SELECT text FROM apex_harness WHERE live")["text"].tolist() == [RULE]
+    assert Store(folder).sql("SELECT actions FROM traces")["actions"].str.contains("look_up_order").all()
