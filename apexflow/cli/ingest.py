@@ -1,16 +1,26 @@
 """The commands that work on traces."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from apexflow.cli.options import Commands, Json
 from apexflow.errors import InputError
 
+if TYPE_CHECKING:
+    from apexflow.settings.traces import TraceSettings
+
+Preview = Annotated[
+    bool, typer.Option("--preview", "--dry-run", help="Show what would happen, and change nothing.")
+]
+
 
 def ingest(
-    paths: Annotated[list[Path], typer.Argument(help="Log files, or folders of them.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Log files, folders or patterns. With none, only the inbox is read."),
+    ] = None,
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, known from each file.")
     ] = None,
@@ -20,17 +30,77 @@ def ingest(
             "--map", metavar="COLUMN=FIELD", help="FIELD may be a.dotted.path. For a chat: messages=FIELD."
         ),
     ] = None,
+    scale: Annotated[str | None, typer.Option(metavar="WORST..BEST", help="The range of the scores.")] = None,
+    pass_at: Annotated[float | None, typer.Option(help="The worst score that is a success.")] = None,
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet or the SQLite table.")] = None,
+    preview: Preview = False,
     as_json: Json = False,
 ) -> None:
-    """Store the runs in log files as traces. A run that is already held is not added again."""
+    """Store the runs in log files as traces. A run that is already held is updated, and not added again."""
     from apexflow.cli.console import show, show_json, working
+    from apexflow.cli.prefect_home import announce
+    from apexflow.progress import say
     from apexflow.report.ingest import ingest_page
+    from apexflow.settings import read_settings
     from apexflow.store.store import Store
     from apexflow.traces.intake import take_in
 
+    store, mapping = Store(), _mapping(maps or [])
+    scoring = _scoring(read_settings(store.workspace).traces, mapping, scale, pass_at)
     with working():
-        ingested = take_in(Store(), paths, _mapping(maps or []), format)
+        ingested = take_in(store, paths or [], mapping, format, scoring, table, preview)
+        if as_json and ingested.set_aside:
+            say(f"Warning: {ingested.set_aside:,} of the rows could not be read. {ingested.problems[0]}")
     show_json(ingested) if as_json else show(ingest_page(ingested))
+    announce(store)
+
+
+def forget(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="The traces' ids.")] = None,
+    containing: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Every trace that holds this, in any letter case.")
+    ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="A condition on the view `traces`.")
+    ] = None,
+    preview: Preview = False,
+    as_json: Json = False,
+) -> None:
+    """Remove traces from the store and the caches for good, and name the releases that drew on them."""
+    from apexflow.cli.console import show, show_json, working
+    from apexflow.report.ingest import forgotten_page
+    from apexflow.settings import settings_path
+    from apexflow.store.store import Store
+    from apexflow.traces import forgetting
+
+    settings_path((store := Store()).workspace)
+    with working():
+        gone = forgetting.forget(store, ids or [], where, containing, preview)
+    show_json(gone) if as_json else show(forgotten_page(gone))
+
+
+def tasks(
+    from_traces: Annotated[
+        bool, typer.Option("--from-traces", help="Draw them from the stored traces.")
+    ] = False,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="The most to draw.")] = 1000,
+    domain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Leave out other domains' traces.")
+    ] = None,
+    answered: Annotated[bool, typer.Option("--answered", help="Only inputs whose answer is known.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a file of tasks for you to read and edit. Your own tasks are never overwritten."""
+    from apexflow.cli.console import show, show_json, working
+    from apexflow.report.ingest import drawn_page
+    from apexflow.store.store import Store
+    from apexflow.traces.drawing import draw_tasks
+
+    if not from_traces:
+        raise InputError("Say where the tasks come from: `apexflow tasks --from-traces`.")
+    with working():
+        drawn = draw_tasks(Store(), limit, domain, answered)
+    show_json(drawn) if as_json else show(drawn_page(drawn))
 
 
 def _mapping(given: list[str]) -> dict[str, str]:
@@ -42,4 +112,21 @@ def _mapping(given: list[str]) -> dict[str, str]:
     return mapping
 
 
-COMMANDS: Commands = {"ingest": ingest}
+def _scoring(
+    held: "TraceSettings", mapping: dict[str, str], scale: str | None, pass_at: float | None
+) -> "TraceSettings":
+    from apexflow.settings import parse
+
+    if scale is None and pass_at is None:
+        return held
+    if scale is not None and scale.count("..") != 1:
+        raise InputError(
+            f"Cannot use --scale {scale}. Give the worst score and the best, as in --scale 1..5."
+        )
+    given = {"outcome": None if "outcome" in mapping else held.outcome, "pass_at": pass_at}
+    return parse(
+        type(held), given | {"scale": scale.split("..") if scale else held.scale}, "--scale and --pass-at"
+    )
+
+
+COMMANDS: Commands = {"ingest": ingest, "forget": forget, "tasks": tasks}

@@ -1,105 +1,57 @@
-"""Records in JSON Lines, or in one JSON document."""
+"""Records in JSON Lines, or in a JSON document."""
 
-import ast
-import json
-import warnings
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from apexflow.errors import InputError
+from apexflow.files.json_values import parse_json, stream_json
+from apexflow.files.json_values import unpack as unpack
 from apexflow.files.names import count_known
+from apexflow.files.reading import Bad, Records, Wanted
 from apexflow.files.text import ENCODING, MAX_RECORD, read_lines
 
-MAX_NESTING = 100
-MAX_DOCUMENT_BYTES = 500_000_000
-MAX_PYTHON_CELL = 2_000_000
-"""Characters. Python's parser takes hundreds of bytes for each item."""
 
-
-def read_json_lines(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Any]]:
+def read_json_lines(path: Path, wanted: Wanted) -> Records:
+    """Under this suffix people also save an array, or objects spread over several lines."""
     first = next(filter(None, map(str.strip, read_lines(path))), "")
-    return _document(path, columns) if first.startswith("[") else _lines(path)
+    is_document = first == "{" or (first.startswith("[") and not _holds_json_lines(path))
+    return _document(path, wanted) if is_document else _lines(path)
 
 
-def read_json(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Any]]:
-    return _lines(path) if _holds_json_lines(path) else _document(path, columns)
+def read_json(path: Path, wanted: Wanted) -> Records:
+    return _lines(path) if _holds_json_lines(path) else _document(path, wanted)
 
 
-def _lines(path: Path) -> Iterator[tuple[str, Any]]:
+def _lines(path: Path) -> Records:
     for number, line in enumerate(read_lines(path), 1):
         # Files that were joined end to end keep a byte-order mark at the start of each.
         if text := line.lstrip("\ufeff").strip():
-            yield f"line {number}", parse_json(text, f"{path.name}, line {number}")
+            try:
+                record = parse_json(text)
+            except ValueError as error:
+                record = Bad(str(error), text)
+            yield f"line {number}", record
 
 
-def _document(path: Path, columns: Collection[str]) -> Iterator[tuple[str, Any]]:
-    if path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise InputError(
-            f"{path.name}: one JSON document may have at most {MAX_DOCUMENT_BYTES // 10**6} MB. "
-            "Save it as JSON Lines, one record a line, which may be of any size."
-        )
-    document = parse_json(path.read_text(encoding=ENCODING).rstrip() or "[]", path.name)
-    if isinstance(document, dict):
-        records = _transposed(document) if count_known(document, columns) else []
-        return _numbered(records) if records else _records_in(document, columns, path.name)
-    return _numbered(document if isinstance(document, list) else [document])
-
-
-def parse_json(text: str, where: str) -> Any:
-    too_deep = f"{where}: the JSON is nested more than {MAX_NESTING} levels deep. Flatten it or take it out."
-    try:
-        value = json.loads(text, strict=False)
-    except RecursionError:
-        raise InputError(too_deep) from None
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
-        raise InputError(
-            f"{where}: this is not valid JSON ({error.msg}: {place}). Correct it: JSON has no comments, "
-            "code fences, single quotes or commas before a closing bracket."
-        ) from error
-    except ValueError as error:
-        raise InputError(f"{where}: a number is too long to read. Put it in quotes.") from error
-    if text.count("[") + text.count("{") > MAX_NESTING and _depth(value) > MAX_NESTING:
-        raise InputError(too_deep)
-    return value
-
-
-def unpack(value: Any) -> Any:
-    """The list or object that a cell holds as JSON or Python text. Any other value is returned as it is."""
-    if isinstance(value, str) and value.startswith(("[", "{")):
-        try:
-            return parse_json(value, "")
-        except InputError:
-            return _python_literal(value)
-    return value
-
-
-def _python_literal(text: str) -> Any:
-    """pandas saves a list or a dict in a CSV cell as Python prints it."""
-    if text.endswith(("]", "}")) and len(text) <= MAX_PYTHON_CELL:
-        not_literal = suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
-        with not_literal, warnings.catch_warnings(action="ignore"):
-            # NumPy prints ['a' 'b'], which Python reads as ['ab']. Printing it again shows the difference.
-            if repr(value := ast.literal_eval(text)) == text:
-                return parse_json(json.dumps(value), "")
-    return text
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, list | dict)]:
-        depth += 1
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    return depth
+def _document(path: Path, wanted: Wanted) -> Records:
+    values = stream_json(path)
+    start = list(islice(values, 2))
+    document, in_array = start[0] if len(start) == 1 else (None, True)
+    if in_array or not isinstance(document, dict) or wanted.is_record(document):
+        return _numbered(value for value, _ in chain(start, values))
+    records = _transposed(document) if count_known(document, wanted.columns) else []
+    return _numbered(records) if records else _records_in(document, wanted.columns, path.name)
 
 
 def _holds_json_lines(path: Path) -> bool:
-    """Whether the first line is a whole object, with more to follow."""
+    """Whether the first line is a whole value, with more to follow."""
     with path.open(encoding=ENCODING) as file:
-        lines = filter(None, map(str.strip, iter(lambda: file.readline(MAX_RECORD), "")))
-        return isinstance(unpack(next(lines, "")), dict) and next(lines, None) is not None
+        first, *more = [
+            *islice(filter(None, map(str.strip, iter(lambda: file.readline(MAX_RECORD), ""))), 2)
+        ] or [""]
+    return bool(more) and first.endswith(("}", "]")) and not isinstance(unpack(first), str)
 
 
 def _transposed(document: dict[str, Any]) -> list[dict[str, Any]]:
@@ -115,7 +67,7 @@ def _transposed(document: dict[str, Any]) -> list[dict[str, Any]]:
     return []
 
 
-def _records_in(document: dict[str, Any], columns: Collection[str], name: str) -> Iterator[tuple[str, Any]]:
+def _records_in(document: dict[str, Any], columns: Collection[str], name: str) -> Records:
     """An object is a wrapper around one list of records, or records keyed by id, or itself a record."""
     known = count_known(document, columns)
     lists = {
@@ -131,10 +83,10 @@ def _records_in(document: dict[str, Any], columns: Collection[str], name: str) -
         yield from _numbered(lists[likely[0]])
     elif not known and all(isinstance(value, dict) for value in document.values()):
         for key, record in document.items():
-            yield f"key {key!r}", record if count_known(record, ["id"]) else {"id": key, **record}
+            yield (f"key {key!r}", record if count_known(record, ["id"]) else {"id": key, **record})
     else:
         yield "record 1", document
 
 
-def _numbered(records: list[Any]) -> Iterator[tuple[str, Any]]:
+def _numbered(records: Iterable[Any]) -> Records:
     return ((f"record {number}", record) for number, record in enumerate(records, 1))

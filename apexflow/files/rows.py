@@ -1,58 +1,80 @@
 """The records of a data file, whatever its format, each with the place that an error should name."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from apexflow.errors import InputError
 from apexflow.files.csv_rows import read_csv
-from apexflow.files.json_rows import read_json, read_json_lines, unpack
+from apexflow.files.excel_rows import read_excel
+from apexflow.files.json_rows import read_json, read_json_lines
+from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
+from apexflow.files.packed import unpacked
 from apexflow.files.parquet_rows import read_parquet
-
-Reader = Callable[[Path, Collection[str]], Iterator[tuple[str, Any]]]
-"""Given a file and the field names hoped for, yields each record's place in the file, and the record."""
+from apexflow.files.reading import Bad, Reader, Wanted
+from apexflow.files.sqlite_rows import read_sqlite
+from apexflow.progress import say
 
 READERS: dict[str, Reader] = {
-    "csv": read_csv,
-    "tsv": read_csv,
+    **dict.fromkeys(("csv", "tsv"), read_csv),
     "json": read_json,
-    "jsonl": read_json_lines,
-    "ndjson": read_json_lines,
+    **dict.fromkeys(("jsonl", "ndjson"), read_json_lines),
     "parquet": read_parquet,
+    **dict.fromkeys(("xlsx", "xlsm"), read_excel),
+    **dict.fromkeys(("sqlite", "sqlite3", "db"), read_sqlite),
 }
+OPENINGS = {b"SQLite format 3": "sqlite", b"PAR1": "parquet", b"{": "json", b"[": "json"}
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     where: str
     fields: dict[str, Any]
-    """JSON values, under the names that the file gives them. Every cell of a CSV file is text."""
+    """JSON values, under the names that the file gives them. Every cell of a spreadsheet is text."""
 
 
 def format_of(path: Path) -> str:
-    return path.suffix.lower().removeprefix(".")
+    return Path(path.name.lower().removesuffix(".gz")).suffix.removeprefix(".")
 
 
 def read_rows(path: Path, columns: Collection[str] = (), format: str | None = None) -> Iterator[Row]:
-    """Passes over empty rows. `columns` are the names hoped for, which tell a header from a title."""
+    """Stops at the first bad row. `columns` are the names hoped for, which tell a header from a title."""
+    for where, record in read_records(path, Wanted(columns), format):
+        if not isinstance(record, Bad):
+            yield Row(where, record)
+        elif record.is_total:
+            say(f"{where} is left out: {record.reason}")
+        else:
+            raise InputError(f"{where}: {record.reason}")
+
+
+def read_records(
+    path: Path, wanted: Wanted, format: str | None
+) -> Iterator[tuple[str, dict[str, Any] | Bad]]:
+    """Passes over empty rows, and goes on after bad ones."""
     try:
-        for place, record in _reader(path, format)(path, columns):
-            where = f"{path.name}, {place}"
-            if not isinstance(record, dict | None):
-                raise InputError(
-                    f'{where}: a record must be an object, such as {{"input": "..."}}, and this is '
-                    f"{record!r:.40}. Correct it or take it out."
-                )
-            fields = {name: None if _is_gap(value) else value for name, value in (record or {}).items()}
-            if any(value not in (None, "") for value in fields.values()):
-                yield Row(where, fields)
+        with unpacked(path) as plain:
+            name = path.name
+            for place, record in _reader(plain, format)(plain, wanted):
+                if checked := _checked(record):
+                    yield f"{name}, {place}", checked
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}. Check the file.") from error
+
+
+def _checked(record: Any) -> dict[str, Any] | Bad | None:
+    if record is None or isinstance(record, Bad):
+        return record
+    if not isinstance(record, dict):
+        return Bad('a record must be an object, such as {"input": "..."}. Correct it or take it out.', record)
+    # pandas marks an empty cell with NaN.
+    fields = {name: None if type(v) is float and math.isnan(v) else v for name, v in record.items()}
+    return fields if any(value not in (None, "") for value in fields.values()) else None
 
 
 def pick(fields: Mapping[str, Any], path: str, default: Any = None) -> Any:
@@ -60,11 +82,6 @@ def pick(fields: Mapping[str, Any], path: str, default: Any = None) -> Any:
     if path in fields:
         return fields[path]
     return _descend(fields, path.split("."), default)
-
-
-def _is_gap(value: Any) -> bool:
-    """pandas marks an empty cell with NaN."""
-    return isinstance(value, float) and math.isnan(value)
 
 
 def _descend(value: Any, steps: list[str], default: Any) -> Any:
@@ -85,15 +102,16 @@ def _descend(value: Any, steps: list[str], default: Any) -> Any:
 
 
 def _reader(path: Path, format: str | None) -> Reader:
-    if not path.is_file():
-        cause = "is not a file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {cause}. Check the path.")
     if reader := READERS.get((format or format_of(path)).lower()):
         return reader
     if format:
         raise InputError(
             f"{format!r} is not a format that apexflow reads. Choose from: {', '.join(READERS)}."
         )
+    with path.open("rb") as file:
+        start = file.read(100).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if known := [name for opening, name in OPENINGS.items() if start.startswith(opening)]:
+        return READERS[known[0]]
     raise InputError(
-        f"The format of {path} is not known from its name. Save it as one of: {', '.join(READERS)}."
+        f"The format of {path.name} is not known from its name. Save it as one of: {', '.join(READERS)}."
     )

@@ -16,6 +16,7 @@ from apexflow.layers.method import Method
 from apexflow.layers.topology import equip, evolve_structure
 from apexflow.models.model import Model
 from apexflow.models.shelf import Shelf
+from apexflow.production.inbox import drain
 from apexflow.profiles.changes import add_entries, describe
 from apexflow.profiles.examples import Examples
 from apexflow.profiles.profile import Entries, Profile
@@ -27,6 +28,7 @@ from apexflow.settings import Settings, read_prompt, read_settings
 from apexflow.store.records import Origin, Release
 from apexflow.store.state import Events
 from apexflow.store.store import Store
+from apexflow.traces.failure_modes import FailureMode, failure_modes
 from apexflow.traces.selection import TracePool
 from apexflow.traces.trace import Trace
 from apexflow.values import Value, digest
@@ -52,6 +54,7 @@ class CycleReport(Value):
     changes: list[str]
     dropped: tuple[str, ...]
     health: float
+    modes: tuple[FailureMode, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,10 @@ class Cycle:
 
 @contextmanager
 def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
-    """Checks the input and reaches the writer. It writes nothing."""
+    """Checks the input and reaches the writer. It writes nothing but what production has recorded."""
     settings = read_settings(store.workspace)
     prompt, seal = read_prompt(store.workspace, settings), read_seal(store.workspace, settings)
+    drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), seal.hashes, seal.touches), method)
     with Shelf(settings) as shelf:
         yield Cycle(store, settings, prompt, method, seal, shelf.writer())
@@ -163,6 +167,7 @@ def assemble(
         changes=describe(pin.base, profile),
         dropped=dropped,
         health=health_of(profile),
+        modes=tuple(failure_modes(cycle.store, cycle.seal, pin.files)),
     )
 
 

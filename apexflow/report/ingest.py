@@ -1,21 +1,94 @@
 """What an ingest read and stored."""
 
-from apexflow.report.page import Page, count
+from apexflow.report.page import Bullets, Heading, Page, count
+from apexflow.traces.drawing import Drawn
+from apexflow.traces.excerpt import clip
+from apexflow.traces.forgetting import Forgotten
 from apexflow.traces.ingest import Ingested
+from apexflow.traces.trace import Trace
+
+PREVIEW_BYTES = 200
+IDS_SHOWN = 10
 
 
 def ingest_page(found: Ingested) -> Page:
+    inbox = f"Took in {count(found.from_inbox, 'trace')} that production recorded."
+    if not found.formats:
+        return [f"{inbox} To read log files, give their paths."]
     page: Page = [
-        f"Read {count(found.read, 'run')}, with {count(found.failures, 'failure')}: "
-        f"{found.added:,} added, {found.already_held:,} already held.",
-        "Columns: " + ", ".join(f"{column} ← {field}" for column, field in found.fields.items()),
+        f"Read {count(found.read, 'run')}, with {count(found.failures, 'failure')}: {found.added:,} "
+        f"{'added' if found.preview is None else 'to add'}, {found.updated:,} "
+        f"{'updated' if found.preview is None else 'to update'}, {found.already_held:,} already held.",
+        f"Format: {', '.join(found.formats)}. Columns: "
+        + ", ".join(f"{column} ← {field}" for column, field in found.fields.items()),
+        *_left_out(found),
+        *([inbox] if found.from_inbox else []),
     ]
     if "outcome" not in found.fields:
-        page.append("No outcome was found. If the logs have one, ingest them with --map outcome=FIELD.")
-    if found.outcome_differs:
+        choice = f"NAME, from: {', '.join(found.scores)}" if found.scores else "FIELD"
         page.append(
-            f"{count(found.outcome_differs, 'run')} had another outcome than the one held, which stays."
+            f"No outcome was found, so it is inferred. If the logs have one, add --map outcome={choice}."
         )
-    if found.passed_over:
-        page.append(f"Passed over, as not logs: {', '.join(found.passed_over[:10])}")
+    if found.preview is not None:
+        page += (block for trace in found.preview for block in _shown(trace))
+        page.append("This is a preview: nothing was stored.")
+    if found.set_aside:
+        page += [
+            Heading(f"Warning: {count(found.set_aside, 'row')} could not be read"),
+            Bullets(found.problems),
+        ]
+        if found.preview is None:
+            page.append('They were set aside. To see them all: apexflow sql "FROM set_aside"')
+    return page
+
+
+def _left_out(found: Ingested) -> list[str]:
+    lines = [
+        found.forgotten and f"Left out {count(found.forgotten, 'run')} that had been forgotten.",
+        found.not_runs and f"Left out {count(found.not_runs, 'trace')} in which no agent ran.",
+        found.passed_over and f"Passed over, as not logs of runs: {', '.join(found.passed_over[:10])}",
+    ]
+    return [line for line in lines if isinstance(line, str)]
+
+
+def _shown(trace: Trace) -> Page:
+    columns = trace.model_dump(mode="json", exclude_defaults=True, exclude={"id", "input_hash"})
+    lines = [f"{name}: {clip(str(value), PREVIEW_BYTES)}" for name, value in columns.items()]
+    return [Heading(f"Trace {trace.id}"), Bullets(lines)]
+
+
+def forgotten_page(gone: Forgotten) -> Page:
+    what = f"{count(len(gone.traces), 'trace')} and {count(gone.set_aside, 'row')} set aside"
+    page: Page = [
+        f"This would forget {what}. Nothing was removed."
+        if gone.preview
+        else f"Forgot {what}, and emptied the caches. Ingesting the same logs again will leave them out.",
+        Bullets([*gone.traces[:IDS_SHOWN], *(["..."] if gone.traces[IDS_SHOWN:] else [])]),
+    ]
+    if gone.releases:
+        names = ", ".join(f"release {each}{' (live)' if each == gone.live else ''}" for each in gone.releases)
+        page.append(f"These drew on them, and may still quote them: {names}.")
+    else:
+        page.append("No release drew on them.")
+    if gone.live in gone.releases:
+        page.append(
+            "To take the live one out of use, run `apexflow rollback N` with a release that is not listed."
+        )
+    if gone.task_files:
+        page.append(f"Tasks drawn from them are still in {', '.join(gone.task_files)}. Remove those by hand.")
+    return page
+
+
+def drawn_page(drawn: Drawn) -> Page:
+    page: Page = [
+        f"Wrote {count(drawn.tasks, 'task')} to {drawn.file}, {drawn.with_expected:,} with an expected "
+        "answer. Read it, and correct what is wrong."
+    ]
+    if not drawn.in_use:
+        page.append(
+            "Your own tasks were left alone. To use these, set "
+            f'tasks = "{drawn.file}" under [domains.{drawn.domain}].'
+        )
+    if drawn.with_expected < drawn.tasks:
+        page.append('Tasks with no `expected` need scorer = "judge". To leave them out, add --answered.')
     return page

@@ -1,10 +1,12 @@
-"""A workspace's traces: one immutable parquet file for each addition, and one row for each id."""
+"""A workspace's traces: a parquet file for each addition. Only forgetting ever changes one."""
 
 import glob
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -13,32 +15,36 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 
-from apexflow.errors import InputError
+from apexflow.store import trace_files as files
 from apexflow.store.duck import connect
 from apexflow.store.files import atomic
-from apexflow.traces.trace import FAILURE_BELOW, Trace
+from apexflow.store.trace_files import FORMAT_KEY as FORMAT_KEY
+from apexflow.store.trace_merge import Merged, merged_groups, plan_merge
+from apexflow.traces.trace import FAILURE_BELOW, Logged, Score, Trace, key_of
 from apexflow.values import Value
 
-FORMAT_KEY, FORMAT_VERSION = b"apexflow.format", b"1"
-GROUP_ROWS = 16_384
-GROUP_CHARACTERS = 32_000_000
-"""Long traces close a row group early, so that memory does not depend on their length."""
-
-_TYPES = {
-    "timestamp": pa.timestamp("us", tz="UTC"),
-    "files": pa.list_(pa.string()),
-    "outcome": pa.float64(),
-    "release": pa.int64(),
-}
-SCHEMA = pa.schema(
-    [(name, _TYPES.get(name, pa.string())) for name in Trace.model_fields],
-    metadata={FORMAT_KEY: FORMAT_VERSION},
-)
+MERGE_MEMORY = "400MB"
+"""Past this, DuckDB works on disk."""
+VIEWS = f"""
+    CREATE VIEW latest AS FROM stored ANTI JOIN (
+        SELECT serial, version - 1 AS version FROM stored WHERE version > 0) USING (serial, version);
+    CREATE VIEW traces AS SELECT {", ".join(files.PUBLIC)} FROM latest"""
+FORGOTTEN = pa.schema({"key": pa.int64()}, metadata=files.SCHEMA.metadata)
 
 
 class Counts(Value):
     traces: int
     failures: int
+    """Recorded ones."""
+
+
+@contextmanager
+def staging(logged: Iterable[Logged]) -> Iterator[Path]:
+    """The traces in a temporary file, outside the workspace."""
+    with TemporaryDirectory(prefix="apexflow-") as folder:
+        rows = (files.row_of(each, number) for number, each in enumerate(logged))
+        files.write_groups(staged := Path(folder) / "staged.parquet", files.in_groups(rows), scratch=True)
+        yield staged
 
 
 class TraceTable:
@@ -46,38 +52,88 @@ class TraceTable:
         self.folder = folder
 
     def add(self, traces: Iterable[Trace]) -> int:
-        """Stores the new ones, and returns how many. If `traces` raises, none is stored.
+        """Returns how many ids were new. A trace whose id is held gives only its score, if it has one."""
+        scores: dict[str, Score] = {}
 
-        A trace is known by its fingerprint, or by its id if it has none. A new one whose id is taken
-        is stored as "id~fingerprint".
-        """
+        def logged(trace: Trace) -> Logged:
+            if trace.outcome is not None:
+                scores[trace.id] = Score(trace.outcome, trace.lesson, trace.expected)
+            return Logged(trace, key := key_of(trace.id), key, firm=True, reading=None)
+
         stream = iter(traces)
         if (first := next(stream, None)) is None:
             return 0
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
-            for abandoned in self.folder.glob(".*.draft"):
-                abandoned.unlink()
-            return self._write(self._unseen(chain([first], stream)))
+        with staging(map(logged, chain([first], stream))) as staged:
+            added = self.merge(staged).added
+            if added < pq.read_metadata(staged).num_rows:
+                self.rescore(scores)
+        return added
+
+    def merge(self, staged: Path) -> Merged:
+        """A run that is held gets a new version if it has changed. A new one may be renamed "id~key"."""
+        with self._writing():
+            changes, merged = self._plan(staged)
+            if changes:
+                files.write_groups(self._next_path(), merged_groups(staged, changes))
+        return merged
+
+    def preview(self, staged: Path) -> Merged:
+        return self._plan(staged)[1]
+
+    def rescore(self, scores: Mapping[str, Score]) -> int:
+        """Returns how many traces changed."""
+        with self._writing():
+            rows = filter(None, (_rescored(row, scores[row["id"]]) for row in self._rows([*scores], None)))
+            if (first := next(rows, None)) is None:
+                return 0
+            return files.write_groups(self._next_path(), files.in_groups(chain([first], rows)))
+
+    def remove(self, ids: Sequence[str], also_barred: Collection[int] = ()) -> None:
+        """Every version goes, and never comes back. Files keep their names, so that pins stay good."""
+        with self._writing(), self._connected(ids, None) as connection:
+            query = "SELECT serial, record, run FROM stored WHERE serial IN (FROM serials)"
+            gone = connection.sql(query).to_arrow_table()
+            keys = {*gone["record"].to_pylist(), *gone["run"].to_pylist(), *map(key_of, ids), *also_barred}
+            with atomic(self.folder / "forgotten.parquet") as draft:
+                pq.write_table(pa.table({"key": sorted(keys | self.forgotten())}, FORGOTTEN), draft)
+            is_gone = pc.field("serial").isin(gone["serial"].combine_chunks())
+            # Oldest first: cut off halfway, this brings no earlier version back.
+            for path in self._paths(None):
+                if pq.read_table(path, columns=["serial"], partitioning=None).filter(is_gone):
+                    files.write_groups(path, (group.filter(~is_gone) for group in files.read_groups(path)))
+
+    def forgotten(self) -> set[int]:
+        """Keys of records, runs and ids."""
+        path = self.folder / "forgotten.parquet"
+        return set(pq.ParquetFile(path).read()["key"].to_pylist()) if path.exists() else set()
 
     def pin(self) -> tuple[str, ...]:
         """The files held now, oldest first. They give the same traces whatever is added later."""
         return tuple(sorted(path.name for path in self.folder.glob("[0-9]*.parquet")))
 
     def attach(self, connection: duckdb.DuckDBPyConnection, pinned: Sequence[str] | None = None) -> None:
-        """Creates the view `traces`."""
+        """Creates the view `traces` and, with private columns too, `latest` and `stored` (all versions)."""
         if paths := self._paths(pinned):
             patterns = [glob.escape(str(path)) for path in paths]
             rows = connection.read_parquet(patterns, union_by_name=True, hive_partitioning=False)
         else:
-            rows = connection.from_arrow(SCHEMA.empty_table())
-        rows.create_view("traces")
+            rows = connection.from_arrow(files.SCHEMA.empty_table())
+        rows.create_view("stored")
+        connection.execute(VIEWS)
 
     def fetch(self, ids: Sequence[str], pinned: Sequence[str] | None = None) -> list[Trace]:
         """The traces with these ids, in the order given. An id that is not held is left out."""
-        wanted = pa.array(ids, pa.string())
-        found = {row["id"]: Trace(**row) for path in self._paths(pinned) for row in _rows_with(path, wanted)}
+        found = {row["id"]: files.trace_of(row) for row in self._rows(ids, pinned)} if ids else {}
         return [found[trace_id] for trace_id in ids if trace_id in found]
+
+    def held(self, ids: Sequence[str], staged: Path) -> set[str]:
+        """Those of the ids that the table or the staged traces have."""
+        if not ids:
+            return set()
+        with self._connected(ids, None) as connection:
+            _attach_staged(connection, staged)
+            query = "FROM wanted SEMI JOIN (SELECT id FROM latest UNION ALL SELECT id FROM staged) USING (id)"
+            return {name for (name,) in connection.execute(query).fetchall()}
 
     def count(self, pinned: Sequence[str] | None = None) -> Counts:
         with connect() as connection:
@@ -86,73 +142,59 @@ class TraceTable:
             [(traces, failures)] = connection.execute(query, [FAILURE_BELOW]).fetchall()
         return Counts(traces=traces, failures=failures)
 
+    @contextmanager
+    def _connected(
+        self, ids: Sequence[str], pinned: Sequence[str] | None
+    ) -> Iterator[duckdb.DuckDBPyConnection]:
+        with connect() as connection:
+            self.attach(connection, pinned)
+            connection.register("wanted", pa.table({"id": pa.array(ids, pa.string())}))
+            connection.execute(
+                "CREATE TABLE serials AS SELECT serial FROM latest SEMI JOIN wanted USING (id)"
+            )
+            yield connection
+
+    def _rows(self, ids: Sequence[str], pinned: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+        with self._connected(ids, pinned) as connection:
+            for batch in connection.sql("FROM latest SEMI JOIN serials USING (serial)").to_arrow_reader(512):
+                yield from batch.to_pylist()
+
+    def _plan(self, staged: Path) -> tuple[pa.Table, Merged]:
+        with connect() as connection:
+            connection.execute(f"SET memory_limit = '{MERGE_MEMORY}'; SET threads = 2")
+            connection.execute("SET temp_directory = ?", [str(staged.parent)])
+            self.attach(connection)
+            _attach_staged(connection, staged)
+            connection.register("forgotten", pa.table({"key": [*self.forgotten()]}, FORGOTTEN))
+            return plan_merge(connection)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            for abandoned in self.folder.glob(".*.draft"):
+                abandoned.unlink()
+            yield
+
     def _paths(self, pinned: Sequence[str] | None) -> list[Path]:
         paths = [self.folder.absolute() / name for name in (self.pin() if pinned is None else pinned)]
         for path in paths:
-            _check_format(path)
+            files.check_format(path)
         return paths
 
-    def _unseen(self, traces: Iterable[Trace]) -> Iterator[Trace]:
-        ids, fingerprints = self._held("id"), self._held("fingerprint")
-        for trace in traces:
-            if trace.fingerprint in fingerprints if trace.fingerprint else trace.id in ids:
-                continue
-            if trace.id in ids:
-                trace = trace.model_copy(update={"id": f"{trace.id}~{trace.fingerprint}"})
-            ids.add(trace.id)
-            fingerprints.add(trace.fingerprint)
-            yield trace
-
-    def _held(self, column: str) -> set[str | None]:
-        with connect() as connection:
-            self.attach(connection)
-            return set(connection.table("traces").select(column).to_arrow_table()[column].to_pylist())
-
-    def _write(self, traces: Iterator[Trace]) -> int:
-        if (first := next(traces, None)) is None:
-            return 0
+    def _next_path(self) -> Path:
         number = max((int(name.partition("-")[0]) for name in self.pin()), default=0) + 1
-        # The random part keeps a name from ever meaning two contents, since pins serve as cache keys.
-        path = self.folder / f"{number:08}-{uuid.uuid4().hex[:12]}.parquet"
-        written = 0
-        with atomic(path) as draft, pq.ParquetWriter(draft, SCHEMA, compression="zstd") as writer:
-            for group in _groups(chain([first], traces)):
-                writer.write_table(group, row_group_size=GROUP_ROWS)
-                written += group.num_rows
-        return written
+        # The random part keeps a name from being used twice, since pins serve as cache keys.
+        return self.folder / f"{number:08}-{uuid.uuid4().hex[:12]}.parquet"
 
 
-def _groups(traces: Iterable[Trace]) -> Iterator[pa.Table]:
-    rows, characters = [], 0
-    for trace in traces:
-        rows.append(vars(trace))
-        characters += sum(len(value) for value in rows[-1].values() if isinstance(value, str))
-        if len(rows) == GROUP_ROWS or characters >= GROUP_CHARACTERS:
-            yield pa.Table.from_pylist(rows, SCHEMA)
-            rows, characters = [], 0
-    if rows:
-        yield pa.Table.from_pylist(rows, SCHEMA)
+def _attach_staged(connection: duckdb.DuckDBPyConnection, staged: Path) -> None:
+    connection.read_parquet(glob.escape(str(staged)), hive_partitioning=False).create_view("staged")
 
 
-def _rows_with(path: Path, ids: pa.Array) -> Iterator[dict[str, Any]]:
-    """Reads the wide columns of only those row groups that hold one of the ids, and one group at a time."""
-    with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
-            wanted = pc.is_in(file.read_row_group(group, ["id"])["id"], ids)
-            if pc.any(wanted).as_py():
-                yield from file.read_row_group(group).filter(wanted).to_pylist()
-
-
-def _check_format(path: Path) -> None:
-    try:
-        version = (pq.read_metadata(path).metadata or {}).get(FORMAT_KEY, b"unknown")
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"The stored traces in {path} cannot be read ({error}). "
-            "Restore the file, or remove it and ingest its logs again."
-        ) from error
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version.decode()}, and this apexflow reads version "
-            f"{FORMAT_VERSION.decode()}. Upgrade apexflow, or move the file away if it is not apexflow's."
-        )
+def _rescored(row: dict[str, Any], score: Score) -> dict[str, Any] | None:
+    news = {name: value for name, value in score._asdict().items() if value not in (None, row[name])}
+    if not news:
+        return None
+    logged = Logged(files.trace_of(row | news), row["record"], row["run"], row["firm"], row["reading"])
+    return files.row_of(logged, row["serial"], row["version"] + 1, late=True)

@@ -11,10 +11,12 @@ from apexflow.errors import InputError
 from apexflow.layers.health import health_of
 from apexflow.layers.topology import structural_score
 from apexflow.releases.history import histories, measured
+from apexflow.store.aside import AsideFile, SetAside
 from apexflow.store.duck import connect
 from apexflow.store.evaluations import SCHEMA, evaluation_files
 from apexflow.store.records import Gain
 from apexflow.store.store import Store
+from apexflow.traces.failure_modes import failure_modes
 
 Rows = Iterator[tuple[Any, ...]]
 TEXT, COUNT, REAL, TEXTS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
@@ -35,6 +37,11 @@ COLUMNS = {
     },
     "apex_harness": ENTRY,
     "apex_principles": ENTRY,
+    "failure_modes": {
+        **{"name": TEXT, "size": COUNT, "trend": TEXT, "inferred": COUNT, "estimated": pa.bool_()},
+        **{"examples": TEXTS, "traces": TEXTS},
+    },
+    "set_aside": dict.fromkeys(SetAside._fields, TEXT),
 }
 VIEWS = ("traces", "evaluations", *COLUMNS)
 
@@ -70,7 +77,16 @@ def _attach(connection: duckdb.DuckDBPyConnection, store: Store, view: str) -> N
 def _rows(store: Store, view: str) -> Rows:
     if view.startswith("apex_"):
         return _entries(store, view.removeprefix("apex_"))
-    return {"attempts": _attempts, "releases": _releases, "health": _health}[view](store)
+    if view == "set_aside":
+        return iter(AsideFile(store.folder))
+    readers = {"attempts": _attempts, "releases": _releases, "health": _health, "failure_modes": _modes}
+    return readers[view](store)
+
+
+def _modes(store: Store) -> Rows:
+    for m in failure_modes(store):
+        examples = [each.task for each in m.examples], [each.trace for each in m.examples]
+        yield m.name, m.size, m.trend, m.inferred, m.estimated, *examples
 
 
 def _gain(gain: Gain | None) -> tuple[Any, ...]:

@@ -2,20 +2,26 @@
 
 import math
 import re
+from itertools import zip_longest
 from typing import Any
 
-from apexflow.files.json_rows import unpack
+from apexflow.files.json_values import unpack
 from apexflow.traces.redaction import redact
 from apexflow.values import as_text
 
-GOOD = "true t yes y pass passed success successful succeeded ok correct good resolved wahr vrai ✓ ✔ ✅ 👍"
-BAD = "false f no n fail failed failure error wrong incorrect bad unresolved falsch faux ✗ ✘ ❌ 👎"
+GOOD = """true t yes y pass passed success successful succeeded ok correct good resolved positive thumbs_up
+    like wahr vrai ✓ ✔ ✅ 👍"""
+BAD = """false f no n fail failed failure error wrong incorrect bad unresolved negative thumbs_down
+    dislike falsch faux ✗ ✘ ❌ 👎"""
 VERDICTS = dict.fromkeys(GOOD.split(), 1.0) | dict.fromkeys(BAD.split(), 0.0)
+SIDE_BY_SIDE = ("actions", "observations")
 NOT_RECORDED = {"null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n", "-", "\N{EN DASH}", "unknown"}
 
 
 def read_text(value: Any) -> str | None:
     """None for an empty value. A table with gaps stores the id 7 as 7.0, which is read as "7" again."""
+    if type(value) is str and value.isascii():
+        return value.strip() or None
     if isinstance(value, float):
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
     if value is None:
@@ -42,6 +48,19 @@ def read_lines(value: Any) -> str | None:
     return read_redacted(value)
 
 
+def read_actions(value: Any) -> str | None:
+    """Also a list of actions beside a list of what each led to."""
+    fields = unpack(value)
+    if isinstance(fields, dict) and all(isinstance(fields.get(name), list) for name in SIDE_BY_SIDE):
+        turns = zip_longest(*(fields[name] for name in SIDE_BY_SIDE), fillvalue="")
+        fields = [
+            line
+            for act, seen in turns
+            for line in (f"call act({as_text(act)})", f"result act: {as_text(seen)}")
+        ]
+    return read_lines(fields)
+
+
 def read_files(value: Any) -> tuple[str, ...]:
     items = unpack(value)
     if not isinstance(items, list):
@@ -49,18 +68,30 @@ def read_files(value: Any) -> tuple[str, ...]:
     return tuple(filter(None, map(read_redacted, items)))
 
 
-def read_outcome(value: Any) -> float | None:
+class OffScaleError(ValueError):
+    pass
+
+
+def read_outcome(
+    value: Any, scale: tuple[float, float] = (0, 1), pass_at: float | None = None
+) -> float | None:
+    """`scale` is the worst number and the best. Words and percentages need none."""
     if (text := read_scalar(value)) is None:
         return None
-    if text.lower() in VERDICTS:
-        return VERDICTS[text.lower()]
+    if (word := text.lower().replace(" ", "_").replace("-", "_")) in VERDICTS:
+        return VERDICTS[word]
     try:
-        number = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+        number = float(text.removesuffix("%").replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         raise ValueError("is not an outcome, such as pass, fail, true, false, 0.5 or 50%") from None
-    if not 0 <= number <= 1:
-        raise ValueError("is out of range: an outcome is from 0 to 1")
-    return number
+    worst, best = scale
+    low, high = sorted(scale)
+    number = low + number * (high - low) / 100 if text.endswith("%") else number
+    if not low <= number <= high:
+        raise OffScaleError(f"is out of range: an outcome is from {worst:g} to {best:g}")
+    if pass_at is not None:
+        return float((number - pass_at) * (best - worst) >= 0)
+    return abs((number - worst) / (best - worst))
 
 
 def read_release(value: Any) -> int | None:

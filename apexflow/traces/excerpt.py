@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from apexflow.traces.inference import CORRECTION, is_error
 from apexflow.traces.trace import Trace
 
 BYTES_PER_TOKEN = 3
@@ -13,10 +14,6 @@ SHARES = {"Task": 2, "Steps": 5, "Answer": 1, "Right answer": 1, "Feedback": 4}
 
 TALK = ("user: ", "assistant: ")
 CALL = re.compile(r"call ([^\s(]+)\(")
-ERROR = re.compile(r"error\b|\b(exception|traceback|failed|denied|invalid|not found|timed out)\b", re.I)
-CORRECTION = re.compile(
-    r"user: (no\b|.{0,200}\b(wrong|incorrect|mistake|i meant|i said|not what|that's not|you didn't))", re.I
-)
 REFUSAL = re.compile(r"\b(cannot|can't|unable to|not (allowed|permitted|eligible|possible))\b", re.I)
 READING = re.compile(
     r"(^|[_.-])(get|list|search|find|read|fetch|look|query|view|show|check|calculate|think|grep|glob)", re.I
@@ -56,7 +53,7 @@ def clip(text: str, size: int) -> str:
 def symptoms(trace: Trace) -> str:
     """What tells one kind of run from another: errors, corrections and the tools that changed things."""
     steps = _steps(trace)
-    signs = [step[:STEP_BYTES] for step in steps if _is_error(step) or CORRECTION.match(step)]
+    signs = [step[:STEP_BYTES] for step in steps if is_error(step) or CORRECTION.match(step)]
     return " ".join(
         dict.fromkeys([*signs, *changing_tools(trace), trace.lesson or "", trace.expected or ""])
     ).strip()
@@ -111,8 +108,8 @@ def _weights(steps: list[str], other_run: list[str]) -> list[float]:
         if tool := _tool(step):
             changes_state = not READING.search(tool)
             differences = (step not in other_steps) + (tool not in other_tools) if other_run else 0
-            weights.append(1 + 2 * changes_state + (0.5 + changes_state) * differences + _is_error(following))
-        elif _is_error(step) or CORRECTION.match(step):
+            weights.append(1 + 2 * changes_state + (0.5 + changes_state) * differences + is_error(following))
+        elif is_error(step) or CORRECTION.match(step):
             weights.append(5)
         elif _refusal(step):
             weights.append(2.5)
@@ -145,10 +142,6 @@ def _is_said(trace: Trace) -> bool:
 
 def _tool(step: str) -> str | None:
     return call[1] if (call := CALL.match(step)) else None
-
-
-def _is_error(step: str) -> bool:
-    return not step.startswith((*TALK, "call ")) and bool(ERROR.search(step[:STEP_BYTES]))
 
 
 def _size(text: str) -> int:

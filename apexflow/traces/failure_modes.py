@@ -21,11 +21,10 @@ EXAMPLES, EXAMPLE_BYTES = 3, 160
 TREND_LEVEL = 0.05
 
 # Forms take turns, so that a flood of one hides no other. A weight undoes that, to give true sizes.
-SAMPLED = rf"""
+SAMPLED = f"""
     WITH failed AS (
-        SELECT id, hash(regexp_replace(lower(left(task, 200)), '[0-9a-f-]*\d[0-9a-f-]*', '', 'g')) AS form,
-            timestamp > (SELECT median(timestamp) FROM traces) AS later
-        FROM traces ANTI JOIN sealed USING (input_hash) WHERE {FAILED}),
+        SELECT id, form, timestamp > (SELECT median(timestamp) FROM traces) AS later
+        FROM latest ANTI JOIN sealed USING (input_hash) WHERE {FAILED}),
     forms AS (SELECT form, count(*) AS runs FROM failed GROUP BY form),
     drawn AS (FROM forms ORDER BY md5_number_lower(form::VARCHAR) LIMIT {SAMPLE}),
     sample AS (
@@ -33,7 +32,8 @@ SAMPLED = rf"""
         ORDER BY row_number() OVER (PARTITION BY form ORDER BY md5_number_lower(id)), md5_number_lower(id)
         LIMIT {SAMPLE})
     SELECT id, later,
-        runs / count(*) OVER (PARTITION BY form) * (SELECT sum(runs) FROM forms) / (SELECT sum(runs) FROM drawn)
+        runs / count(*) OVER (PARTITION BY form)
+            * (SELECT sum(runs) FROM forms) / (SELECT sum(runs) FROM drawn)
     FROM sample ORDER BY id"""
 LATER_SHARE = "SELECT avg((timestamp > (SELECT median(timestamp) FROM traces))::INT) FROM traces"
 

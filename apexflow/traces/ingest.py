@@ -1,35 +1,49 @@
-"""Log files into the trace table: all of their records, or none."""
+"""Log files into the trace table. Nothing is stored until all of them have been read."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
-import pyarrow as pa
-
 from apexflow.errors import InputError
-from apexflow.files.rows import READERS, format_of
-from apexflow.store.duck import connect
-from apexflow.store.traces import TraceTable
-from apexflow.traces.log import Log
+from apexflow.settings.traces import TraceSettings
+from apexflow.store.aside import AsideFile
+from apexflow.store.traces import TraceTable, staging
+from apexflow.traces.finding import find_logs
 from apexflow.traces.mapping import FieldMap
-from apexflow.traces.trace import FAILURE_BELOW, Trace
+from apexflow.traces.reading import FileRead, Reading
+from apexflow.traces.tally import Tally, problem
+from apexflow.traces.trace import Logged, Trace, key_of
 from apexflow.values import Value
 
 PROGRESS_EVERY = 1000
-UNTELLING_SUFFIXES = ("log", "txt")
 
 
 class Ingested(Value):
-    read: int
-    added: int
-    already_held: int
-    failures: int
-    """Among those read."""
-    fields: dict[str, str]
+    read: int = 0
+    added: int = 0
+    updated: int = 0
+    """Traces that got a score, grew, or were mapped in another way."""
+    already_held: int = 0
+    forgotten: int = 0
+    """Runs that were left out because `forget` had removed them."""
+    failures: int = 0
+    """Recorded ones, among those read."""
+    unscored: int = 0
+    set_aside: int = 0
+    problems: tuple[str, ...] = ()
+    """Why the first few rows were set aside."""
+    not_runs: int = 0
+    """Traces and sessions in which no agent was asked anything."""
+    formats: tuple[str, ...] = ()
+    fields: dict[str, str] = {}  # noqa: RUF012
     """For each column, the field that fed it."""
-    outcome_differs: int = 0
-    """Records of runs that are held with another outcome, or with none. The one held stays."""
+    scores: tuple[str, ...] = ()
+    """The names of the scores found, any of which could be the outcome."""
     passed_over: tuple[str, ...] = ()
-    """Files in a given folder that are in no format that is read."""
+    """Files that are in no format that is read, or hold no run."""
+    from_inbox: int = 0
+    preview: tuple[Trace, ...] | None = None
+    """The first traces, if they were only looked at."""
 
 
 def ingest(
@@ -38,82 +52,82 @@ def ingest(
     mapping: Mapping[str, str],
     format: str | None = None,
     progress: Callable[[int], None] = lambda read: None,
+    *,
+    scoring: TraceSettings | None = None,
+    sheet: str | None = None,
+    preview: bool = False,
 ) -> Ingested:
-    """`mapping` gives the field for a column. `progress` is told of each batch of records read."""
-    field_map = FieldMap(mapping)
-    files, passed_over = find_logs(paths, table.folder, format)
-    fingerprints: list[str | None] = []
-    outcomes: list[float | None] = []
-
-    def tallied() -> Iterator[Trace]:
-        for trace in _traces(files, field_map, format):
-            fingerprints.append(trace.fingerprint)
-            outcomes.append(trace.outcome)
-            if len(outcomes) % PROGRESS_EVERY == 0:
-                progress(PROGRESS_EVERY)
-            yield trace
-        progress(len(outcomes) % PROGRESS_EVERY)
-
-    added = table.add(tallied())
+    """`mapping` gives the field for a column. `progress` is told of each batch of runs read."""
+    scoring = scoring or TraceSettings()
+    files, passed_over = find_logs(paths, table.folder.parent, format)
+    with closing(Tally()) as tally:
+        reading = Reading(
+            FieldMap(mapping, scoring.outcome), scoring, format and format.lower(), sheet, tally
+        )
+        with staging(_counted(reading.traces(files), tally, progress)) as staged:
+            barred = table.forgotten()
+            known = table.held([*tally.scores], staged) | {
+                each for each in tally.scores if key_of(each) in barred
+            }
+            passed_over += _check(reading, known)
+            for name in [name for name in tally.scores if name not in known]:
+                tally.put_aside(tally.scores.pop(name)[1])
+            merged = table.preview(staged) if preview else table.merge(staged)
+        scores = {name: score for name, (score, _) in tally.scores.items()}
+        rescored = len(scores) if preview or not scores else table.rescore(scores)
+        if tally.set_aside and not preview:
+            AsideFile(table.folder.parent).add(tally.rows_aside(), barred)
     return Ingested(
-        read=len(outcomes),
-        added=added,
-        already_held=len(outcomes) - added,
-        failures=sum(outcome is not None and outcome < FAILURE_BELOW for outcome in outcomes),
-        fields=field_map.found(),
-        outcome_differs=_count_differing(table, fingerprints, outcomes) if added < len(outcomes) else 0,
+        read=tally.read,
+        added=merged.added,
+        updated=merged.updated + rescored,
+        already_held=tally.read - merged.added - merged.updated - merged.forgotten,
+        forgotten=merged.forgotten,
+        failures=tally.failures,
+        unscored=tally.unscored,
+        set_aside=tally.set_aside,
+        problems=tuple(tally.problems),
+        not_runs=tally.not_runs,
+        formats=tuple(dict.fromkeys(file.format for file in reading.files)),
+        fields=reading.field_map.found(),
+        scores=tuple(reading.field_map.scores),
         passed_over=tuple(map(str, passed_over)),
+        preview=tuple(tally.examples) if preview else None,
     )
 
 
-def find_logs(paths: Sequence[Path], store: Path, format: str | None) -> tuple[list[Path], list[Path]]:
-    """The files to read, and those passed over. A folder is searched at every depth, except for `store`."""
-    logs, passed_over = [], []
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Give the path of a log file, or of a folder of them.")
-        if not path.is_dir():
-            logs.append(path)
-            continue
-        files = [file for file in _visible_files(path) if file.resolve().parent != store.resolve()]
-        suffixes = [*READERS, *(UNTELLING_SUFFIXES if format else ())]
-        if not (found := [file for file in files if format_of(file) in suffixes]):
+def _counted(traces: Iterator[Logged], tally: Tally, progress: Callable[[int], None]) -> Iterator[Logged]:
+    for logged in traces:
+        tally.count(logged.trace)
+        if tally.read % PROGRESS_EVERY == 0:
+            progress(PROGRESS_EVERY)
+        yield logged
+    progress(tally.read % PROGRESS_EVERY)
+
+
+def _check(reading: Reading, known: set[str]) -> list[Path]:
+    """Returns the files that hold no run, and nothing wrong. They are an error only if all do."""
+    useless = [file for file in reading.files if not file.runs and not file.scores & known]
+    for file in useless:
+        unknown = (reading.tally.scores[name][1] for name in sorted(file.scores))
+        if bad := file.first_bad or next(unknown, None):
             raise InputError(
-                f"{path} holds no log file. Give a folder with files of: {', '.join(READERS)}. "
-                "For .log or .txt files, add --format."
+                f"{problem(bad)}\nNo agent run could be read from {file.path.name}, so nothing was stored."
             )
-        logs += found
-        passed_over += [file for file in files if format_of(file) not in suffixes]
-    return logs, passed_over
+    if len(useless) == len(reading.files):
+        raise InputError(_no_run(useless, [*reading.field_map.scores]))
+    if reading.example:
+        reading.field_map.check_all_found(reading.example)
+    return [file.path for file in useless]
 
 
-def _visible_files(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-
-
-def _traces(files: list[Path], field_map: FieldMap, format: str | None) -> Iterator[Trace]:
-    row = None
-    for file in files:
-        log = Log(file, field_map, format)
-        for row in log.rows():
-            yield log.trace(row)
-    if row is None:
-        names = ", ".join(file.name for file in files) or "the paths given"
-        raise InputError(f"There is no record in {names}. Give a file with one record for each run.")
-    field_map.check_all_found(row)
-
-
-def _count_differing(table: TraceTable, fingerprints: list[str | None], outcomes: list[float | None]) -> int:
-    logged = pa.table({"fingerprint": fingerprints, "outcome": pa.array(outcomes, pa.float64())})
-    with connect() as connection:
-        table.attach(connection)
-        connection.register("logged", logged)
-        [(count,)] = connection.execute(
-            "SELECT count(*) FROM logged JOIN traces USING (fingerprint) "
-            "WHERE logged.outcome IS NOT NULL AND logged.outcome IS DISTINCT FROM traces.outcome"
-        ).fetchall()
-    return int(count)
+def _no_run(files: list[FileRead], scores: list[str]) -> str:
+    names = ", ".join(file.path.name for file in files[:5]) or "the paths given"
+    if scores:
+        return f"{names} holds no agent run, only scores. Add --map outcome=NAME: {', '.join(scores)}."
+    if formats := [file.format for file in files if file.format != "records"]:
+        return (
+            f"{names} holds no agent run. It is in the format {formats[0]}, but has no request to a model or "
+            "an agent. Export the agent's own traces, with the content of their messages."
+        )
+    return f"There is no record in {names}, and so no agent run. Give a file with one record for each run."

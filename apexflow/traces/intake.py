@@ -3,18 +3,34 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from apexflow.production.inbox import drain
 from apexflow.progress import track
 from apexflow.releases.production import review
 from apexflow.settings import read_settings
+from apexflow.settings.traces import TraceSettings
 from apexflow.store.store import Store
 from apexflow.traces.ingest import Ingested, ingest
 
 
 def take_in(
-    store: Store, paths: Sequence[Path], mapping: Mapping[str, str], format: str | None = None
+    store: Store,
+    paths: Sequence[Path],
+    mapping: Mapping[str, str],
+    format: str | None = None,
+    scoring: TraceSettings | None = None,
+    sheet: str | None = None,
+    preview: bool = False,
 ) -> Ingested:
-    settings = read_settings(store.workspace)
-    with track("Reading logs", None) as advance:
-        ingested = ingest(store.traces, paths, mapping, format, advance)
+    """Also takes in what production has recorded. `scoring` is by default the workspace's."""
+    settings, ingested = (read_settings(store.workspace), Ingested(preview=() if preview else None))
+    if paths:
+        with track("Reading logs", None) as advance:
+            ingested = ingest(
+                store.traces, paths, mapping, format, advance,
+                scoring=scoring or settings.traces, sheet=sheet, preview=preview,
+            )  # fmt: skip
+    if preview:
+        return ingested
+    ingested = ingested.model_copy(update={"from_inbox": drain(store)})
     review(store, settings.production.traces)
     return ingested

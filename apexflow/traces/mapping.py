@@ -8,13 +8,14 @@ from typing import Any
 from apexflow.errors import InputError
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, pick
+from apexflow.importers.importer import Run
 
 USUAL_FIELDS = {
     "id": ("trace_id", "run_id"),
     "task": ("input", "prompt", "question", "query", "request", "instruction", "user_input", "user_message"),
     "messages": ("conversations", "traj"),
-    "timestamp": ("created_at", "start_time", "started_at", "datetime", "date", "ts", "time"),
-    "actions": ("steps",),
+    "timestamp": ("created_at", "start_time", "started_at", "datetime", "datetime_utc", "date", "ts", "time"),
+    "actions": ("steps", "turn_history"),
     "output": ("response", "completion", "reply", "prediction", "answer"),
     "outcome": ("reward", "score", "success", "is_success", "passed", "correct"),
     "lesson": ("reflection",),
@@ -28,6 +29,12 @@ USUAL_FIELDS = {
 """The columns. With no --map, each is fed by the field of its own name, or else by the first of these."""
 NEVER_GUESSED = ("task", "outcome")
 """A wrong choice between two fields for one of these would spoil all that is learned."""
+USUAL_SCORES = (
+    *("outcome", "reward", "success", "correctness", "correct", "passed", "accuracy"),
+    *("user_feedback", "user_score", "thumbs_up", "thumbs"),
+)
+"""Higher is better for these. For a score such as toxicity it is not, so any other must be named."""
+RELEASE_ATTRIBUTE = "apexflow.release"
 FIELDS_SHOWN = 40
 _ABSENT = object()
 
@@ -35,9 +42,13 @@ _ABSENT = object()
 class FieldMap:
     """The user's --map, completed by the usual names. It remembers the fields that it has found."""
 
-    def __init__(self, mapping: Mapping[str, str]) -> None:
+    def __init__(self, mapping: Mapping[str, str], outcome: str | None = None) -> None:
+        """`outcome` names the field for that column in the records that have it. --map comes before it."""
         self.given = {_column(name): field.strip() for name, field in mapping.items()}
-        self.hoped_for = [*USUAL_FIELDS, *chain(*USUAL_FIELDS.values()), *self.given.values()]
+        self.outcome = None if "outcome" in self.given else outcome
+        self.hoped_for = [*USUAL_FIELDS, *chain(*USUAL_FIELDS.values()), *self.given.values(), outcome or ""]
+        self.scores: dict[str, None] = {}
+        """The names of the scores that imported runs have had."""
         self._found: dict[str, dict[str, None]] = defaultdict(dict)
         self._names: tuple[str, ...] | None = None
         self._fields: dict[str, str] = {}
@@ -56,6 +67,26 @@ class FieldMap:
                 self._found[column][field] = None
         return values
 
+    def imported(self, run: Run, format: str) -> tuple[dict[str, Any], dict[str, str]]:
+        """The value and the field for each column. A field is a score's name, or a path in the metadata."""
+        scores = {rating.name: rating.value for rating in run.ratings if rating.value is not None}
+        self.scores |= dict.fromkeys(scores)
+        named = {"metadata": run.metadata, "scores": scores} | run.metadata | scores
+        known = [name for name in (self.outcome, *USUAL_SCORES) if name and pick(named, name) is not None]
+        fields = {"release": RELEASE_ATTRIBUTE} | ({"outcome": known[0]} if known else {}) | self.given
+        values = {name: value for name, value in run.columns.items() if value and name not in self.given}
+        labels: dict[str, str] = {}
+        for column, field in fields.items():
+            if field and (value := pick(named, field)) is not None:
+                values[column], labels[column] = value, field
+        chosen = fold(labels.get("outcome", "").removeprefix("scores."))
+        comments = [each.comment for each in run.ratings if each.comment and fold(each.name) == chosen]
+        if comments and "lesson" not in self.given:
+            values["lesson"], labels["lesson"] = (comments[-1], f"the comment on {labels['outcome']}")
+        for column, label in (dict.fromkeys(values, format) | labels).items():
+            self._found[column][label] = None
+        return values, labels
+
     def found(self) -> dict[str, str]:
         return {column: ", ".join(self._found[column]) for column in USUAL_FIELDS if column in self._found}
 
@@ -71,10 +102,12 @@ class FieldMap:
         taken = set(map(fold, self.given.values()))
         free = {fold(name): name for name in row.fields if fold(name) not in taken}
         chosen = {column: field for column, field in self.given.items() if field}
+        if self.outcome and fold(self.outcome.partition(".")[0]) in free:
+            chosen["outcome"] = self.outcome
         told_by_chat = ("task", "actions", "output") if "messages" in chosen else ()
         for column, usual in USUAL_FIELDS.items():
             names = [free[name] for name in map(fold, (column, *usual)) if name in free]
-            if not names or column in self.given or column in told_by_chat:
+            if not names or column in self.given or column in chosen or column in told_by_chat:
                 continue
             if len(names) > 1 and column in NEVER_GUESSED and fold(column) not in free:
                 raise InputError(

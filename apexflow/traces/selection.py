@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from apexflow.store.duck import connect
+from apexflow.store.trace_files import GROUP_ROWS
 from apexflow.store.traces import TraceTable
 from apexflow.traces.trace import FAILURE_BELOW, Trace
 
@@ -18,19 +19,27 @@ SPARE = 2000
 """How many traces that quote a sealed task may be passed over before a selection comes back short."""
 
 PAPER_FAILED = "regexp_matches(lesson, '(?i)error|fail|wrong|mistake')"
-FAILED = rf"""CASE
-    WHEN outcome IS NOT NULL THEN outcome < {FAILURE_BELOW}
-    WHEN expected <> '' AND output <> '' THEN NOT contains(lower(output), lower(trim(expected)))
-    ELSE regexp_matches(
-        regexp_replace(
-            lower(coalesce(lesson, actions, output, '')), '\b(no|without|0) (error|fail)', '', 'g'),
-        'error|\bfail|\bwrong|\bmistake|\bincorrect|\bshould have|\btraceback|\btimed out')
-END"""
-# In tenths, so that equal qualities tie exactly.
-QUALITY = """(
-    4 * (length(lesson) > 50 IS TRUE)::INT + 3 * (length(actions) > 30 IS TRUE)::INT
-    + 2 * (len(files) > 0 IS TRUE)::INT + (source IS DISTINCT FROM 'self')::INT)"""
+FAILED = f"(coalesce(outcome, inferred_outcome) < {FAILURE_BELOW}) IS TRUE"
 DRAW = "md5_number_lower(id || $seed)"
+NEWER = f"serial // {GROUP_ROWS} DESC"
+"""Among equals, those stored lately come first. That also keeps the chosen rows in few row groups."""
+SHORTLIST = 10_000
+
+
+def _shortlist(where: str, merit: str) -> str:
+    """The best traces, and the best of each form, which a flood of automated ones cannot crowd out.
+
+    Only these are sorted. `merit` is a whole number from 0 to a million.
+    """
+    return f"""
+        ranks AS MATERIALIZED (
+            SELECT form, (({merit})::BIGINT << 40) + serial AS rank FROM pool WHERE {where}),
+        best AS (
+            (SELECT rank FROM ranks ORDER BY rank DESC LIMIT {SHORTLIST}) UNION ALL
+            (SELECT max(rank) AS top FROM ranks GROUP BY form ORDER BY top DESC LIMIT {SHORTLIST})),
+        shortlist AS (
+            SELECT *, {merit} AS merit FROM pool
+            WHERE serial IN (SELECT rank % (1::BIGINT << 40) FROM best))"""
 
 
 @dataclass(frozen=True)
@@ -52,54 +61,56 @@ class TracePool:
         """The best 30% by the paper's quality score, rounded down. That score ignores the outcome."""
         (size,) = self._column("SELECT count(*) FROM pool")
         count = min(int(size) * PAPER_SUCCESS_PERCENT // 100, MOST_PAPER_SUCCESSES)
-        return self._first(
-            count, f"SELECT id FROM pool ORDER BY {QUALITY} DESC, timestamp DESC NULLS LAST, id"
-        )
+        return self._first(count, "SELECT id FROM pool ORDER BY quality DESC, timestamp DESC NULLS LAST, id")
 
     def failures(self, limit: int, seed: int) -> list[Trace]:
-        """A sample of failures, latest weeks first. Text decides only where no outcome is recorded."""
-        return self._varied(limit, seed, where=FAILED, merit="epoch(date_trunc('week', timestamp))")
+        """A sample of failures, latest weeks first. An inferred outcome counts where none is recorded."""
+        week = (
+            "greatest(coalesce(epoch_ms(timestamp) + 3 * 86400000, 0), 0) // (7 * 86400000)"  # From Monday.
+        )
+        return self._varied(limit, seed, where=FAILED, merit=week)
 
     def successes(self, limit: int, seed: int) -> list[Trace]:
         """A sample of the best runs not known to have failed. A recorded outcome counts before quality."""
         return self._varied(
-            limit, seed, where=f"NOT {FAILED}", merit=f"100 * coalesce(outcome, 0) + {QUALITY}"
+            limit, seed, where=f"NOT ({FAILED})", merit="round(100 * coalesce(outcome, 0)) + quality"
         )
 
     def good_runs(self, failed: Sequence[Trace]) -> list[Trace]:
         """A recorded success at the task of each failure that has one."""
-        query = f"""
-            SELECT DISTINCT id FROM (
-                SELECT id, outcome, timestamp, unnest([input_hash, 'task ' || task_id]) AS key
-                FROM pool WHERE outcome >= {FAILURE_BELOW})
-            WHERE key IN (SELECT unnest($keys::VARCHAR[]))
-            QUALIFY row_number() OVER (PARTITION BY key ORDER BY outcome DESC, timestamp DESC, id) <= 4
-            ORDER BY id"""
-        keys = [trace.input_hash for trace in failed] + [f"task {t.task_id}" for t in failed if t.task_id]
-        runs = self._unsealed(self._column(query, keys=keys))
+        ids: set[str] = set()
+        for column in ("input_hash", "task_id"):
+            query = f"""
+                SELECT id FROM pool
+                WHERE outcome >= {FAILURE_BELOW} AND {column} IN (SELECT unnest($keys::VARCHAR[]))
+                QUALIFY row_number() OVER (
+                    PARTITION BY {column} ORDER BY outcome DESC, timestamp DESC, id) <= 4"""
+            if keys := [key for trace in failed if (key := getattr(trace, column))]:
+                ids.update(self._column(query, keys=keys))
+        runs = self._unsealed(sorted(ids))
         return list(dict.fromkeys(run for trace in failed if (run := good_run_of(trace, runs))))
 
     def answered(self, limit: int, seed: int) -> list[Trace]:
         """A sample of distinct inputs with a known answer: `expected`, or else a success's `output`."""
         query = f"""
-            SELECT id FROM (
-                SELECT id, input_hash, timestamp, outcome, expected <> '' IS TRUE AS corrected FROM pool
-                WHERE expected <> '' OR (outcome >= {FAILURE_BELOW} AND output <> ''))
+            WITH {_shortlist(f"answer = 2 OR (answer = 1 AND outcome >= {FAILURE_BELOW})", "answer")}
+            SELECT id FROM shortlist
             QUALIFY row_number() OVER (
-                PARTITION BY input_hash ORDER BY corrected DESC, timestamp DESC, outcome DESC, id) = 1
-            ORDER BY md5_number_lower(input_hash || $seed), id"""
+                PARTITION BY input_hash ORDER BY answer DESC, timestamp DESC, outcome DESC, id) = 1
+            ORDER BY {NEWER}, md5_number_lower(input_hash || $seed), id"""
         return self._first(limit, query, seed=str(seed))
 
     def _varied(self, limit: int, seed: int, *, where: str, merit: str) -> list[Trace]:
         """Tasks that differ only in their numbers, as automated ones do, take turns with all the others."""
-        query = rf"""
-            WITH narrow AS (
-                SELECT id, hash(input_hash) AS input, {merit} AS merit, {DRAW} AS draw,
-                    hash(regexp_replace(lower(left(task, 200)), '[0-9a-f-]*\d[0-9a-f-]*', '', 'g')) AS form
-                FROM pool WHERE {where}
-                QUALIFY row_number() OVER (PARTITION BY input ORDER BY merit DESC, draw) <= {RUNS_PER_INPUT})
+        query = f"""
+            WITH {_shortlist(where, merit)},
+            narrow AS (
+                SELECT id, serial, form, merit, {DRAW} AS draw FROM shortlist
+                QUALIFY row_number() OVER (
+                    PARTITION BY input_hash ORDER BY merit DESC, draw) <= {RUNS_PER_INPUT})
             SELECT id FROM narrow
-            ORDER BY row_number() OVER (PARTITION BY form ORDER BY merit DESC, draw), merit DESC, draw"""
+            ORDER BY row_number() OVER (PARTITION BY form ORDER BY merit DESC, {NEWER}, draw),
+                merit DESC, {NEWER}, draw"""
         return self._first(limit, query, seed=str(seed))
 
     def _first(self, count: int, ranking: str, **parameters: object) -> list[Trace]:
@@ -118,7 +129,7 @@ class TracePool:
     def _column(self, query: str, **parameters: object) -> list[str]:
         pool = """
             WITH pool AS NOT MATERIALIZED (
-                SELECT * FROM traces ANTI JOIN sealed USING (input_hash)
+                SELECT * FROM latest ANTI JOIN sealed USING (input_hash)
                 WHERE $domain::VARCHAR IS NULL OR domain IS NULL OR domain = $domain)"""
         with connect() as connection:
             self.table.attach(connection, self.pinned)

@@ -13,6 +13,10 @@ LONGEST = 100
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 
 
+class AmbiguousDateError(ValueError):
+    pass
+
+
 def read_timestamp(text: str, is_day_first: Callable[[], bool | None]) -> datetime:
     """`is_day_first` is asked only about a date such as 01/02/2025. Raises ValueError with the cause."""
     if re.fullmatch(r"\d{9,19}([.,]\d+)?|\d\.\d{9,}e\+\d\d", text):
@@ -40,7 +44,9 @@ def _day_first(text: str, is_day_first: Callable[[], bool | None]) -> bool:
     if match[2] == "." or first == second or max(first, second) > 12:
         return second <= 12
     if (day_first := is_day_first()) is None:
-        raise ValueError("may have the day or the month first, and the file's other dates do not settle it")
+        raise AmbiguousDateError(
+            "may have the day or the month first, and the file's other dates do not settle it"
+        )
     return day_first
 
 

@@ -32,7 +32,7 @@ def test_an_empty_table_has_the_same_columns_and_reading_creates_nothing(table):
     assert not table.folder.exists()
     table.add([trace("a")])
     assert columns(table) == empty
-    assert [name for name, _ in empty] == list(Trace.model_fields)
+    assert [name for name, _ in empty] == [*Trace.model_fields, "inferred_outcome", "inferred_from"]
 
 
 def test_traces_come_back_whole_in_the_order_asked(table):
@@ -58,6 +58,25 @@ def test_a_pin_hides_later_additions(table):
     assert table.fetch(["b"], pinned) == []
 
 
+def test_a_later_score_is_a_new_version_that_a_pin_does_not_see(table):
+    table.add([trace("a", output="Error: no"), trace("b")])
+    pinned = table.pin()
+    assert table.add([trace("a", outcome=1)]) == 0
+    assert table.fetch(["a"]) == [trace("a", output="Error: no", outcome=1)]
+    assert table.fetch(["a"], pinned)[0].outcome is None
+    assert table.count() == Counts(traces=2, failures=0)
+
+
+def test_removal_takes_every_version_keeps_pins_good_and_lasts(table):
+    table.add([trace("a"), trace("b")])
+    table.add([trace("a", outcome=1)])
+    pinned = table.pin()
+    table.remove(["a"])
+    assert [pq.read_table(table.folder / name)["id"].to_pylist() for name in pinned] == [["b"], []]
+    assert table.add([trace("a")]) == 0
+    assert table.fetch(["a", "b"], pinned) == [trace("b")]
+
+
 def test_a_stream_that_fails_stores_nothing(table):
     def failing():
         yield from map(trace, range(17_000))
@@ -65,7 +84,7 @@ def test_a_stream_that_fails_stores_nothing(table):
 
     with pytest.raises(InputError):
         table.add(failing())
-    assert [path.name for path in table.folder.iterdir() if path.name != ".lock"] == []
+    assert not table.folder.exists()
 
 
 def test_row_groups_are_bounded(table):

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apexflow.errors import InputError
+from apexflow.settings.traces import TraceSettings
 from apexflow.store.duck import connect
 from apexflow.store.traces import Counts, TraceTable
 from apexflow.traces.ingest import ingest
@@ -106,13 +107,6 @@ def test_a_reused_id_swallows_no_trace(load, table):
     assert (first, second[:2]) == ("1", "1~")
 
 
-def test_a_late_score_is_reported_and_makes_no_second_trace(load):
-    run = {"id": "r", "task": "a", "output": "b"}
-    load([run])
-    result = load([run | {"score": 0}])
-    assert (result.added, result.outcome_differs) == (0, 1)
-
-
 def test_text_is_redacted_after_the_input_is_hashed(load, table):
     task = "I am ann@example.com"
     chat = [{"role": "user", "content": task}, {"role": "assistant", "content": "Call +14155550132 \ud83d"}]
@@ -144,7 +138,10 @@ def test_a_folder_gives_its_data_files_and_never_the_store(tmp_path, table):
         ("task,ok\na,1\n", {"result": "ok"}, "no column 'result'. Choose from: id, task"),
         ("task,ok\na,1\n", {"outcome": "okay"}, "no record has the field 'okay'.*: task, ok"),
         ("words,ok\na,1\n", {}, "--map task=FIELD.*: words, ok"),
-        ("task,ok\na,1\n,1\n", {}, "line 3: the field 'task' is missing or holds no request"),
+        ("task,ok\n,1\n", {}, "line 2: the field 'task' is missing or holds no request"),
+        ("id,words,score\n1,a,1\n", {}, "no trace has the id '1'.*--map task=FIELD"),
+        ("task,date\na,01/01/2025\nb,01/02/2025\n", {}, "line 3.*day or the month first"),
+        ("task,score\na,1\nb,1\nc,1\nd,5\n", {}, "--scale 1..5"),
         ("prompt,question\na,b\n", {}, "could be in 'prompt' or 'question'"),
         ("chat\nhello\n", {"messages": "chat"}, "is not a chat"),
         ("task,outcome\n", {}, "no record in log.csv"),
@@ -153,7 +150,7 @@ def test_a_folder_gives_its_data_files_and_never_the_store(tmp_path, table):
 def test_bad_input_is_named_and_stores_nothing(load, table, content, mapping, message):
     with pytest.raises(InputError, match=message):
         load(content, **mapping)
-    assert table.pin() == ()
+    assert not table.folder.parent.exists()
 
 
 def test_a_missing_file_stores_nothing_from_the_others(tmp_path, table):
@@ -191,6 +188,25 @@ def test_tau_bench_keeps_every_trial_and_none_of_its_answers(shared, table):
     assert "Airline Agent Policy" not in stored and "@example.com" not in stored
     runs = json.loads((folder / "gpt-4o-airline.json").read_text())
     assert not any(run["info"]["task"]["instruction"] in stored for run in runs)
+
+
+def test_intercode_pairs_each_action_with_what_it_led_to_and_leaks_no_reward(shared, table):
+    folder, scoring = shared / "data/traces/intercode", TraceSettings(pass_at=1)
+    result = ingest(table, [folder], {"outcome": "summary.max_reward"}, scoring=scoring)
+    runs = [run for path in folder.glob("*.json") for run in json.loads(path.read_text()).values()]
+    assert (result.added, result.set_aside) == (len(runs), 0) == (1234, 0)
+    assert result.failures == sum(run["summary"]["max_reward"] < 1 for run in runs)
+    [trace] = table.fetch(["0"])
+    assert trace.task.startswith("Calculate a list of duplicate md5 sum hashes")
+    assert [line[:12] for line in trace.actions.splitlines()] == ["call act(fin", "result act: "] * 3
+
+
+def test_reflexion_gives_its_memory_as_the_lesson(shared, table):
+    path = shared / "data/traces/reflexion-alfworld/env_results_trial_0.json"
+    runs = json.loads(path.read_text())
+    result = ingest(table, [path], {"task": "name", "lesson": "memory"})
+    assert (result.added, result.failures) == (134, sum(not run["is_success"] for run in runs))
+    assert sum(map(bool, column(table, "lesson"))) == sum(bool(run["memory"]) for run in runs) > 0
 
 
 def test_the_demo_traces_need_no_map(table, pytestconfig):

@@ -1,0 +1,59 @@
+"""Rows of logs that could not be read, each with its reason: redacted, as JSON Lines."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from apexflow.store.files import atomic
+from apexflow.traces.trace import key_of
+
+
+class SetAside(NamedTuple):
+    place: str
+    reason: str
+    record: str
+
+    @property
+    def key(self) -> int:
+        return key_of("aside", self.record)
+
+
+class AsideFile:
+    def __init__(self, data: Path) -> None:
+        self.path = data / "aside" / "rows.jsonl"
+
+    def __iter__(self) -> Iterator[SetAside]:
+        if self.path.exists():
+            with self.path.open(encoding="utf-8") as file:
+                yield from (SetAside(**json.loads(line)) for line in file if line.strip())
+
+    def add(self, rows: Iterable[SetAside], barred: Collection[int]) -> None:
+        """A row that is held already, or was forgotten, is not added."""
+        with self._rewriting() as write:
+            held = set()
+            for row in self:
+                held.add(key_of(row.place, row.record))
+                write(row)
+            for row in rows:
+                if row.key not in barred and key_of(row.place, row.record) not in held:
+                    write(row)
+
+    def remove(self, keys: Collection[int]) -> None:
+        with self._rewriting() as write:
+            for row in self:
+                if row.key not in keys:
+                    write(row)
+
+    @contextmanager
+    def _rewriting(self) -> Iterator[Callable[[SetAside], object]]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            FileLock(self.path.with_name(".lock")),
+            atomic(self.path) as draft,
+            draft.open("w", encoding="utf-8") as file,
+        ):
+            yield lambda row: file.write(json.dumps(row._asdict(), ensure_ascii=False) + "\n")

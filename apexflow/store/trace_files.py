@@ -1,0 +1,116 @@
+"""The parquet files that hold traces. A row is one version of one trace."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from apexflow.errors import InputError
+from apexflow.store.files import atomic
+from apexflow.traces.inference import infer
+from apexflow.traces.trace import Logged, Trace, key_of
+
+FORMAT_KEY, FORMAT_VERSION = b"apexflow.format", b"1"
+GROUP_ROWS = 16_384
+GROUP_CHARACTERS = 32_000_000
+"""Long traces close a row group early, so that memory does not depend on their length."""
+
+_TYPES = {
+    "timestamp": pa.timestamp("us", tz="UTC"),
+    "files": pa.list_(pa.string()),
+    "outcome": pa.float64(),
+    "release": pa.int64(),
+}
+PUBLIC = {name: _TYPES.get(name, pa.string()) for name in Trace.model_fields} | {
+    "inferred_outcome": pa.float64(),
+    "inferred_from": pa.string(),
+}
+# `serial` is shared by a trace's versions, and `late` marks one whose score came in a record of its own.
+_IDENTITY = dict.fromkeys(("serial", "version", "record", "run", "reading"), pa.int64())
+_FLAGS = dict.fromkeys(("firm", "late"), pa.bool_())
+# Selection ranks on these, and so reads no text. `answer` is 2 with `expected`, and 1 with only an output.
+_HINTS = {"form": pa.int64(), "quality": pa.int8(), "answer": pa.int8()}
+SCHEMA = pa.schema(PUBLIC | _IDENTITY | _FLAGS | _HINTS, metadata={FORMAT_KEY: FORMAT_VERSION})
+
+_NUMBER = re.compile(r"\b[a-f-]*\d[0-9a-f-]*|\d+")
+
+
+def row_of(logged: Logged, serial: int, version: int = 0, late: bool = False) -> dict[str, Any]:
+    trace = logged.trace
+    outcome, reason = infer(trace)
+    return {
+        **vars(trace),
+        "inferred_outcome": outcome,
+        "inferred_from": reason,
+        "serial": serial,
+        "version": version,
+        "record": logged.record,
+        "run": logged.run,
+        "reading": logged.reading,
+        "firm": logged.firm,
+        "late": late,
+        # Automated tasks differ only in their numbers.
+        "form": key_of(_NUMBER.sub("", trace.task[:200].lower())),
+        "quality": _quality(trace),
+        "answer": 2 if trace.expected else 1 if trace.output else 0,
+    }
+
+
+def trace_of(row: dict[str, Any]) -> Trace:
+    return Trace(**{name: row[name] for name in Trace.model_fields})
+
+
+def _quality(trace: Trace) -> int:
+    """The paper's score, in tenths so that equal ones tie exactly."""
+    lesson, actions = len(trace.lesson or "") > 50, len(trace.actions or "") > 30
+    return 4 * lesson + 3 * actions + 2 * bool(trace.files) + (trace.source != "self")
+
+
+def in_groups(rows: Iterable[dict[str, Any]]) -> Iterator[pa.Table]:
+    group, characters = [], 0
+    for row in rows:
+        group.append(row)
+        characters += sum(
+            len(row[name] or "") for name in ("task", "actions", "output", "lesson", "expected")
+        )
+        if len(group) == GROUP_ROWS or characters >= GROUP_CHARACTERS:
+            yield pa.Table.from_pylist(group, SCHEMA)
+            group, characters = [], 0
+    if group:
+        yield pa.Table.from_pylist(group, SCHEMA)
+
+
+def read_groups(path: Path) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        yield from (file.read_row_group(number, use_threads=False) for number in range(file.num_row_groups))
+
+
+def write_groups(path: Path, groups: Iterable[pa.Table], *, scratch: bool = False) -> int:
+    """Returns the number of rows."""
+    written = 0
+    with (
+        atomic(path, durable=not scratch) as draft,
+        pq.ParquetWriter(draft, SCHEMA, compression="lz4" if scratch else "zstd") as writer,
+    ):
+        for group in filter(len, groups):
+            writer.write_table(group.cast(SCHEMA), row_group_size=GROUP_ROWS)
+            written += group.num_rows
+    return written
+
+
+def check_format(path: Path) -> None:
+    try:
+        version = (pq.read_metadata(path).metadata or {}).get(FORMAT_KEY, b"unknown")
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(
+            f"The stored traces in {path} cannot be read ({error}). "
+            "Restore the file, or remove it and ingest its logs again."
+        ) from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version.decode()}, and this apexflow reads version "
+            f"{FORMAT_VERSION.decode()}. Upgrade apexflow, or move the file away if it is not apexflow's."
+        )

@@ -1,0 +1,89 @@
+"""Which staged traces are new, which are new versions, and which are held. Only narrow columns are joined."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from apexflow.store.trace_files import SCHEMA, read_groups
+from apexflow.values import Value
+
+# Of several copies of a run, the last one that has a score counts.
+DISTINCT = """
+    CREATE TEMP TABLE new AS
+    SELECT serial AS n, id, record, run, reading, firm, outcome FROM staged
+    WHERE record NOT IN (FROM forgotten) AND run NOT IN (FROM forgotten)
+    QUALIFY row_number() OVER (
+        PARTITION BY if(firm, run, record) ORDER BY outcome IS NULL, serial DESC) = 1"""
+
+# A record is looked for in every version, so that reading an old file again undoes no later score.
+MATCHED = """
+    CREATE TEMP TABLE matched AS
+    FROM (
+        SELECT n, serial, version, new.reading IS NOT DISTINCT FROM stored.reading AS same, 0 AS way
+        FROM new JOIN stored USING (record)
+        UNION ALL
+        SELECT n, serial, version, new.reading IS NOT DISTINCT FROM latest.reading, 1
+        FROM new JOIN latest USING (run)
+        WHERE new.firm OR (latest.outcome IS NULL AND new.outcome IS NOT NULL)
+        UNION ALL
+        SELECT n, serial, version, true, 2 FROM new JOIN latest USING (id) WHERE new.reading IS NULL)
+    QUALIFY row_number() OVER (PARTITION BY n ORDER BY way, version DESC, serial) = 1"""
+
+CHANGES = """
+    WITH revised AS (
+        SELECT n, serial, held.version + 1 AS version, new.record,
+            new.outcome IS NULL AND (held.late OR held.record <> new.record) AS inherits,
+            if(inherits, held.outcome, NULL) AS kept,
+            new.id IN (printf('%016x', new.record), held.id) OR starts_with(held.id, new.id || '~') AS named,
+            if(named, held.id, new.id) AS name
+        FROM matched JOIN new USING (n) JOIN latest AS held USING (serial) WHERE NOT same
+        QUALIFY row_number() OVER (PARTITION BY serial ORDER BY n DESC) = 1),
+    added AS (
+        SELECT n, n + (SELECT coalesce(max(serial) + 1, 0) FROM stored) AS serial, 0 AS version, record,
+            false AS inherits, false AS named, id AS name
+        FROM new ANTI JOIN matched USING (n)),
+    changed AS (FROM revised UNION ALL BY NAME FROM added),
+    shared AS (SELECT name, min(n) AS first FROM changed GROUP BY name HAVING count(*) > 1),
+    scored AS (SELECT serial, lesson, expected FROM latest WHERE late)
+    SELECT n, serial, version, kept AS outcome, lesson, expected, inherits AND kept IS NOT NULL AS late,
+        if(NOT named AND (n > first OR name IN (SELECT id FROM latest)),
+            printf('%s~%016x', name, record), name) AS id
+    FROM changed LEFT JOIN shared USING (name) LEFT JOIN scored USING (serial) ORDER BY n"""
+
+
+class Merged(Value):
+    added: int = 0
+    updated: int = 0
+    forgotten: int = 0
+    """Those that were left out because they had been forgotten."""
+
+
+def plan_merge(connection: duckdb.DuckDBPyConnection) -> tuple[pa.Table, Merged]:
+    """Reads the views `staged`, `stored`, `latest` and `forgotten`. Gives a row for each to be written."""
+    changes = connection.execute(DISTINCT).execute(MATCHED).sql(CHANGES).to_arrow_table()
+    query = "SELECT count(*) FROM staged WHERE record IN (FROM forgotten) OR run IN (FROM forgotten)"
+    [(forgotten,)] = connection.execute(query).fetchall()
+    updated = int(np.count_nonzero(changes["version"].to_numpy()))
+    return changes, Merged(added=len(changes) - updated, updated=updated, forgotten=forgotten)
+
+
+def merged_groups(staged: Path, changes: pa.Table) -> Iterator[pa.Table]:
+    places, start = changes["n"].to_numpy(), 0
+    for group in read_groups(staged):
+        first, beyond = np.searchsorted(places, [start, start + len(group)])
+        yield _changed(group.take(places[first:beyond] - start), changes.slice(first, beyond - first))
+        start += len(group)
+
+
+def _changed(rows: pa.Table, changes: pa.Table) -> pa.Table:
+    columns = {name: rows[name] for name in SCHEMA.names}
+    columns |= {name: changes[name] for name in ("id", "serial", "version", "late")}
+    columns |= {name: pc.coalesce(rows[name], changes[name]) for name in ("outcome", "lesson", "expected")}
+    for name in ("inferred_outcome", "inferred_from"):
+        columns[name] = pc.if_else(pc.is_null(columns["outcome"]), rows[name], None)
+    columns["answer"] = pc.if_else(pc.is_null(changes["expected"]), rows["answer"], 2)
+    return pa.table(columns)
