@@ -34,7 +34,8 @@ def lay_out(store: Store) -> None:
     labels = ", ".join(sorted({row["expected"] for row in rows}))
     files = {
         "apexflow.toml": SETTINGS,
-        "prompt.md": f"Classify the bank customer's message as one of: {labels}.\nReply with the label only.\n",
+        "prompt.md": f"Classify the bank customer's message as one of: {labels}.\n"
+        "Reply with the label only.\n",
         "tasks.jsonl": "".join(json.dumps(row) + "\n" for row in rows if not row["id"].startswith("test-")),
         "test.jsonl": "".join(json.dumps(row) + "\n" for row in rows if row["id"].startswith("test-")),
     }

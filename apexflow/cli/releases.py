@@ -63,6 +63,7 @@ def prompt(release: Release = "live", as_json: Json = False) -> None:
 def approve(release: Which = None, as_json: Json = False) -> None:
     """Put release N live by hand: by default, the latest. Its text is scanned first."""
     from apexflow.cli.console import show, show_json
+    from apexflow.cli.prefect_home import announce
     from apexflow.releases import moves
     from apexflow.settings import read_settings
 
@@ -70,17 +71,20 @@ def approve(release: Which = None, as_json: Json = False) -> None:
     move = moves.approve(store, release or "latest", read_settings(store.workspace).production.share)
     share = f" for {move.trial.share:.0%} of the traffic; approve it again for all" if move.trial else ""
     show_json(move) if as_json else show([f"Release {move.release} is live{share}."])
+    announce(store)
 
 
 def rollback(release: Which = None, as_json: Json = False) -> None:
     """Go back to release N: by default, the one that was live before."""
     from apexflow.cli.console import show, show_json
+    from apexflow.cli.prefect_home import announce
     from apexflow.releases import moves
 
-    move = moves.rollback(workspace(), release)
+    move = moves.rollback(store := workspace(), release)
     undone = " and ".join(map(str, move.rolled_back))
     news = f"Release {move.release} is live. Release {undone} is rolled back, and will not go live by itself."
     show_json(move) if as_json else show([news])
+    announce(store)
 
 
 COMMANDS: Commands = {"log": log, "diff": diff, "prompt": prompt, "approve": approve, "rollback": rollback}
