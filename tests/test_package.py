@@ -1,0 +1,77 @@
+"""The wheel, installed outside the checkout. Its dependencies are borrowed from this environment."""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
+from tests.world import make_tasks, toml, write_jsonl
+
+ROOT = Path(__file__).parents[1]
+AGENT = 'def answer(request):\n    return "right" if len(request["messages"]) > 2 else "wrong"\n'
+
+
+def run(*command, cwd):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    ran = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The new environment's site-packages, and its folder of commands."""
+    home = tmp_path_factory.mktemp("installed")
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(home), versions=["standard"])
+    venv.create(home / "venv", symlinks=True)
+    python = home / "venv" / "bin" / "python"
+    run(
+        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel, cwd=home
+    )
+    (site,) = home.glob("venv/lib/*/site-packages")
+    # A folder that a .pth file names is not searched for more of them, so the checkout stays out of reach.
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return site, python.parent
+
+
+def test_it_installs_one_package_and_no_top_level_flows_or_tasks(installed, tmp_path):
+    site, commands = installed
+    assert [path.name for path in site.iterdir() if not path.suffix] == ["apexflow"]
+    script = """from importlib.util import find_spec
+print(find_spec("flows"), find_spec("tasks"), find_spec("apexflow.flows").origin, sep="\\n")"""
+    found = run(commands / "python", "-c", script, cwd=tmp_path).splitlines()
+    assert found == ["None", "None", str(site / "apexflow" / "flows" / "__init__.py")]
+
+
+def test_it_holds_every_module_every_template_and_the_demos_data(installed):
+    def files(package):
+        walked = os.walk(package, followlinks=True)
+        paths = (Path(folder, name) for folder, _, names in walked for name in names)
+        return {path.relative_to(package).as_posix() for path in paths if "__pycache__" not in path.parts}
+
+    held = files(installed[0] / "apexflow")
+    assert held == files(ROOT / "apexflow")
+    assert {"data/traces.jsonl", "layers/templates/rules.jinja", "tasks/tick.py", "py.typed"} < held
+
+
+def test_a_tick_releases_and_the_release_is_reported_and_served(installed, tmp_path, prefect_server):
+    from prefect.settings import get_current_settings
+
+    settings = {"agent": {"run": "agent:answer"}, "loop": {"slots": ["examples"], "ticks": 1, "budget": 400}}
+    (tmp_path / "apexflow.toml").write_text(toml(settings))
+    (tmp_path / "prompt.md").write_text("Answer.")
+    (tmp_path / "agent.py").write_text(AGENT)
+    write_jsonl(tmp_path / "tasks.jsonl", make_tasks(120))
+    apexflow, python = installed[1] / "apexflow", installed[1] / "python"
+    on_our_server = "env", f"PREFECT_API_URL={get_current_settings().api.url}"
+    assert json.loads(run(*on_our_server, apexflow, "improve", "--json", cwd=tmp_path))["live"] == 1
+    run(apexflow, "report", cwd=tmp_path)
+    assert "Release 1 is live" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    script = "import agent, apexflow; print(agent.answer(apexflow.load().render('hello')))"
+    assert run(python, "-c", script, cwd=tmp_path) == "right\n"
