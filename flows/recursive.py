@@ -6,7 +6,8 @@ from apexflow.flows.forms import Workspace, labelled
 from apexflow.flows.tick import Ticks, ticks_of
 from apexflow.flows.workflow import workflow
 from apexflow.loop.config import SelfImproveConfig, open_run
-from apexflow.meta.recursive import RecursiveReport, recursive_report, under
+from apexflow.loop.trail import RecursiveReport
+from apexflow.meta.recursive import recursive_report, under
 from apexflow.store.store import Store
 from apexflow.tasks import recursive as steps
 

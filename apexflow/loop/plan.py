@@ -27,7 +27,7 @@ class Stop(Value):
 TIME_IS_UP = Stop(reason=OUT_OF_TIME)
 NOTHING_HELD = Stop(reason="Nothing is held that the live release lacks, so there is nothing to examine.")
 NO_SEARCHES = Stop(
-    reason="`slots` has only search slots, and too few searches are recorded to replay. Add an agent slot."
+    reason="`slots` has only search slots, and there are too few new searches to replay. Add an agent slot."
 )
 
 
@@ -174,7 +174,7 @@ def _targets(
         slot: run.numbers.benches(run.store, slot, numbers) if slot in run.numbers.specs else run.domains
         for slot in run.slots
     }
-    ready = [slot for slot in run.slots if domains[slot]]
+    ready = [slot for slot in run.slots if domains[slot] and run.numbers.has_news(run.store, slot)]
     calls = allot(evidence, ready, state.budgets, loop, number - 1, max(map(len, domains.values())))
     return tuple(
         Target(

@@ -5,7 +5,7 @@ from itertools import takewhile
 from pydantic import computed_field
 
 from apexflow.loop.plan import TIME_IS_UP, Stop
-from apexflow.store.records import Span, Tick, Verdict
+from apexflow.store.records import PolicyRound, ReallocationPolicy, Span, Tick, Verdict
 from apexflow.store.store import Store
 from apexflow.values import Value
 
@@ -35,6 +35,21 @@ class SelfImproveReport(Value):
     @property
     def cost(self) -> int:
         return sum(tick.cost for tick in self.ticks)
+
+
+class RecursiveReport(SelfImproveReport):
+    """`ticks` are those of all the rounds."""
+
+    rounds: list[PolicyRound]
+    policy: ReallocationPolicy
+    """The rule that a further round would use."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def total_policy_gain(self) -> float:
+        """An estimate from replays: the further points in a tick that the adopted rules would have earned."""
+        adopted = (each.gain for each in self.rounds if each.verdict is Verdict.ADOPT)
+        return round(sum(gain.points for gain in adopted if gain), 2)
 
 
 def report_of(store: Store, span: Span, end: Tick | Stop) -> SelfImproveReport:

@@ -4,36 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pydantic import computed_field
-
 from apexflow.errors import InputError
 from apexflow.loop.brief import Propose
 from apexflow.loop.config import SelfImproveConfig, open_run
 from apexflow.loop.improve import Workspace, as_store, run_ticks
 from apexflow.loop.run import Run, Statuses
-from apexflow.loop.trail import SelfImproveReport, ticks_between
+from apexflow.loop.trail import RecursiveReport, SelfImproveReport, ticks_between
 from apexflow.meta.policy import evolve_policy, read_archive
 from apexflow.meta.problems import Effort
 from apexflow.progress import say
 from apexflow.settings import parse
-from apexflow.store.records import PolicyRound, ReallocationPolicy, Recursion, Verdict
+from apexflow.store.records import Recursion
 from apexflow.store.state import Events
 from apexflow.store.store import Store
-
-
-class RecursiveReport(SelfImproveReport):
-    """`ticks` are those of all the rounds."""
-
-    rounds: list[PolicyRound]
-    policy: ReallocationPolicy
-    """The rule that a further round would use."""
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def total_policy_gain(self) -> float:
-        """An estimate from replays: the further points in a tick that the adopted rules would have earned."""
-        adopted = (each.gain for each in self.rounds if each.verdict is Verdict.ADOPT)
-        return round(sum(gain.points for gain in adopted if gain), 2)
 
 
 def recursive_self_improve(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apexflow.errors import InputError
+from apexflow.loop.snapshot import recent
 from apexflow.meta.problems import Bench, Effort
 from apexflow.meta.replay import replay_bench, replays
 from apexflow.meta.spec import SEARCH_SPECS, Spec, as_spec
@@ -38,6 +39,13 @@ class NumberSlots:
             return self.given[slot]
         bench = replay_bench(replays(store), slot, numbers)
         return [bench] if bench else []
+
+    def has_news(self, store: Store, slot: str) -> bool:
+        """Replays cost so little that one gain would keep a slot first, replaying the same searches."""
+        if slot in self.given or slot not in self.specs:
+            return True
+        tried = max((each.tick for each in recent(store).attempts if each.slot == slot), default=0)
+        return any(replay.tick >= tried for replay in replays(store))
 
     def in_use(self, tuned: Mapping[str, Tuned], admitted: Collection[Stamp]) -> dict[str, Numbers]:
         """Each slot's latest value with an admitted stamp. Search slots steer even if not evolving."""

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from apexflow.loop.trail import SelfImproveReport
-from apexflow.meta.recursive import RecursiveReport
+from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.store.records import Attempt, Numbers, PolicyRound, Ring, Stamp, Tick, Verdict
 from apexflow.store.store import Store

@@ -1,0 +1,149 @@
+"""A simulation: do ranking and budgets that follow returns beat equal turns?
+
+    python benchmarks/budgets.py [RUNS]
+
+The evidence, ranking, scaling, reallocation and policy search are the product's own. The agent is not run: an
+attempt draws its candidate's true effect, and then the counts that a paired screen would have seen.
+"""
+
+import math
+import sys
+from collections import Counter
+
+import numpy as np
+
+from apexflow.loop.allot import allot, next_budgets
+from apexflow.loop.budget import scale
+from apexflow.loop.rank import rotated
+from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, returned, slot_evidence
+from apexflow.meta.policy import Archive, Past, evolve_policy
+from apexflow.meta.problems import Effort
+from apexflow.settings.loop import LoopSettings
+from apexflow.store.records import Attempt, Gain, Verdict
+from apexflow.trust.screen import ADOPT_FROM
+
+FIXED = LoopSettings()
+SLOTS, TICKS = FIXED.slots, 30
+WORLDS = ("one pays", "the payer changes", "all pay alike")
+EFFECT = 5.0
+"""The mean true effect of a paying slot's candidate, in points, at an equal share of the calls."""
+EQUAL_SHARE = FIXED.budget / 2 / FIXED.top_k
+DISCORDANT = 0.25
+"""The share of tasks on which two equally good profiles differ by chance."""
+TUNING_RUNS = 10_000
+"""Added to a run's seed for the archive that its policy is evolved on."""
+
+
+def payers(world, run, tick):
+    if world == "all pay alike":
+        return SLOTS
+    moved = world == "the payer changes" and tick >= TICKS // 2
+    return (SLOTS[(run + moved * (1 + run // 4 % 3)) % 4],)
+
+
+def attempt(run, tick, slot, calls, effect):
+    """The attempt as the archive holds it, and the true gain that it leaves. Half of its calls validate."""
+    draw = np.random.default_rng([run, tick, SLOTS.index(slot)])
+    true = min(draw.exponential() * effect * math.sqrt(calls / EQUAL_SHARE), 50) / 100
+    pairs = calls // 4
+    wins, losses, _ = draw.multinomial(pairs, [DISCORDANT / 2 + true, DISCORDANT / 2, 1 - DISCORDANT - true])
+    adopted = wins - losses >= ADOPT_FROM * math.sqrt(wins + losses) and wins + losses >= 2
+    points = 100 * (wins - losses) / pairs
+    gain = Gain(points=points, low=points, high=points, tasks=pairs, before=0, after=0)
+    verdict = Verdict.ADOPT if adopted else Verdict.REJECT
+    found = Attempt(tick=tick, slot=slot, domain="main", verdict=verdict, reason="", cost=calls, gain=gain)
+    return found, 100 * true * adopted
+
+
+def play(world, run, effect, targets):
+    """The true gain after each tick, when `targets(tick)` is known beforehand."""
+    gains = [
+        sum(
+            attempt(run, tick, slot, calls, effect * (slot in payers(world, run, tick)))[1]
+            for slot, calls in scale(dict.fromkeys(targets(tick), 1), FIXED.budget, 1).items()
+        )
+        for tick in range(TICKS)
+    ]
+    return np.cumsum(gains)
+
+
+def equal_turns(world, run, effect):
+    return play(world, run, effect, lambda tick: rotated(SLOTS, tick * FIXED.top_k)[: FIXED.top_k])
+
+
+def oracle(world, run, effect):
+    return play(world, run, effect, lambda tick: rotated(payers(world, run, tick), tick)[: FIXED.top_k])
+
+
+def loop(world, run, effect, settings=FIXED):
+    """The true gain after each tick, and the archive that the run leaves."""
+    evidence, budgets, attempts, gains, past = Snapshot(), {}, [], [], []
+    for tick in range(TICKS):
+        made = [
+            attempt(run, tick, slot, calls, effect * (slot in payers(world, run, tick)))
+            for slot, calls in allot(evidence, SLOTS, budgets, settings, tick).items()
+        ]
+        attempts = [each for each in attempts if each.tick > tick - WINDOW] + [each for each, _ in made]
+        after = slot_evidence(Recent(attempts=attempts, stamps={}, demoted_marks=()))
+        past.append(Past(evidence, after, {each.slot: (returned(each, ()), each.cost) for each, _ in made}))
+        evidence, budgets = Snapshot(slots=after), next_budgets(after, SLOTS, budgets, settings).budgets
+        gains.append(sum(true for _, true in made))
+    return np.cumsum(gains), Archive(past, settings)
+
+
+def final_ratio(curves, base):
+    return curves[:, -1].mean() / base[:, -1].mean()
+
+
+def calls_to_match(curves, base):
+    """The share of `base`'s calls after which the mean curve reaches `base`'s final mean gain."""
+    mean, goal = np.r_[0, curves.mean(axis=0)], base[:, -1].mean()
+    return np.interp(goal, mean, range(TICKS + 1)) / TICKS if goal <= mean[-1] else goal / mean[-1]
+
+
+def shown(measure, curves, base, form):
+    """With a 95% interval, by a bootstrap over runs that keeps the pairs."""
+    samples = np.random.default_rng(0).integers(len(base), size=(1000, len(base)))
+    low, high = np.quantile([measure(curves[rows], base[rows]) for rows in samples], [0.025, 0.975])
+    return f"{measure(curves, base):{form}} ({low:{form}} to {high:{form}})"
+
+
+def compare(world, runs, effect):
+    """Each rule's curves. Run n of every rule has the same luck."""
+    rules = {"equal turns": equal_turns, "the loop": lambda *given: loop(*given)[0], "oracle": oracle}
+    return {name: np.array([rule(world, run, effect) for run in range(runs)]) for name, rule in rules.items()}
+
+
+def evolved(world, runs, tuned_on):
+    """Each run takes the policy that one round left on another run's archive, in each other world in turn."""
+    others = [name for name in WORLDS if name != world]
+    policies = [tuned_on[others[run % 2]][run // 2].policy for run in range(runs)]
+    return np.array([loop(world, run, EFFECT, FIXED.under(policies[run]))[0] for run in range(runs)])
+
+
+def main(runs=200):
+    print("| World | Effect | Rule | True gain | Against equal turns | Calls for equal turns' gain |")
+    fixed = {}
+    for effect in (EFFECT, EFFECT / 2, EFFECT * 2):
+        for world in WORLDS:
+            curves = compare(world, runs, effect)
+            fixed[world, effect], base = curves["the loop"], curves["equal turns"]
+            for name, own in curves.items():
+                gain = shown(lambda some, _: some[:, -1].mean(), own, base, ".0f")
+                ratios = shown(final_ratio, own, base, ".2f"), shown(calls_to_match, own, base, ".0%")
+                print(f"| {world} | {effect:g} | {name} | {gain} | {' | '.join(ratios)} |", flush=True)
+    tuned_on = {
+        world: [
+            evolve_policy(loop(world, TUNING_RUNS + run, EFFECT)[1], Effort()) for run in range(-(-runs // 2))
+        ]
+        for world in WORLDS
+    }
+    print("\n| World | Verdicts of policy rounds there | Evolved elsewhere, against fixed |")
+    for world in WORLDS:
+        verdicts = dict(Counter(found.verdict.value for found in tuned_on[world]))
+        ratio = shown(final_ratio, evolved(world, runs, tuned_on), fixed[world, EFFECT], ".3f")
+        print(f"| {world} | {verdicts} | {ratio} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
