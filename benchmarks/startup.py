@@ -2,11 +2,12 @@
 
 python -m benchmarks.startup TASKS.jsonl... [--rounds N]
 
-The files give the examples. Each process is timed in turn with the others, so that a busy machine slows all.
+The files give the examples. Each process is timed in turn with the others.
 """
 
 import argparse
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -47,9 +48,15 @@ def workspace(folder: Path, texts: list[str]) -> Path:
 
 
 def seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
-    start = time.perf_counter()
+    """Of CPU time, a child process's included. Unlike the clock's, it holds on a busy machine."""
+    start = _cpu_time()
     work(*arguments, **options)
-    return time.perf_counter() - start
+    return _cpu_time() - start
+
+
+def _cpu_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def starts(folder: Path, rounds: int) -> None:

@@ -1,7 +1,7 @@
 """A run in production as a trace. Nothing leaves this module unredacted."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,7 +14,7 @@ from apexflow.traces import cells
 from apexflow.traces.trace import Trace
 from apexflow.values import as_text, input_hash
 
-READERS = {
+READERS: dict[str, Callable[[Any], Any]] = {
     "output": cells.read_redacted,
     "outcome": cells.read_outcome,
     "expected": cells.read_redacted,

@@ -11,9 +11,10 @@ import pytest
 from apexflow.errors import InputError
 from apexflow.production.client import load
 from apexflow.production.inbox import drain
-from apexflow.releases.production import review
+from apexflow.traces.intake import take_in
 from apexflow.values import input_hash
 from tests.production.shipping import ship, with_rule
+from tests.world import write_jsonl
 
 
 def inbox_files(world):
@@ -48,6 +49,13 @@ def test_odd_values_are_stored_and_an_outcome_out_of_range_is_refused(world):
         live.record("a question", "an answer")
     assert drain(world.store) == 3
     assert [trace.outcome for trace in world.store.traces.fetch(names)] == [1, 0.5, None]
+
+
+def test_an_outcome_that_is_ingested_later_reaches_the_recorded_trace(world):
+    live = load(world.folder)
+    name = live.record(live.render("a question"), "an answer")
+    take_in(world.store, [write_jsonl(world.folder / "votes.jsonl", [{"id": name, "outcome": 1}])], {})
+    assert world.rows("SELECT task, outcome FROM traces") == [{"task": "a question", "outcome": 1}]
 
 
 def test_a_longer_chat_keeps_its_turns_as_steps(world):
@@ -125,6 +133,6 @@ def test_recorded_outcomes_roll_a_worse_release_back(world):
     for n in range(80):
         request = live.render(f"question {n}")
         live.record(request, "an answer", outcome=request["release"] == 0)
-    drain(world.store)
-    assert review(world.store, world.horizon).rolled_back == (1,)
+    take_in(world.store, [], {})
+    assert world.store.journal.state().live.rolled_back == (1,)
     assert {live.render(f"question {n}")["release"] for n in range(80)} == {0}

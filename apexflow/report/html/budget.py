@@ -28,7 +28,8 @@ class SlotTotal:
     calls: int
     attempts: int
     adopted: int
-    points: float
+    points: float | None
+    """On validation tasks, so None for a slot of numbers."""
     share: float | None
     """Of the next tick's budget."""
     action: str
@@ -70,12 +71,13 @@ def _shares(tick: Tick) -> dict[str, float]:
 def _total(slot: str, ticks: Sequence[Tick]) -> SlotTotal:
     attempts = [attempt for tick in ticks for attempt in tick.attempts if attempt.slot == slot]
     adopted = [attempt for attempt in attempts if attempt.verdict is Verdict.ADOPT]
+    gains = [attempt.gain.points for attempt in adopted if attempt.gain and not attempt.numbers]
     return SlotTotal(
         slot=slot,
         calls=sum(attempt.cost for attempt in attempts),
         attempts=len(attempts),
         adopted=len(adopted),
-        points=sum(attempt.gain.points for attempt in adopted if attempt.gain),
+        points=sum(gains) if gains else None,
         share=_shares(ticks[-1]).get(slot),
         action=ticks[-1].actions.get(slot, ""),
     )
