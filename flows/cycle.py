@@ -11,7 +11,7 @@ from apexflow.tasks import cycle as steps
 from apexflow.tasks.artifacts import publish
 from apexflow.tasks.step import results
 
-Choice = Annotated[Method, labelled("Method", "`paper` follows the APEX paper's selection to the letter.")]
+Choice = Annotated[Method, labelled("Method", "Choose paper to follow the APEX paper to the letter.")]
 
 
 @workflow("cycle")

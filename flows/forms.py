@@ -10,6 +10,9 @@ def labelled(title: str, description: str, **checks: Any) -> Any:
     return Field(description=description, json_schema_extra={"title": title}, **checks)
 
 
+# The form shows each side of a union as a tab, under its title.
+Default = Annotated[None, Field(title="Default")]
+Number = Annotated[int, Field(title="Number")]
 Workspace = Annotated[
     str, labelled("Workspace", "The full path of the folder that holds apexflow.toml, as the worker sees it.")
 ]

@@ -2,24 +2,29 @@
 
 from typing import Annotated
 
-from apexflow.flows.forms import Workspace, labelled
+from pydantic import Field
+
+from apexflow.files.rows import READERS
+from apexflow.flows.forms import Default, Workspace, labelled
 from apexflow.flows.workflow import workflow
+from apexflow.importers import IMPORTERS
 from apexflow.store.store import Store
 from apexflow.tasks import ingest as steps
 from apexflow.tasks.artifacts import announce
 from apexflow.traces.ingest import Ingested
 
 Paths = Annotated[
-    list[str] | None,
+    Annotated[list[str], Field(title="Paths")] | Default,
     labelled(
         "Logs", "Files or folders, relative to the workspace. By default, what is new in the watched ones."
     ),
 ]
 Mapping = Annotated[
-    dict[str, str] | None,
+    Annotated[dict[str, str], Field(title="Mapping")] | Default,
     labelled("Columns", 'For each column that is not found by itself, its field: {"outcome": "reward"}.'),
 ]
-Format = Annotated[str | None, labelled("Format", "By default, known from each file.")]
+Named = Annotated[str, Field(title="Choose", json_schema_extra={"enum": [*READERS, *IMPORTERS]})]
+Format = Annotated[Named | Default, labelled("Format", "By default, known from each file.")]
 
 
 @workflow("ingest")

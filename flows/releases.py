@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from apexflow.flows.forms import Workspace, labelled
+from apexflow.flows.forms import Default, Number, Workspace, labelled
 from apexflow.flows.workflow import workflow
 from apexflow.settings import read_settings
 from apexflow.store.records import Move
@@ -11,10 +11,10 @@ from apexflow.tasks import releases as steps
 from apexflow.tasks.artifacts import publish
 
 Approved = Annotated[
-    int | None, labelled("Release", "Its number, from the health artifact. By default, the latest.")
+    Number | Default, labelled("Release", "Its number, from the health artifact. By default, the latest.")
 ]
 Earlier = Annotated[
-    int | None, labelled("Back to release", "Its number. By default, the one that was live before.")
+    Number | Default, labelled("Back to release", "Its number. By default, the one that was live before.")
 ]
 
 

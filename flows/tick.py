@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from apexflow.flows.forms import OnlyIfNew, Workspace, labelled
+from apexflow.flows.forms import Default, Number, OnlyIfNew, Workspace, labelled
 from apexflow.flows.workflow import workflow
 from apexflow.loop.config import SelfImproveConfig, open_run
 from apexflow.loop.plan import TIME_IS_UP, Stop
@@ -20,8 +20,8 @@ from apexflow.tasks.artifacts import publish
 from apexflow.tasks.step import results
 
 Ticks = Annotated[
-    Annotated[int, Field(ge=1)] | None,
-    labelled("Ticks", "How many rounds of search and exam. By default, `ticks` under [loop]."),
+    Annotated[Number, Field(ge=1)] | Default,
+    labelled("Ticks", "How many rounds of search and exam. By default, as apexflow.toml says."),
 ]
 
 

@@ -1,13 +1,16 @@
 """What all of our tasks have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from prefect import Task, task
 from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy, Inputs
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, wait
 from prefect.states import State
+from prefect.utilities.annotations import opaque, quote
+from pydantic import BaseModel
 
 from apexflow.errors import OutageError
 from apexflow.tasks.progress import stop_steps
@@ -20,10 +23,21 @@ UNKEYED = ["run", "cycle", "store"]
 RETRY_SECONDS = [60.0, 300.0, 900.0]
 
 
-def step(name: str, run_name: str) -> Callable[[Callable[Given, Returned]], Task[Given, Returned]]:
+@dataclass(frozen=True)
+class Step(Generic[Given, Returned]):
+    task: Task[..., Returned]
+
+    def __call__(self, *arguments: Given.args, **named: Given.kwargs) -> Returned:
+        return self.task(*map(_whole, arguments), **named)
+
+    def submit(self, *arguments: Given.args, **named: Given.kwargs) -> PrefectFuture[Returned]:
+        return self.task.submit(*map(_whole, arguments), **named)
+
+
+def step(name: str, run_name: str) -> Callable[[Callable[Given, Returned]], Step[Given, Returned]]:
     """A task that a retry of its flow run skips if it has finished."""
     named = CacheKeyFnPolicy(cache_key_fn=lambda context, parameters: name)
-    return task(
+    as_task = task(
         name=name,
         task_run_name=run_name,
         cache_policy=Inputs(exclude=UNKEYED) + RUN_ID + named,
@@ -32,6 +46,14 @@ def step(name: str, run_name: str) -> Callable[[Callable[Given, Returned]], Task
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=_worth_retrying,
     )
+    return lambda function: Step(as_task(function))
+
+
+def _whole(argument: object) -> object:
+    """Prefect would search every task of every domain for earlier results, and take any `()` for one."""
+    if isinstance(argument, list):
+        return list(map(_whole, argument))
+    return opaque(argument) if isinstance(argument, BaseModel) else quote(argument)
 
 
 def is_scheduled() -> bool:

@@ -49,7 +49,8 @@ def serve(
             f"Whoever reaches {host!r} could read your traces and run code here. Set {PASSWORD} to a "
             f"password of at least {SHORTEST_PASSWORD} characters, or leave out --host."
         )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         with working():
             say("Starting the workspace's Prefect server.")

@@ -17,10 +17,12 @@ def conclusion(result: object) -> tuple[bool, str | None]:
         case SelfImproveReport():
             spent = f"{count(len(result.ticks), 'tick')}, {count(result.cost, 'call')}."
             return False, f"{spent} {_released(result)} {result.stopped or ''}".strip()
-        case Ingested(read=0):
-            return True, "Nothing new in the watched folders."
+        case Ingested(read=0, updated=0, from_inbox=0):
+            return True, "There are no new logs."
         case Ingested():
-            return False, f"Read {count(result.read, 'run')}, and added {result.added:,}."
+            read, added = result.read + result.from_inbox, result.added + result.from_inbox
+            aside = f" {count(result.set_aside, 'row')} could not be read." if result.set_aside else ""
+            return False, f"Read {count(read, 'run')}, and added {added:,}.{aside}"
         case CycleReport():
             return False, f"Release {result.release} is staged, with no exam yet."
         case Move():

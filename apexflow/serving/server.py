@@ -105,6 +105,9 @@ def _environment(home: Path, address: Address, brief: bool) -> dict[str, str]:
         "PREFECT__SERVER_FINAL": "1",
         "PREFECT_HOME": str(home),
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
+        # A local model can starve the server, which by default answers 503 after five or ten seconds.
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "120",
+        "PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "120",
         "PREFECT_SERVER_MEMO_STORE_PATH": str(home / "memo_store.toml"),
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address.url,
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",

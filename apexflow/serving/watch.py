@@ -1,7 +1,8 @@
-"""Ingests the logs in the watched folders that are new or have changed."""
+"""Ingests the watched logs that are new or have changed, and what production has recorded."""
 
 import time
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 from apexflow.errors import InputError
@@ -11,7 +12,8 @@ from apexflow.settings import FILE, read_settings
 from apexflow.settings.schedule import ScheduleSettings
 from apexflow.store.files import write_text
 from apexflow.store.store import Store
-from apexflow.traces.ingest import Ingested, find_logs
+from apexflow.traces.finding import find_logs
+from apexflow.traces.ingest import Ingested
 from apexflow.traces.intake import take_in
 from apexflow.values import digest
 
@@ -24,6 +26,7 @@ def take_in_watched(
 ) -> Ingested:
     """A file that cannot be read holds up no other. It is reported once the rest are stored."""
     settings = read_settings(store.workspace)
+    recorded = take_in(store, [], {})
     given = {"map": mapping or settings.schedule.map, "format": format or settings.schedule.format}
     watching = settings.schedule.model_copy(update=given)
     marks = {path: _mark(path, digest(given, settings.traces)) for path in _logs(store, watching)}
@@ -40,16 +43,18 @@ def take_in_watched(
         )
     for path in problems:
         say(f"{path} cannot be read yet, and may be half written. The next run tries it again.")
-    counted = ("read", "added", "already_held", "failures", "outcome_differs")
-    return Ingested.model_validate(
-        {name: sum(getattr(batch, name) for batch in batches) for name in counted}
-        | {"fields": {column: field for batch in batches for column, field in batch.fields.items()}}
-    )
+    return reduce(_together, batches, recorded)
+
+
+def _together(first: Ingested, second: Ingested) -> Ingested:
+    """Counts add up, lists are joined, and so are the columns found."""
+    joined = {name: value + getattr(second, name) for name, value in first if isinstance(value, int | tuple)}
+    return first.model_copy(update={**joined, "fields": first.fields | second.fields})
 
 
 def _logs(store: Store, settings: ScheduleSettings) -> list[Path]:
     if not settings.watch:
-        raise InputError(f"No path was given, and {FILE} has no `watch` under [schedule]. Give one of them.")
+        say(f"No path was given, and {FILE} has no `watch` under [schedule], so no log file is read.")
     logs: list[Path] = []
     for name in settings.watch:
         path = (store.workspace / Path(name).expanduser()).resolve()
@@ -61,7 +66,7 @@ def _logs(store: Store, settings: ScheduleSettings) -> list[Path]:
                 "Name a folder that holds only logs."
             )
         try:
-            logs += find_logs([path], store.traces.folder, settings.format)[0]
+            logs += find_logs([path], store.folder, settings.format)[0]
         except InputError as nothing_yet:
             say(str(nothing_yet))
     return [path for path in logs if path.stat().st_size]

@@ -26,11 +26,8 @@ class ScheduleSettings(Section):
 
     @property
     def crons(self) -> dict[str, str]:
-        """By flow."""
-        given = {
-            "ingest": self.watch and self.ingest,
-            **self.model_dump(include={"cycle", "improve", "exam"}),
-        }
+        """By flow. `ingest` has a default only where something is watched."""
+        given = self.model_dump(include={"ingest", "cycle", "improve", "exam"}, exclude_unset=not self.watch)
         return {flow: cron for flow, cron in given.items() if cron}
 
     @field_validator("watch", mode="before")
