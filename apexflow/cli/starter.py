@@ -34,6 +34,10 @@ scorer = "exact"           # or contains, number, json, tool_call, score, judge,
 ticks = 3
 budget = 1500              # agent runs and model calls in one tick
 auto_release = true        # false: a release that has passed waits for `apexflow approve`
+
+# [schedule]               # for `apexflow serve`
+# watch = ["logs"]         # ingested every 15 minutes
+# improve = "0 2 * * *"    # every night
 """
 PROMPT = "You are a careful assistant. Do what the user asks.\n"
 IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n/data/\n"

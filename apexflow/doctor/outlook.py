@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from apexflow.domains.domain import SHARE, Domain, Split
-from apexflow.loop.evolve import RACE_SHARE, WATCHED
+from apexflow.loop.evolve import WATCHED
 from apexflow.settings import Settings
 from apexflow.store.store import Store
 from apexflow.trust.allowance import allowance, retired_units
@@ -14,6 +14,8 @@ from apexflow.values import Value
 MODEST_POINTS = 10
 SAMPLED_RINGS = 2
 """The tournament and the red team."""
+USED = 0.7
+"""Comparisons stop once they are clear. Fitted by eye to simulated ticks with gains of 0 to 50 points."""
 
 
 class Pace(Value):
@@ -50,12 +52,12 @@ def outlook(store: Store, settings: Settings, domains: Sequence[Domain], pace: P
 
 def _likely_calls(settings: Settings, domains: Sequence[Domain], calls_a_run: int) -> int:
     """For a tick that finds something, so that the rings are consulted. A comparison runs two profiles."""
-    budget, targets = settings.loop.budget, min(settings.loop.top_k, len(settings.loop.slots))
-    validation, exam = (
-        sum(len(getattr(each, split)) for each in domains) for split in ("validation", "exam")
-    )
-    watched = sum(min(WATCHED, len(each.train)) for each in domains)
-    race = min(RACE_SHARE * budget / 2, 2 * targets * watched * calls_a_run)
-    search = min(budget / 2, race + calls_a_run * (watched + (targets + 1) * validation))
-    sample = min(settings.rings.sample, sum(len(each.train) for each in domains))
-    return round(min(budget, search + 2 * calls_a_run * (validation + SAMPLED_RINGS * sample + exam / 2)))
+    loop = settings.loop
+    targets = min(loop.top_k, len(loop.slots))
+    sizes = ([len(tasks) for _, tasks in each.splits()] for each in domains)
+    train, validation, exam = map(sum, zip(*sizes, strict=True))
+    watched = min(WATCHED * len(domains), train)
+    search = watched + targets * (2 * watched + validation)
+    rings = 2 * (validation + SAMPLED_RINGS * min(settings.rings.sample, train)) + exam
+    scale = USED * calls_a_run
+    return round(min(loop.budget, min(loop.budget / 2, scale * search) + scale * rings))

@@ -4,8 +4,7 @@ import re
 
 from pydantic import JsonValue
 
-from apexflow.errors import InputError
-from apexflow.files.json_rows import parse_json
+from apexflow.files.json_values import parse_json
 from apexflow.values import normalise
 
 FENCE = re.compile(r"```[a-zA-Z]*")
@@ -16,8 +15,8 @@ def parse_reply(text: str) -> JsonValue:
     parts = FENCE.split(text)
     for candidate in (text, *(parts[1:2] if len(parts) == 3 else ())):
         try:
-            parsed: JsonValue = parse_json(candidate, "")
-        except InputError:
+            parsed: JsonValue = parse_json(candidate)
+        except ValueError:
             continue
         return parsed
     return None

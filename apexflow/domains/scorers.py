@@ -62,7 +62,9 @@ def exact(task: Task, result: Result) -> float:
     expected = _structure(task) or task.expected
     if not isinstance(expected, str) and same(expected, parse_reply(result.output)):
         return 1.0
-    return float(normalise(result.output) == normalise(as_text(task.expected)))
+    # In a CSV file that pandas saved, 7 may have become 7.0.
+    wanted = normalise(as_text(task.expected))
+    return float(normalise(result.output) in (wanted, re.sub(r"^(-?\d+)\.0$", r"\1", wanted)))
 
 
 def contains(task: Task, result: Result) -> float:

@@ -56,7 +56,7 @@ class Task(Value):
 def to_task(fields: Mapping[str, Any], where: str, domain: str, default_expected: JsonValue = None) -> Task:
     named = {fold(str(name)): value for name, value in fields.items()}
     given = {column: _cell(named.get(_name_of(column, named, where))) for column in NAMES}
-    asked, answered = _without_reply(given["input"])
+    asked, answered = _without_reply(_plain(given["input"]))
     if asked in (None, [], {}):
         raise InputError(
             f"{where}: no `input`. Its columns are {', '.join(map(str, fields))}. Fill it in or, if it has "
@@ -95,9 +95,20 @@ def _name_of(column: str, named: Collection[str], where: str) -> str:
 
 
 def _cell(value: Any) -> JsonValue:
-    if isinstance(value, float) and (value.is_integer() or math.isnan(value)):
-        return None if math.isnan(value) else int(value)  # A table with gaps stores 7 as 7.0.
-    return read_text(value) if isinstance(value, str) else cast(JsonValue, to_jsonable_python(value))
+    if isinstance(value, str):
+        return read_text(value)
+    return _plain(value) if isinstance(value, float) else cast(JsonValue, to_jsonable_python(value))
+
+
+def _plain(value: JsonValue) -> JsonValue:
+    """A table with gaps stores 7 as 7.0, and a gap as NaN. That must move no task to another split."""
+    if isinstance(value, dict):
+        return {name: _plain(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def distinct(tasks: Iterable[Task]) -> list[Task]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from apexflow.domains.task import COLUMNS, NAMES, Task, distinct, to_task
 from apexflow.errors import InputError
-from apexflow.files.json_rows import unpack
+from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, format_of, pick, read_rows
 from apexflow.settings.agent import DomainSettings

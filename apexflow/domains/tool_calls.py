@@ -43,7 +43,7 @@ def calls_in(output: str) -> list[Call]:
     values = [parse_reply(part) for part in TAG.split(output)[1::2]] if whole is None else [whole]
     calls = [call for value in values for item in _items(value) if (call := _call(item))]
     # A tag that holds no JSON was still an attempt at a call.
-    return calls + [Call("", None)] * values.count(None)
+    return calls + [Call("", None) for value in values if value is None]
 
 
 def _expected(task: Task) -> list[Call] | None:

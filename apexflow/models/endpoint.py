@@ -118,7 +118,7 @@ def _connect(url: str, key: str, timeout: float) -> openai.OpenAI:
 
 def _wrap(schema: Mapping[str, Any]) -> dict[str, Any]:
     inner = dict(schema)
-    definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
+    definitions: dict[str, Any] = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
     return {"type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER], **definitions}
 
 

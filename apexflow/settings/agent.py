@@ -34,7 +34,7 @@ class ModelSettings(Section):
     api_key: str | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
     """Added to each request to `url`."""
-    name: str = DEFAULT_MODEL
+    name: str = Field(DEFAULT_MODEL, min_length=1)
     context: int = Field(8192, ge=1024)
     timeout: float = Field(600, gt=0)
 

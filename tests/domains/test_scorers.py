@@ -22,6 +22,7 @@ def score(scorer, expected, output):
         ("exact", "Can't  go", " can\u2019t go\n", 1),
         ("exact", "no", "no.", 0),
         ("exact", 7, "7.0", 1),
+        ("exact", "7.0", "7", 1),
         ("exact", "1.10", "1.1", 0),
         ("exact", True, "True", 1),
         ("exact", True, "1", 0),

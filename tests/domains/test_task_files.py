@@ -83,5 +83,10 @@ def test_what_cannot_be_read_for_certain_is_refused(jsonl, rows, keys, message):
         jsonl(*rows, **keys)
 
 
+def test_a_whole_number_saved_with_a_point_is_the_same_task(jsonl):
+    saved, typed = ({"input": {"count": [two], "size": gap}} for two, gap in ((2.0, float("nan")), (2, None)))
+    assert jsonl(saved)[0].hash == jsonl(typed)[0].hash
+
+
 def test_text_that_looks_like_json_stays_text_in_a_json_file(jsonl):
     assert jsonl({"input": json.dumps([1, 2])})[0].input == "[1, 2]"
