@@ -13,6 +13,7 @@ from apexflow.files.reading import Records, Wanted
 from apexflow.files.text import MAX_RECORD, read_lines
 
 SEPARATORS = ",\t;|"
+MAX_CELLS = 16_384
 
 
 def read_csv(path: Path, wanted: Wanted) -> Records:
@@ -28,6 +29,8 @@ def _lines(path: Path, separator: str) -> Iterator[Line]:
     number = 1
     try:
         for row in reader:
+            if len(row) > MAX_CELLS:
+                raise InputError(f"{path.name}, line {number}: a row may have at most {MAX_CELLS:,} cells.")
             if any(cells := [cell.strip() for cell in row]):
                 yield Line(number, cells)
             number = reader.line_num + 1

@@ -70,6 +70,12 @@ def read_records(
 def _checked(record: Any) -> dict[str, Any] | Bad | None:
     if record is None or isinstance(record, Bad):
         return record
+    if (
+        isinstance(record, list)
+        and record
+        and all(isinstance(each, dict) and "role" in each for each in record)
+    ):
+        return {"messages": record}
     if not isinstance(record, dict):
         return Bad('a record must be an object, such as {"input": "..."}. Correct it or take it out.', record)
     # pandas marks an empty cell with NaN.

@@ -1,9 +1,31 @@
 """Other tools' logs as runs. To add a format, write a module with an `IMPORTER`, and list it here."""
 
-from apexflow.importers import atif, claude_code, codex, langfuse, langsmith, messages, openhands, otel, pi
+from apexflow.importers import (
+    atif,
+    claude_code,
+    codex,
+    langfuse,
+    langsmith,
+    messages,
+    openhands,
+    otel,
+    pi,
+    session_files,
+)
 
 IMPORTERS = {
     module.IMPORTER.name: module.IMPORTER
-    for module in (langfuse, langsmith, otel, atif, claude_code, codex, pi, openhands, messages)
+    for module in (
+        langfuse,
+        langsmith,
+        otel,
+        atif,
+        claude_code,
+        codex,
+        pi,
+        openhands,
+        session_files,
+        messages,
+    )
 }
 """The first that recognises a record reads its file."""

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from apexflow.traces.transcript import Fields
 
+TASK_FIELDS = {"task", "input", "prompt", "question", "query", "request", "messages"}
+"""A record that has one of these is a whole run, whatever else it resembles."""
+
 
 class Rating(NamedTuple):
     name: str

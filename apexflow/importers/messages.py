@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from apexflow.files.names import fold
-from apexflow.importers.importer import Importer, Run
+from apexflow.importers.importer import TASK_FIELDS, Importer, Run
 from apexflow.importers.sessions import Turn, session_run
 from apexflow.traces.transcript import Fields, first_of, is_message
 
@@ -14,7 +14,7 @@ COLUMNS = ("role", "content", *CONVERSATIONS)
 
 def recognises(record: Fields) -> bool:
     message = _message(record)
-    return is_message(message) and message["content"] is not None and not {"task", "input"} & message.keys()
+    return is_message(message) and message["content"] is not None and not TASK_FIELDS & message.keys()
 
 
 def split(record: Fields) -> Iterator[tuple[Any, Fields]]:

@@ -9,7 +9,7 @@ from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.importers import conventions
 from apexflow.importers.conventions import Event
-from apexflow.importers.importer import Importer, Run
+from apexflow.importers.importer import TASK_FIELDS, Importer, Run
 from apexflow.importers.spans import Span, columns_of_spans, lacks, time_of
 from apexflow.traces.transcript import Fields, first_of, mapping, objects
 
@@ -63,7 +63,12 @@ def _spans(record: Fields, outer: Fields, depth: int = DEEPEST) -> Iterator[Fiel
     is_span = columns or any(
         name in fields for name in ("attributes", "tags", "spanattributes", "body", "kind")
     )
-    if has_id and is_span and first_of(fields, "traceid", "context.traceid"):
+    if (
+        has_id
+        and is_span
+        and not TASK_FIELDS & fields.keys()
+        and first_of(fields, "traceid", "context.traceid")
+    ):
         yield fields | outer | {"columns": columns}
     elif depth:
         for inner in (each for name in ENVELOPES for each in objects(fields.get(name))):

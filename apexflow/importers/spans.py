@@ -30,7 +30,7 @@ class Span:
 
 
 def time_of(value: Any) -> datetime | None:
-    return None if value in (None, "", 0, "0") else read_timestamp(str(value), lambda: None)
+    return None if value in (None, "", 0, "0") else read_timestamp(str(unquoted(value)), lambda: None)
 
 
 def columns_of_spans(given: Sequence[Span]) -> Fields:
@@ -40,7 +40,7 @@ def columns_of_spans(given: Sequence[Span]) -> Fields:
     # As in a chat, the answer is the last step.
     if output and last_said(steps, "assistant") != output:
         steps.append(Step("assistant", output))
-    steps += (Step("error", span.error) for span in tree.roots if span.error)
+    steps += (Step("error", span.error) for span in tree.roots if span.error and span.kind != "tool")
     return {
         "timestamp": next((span.start.isoformat() for span in tree.spans if span.start), None),
         "task": tree.request(),

@@ -26,6 +26,8 @@ def read_text(value: Any) -> str | None:
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
     if value is None:
         return None
+    if type(value) is int:
+        return str(value)
     # JSON can hold half of a surrogate pair, where a logger cut a text short. Parquet cannot.
     return as_text(value).encode(errors="replace").decode().strip() or None
 

@@ -87,7 +87,7 @@ def _tasks(store: Store, limit: int, domain: str | None, answered: bool) -> list
         fields = {"id": name, "input": trace.task, "expected": _answer(trace), "group": trace.task_id}
         task = tasks.setdefault(name, {key: value for key, value in fields.items() if value})
         task["logged_as"] = sorted({*task.get("logged_as", ()), *hashes[trace.task]})
-    return [*tasks.values()]
+    return [task for task in tasks.values() if "expected" in task or not answered]
 
 
 def _answer(trace: Trace) -> str | None:

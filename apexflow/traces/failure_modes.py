@@ -26,11 +26,11 @@ SAMPLED = f"""
         SELECT id, form, timestamp > (SELECT median(timestamp) FROM traces) AS later
         FROM latest ANTI JOIN sealed USING (input_hash) WHERE {FAILED}),
     forms AS (SELECT form, count(*) AS runs FROM failed GROUP BY form),
-    drawn AS (FROM forms ORDER BY md5_number_lower(form::VARCHAR) LIMIT {SAMPLE}),
+    drawn AS (FROM forms ORDER BY md5_number_lower(form::VARCHAR) LIMIT $most),
     sample AS (
         FROM failed JOIN drawn USING (form)
         ORDER BY row_number() OVER (PARTITION BY form ORDER BY md5_number_lower(id)), md5_number_lower(id)
-        LIMIT {SAMPLE})
+        LIMIT $most)
     SELECT id, later,
         runs / count(*) OVER (PARTITION BY form)
             * (SELECT sum(runs) FROM forms) / (SELECT sum(runs) FROM drawn)
@@ -80,7 +80,9 @@ def failure_modes(
         store.traces.attach(connection, pinned)
         hashes = pa.array([*(seal.hashes if seal else ())], pa.string())
         connection.register("sealed", pa.table({"input_hash": hashes}))
-        draws = {name: Draw(*rest) for name, *rest in connection.execute(SAMPLED).fetchall()}
+        draws = {
+            name: Draw(*rest) for name, *rest in connection.execute(SAMPLED, {"most": SAMPLE}).fetchall()
+        }
         [(later_share,)] = connection.execute(LATER_SHARE).fetchall()
     traces = [each for each in store.traces.fetch([*draws], pinned) if not (seal and seal.touches(each))]
     modes = group_modes(traces, at_least=1, seed=0) if traces else []

@@ -1,8 +1,10 @@
 """Removes traces from the store, and from every place that may hold a copy of their words."""
 
 import json
+import re
 import shutil
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -25,6 +27,7 @@ from apexflow.values import Value
 
 SHORTEST_QUOTE = 12
 """A shorter text turns up elsewhere by chance."""
+ID_FIELD = re.compile(r'(?i)"(?:trace|run)?[_ ]?id": ?"?([^",}]+)')
 TEXT = "concat_ws(chr(10), id, task, actions, lesson, output, expected, array_to_string(files, chr(10)))"
 # Our own runs on a task that was drawn from a trace repeat its words.
 CHOSEN = f"""
@@ -63,7 +66,8 @@ def forget(
         rows = {row.key for row in aside if quotes(row.record)}
         if not traces and not rows:
             raise InputError(
-                'No trace matches, so nothing was forgotten. Look with: apexflow sql "FROM traces"'
+                "No trace matches, so nothing was forgotten. Stored text is redacted, so an email address or "
+                'a key will not be found. Look with: apexflow sql "FROM traces"'
             )
         live = store.journal.state().live
         forgotten = Forgotten(
@@ -107,12 +111,30 @@ def _choose(store: Store, ids: Sequence[str], where: str | None, text: str | Non
 
 def _quoting(traces: Sequence[Trace], text: str | None) -> Callable[[str], bool]:
     """Whether a text, which may be JSON, names one of the traces or repeats its task."""
-    long = {each for trace in traces for each in (trace.id, trace.task) if len(each) >= SHORTEST_QUOTE}
-    quotes = {*long, *filter(None, [text])}
-    forms = {json.dumps(each, ensure_ascii=escaped)[1:-1] for each in quotes for escaped in (True, False)}
-    forms |= {f'id":{gap}"{trace.id}"' for trace in traces for gap in ("", " ")}
-    lowered = [each.lower() for each in quotes | forms]
-    return lambda other: any(map(other.lower().__contains__, lowered))
+    ids, starts = {trace.id for trace in traces}, defaultdict[str, list[str]](list)
+    for quote in (each for trace in traces for each in (trace.id, trace.task) if len(each) >= SHORTEST_QUOTE):
+        for form in _spellings(quote):
+            starts[form[:SHORTEST_QUOTE]].append(form)
+
+    def quotes(other: str) -> bool:
+        if ids.intersection(ID_FIELD.findall(other)):
+            return True
+        other = other.lower()
+        if text and any(form in other for form in _spellings(text)):
+            return True
+        places = range(len(other))
+        return any(
+            other.startswith(form, at)
+            for at in places
+            for form in starts.get(other[at : at + SHORTEST_QUOTE], ())
+        )
+
+    return quotes
+
+
+def _spellings(text: str) -> set[str]:
+    escaped = (json.dumps(text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False))
+    return {each.lower() for each in (text, *escaped)}
 
 
 def _releases(store: Store, ids: set[str]) -> list[int]:
@@ -151,7 +173,7 @@ def _drop_caches(store: Store) -> None:
 
 def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[str], bool]) -> None:
     """Scores stay. A file is rewritten only if need be, since the chain ring will notice."""
-    tasks = {trace.task_id for trace in traces if trace.source == "self"} | {
+    tasks = {trace.task_id for trace in traces if trace.source == "self" and trace.task_id} | {
         task_id_of(trace.task) for trace in traces
     }
     outputs = {trace.output for trace in traces if len(trace.output or "") >= 3 * SHORTEST_QUOTE}

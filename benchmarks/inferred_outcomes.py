@@ -1,0 +1,53 @@
+"""How well inferred failures match the recorded ones, on public traces whose outcomes are hidden.
+
+APEXFLOW_SHARED=... python -m benchmarks.inferred_outcomes
+"""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from apexflow.settings.traces import TraceSettings
+from apexflow.store.store import Store
+from apexflow.traces.ingest import ingest
+
+LOGS = {
+    "tau-bench airline": ("tau-bench-airline/*.json", "reward"),
+    "InterCode bash": ("intercode/ic_bash*.json", "summary.max_reward"),
+    "InterCode SQL": ("intercode/ic_sql*.json", "summary.max_reward"),
+}
+KEYWORDS = "'(?i)error|fail|wrong|mistake'"
+RULES = {
+    "inferred": "inferred_outcome < 0.5",
+    "the paper's keywords, in the lesson": f"regexp_matches(lesson, {KEYWORDS})",
+    "the paper's keywords, in steps and output": f"regexp_matches(concat(actions, output), {KEYWORDS})",
+    "all failed": "true",
+}
+
+
+def stored(pattern, outcome, columns):
+    with TemporaryDirectory() as folder:
+        store, logs = Store(folder), Path(os.environ["APEXFLOW_SHARED"], "data/traces", pattern)
+        ingest(store.traces, [logs], {"outcome": outcome}, scoring=TraceSettings(pass_at=1))
+        return store.sql(f"SELECT id, {columns} FROM traces").set_index("id")
+
+
+def main():
+    print("| Traces | Failed | Rule | Flagged | Precision | Recall |\n|---|---|---|---|---|---|")
+    for name, (pattern, outcome) in LOGS.items():
+        failed = stored(pattern, outcome, "outcome").outcome < 0.5
+        guesses = stored(
+            pattern, "", ", ".join(f'({test}) IS TRUE AS "{rule}"' for rule, test in RULES.items())
+        )
+        assert set(guesses.index) == set(failed.index)
+        for rule, flagged in guesses.items():
+            right = (flagged & failed).sum()
+            precision = f"{right / flagged.sum():.2f}" if flagged.any() else "none"
+            print(
+                f"| {name} | {failed.sum()} of {len(failed):,} | {rule} | {flagged.sum():,} | {precision} "
+                f"| {right / failed.sum():.2f} |"
+            )
+
+
+if __name__ == "__main__":
+    main()

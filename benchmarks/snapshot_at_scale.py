@@ -1,0 +1,46 @@
+"""The time of a snapshot over 1,000 and over 100,000 made-up attempts.
+
+python -m benchmarks.snapshot_at_scale
+"""
+
+import timeit
+from tempfile import TemporaryDirectory
+
+from apexflow.loop.snapshot import snapshot
+from apexflow.profiles.profile import AGENT_SLOTS
+from apexflow.store.records import Attempt, Gain, Tick, Verdict
+from apexflow.store.state import Events
+from apexflow.store.store import Store
+
+SIZES, DOMAINS = (1_000, 100_000), 5
+GAIN = Gain(points=3, low=-1, high=7, tasks=100, before=0.5, after=0.53)
+
+
+def tick(number):
+    attempts = tuple(
+        Attempt(
+            tick=number, slot=slot, domain=f"domain-{domain}", verdict=Verdict.ADOPT, reason="better",
+            cost=100, gain=GAIN, candidate=f"{number}-{slot}-{domain}",
+        )
+        for slot in AGENT_SLOTS
+        for domain in range(DOMAINS)
+    )  # fmt: skip
+    return Tick(
+        number=number, targets=[*AGENT_SLOTS], why={}, budgets={}, attempts=attempts, rings=(), gate=None,
+        unexamined=[], cost=2000, budget_after={}, actions={}, working="", live=0,
+    )  # fmt: skip
+
+
+def seconds(size):
+    with TemporaryDirectory() as folder:
+        store = Store(folder)
+        with store.journal.writing():
+            for number in range(1, size // (len(AGENT_SLOTS) * DOMAINS) + 1):
+                store.journal.append(Events(tick=tick(number)))
+        assert snapshot(store).attempts == size
+        return min(timeit.repeat(lambda: snapshot(Store(folder)), number=1, repeat=30))
+
+
+if __name__ == "__main__":
+    few, many = map(seconds, SIZES)
+    print(f"{SIZES[0]:,}: {few * 1000:.1f} ms. {SIZES[1]:,}: {many * 1000:.1f} ms. Ratio: {many / few:.2f}.")

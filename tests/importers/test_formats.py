@@ -1,0 +1,172 @@
+import copy
+import json
+import random
+from datetime import datetime
+
+import pytest
+
+from apexflow.errors import InputError
+from apexflow.importers import IMPORTERS
+from apexflow.settings.traces import TraceSettings
+from apexflow.store.trace_files import row_of
+from apexflow.traces.mapping import FieldMap
+from apexflow.traces.reading import Reading
+from apexflow.traces.tally import Tally
+from tests.importers.logs import (
+    ANSWER,
+    ASK,
+    BARE,
+    FAULT,
+    GENAI,
+    LOGS,
+    ROOT,
+    TIME,
+    TRACE,
+    otlp,
+    otlp_event,
+    parts,
+)
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_every_format_gives_the_same_trace(load, name):
+    report, [trace] = load(LOGS[name])
+    assert (report.formats, report.set_aside) == ((name.partition(":")[0],), 0)
+    assert (trace.task, trace.output, trace.timestamp) == (ASK, ANSWER, datetime.fromisoformat(TIME))
+    assert trace.actions == f'call find({{"tag": 7}})\nresult find: error: {FAULT}\nassistant: {ANSWER}'
+    assert trace.id == TRACE or name == "openhands"
+
+
+def test_every_importer_has_a_log_above():
+    assert {name.partition(":")[0] for name in LOGS} == {*IMPORTERS, "records"}
+
+
+def places(value):
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    for key in keys:
+        yield value, key
+        yield from places(value[key])
+
+
+JUNK = [
+    None,
+    "",
+    0,
+    -1,
+    1e300,
+    True,
+    "x",
+    "\ud83d",
+    "[",
+    "{}",
+    [],
+    {},
+    [None],
+    [[]],
+    {"a": {}},
+    [{"role": 1}],
+    10**40,
+]
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_a_damaged_log_gives_traces_or_rows_set_aside_or_a_message(tmp_path, name):
+    draw, path, stored = random.Random(name), tmp_path / "log.jsonl", 0
+    for _ in range(120):
+        records = copy.deepcopy(LOGS[name])
+        for _ in range(draw.randint(1, 3)):
+            holder, key = draw.choice(list(places(records)))
+            holder[key] = copy.deepcopy(draw.choice([*JUNK, dict(draw.choice(LOGS[draw.choice([*LOGS])]))]))
+        path.write_text("\n".join(map(json.dumps, records)))
+        reading = Reading(FieldMap({}), TraceSettings(), None, None, tally := Tally())
+        try:
+            for logged in reading.traces([path]):
+                assert row_of(logged, 0)["task"].encode()
+                stored += 1
+        except InputError as error:
+            assert "log.jsonl" in str(error)
+        assert all("log.jsonl" in row.place for row in tally.rows_aside())
+        tally.close()
+    assert stored > 30
+
+
+def test_spans_of_one_run_may_lie_in_several_files_among_those_of_others(load, tmp_path):
+    (folder := tmp_path / "spans").mkdir()
+    whole = otlp(GENAI)
+    spans = whole["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    (folder / "a.json").write_text(json.dumps([spans.pop(), otlp([{"http.method": "GET"}], "cd" * 16)]))
+    (folder / "b.json").write_text(json.dumps(whole))
+    report, [trace] = load(folder)
+    assert (trace.task, trace.output, report.not_runs) == (ASK, ANSWER, 1)
+
+
+def test_the_request_is_the_last_thing_that_the_user_said(load):
+    earlier = json.loads(parts("user", "Hello")) + json.loads(parts("assistant", "Yes?"))
+    history = json.dumps(earlier + json.loads(parts("user", ASK)))
+    _, [trace] = load([otlp([GENAI[0] | {"gen_ai.input.messages": history}, *GENAI[1:]])])
+    assert trace.task == ASK
+
+
+def test_spans_without_their_content_say_what_to_turn_on(load):
+    with pytest.raises(InputError, match="capture of message content"):
+        load([otlp(BARE)])
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "langfuse: observations"])
+def test_a_run_that_has_grown_replaces_its_trace(load, name):
+    _, [short] = load(LOGS[name][:-1])
+    report, [whole] = load(LOGS[name])
+    assert (short.output, whole.output, report.added, report.updated) == (None, ANSWER, 0, 1)
+    assert load(LOGS[name][:-1])[1] == [whole]
+
+
+EVALUATION = {"name": "correctness", "score.label": "fail", "explanation": "Lost"}
+SCORES = {
+    "langfuse: observations": {
+        "traceId": TRACE,
+        "name": "correctness",
+        "dataType": "BOOLEAN",
+        "value": 0,
+        "comment": "Lost",
+    },
+    "langsmith: a tree": {"run_id": TRACE, "key": "correctness", "score": False, "comment": "Lost"},
+    "otel: Jaeger": otlp_event(
+        9, "gen_ai.evaluation.result", {}, **{f"gen_ai.evaluation.{k}": v for k, v in EVALUATION.items()}
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_score_in_a_later_file_reaches_its_trace_and_stays(load, name):
+    load(LOGS[name])
+    report, [trace] = load([SCORES[name]], "scores.jsonl")
+    assert (report.updated, trace.outcome, trace.lesson) == (1, 0, "Lost")
+    assert load(LOGS[name])[1] == [trace]
+
+
+def test_a_score_of_unknown_direction_must_be_named(load):
+    log = [ROOT | {"feedback_stats": {"toxicity": {"avg": 0.25}}, "extra": {"metadata": {"team": "bags"}}}]
+    report, [trace] = load(log)
+    assert (trace.outcome, report.scores) == (None, ("toxicity",))
+    with pytest.raises(InputError, match=r"no record has the field 'toxic'.*toxicity"):
+        load(log, outcome="toxic")
+    _, [trace] = load(log, outcome="toxicity", domain="team")
+    assert (trace.outcome, trace.domain) == (0.25, "bags")
+
+
+def test_a_correction_becomes_the_expected_answer(load):
+    _, [trace] = load([ROOT, {"run_id": TRACE, "key": "note", "correction": {"answer": "In Oslo."}}])
+    assert trace.expected == "In Oslo."
+
+
+def test_a_logged_request_and_response_give_their_words(load):
+    response = {"choices": [{"message": {"role": "assistant", "content": ANSWER}}]}
+    _, [trace] = load([{"request": {"messages": [{"role": "user", "content": ASK}]}, "response": response}])
+    assert (trace.task, trace.output) == (ASK, ANSWER)
+
+
+def test_a_plain_record_that_names_its_span_stays_plain(load):
+    report, _ = load(
+        [{"trace_id": "a", "span_id": "b", "tags": [], "role": "user", "text": "x", "input": ASK}]
+    )
+    assert report.formats == ("records",)

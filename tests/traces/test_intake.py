@@ -1,0 +1,122 @@
+"""The command `ingest`: logs that change, rows that are bad, and scores on other scales."""
+
+import pytest
+
+from apexflow.production.inbox import append
+from tests.layers.scripted import trace
+
+RUN = {"id": "r", "task": "a", "output": "b"}
+
+
+def counts(report):
+    return report["added"], report["updated"], report["already_held"]
+
+
+@pytest.mark.parametrize("later", [RUN | {"score": 0}, {"Run ID": "r", "score": 0}])
+def test_a_later_score_updates_its_trace_and_an_old_file_does_not_undo_it(take, held, later):
+    take([RUN])
+    assert counts(take([later])) == (0, 1, 0)
+    assert counts(take([RUN])) == (0, 0, 1)
+    assert take([later])["updated"] == 0
+    assert held("id, outcome, inferred_outcome") == [["r", 0, None]]
+
+
+def test_a_score_may_come_in_the_same_file_and_outlasts_a_new_map(take, held):
+    log = [{"id": "r", "score": 1}, RUN | {"team": "bags"}]
+    take(log)
+    take(log[1:], "--map", "domain=team")
+    assert held("domain, outcome") == [["bags", 1]]
+
+
+def test_scores_typed_into_a_sheet_later_make_no_second_traces(take, held):
+    take("task,score\na,\na,\nb,\n")
+    assert counts(take("task,score\na,1\na,\nb,0\nc,1\n")) == (1, 2, 1)
+    assert held("task, outcome") == [["a", 1], ["a", None], ["b", 0], ["c", 1]]
+
+
+def test_a_run_with_no_id_never_overwrites_the_score_of_another(take, held):
+    take("task,score\na,1\n")
+    take("task,score\na,0\n")
+    assert held("outcome") == [[0], [1]]
+
+
+def test_a_corrected_map_replaces_what_was_read_and_can_be_changed_back(take, held):
+    log = "name,title,body,cost\nx,Hi,Help me,1\ny,Yo,Fix it,0\n"
+    wrong, right = (
+        ["--map", "task=title", "--map", "outcome=cost"],
+        ["--map", "task=body", "--map", "id=name"],
+    )
+    take(log, *wrong)
+    assert counts(take(log, *right)) == (0, 2, 0)
+    assert held("id, task, outcome") == [["x", "Help me", None], ["y", "Fix it", None]]
+    take(log, *wrong)
+    assert held("task, outcome") == [["Hi", 1], ["Yo", 0]]
+
+
+def test_bad_rows_are_reported_and_kept_once_redacted_with_their_reasons(store, run, held):
+    text = "task,outcome\na,1\nmail ann@example.com,maybe\n,0\nb,0,extra\nTotal,2\n"
+    (store.workspace / "log.csv").write_text(text)
+    said = run("ingest", "log.csv")
+    assert said.status == 0 and "Warning: 4 rows could not be read" in said.out
+    assert "4 of the rows could not be read" in run("ingest", "log.csv", "--json").err
+    assert held("task") == [["a"]]
+    aside = run("sql", "FROM set_aside", "--json").json
+    assert [row["place"] for row in aside] == [f"log.csv, line {n}" for n in (3, 4, 5, 6)]
+    for row, cause in zip(aside, ["not an outcome", "holds no request", "has 3", "totals"], strict=True):
+        assert cause in row["reason"]
+    assert "mail [email]" in aside[0]["record"]
+
+
+def test_half_a_line_at_the_end_of_a_growing_file_spoils_nothing(store, run):
+    (path := store.workspace / "log.jsonl").write_text('{"task": "a"}\n{"task": "b')
+    assert run("ingest", path, "--json").json["set_aside"] == 1
+    path.write_text('{"task": "a"}\n{"task": "b"}\n')
+    assert counts(run("ingest", path, "--json").json) == (1, 0, 1)
+
+
+def test_one_file_with_no_usable_row_stops_all(store, run):
+    (store.workspace / "a.csv").write_text("task\na\n")
+    (store.workspace / "b.csv").write_text("words\nb\n")
+    said = run("ingest", "*.csv")
+    assert said.status == 1 and "b.csv, line 2" in said.err
+    assert not store.folder.exists()
+
+
+def test_a_preview_shows_the_mapping_and_stores_nothing(store, run):
+    (store.workspace / "a.csv").write_text("Question,Passed\nMail ann@example.com,yes\n,no\n")
+    said = run("ingest", "a.csv", "--preview").out
+    assert all(part in said for part in ("task ← Question", "task: Mail [email]", "1 to add", "line 3"))
+    assert not store.folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "outcomes"),
+    [
+        (["--scale", "1..5"], [0, 0.75, 1]),
+        (["--scale", "5..1"], [1, 0.25, 0]),
+        (["--scale", "1..5", "--pass-at", "5"], [0, 0, 1]),
+    ],
+)
+def test_scores_are_read_on_their_scale(take, held, options, outcomes):
+    take("task,score\na,1\nb,4\nc,5\n", *options)
+    assert [outcome for _, outcome in held("task, outcome")] == outcomes
+
+
+def test_the_settings_name_the_outcome_and_their_scale_is_for_it_alone(store, take, held):
+    (store.workspace / "apexflow.toml").write_text('[traces]\noutcome = "review.stars"\nscale = [1, 5]\n')
+    take([{"task": "a", "review": {"stars": 2}, "score": 1}, {"task": "b", "score": 1}])
+    assert held("task, outcome") == [["a", 0.25], ["b", 1]]
+
+
+@pytest.mark.parametrize(
+    "options", [["--scale", "5"], ["--scale", "a..b"], ["--scale", "1..1"], ["--pass-at", "3"]]
+)
+def test_a_bad_scale_is_named(run, options):
+    said = run("ingest", "a.csv", *options)
+    assert said.status == 1 and "--scale" in said.err
+
+
+def test_with_no_path_the_inbox_is_taken_in(store, run, held):
+    append(store.folder / "inbox", trace("live"))
+    assert run("ingest", "--json").json["from_inbox"] == 1
+    assert held("id") == [["live"]]
