@@ -26,7 +26,7 @@ from apexflow.store.state import Events
 from apexflow.store.store import Store
 from apexflow.values import input_hash
 
-POOL, NEAREST, REQUESTS = 1000, 6, 300
+POOL, NEAREST, REQUESTS = 1000, 6, 200
 LONG = 12
 """Inputs joined to make one long one."""
 
@@ -85,7 +85,8 @@ def starts(folder: Path, rounds: int) -> None:
 def requests(folder: Path, inputs: list[str]) -> None:
     loading, live = median(seconds(load, folder) for _ in range(3)), load(folder)
     renders = [seconds(live.render, text) for text in inputs]
-    records = [seconds(live.record, live.render(text), "an answer", outcome=1) for text in inputs]
+    served = ({"task": {"input": text}, "release": 0} for text in inputs)
+    records = [seconds(live.record, request, "an answer", outcome=1) for request in served]
     cells = (
         f"{1000 * median(each):.1f} ms ({1000 * quantiles(each, n=100)[98]:.1f})"
         for each in (renders, records)
@@ -97,7 +98,7 @@ def requests(folder: Path, inputs: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, nargs="+")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=7)
     given = parser.parse_args()
     rows = (
         json.loads(line) for path in given.tasks for line in path.read_text(encoding="utf-8").splitlines()

@@ -16,6 +16,8 @@ from apexflow.values import as_text, input_hash
 
 RETRY_AFTER = 1.0
 """Seconds between tries at a store that cannot be read."""
+LONGEST_READ = 30.0
+"""Seconds after which a thread that began to read is given up on, as it must be after a fork."""
 log = logging.getLogger("apexflow")
 
 
@@ -88,10 +90,11 @@ class Live:
         """
         try:
             if time.monotonic() >= self._busy_until and (stamp := self._source.stamp()) != self._held[0]:
-                self._busy_until = time.monotonic() + RETRY_AFTER
+                self._busy_until = time.monotonic() + LONGEST_READ
                 self._held = self._read(stamp)
                 self._busy_until, self._problem = 0.0, None
         except (InputError, OSError) as error:
+            self._busy_until = time.monotonic() + RETRY_AFTER
             if str(error) != self._problem:
                 log.warning("apexflow goes on with release %d: %s", self._held[1].release, error)
             self._problem = str(error)

@@ -24,10 +24,13 @@ class Index:
         spread = Counter(term for terms in counted for term in terms)
         self._size = len(texts)
         self._rarity = {term: 1 + math.log((1 + len(texts)) / (1 + n)) for term, n in spread.items()}
-        self._postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        # Two flat lists for each term are quicker to walk than one of pairs.
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        self._weights: dict[str, list[float]] = defaultdict(list)
         for position, terms in enumerate(counted):
             for term, weight in self._vector(terms).items():
-                self._postings[term].append((position, weight))
+                self._positions[term].append(position)
+                self._weights[term].append(weight)
 
     def _vector(self, terms: Counter[str]) -> dict[str, float]:
         weights = {t: (1 + math.log(n)) * self._rarity[t] for t, n in terms.items() if t in self._rarity}
@@ -37,7 +40,7 @@ class Index:
     def similarities(self, text: str) -> list[float]:
         cosines = [0.0] * self._size
         for term, weight in self._vector(_terms(text)).items():
-            for position, other in self._postings[term]:
+            for position, other in zip(self._positions[term], self._weights[term], strict=True):
                 cosines[position] += weight * other
         return cosines
 
