@@ -114,35 +114,42 @@ def compare(world, runs, effect):
     return {name: np.array([rule(world, run, effect) for run in range(runs)]) for name, rule in rules.items()}
 
 
-def evolved(world, runs, tuned_on):
-    """Each run takes the policy that one round left on another run's archive, in each other world in turn."""
-    others = [name for name in WORLDS if name != world]
-    policies = [tuned_on[others[run % 2]][run // 2].policy for run in range(runs)]
-    return np.array([loop(world, run, EFFECT, FIXED.under(policies[run]))[0] for run in range(runs)])
+def evolved(world, policies):
+    return np.array([loop(world, run, EFFECT, FIXED.under(each))[0] for run, each in enumerate(policies)])
 
 
-def main(runs=200):
+def print_rules(runs):
     print("| World | Effect | Rule | True gain | Against equal turns | Calls for equal turns' gain |")
-    fixed = {}
     for effect in (EFFECT, EFFECT / 2, EFFECT * 2):
         for world in WORLDS:
             curves = compare(world, runs, effect)
-            fixed[world, effect], base = curves["the loop"], curves["equal turns"]
+            base = curves["equal turns"]
             for name, own in curves.items():
                 gain = shown(lambda some, _: some[:, -1].mean(), own, base, ".0f")
                 ratios = shown(final_ratio, own, base, ".2f"), shown(calls_to_match, own, base, ".0%")
                 print(f"| {world} | {effect:g} | {name} | {gain} | {' | '.join(ratios)} |", flush=True)
-    tuned_on = {
-        world: [
-            evolve_policy(loop(world, TUNING_RUNS + run, EFFECT)[1], Effort()) for run in range(-(-runs // 2))
-        ]
-        for world in WORLDS
-    }
-    print("\n| World | Verdicts of policy rounds there | Evolved elsewhere, against fixed |")
+
+
+def print_policies(runs):
+    """Each run takes the policy that one round left on the archive of a run with other luck."""
+    tunings = range(TUNING_RUNS, TUNING_RUNS + math.ceil(runs / 2))
+    rounds = {w: [evolve_policy(loop(w, run, EFFECT)[1], Effort()) for run in tunings] for w in WORLDS}
+    print(
+        "\n| World | Policy rounds there | Evolved in the other worlds, against fixed | Evolved in this one |"
+    )
     for world in WORLDS:
-        verdicts = dict(Counter(found.verdict.value for found in tuned_on[world]))
-        ratio = shown(final_ratio, evolved(world, runs, tuned_on), fixed[world, EFFECT], ".3f")
-        print(f"| {world} | {verdicts} | {ratio} |", flush=True)
+        fixed = evolved(world, [FIXED.policy] * runs)
+        ratios = []
+        for sources in ([name for name in WORLDS if name != world], [world, world]):
+            policies = [rounds[sources[run % 2]][run // 2].policy for run in range(runs)]
+            ratios.append(shown(final_ratio, evolved(world, policies), fixed, ".3f"))
+        verdicts = dict(Counter(found.verdict.value for found in rounds[world]))
+        print(f"| {world} | {verdicts} | {' | '.join(ratios)} |", flush=True)
+
+
+def main(runs=200):
+    print_rules(runs)
+    print_policies(runs)
 
 
 if __name__ == "__main__":

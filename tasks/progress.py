@@ -20,8 +20,8 @@ EVERY_SECONDS = 3.0
 _stopping: ContextVar[threading.Event] = ContextVar("stopping")
 
 
-class Stopped(ApexflowError):
-    """The flow run is ending, so this step ends too."""
+class Stopped(ApexflowError, InterruptedError):
+    """The flow run is ending, so this step ends too. As an OSError it is not taken for a ring's crash."""
 
 
 @contextmanager

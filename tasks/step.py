@@ -13,6 +13,7 @@ from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
 
 from apexflow.errors import OutageError
+from apexflow.store.records import Plan, Span
 from apexflow.tasks.progress import stop_steps
 
 Given = ParamSpec("Given")
@@ -28,10 +29,10 @@ class Step(Generic[Given, Returned]):
     task: Task[..., Returned]
 
     def __call__(self, *arguments: Given.args, **named: Given.kwargs) -> Returned:
-        return self.task(*map(_whole, arguments), **named)
+        return self.task(*_edges(arguments), **named)
 
     def submit(self, *arguments: Given.args, **named: Given.kwargs) -> PrefectFuture[Returned]:
-        return self.task.submit(*map(_whole, arguments), **named)
+        return self.task.submit(*_edges(arguments), **named)
 
 
 def step(name: str, run_name: str) -> Callable[[Callable[Given, Returned]], Step[Given, Returned]]:
@@ -49,11 +50,19 @@ def step(name: str, run_name: str) -> Callable[[Callable[Given, Returned]], Step
     return lambda function: Step(as_task(function))
 
 
-def _whole(argument: object) -> object:
-    """Prefect would search every task of every domain for earlier results, and take any `()` for one."""
-    if isinstance(argument, list):
-        return list(map(_whole, argument))
-    return opaque(argument) if isinstance(argument, BaseModel) else quote(argument)
+def _edges(arguments: Sequence[object]) -> list[object]:
+    """Marks the arguments that draw an edge in the graph, and keeps Prefect from searching inside any.
+
+    It would walk every task of every domain, and take any `()` for an earlier result. Nearly every step
+    takes the plan, so that draws an edge only where nothing else does.
+    """
+    earlier = [each for each in arguments if isinstance(each, BaseModel | list)]
+    drawn = {id(each) for each in earlier if len(earlier) == 1 or not isinstance(each, Plan | Span)}
+    return [_drawn(each) if id(each) in drawn else quote(each) for each in arguments]
+
+
+def _drawn(argument: object) -> object:
+    return list(map(opaque, argument)) if isinstance(argument, list) else opaque(argument)
 
 
 def is_scheduled() -> bool:

@@ -12,8 +12,9 @@ from apexflow.importers import (
     pi,
     session_files,
 )
+from apexflow.importers.importer import Importer
 
-IMPORTERS = {
+IMPORTERS: dict[str, Importer] = {
     module.IMPORTER.name: module.IMPORTER
     for module in (
         langfuse,

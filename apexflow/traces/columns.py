@@ -60,7 +60,8 @@ class ColumnReader:
         try:
             if column == "outcome":
                 return self._outcome(value, fields[column])
-            return self._readers.get(column, cells.read_redacted)(value)
+            read: Callable[[Any], Any] = self._readers.get(column, cells.read_redacted)
+            return read(value)
         except ValueError as error:
             is_off = isinstance(error, cells.OffScaleError)
             fix = "Give its scale, as in --scale 1..5" if is_off else f"Correct it{ADVICE.get(column, '')}"

@@ -18,7 +18,7 @@ def name_modes(modes: Sequence[Sequence[Trace]]) -> list[str]:
 
     def words(trace: Trace) -> set[str]:
         text = f"{trace.task[:500]} {(trace.lesson or '')[:500]}".lower()
-        return set(re.findall(r"[^\W\d_]{3,}", text)) - ENGLISH_STOP_WORDS
+        return set(re.findall(r"[^\W\d_]{3,}", text)) - set(ENGLISH_STOP_WORDS)
 
     signs, topics = _telling(modes, _signs, TYPICAL), _telling(modes, words, 0)
     return [

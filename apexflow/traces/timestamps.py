@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from dateutil import parser
 
 EARLIEST, LATEST = 10**8, 10**10
 """The seconds since 1970 that a run may have (1973 to 2286). The span is narrow enough to tell the unit."""
 LONGEST = 100
+SPREADSHEET_START = datetime(1899, 12, 30, tzinfo=UTC)
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 
 
@@ -21,6 +22,8 @@ def read_timestamp(text: str, is_day_first: Callable[[], bool | None]) -> dateti
     """`is_day_first` is asked only about a date such as 01/02/2025. Raises ValueError with the cause."""
     if re.fullmatch(r"\d{9,19}([.,]\d+)?|\d\.\d{9,}e\+\d\d", text):
         return _since_1970(float(text.replace(",", ".")))
+    if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", text):  # A spreadsheet's count of days, from 1982 to 2091.
+        return SPREADSHEET_START + timedelta(seconds=round(86_400 * float(text.replace(",", "."))))
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -1,0 +1,77 @@
+import pytest
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import ArtifactFilter
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
+from apexflow import self_improve
+from apexflow.cli.prefect_home import announce
+from apexflow.flows.artifacts import artifacts
+from apexflow.flows.tick import exam, improve
+from apexflow.models.launch import free_port
+from apexflow.releases import moves
+from apexflow.tasks import artifacts as steps
+from tests.world import World, make_tasks, offering, write_jsonl
+
+
+@pytest.fixture
+def events(monkeypatch):
+    sent, emit = [], steps.emit_event
+    monkeypatch.setattr(steps, "emit_event", lambda name, **rest: sent.append(emit(name, **rest)))
+    return sent
+
+
+@pytest.fixture
+def world(tmp_path):
+    """Improved from Python, so that Prefect has seen none of it."""
+    world = World(tmp_path / tmp_path.name, effects={"GOOD": 0.6}, loop={"auto_release": False})
+    self_improve(world.store, propose=offering("Always be GOOD."))
+    return world
+
+
+def versions(world, name):
+    key = f"{steps.slug(world.folder)}-{name}"
+    with get_client(sync_client=True) as client:
+        return client.read_artifacts(artifact_filter=ArtifactFilter(key={"any_": [key]}))
+
+
+def test_artifacts_are_rebuilt_from_the_store(world):
+    artifacts(str(world.folder))
+    found = {name: versions(world, name) for name in ("health", "archive", "release", "topology", "tick")}
+    assert {len(each) for each in found.values()} == {1}
+    assert "Always be GOOD" in found["release"][0].data and "mermaid" in found["topology"][0].data
+
+
+def test_each_move_is_announced_once_even_if_the_server_was_down(world, events, capsys):
+    moves.approve(world.store)
+    with temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{free_port()}/api"}):
+        announce(world.store)
+    assert "could not be told" in capsys.readouterr().err and not events
+    moves.rollback(world.store)
+    announce(world.store)
+    announce(world.store)
+    told = [(event.event.removeprefix("apexflow.release."), event.payload["release"]) for event in events]
+    assert told == [("staged", 1), ("live", 1), ("rolled-back", 1)]
+    assert len(versions(world, "health")) == 1
+
+
+def test_a_demotion_is_an_event(tmp_path, writer, events):
+    world = World(tmp_path, base=0.8, model=writer.settings)
+    helps = {"train": 1, "validation": 1, "exam": 0}
+    world.chance = lambda r: helps[world.split(r)] if "GOOD" in r["system_prompt"] else 0.5
+    improve(str(tmp_path))
+    assert [event.event for event in events] == ["apexflow.profile.demoted"]
+
+
+def test_a_run_is_idle_until_something_is_new(tmp_path, writer):
+    world = World(tmp_path, model=writer.settings)
+    assert improve(str(tmp_path), only_if_new=True).ticks
+    calls = len(world.requests), len(writer.requests)
+    assert not improve(str(tmp_path), only_if_new=True).ticks
+    assert (len(world.requests), len(writer.requests)) == calls
+    write_jsonl(tmp_path / "main.jsonl", make_tasks(410))
+    assert improve(str(tmp_path), only_if_new=True).ticks
+
+
+def test_a_scheduled_exam_looks_again_only_once(world):
+    assert exam(str(world.folder), only_if_new=True).ticks
+    assert exam(str(world.folder), only_if_new=True).stopped.startswith("Nothing new")
