@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
+from typing import cast
+from uuid import UUID
 
 import httpx
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
@@ -51,7 +53,7 @@ class Bar:
         if ended.wait(EVERY_SECONDS):
             return
         with suppress(httpx.HTTPError, RuntimeError):
-            artifact = create_progress_artifact(self.percent, description=self.description)
+            artifact = cast(UUID, create_progress_artifact(self.percent, description=self.description))
             while not ended.wait(EVERY_SECONDS):
                 update_progress_artifact(artifact, self.percent, self.description)
             update_progress_artifact(artifact, self.percent, self.description)

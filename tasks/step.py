@@ -6,9 +6,9 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from prefect import Task, task
 from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy, Inputs
+from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, wait
-from prefect.states import State
 from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
 

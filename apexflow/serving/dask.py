@@ -49,7 +49,7 @@ def _connect(workers: int | str, stack: ExitStack) -> Any:
             "`dask` under [schedule] needs the dask extra. "
             'Run `pip install ".[dask]"` in apexflow\'s folder, or remove the key.'
         )
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     if isinstance(workers, str):
         runner = DaskTaskRunner(address=workers)

@@ -9,12 +9,12 @@ from uuid import UUID
 from prefect import get_client
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.client.schemas.sorting import FlowRunSort
-from prefect.deployments.runner import EntrypointType
 from prefect.events import AutomationCore, ChangeFlowRunState, EventTrigger, Posture
 from prefect.runner import Runner
-from prefect.states import StateType
+from prefect.types.entrypoint import EntrypointType
 
 from apexflow.serving.deployments import ENTRYPOINTS, schedules
 from apexflow.settings.schedule import ScheduleSettings

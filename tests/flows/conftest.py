@@ -13,7 +13,7 @@ def _on_prefect(prefect_server):
 
 @pytest.fixture
 def writer():
-    """An Ollama that writes whatever rules and principles the test has put in `writer.rules` and `.principles`."""
+    """An Ollama that writes whatever the test has put in `writer.rules` and `.principles`."""
 
     def reply(request):
         if "rules" in request["format"]["properties"]:
