@@ -26,7 +26,12 @@ def contents(folder):
 
 def test_init_writes_a_workspace_and_overwrites_nothing(tmp_path, apexflow):
     (tmp_path / "prompt.md").write_text("Mine.")
-    assert apexflow(tmp_path, "init", "--json").json["written"] == ["apexflow.toml", "tasks.jsonl"]
+    assert apexflow(tmp_path, "init", "--json").json["written"] == [
+        "apexflow.toml",
+        "tasks.jsonl",
+        "prefect.yaml",
+        ".gitignore",
+    ]
     assert apexflow(tmp_path, "prompt").out == "Mine.\n"
     assert apexflow(tmp_path, "status", "--json").json["live"] is None
     for view in (
