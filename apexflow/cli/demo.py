@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from apexflow.cli.options import Commands, Json
-from apexflow.cli.starter import write_missing
+from apexflow.cli.starter import IGNORE_FILE, IGNORED, write_missing
 from apexflow.errors import InputError
 
 MOST_TICKS = 4
@@ -62,7 +62,7 @@ def _lay_out(folder: Path) -> Path:
             raise InputError(f"{folder / name} is not the demo's. Give the demo a new folder.")
     if (folder / "data").exists() and not (folder / "untouched.jsonl").exists():
         raise InputError(f"{folder} already has a `data` folder. Give the demo a new folder.")
-    write_missing(folder, inputs)
+    write_missing(folder, inputs | {IGNORE_FILE: IGNORED})
     return folder
 
 

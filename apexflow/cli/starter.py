@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from apexflow.cli.options import Commands, Json
+from apexflow.errors import InputError
 
 SETTINGS = """\
 # Every key has a default. All of them are in docs/configuration.md.
@@ -40,7 +41,8 @@ auto_release = true        # false: a release that has passed waits for `apexflo
 # improve = "0 2 * * *"    # every night
 """
 PROMPT = "You are a careful assistant. Do what the user asks.\n"
-IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n/data/\n"
+IGNORE_FILE = "data/.gitignore"
+IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n*\n"
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: Json = False) -> None:
@@ -49,12 +51,13 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_j
     from apexflow.models.model import DEFAULT_MODEL
     from apexflow.serving.deployments import prefect_yaml
 
+    _check_data_is_ours(folder)
     files = {
         "apexflow.toml": SETTINGS.format(model=DEFAULT_MODEL),
         "prompt.md": PROMPT,
         "tasks.jsonl": _sample_tasks(),
         "prefect.yaml": prefect_yaml(folder),
-        ".gitignore": IGNORED,
+        IGNORE_FILE: IGNORED,
     }
     written = write_missing(folder, files)
     if as_json:
@@ -85,11 +88,26 @@ def doctor(as_json: Json = False) -> None:
 
 
 def write_missing(folder: Path, files: Mapping[str, str]) -> list[str]:
-    folder.mkdir(parents=True, exist_ok=True)
     missing = [name for name in files if not (folder / name).exists()]
     for name in missing:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(files[name], encoding="utf-8")
     return missing
+
+
+def _check_data_is_ours(folder: Path) -> None:
+    """apexflow deletes files under `data`, so it must not move in with a project's own."""
+    from apexflow.settings import FILE
+    from apexflow.store.store import Store
+
+    store, ignore = Store(folder), folder / IGNORE_FILE
+    is_free = not store.folder.exists() or (store.folder.is_dir() and not any(store.folder.iterdir()))
+    is_marked = ignore.is_file() and ignore.read_bytes() == IGNORED.encode()
+    if not (is_free or is_marked or (folder / FILE).exists() or len(store.journal)):
+        raise InputError(
+            f"{store.folder} is already in use, and a workspace needs `data` to itself. "
+            "Give the workspace a folder of its own, as in `apexflow init my-agent`."
+        )
 
 
 def _sample_tasks() -> str:

@@ -30,7 +30,7 @@ def test_init_writes_a_workspace_and_overwrites_nothing(tmp_path, apexflow):
         "apexflow.toml",
         "tasks.jsonl",
         "prefect.yaml",
-        ".gitignore",
+        "data/.gitignore",
     ]
     assert apexflow(tmp_path, "prompt").out == "Mine.\n"
     assert apexflow(tmp_path, "status", "--json").json["live"] is None
@@ -44,6 +44,22 @@ def test_init_writes_a_workspace_and_overwrites_nothing(tmp_path, apexflow):
         "apex_principles",
     ):
         assert apexflow(tmp_path, "sql", f"SELECT * FROM {view}", "--json").json == []
+
+
+def test_init_refuses_a_projects_own_data_folder(tmp_path, apexflow):
+    (tmp_path / "data" / "cache").mkdir(parents=True)
+    (tmp_path / "data" / "cache" / "mine.bin").write_text("Mine.")
+    before = contents(tmp_path)
+    assert "already in use" in apexflow(tmp_path, "init").err
+    assert contents(tmp_path) == before
+    assert apexflow(tmp_path, "init", "my-agent").status == 0
+
+
+def test_init_takes_a_data_folder_that_is_empty_or_its_own(tmp_path, apexflow):
+    (tmp_path / "data").mkdir()
+    assert apexflow(tmp_path, "init").status == 0
+    (tmp_path / "apexflow.toml").unlink()
+    assert apexflow(tmp_path, "init", "--json").json["written"] == ["apexflow.toml"]
 
 
 def test_every_report_is_json_when_asked_and_plain_text_otherwise(improved, apexflow):

@@ -93,7 +93,7 @@ def test_the_workspace_that_init_writes_passes_and_reaches_a_release(tmp_path, m
 
     assert apexflow(tmp_path, "init", "new").status == 0
     folder = tmp_path / "new"
-    assert "/data/" in (folder / ".gitignore").read_text().splitlines()
+    assert "*" in (folder / "data/.gitignore").read_text().splitlines()
     deployment, *_ = yaml.safe_load((folder / "prefect.yaml").read_text())["deployments"]
     assert deployment["parameters"] == {"workspace": str(folder)}
     with FakeOllama(reply, models=[DEFAULT_MODEL]) as server:
