@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from uuid import UUID
 
     from apexflow.report.page import Page
-    from apexflow.settings.schedule import ScheduleSettings
+    from apexflow.settings import Settings
 
 PASSWORD = "APEXFLOW_PASSWORD"
 SHORTEST_PASSWORD = 12
@@ -39,7 +39,7 @@ def serve(
     from apexflow.store.store import Store
 
     store = Store()
-    settings = read_settings(store.workspace).schedule
+    settings = read_settings(store.workspace)
     if as_yaml:
         print(prefect_yaml(store.workspace), end="")
         return
@@ -62,7 +62,7 @@ def serve(
         )
 
 
-def _links(url: str, deployments: "dict[str, UUID]", settings: "ScheduleSettings") -> "Page":
+def _links(url: str, deployments: "dict[str, UUID]", settings: "Settings") -> "Page":
     from apexflow.serving.deployments import schedules
 
     page: Page = [

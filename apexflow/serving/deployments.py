@@ -7,8 +7,7 @@ from typing import Any
 import yaml
 from tzlocal import get_localzone_name
 
-from apexflow.settings import FILE, read_settings
-from apexflow.settings.schedule import ScheduleSettings
+from apexflow.settings import FILE, Settings, read_settings
 
 POOL = "apexflow"
 ENTRYPOINTS = {
@@ -27,7 +26,7 @@ HEADER = f"""\
 #   prefect work-pool create {POOL} --type process
 #   prefect deploy --all
 #   prefect worker start --pool {POOL}
-# After you change [schedule], or move the workspace: apexflow serve --yaml > prefect.yaml
+# After you change [schedule] or [production], or move the workspace: apexflow serve --yaml > prefect.yaml
 """
 
 
@@ -36,16 +35,17 @@ def slug(workspace: Path) -> str:
     return "-".join(re.findall("[a-z0-9]+", workspace.name.lower())) or "workspace"
 
 
-def schedules(settings: ScheduleSettings, flow: str) -> list[dict[str, str]]:
+def schedules(settings: Settings, flow: str) -> list[dict[str, str]]:
     if flow not in settings.crons:
         return []
-    return [{"cron": settings.crons[flow], "timezone": settings.timezone or get_localzone_name() or "UTC"}]
+    timezone = settings.schedule.timezone or get_localzone_name() or "UTC"
+    return [{"cron": settings.crons[flow], "timezone": timezone}]
 
 
 def prefect_yaml(workspace: Path) -> str:
     """Names start with the workspace's, so that several agents can share a server."""
     workspace = workspace.resolve()
-    settings = read_settings(workspace).schedule if (workspace / FILE).exists() else ScheduleSettings()
+    settings = read_settings(workspace) if (workspace / FILE).exists() else Settings()
     deployments: list[dict[str, Any]] = [
         {
             "name": f"{slug(workspace)}-{flow}",

@@ -17,16 +17,14 @@ from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
 from apexflow.serving.deployments import ENTRYPOINTS, schedules
-from apexflow.settings.schedule import ScheduleSettings
+from apexflow.settings import Settings
 
 POLL_SECONDS = 2
 SILENCE = timedelta(seconds=100)
 """Three heartbeats."""
 
 
-async def serve(
-    workspace: Path, settings: ScheduleSettings, ready: Callable[[dict[str, UUID]], None]
-) -> None:
+async def serve(workspace: Path, settings: Settings, ready: Callable[[dict[str, UUID]], None]) -> None:
     # With no limit, because a rollback must not queue behind runs that wait for their turn.
     runner = Runner("apexflow", POLL_SECONDS, prefetch_seconds=1, limit=None, pause_on_shutdown=False)
     async with get_client() as client:

@@ -41,6 +41,14 @@ class Settings(Section):
     def domain_settings(self) -> dict[str, DomainSettings]:
         return self.domains or {"main": DomainSettings()}
 
+    @property
+    def crons(self) -> dict[str, str]:
+        """By flow. `ingest` has a default only where there are logs to watch, or trials to judge."""
+        wanted = bool(self.schedule.watch) or self.production.share < 1
+        flows = {"ingest", "cycle", "improve", "exam"}
+        given = self.schedule.model_dump(include=flows, exclude_unset=not wanted)
+        return {flow: cron for flow, cron in given.items() if cron}
+
 
 def settings_path(workspace: Path) -> Path:
     path = workspace / FILE

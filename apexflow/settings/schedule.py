@@ -24,12 +24,6 @@ class ScheduleSettings(Section):
     dask: Annotated[StrictInt | str | None, Field(union_mode="left_to_right")] = None
     """A number of local workers, or a scheduler's address."""
 
-    @property
-    def crons(self) -> dict[str, str]:
-        """By flow. `ingest` has a default only where something is watched."""
-        given = self.model_dump(include={"ingest", "cycle", "improve", "exam"}, exclude_unset=not self.watch)
-        return {flow: cron for flow, cron in given.items() if cron}
-
     @field_validator("watch", mode="before")
     @classmethod
     def _one_or_many(cls, given: object) -> object:

@@ -11,7 +11,7 @@ from tests.world import toml
 
 def schedule(folder, **keys):
     (folder / "apexflow.toml").write_text(toml({"schedule": keys}))
-    return read_settings(folder).schedule
+    return read_settings(folder)
 
 
 def test_the_checkouts_file_deploys_what_serve_does():
@@ -29,6 +29,13 @@ def test_nothing_is_scheduled_unless_asked_for(tmp_path):
     assert schedule(tmp_path).crons == {}
     assert schedule(tmp_path, watch="logs").crons == {"ingest": "*/15 * * * *"}
     assert schedule(tmp_path, watch="logs", ingest="", exam=" 0  5 * * SUN").crons == {"exam": "0 5 * * SUN"}
+
+
+def test_a_trial_share_schedules_the_check_of_production(tmp_path):
+    (tmp_path / "apexflow.toml").write_text(toml({"production": {"share": 0.1}}))
+    deployments = yaml.safe_load(prefect_yaml(tmp_path))["deployments"]
+    timed = {each["entrypoint"]: each["schedules"][0]["cron"] for each in deployments if each["schedules"]}
+    assert timed == {ENTRYPOINTS["ingest"]: "*/15 * * * *"}
 
 
 @pytest.mark.parametrize(
