@@ -16,7 +16,7 @@ from apexflow.serving.spans import mark_reported
 from apexflow.store.records import Span, Tick
 from apexflow.store.store import Store
 from apexflow.tasks import tick as steps
-from apexflow.tasks.artifacts import publish
+from apexflow.tasks.artifacts import announce, publish
 from apexflow.tasks.step import results
 
 Ticks = Annotated[
@@ -28,6 +28,7 @@ Ticks = Annotated[
 def one_tick(run: Run, span: Span, number: int, after: object = None) -> Tick | Stop:
     plan = steps.rank(run, steps.snapshot(run, number, after or span), span, number)
     if isinstance(plan, Stop):
+        announce(run.store, plan)  # The snapshot may have made a baseline, or rolled a release back.
         return plan
     attempts = results([steps.evolve.submit(run, plan, slot, domain) for slot, domain in plan.jobs])
     combined = steps.combine(run, plan, attempts)

@@ -44,7 +44,7 @@ def publish(store: Store, news: Tick | CycleReport | Move) -> None:
 
 @step("announce", "announce")
 def announce(store: Store, after: object = None) -> None:
-    """For what was committed outside a flow, or by an ingest. `after` only places it in the graph."""
+    """For what was committed with no tick or cycle to publish it. `after` only places it in the graph."""
     commits = [commit for commit in unannounced(store) if any(notices(commit))]
     if commits:
         _add_overview(store, "live" if commits[-1].events.move else "latest")

@@ -14,6 +14,7 @@ HOW = {
     Cause.PASSED: "it passed the exam and the gate",
     Cause.APPROVED: "it was approved by hand",
     Cause.PROMOTED: "it did no worse in production",
+    Cause.BASELINE: "the prompt or the agent has changed, so it is the prompt alone, with nothing learned",
 }
 
 
@@ -44,7 +45,7 @@ def notices(commit: Commit) -> Iterator[Notice]:
         for number in move.rolled_back:
             message = f"Release {number} is rolled back, and release {move.release} is live ({move.reason})."
             yield Notice(event="apexflow.release.rolled-back", release=number, message=message)
-    if move and move.cause in HOW:
+    if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
         yield Notice(event="apexflow.release.live", release=move.release, message=_live(move))
     if tick and any(each.stamp is Stamp.DEMOTED for each in commit.events.stamps):
         message = f"Tick {tick.number} demoted the working profile. Release {tick.live} stays live."

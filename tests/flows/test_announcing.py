@@ -62,6 +62,14 @@ def test_a_demotion_is_an_event(tmp_path, writer, events):
     assert [event.event for event in events] == ["apexflow.profile.demoted"]
 
 
+def test_an_edited_prompt_is_an_event_even_if_no_tick_follows(tmp_path, events):
+    world = World(tmp_path, tasks=120)
+    exam(str(tmp_path))
+    (world.folder / "prompt.md").write_text("Edited.")
+    assert not exam(str(tmp_path)).ticks
+    assert [(event.event, event.payload["release"]) for event in events] == [("apexflow.release.live", 1)]
+
+
 def test_a_run_is_idle_until_something_is_new(tmp_path, writer):
     world = World(tmp_path, model=writer.settings)
     assert improve(str(tmp_path), only_if_new=True).ticks
