@@ -15,6 +15,7 @@ from apexflow.models.model import Message, Model, ask, chat_tokens
 from apexflow.profiles.profile import Profile
 from apexflow.profiles.render import chat
 from apexflow.profiles.topology import Node
+from apexflow.values import as_text
 
 NOTE_TOKENS = 80
 NOTES = {
@@ -146,7 +147,7 @@ class Execution:
         if held := self.held:
             examples = [each.model_copy(update={"output": held.encode(each.output)}) for each in examples]
         while True:
-            *earlier, last = chat(self.profile, examples, self.task.input)
+            *earlier, last = map(_as_text_only, chat(self.profile, examples, self.task.input))
             messages = [
                 *earlier,
                 {**last, "content": "\n\n".join([*notes.values(), last["content"]])},
@@ -155,3 +156,10 @@ class Execution:
             if not examples or chat_tokens(messages) + reply_tokens + NOTE_TOKENS <= self.model.context:
                 return messages
             examples = examples[1:]
+
+
+def _as_text_only(turn: Message) -> Message:
+    """Our models take only text, so a content part that is not text goes as JSON."""
+    if isinstance(turn["content"], str):
+        return turn
+    return {**turn, "content": "\n".join(as_text(part.get("text", part)) for part in turn["content"])}

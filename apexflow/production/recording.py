@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from apexflow.errors import InputError
-from apexflow.profiles.render import input_text, input_turns
+from apexflow.profiles.render import input_text, input_turns, turn_text
 from apexflow.traces import cells
 from apexflow.traces.trace import Trace
 from apexflow.values import as_text, input_hash
@@ -55,4 +55,4 @@ def _column(name: str, value: object) -> Any:
 def _earlier_turns(given: JsonValue) -> str | None:
     """A longer chat is kept as steps, as an ingested one is, since its output answers only the last turn."""
     turns = [turn for turn in input_turns(given) if turn["role"] != "system"]
-    return cells.read_lines([f"{turn['role']}: {turn['content']}" for turn in turns]) if turns[1:] else None
+    return cells.read_lines([f"{turn['role']}: {turn_text(turn)}" for turn in turns]) if turns[1:] else None

@@ -81,7 +81,10 @@ class Served(Value):
         messages = chat(Profile(prompt=self.system_prompt), examples, given)
         if cases := self.cases.choose(text, held_out=True):
             lines = "".join(f"\n- {case.input} => {case.output}" for case in cases)
-            messages[-1]["content"] = f"Similar cases and their answers:{lines}\n\n{messages[-1]['content']}"
+            found, asked = f"Similar cases and their answers:{lines}\n\n", messages[-1]["content"]
+            messages[-1]["content"] = (
+                found + asked if isinstance(asked, str) else [{"type": "text", "text": found}, *asked]
+            )
         return messages
 
     def warm(self) -> None:

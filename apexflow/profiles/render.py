@@ -1,6 +1,7 @@
 """A profile as the chat that the agent sends."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 from pydantic import JsonValue
 
@@ -27,12 +28,27 @@ def input_turns(given: JsonValue) -> list[Message]:
     if isinstance(given, list) and given:
         turns = [turn for turn in given if isinstance(turn, dict) and "role" in turn]
         if len(turns) == len(given):
-            return [{**turn, "content": as_text(turn.get("content") or "")} for turn in turns]
+            return [{**turn, "content": _content(turn.get("content"))} for turn in turns]
     return [{"role": "user", "content": as_text(given)}]
 
 
+def _content(given: JsonValue) -> JsonValue:
+    """Content parts, such as a text beside an image, stay as they are: only the owner's model knows them."""
+    parts = given if isinstance(given, list) else []
+    if parts and all(isinstance(part, dict) and part.keys() & {"type", "text"} for part in parts):
+        return deepcopy(parts)
+    return as_text(given or "")
+
+
+def turn_text(turn: Message) -> str:
+    """Its words, without images and other parts."""
+    if isinstance(content := turn["content"], str):
+        return content
+    return "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
+
+
 def input_text(given: JsonValue) -> str:
-    return "\n".join(turn["content"] for turn in input_turns(given) if turn["role"] == "user")
+    return "\n".join(turn_text(turn) for turn in input_turns(given) if turn["role"] == "user")
 
 
 def chat(profile: Profile, examples: Sequence[Example], given: JsonValue) -> list[Message]:

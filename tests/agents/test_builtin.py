@@ -57,6 +57,12 @@ def test_the_plain_graph_is_one_call(walk):
     assert model.chats == [["Route it.", "my parcel is late"]]
 
 
+def test_content_parts_reach_the_model_as_text(walk):
+    parts = [{"type": "text", "text": "late"}, {"type": "tool_result", "content": "lost"}]
+    walk(model := Scripted("delivery"), task=Task(id="t", input=[{"role": "user", "content": parts}]))
+    assert model.chats[0][-1] == 'late\n{"content": "lost", "type": "tool_result"}'
+
+
 def test_a_note_reaches_later_stages_but_not_its_own(walk):
     walk(model := Scripted("a late parcel", "shipping", "delivery"), "intake|dispatch code")
     assert "a late parcel" not in model.chats[1][-1]

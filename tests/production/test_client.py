@@ -14,6 +14,7 @@ from apexflow.errors import InputError
 from apexflow.models.model import Reply
 from apexflow.production import client
 from apexflow.production.client import load
+from apexflow.production.inbox import drain
 from apexflow.production.serving import BUILT_IN as BUILT_IN_PREFIX
 from apexflow.profiles.contract import Contract
 from apexflow.releases.moves import rollback
@@ -65,6 +66,22 @@ def test_a_release_of_the_built_in_agent_renders_the_call_that_it_made(world, co
     request = load(world.folder).render(task.input)
     assert (request["messages"], request["output_schema"]) == model.heard
     assert Settings().agent_name.startswith(BUILT_IN_PREFIX)
+
+
+def test_content_parts_come_through_and_their_words_choose_the_examples(world):
+    parts = [{"type": "text", "text": INPUTS[20]}, {"type": "image_url", "image_url": {"url": "data:,x"}}]
+    given = [{"role": "user", "content": parts}]
+    ship(world.store, RICH)
+    live = load(world.folder)
+    request = live.render(given)
+    assert request["messages"] == [*live.render(INPUTS[20])["messages"][:-1], *given]
+    assert request["messages"] == request_for(RICH, Task(id="1", input=given), 0)["messages"]
+    name = live.record(request, "an answer")
+    drain(world.store)
+    assert world.store.traces.fetch([name])[0].task == INPUTS[20]
+    ship(world.store, RICH, agent=BUILT_IN)
+    cases, *asked = live.render(given)["messages"][-1]["content"]
+    assert cases["text"].startswith("Similar cases") and asked == parts
 
 
 def test_with_several_domains_a_contract_binds_only_its_own(world):
