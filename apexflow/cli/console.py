@@ -1,5 +1,6 @@
 """The terminal. Results go to standard output; progress, and whatever the agent prints, to standard error."""
 
+import os
 import re
 import sys
 import time
@@ -14,6 +15,7 @@ from rich.text import Text
 from apexflow.progress import Advance, listen
 from apexflow.report.page import Block, Bullets, Code, Heading, Page, Table
 
+STDOUT, STDERR = 1, 2
 PLAIN_EVERY = 30
 """Seconds between lines of progress, where there is no terminal to draw bars in."""
 
@@ -63,8 +65,23 @@ def working() -> Iterator[None]:
         progress.TimeRemainingColumn(),
     )
     bars = progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with redirect_stdout(sys.stderr), bars, listen(Bars(bars)):
+    with _output_to_stderr(), bars, listen(Bars(bars)):
         yield
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """The descriptor too, since that is what an agent's subprocesses write to."""
+    sys.stdout.flush()
+    kept = os.dup(STDOUT)
+    os.dup2(STDERR, STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, STDOUT)
+        os.close(kept)
 
 
 class Bars:
