@@ -15,6 +15,7 @@ from typing import Any
 from apexflow.agents.agent import RunFailed
 from apexflow.agents.outside import Busy, OutsideAgent, Request
 from apexflow.errors import InputError
+from apexflow.settings.credentials import hide
 
 _starting = threading.Lock()
 
@@ -30,9 +31,9 @@ def find_function(workspace: Path, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = pkgutil.resolve_name(name)
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"Cannot import {name!r}: {type(error).__name__}: {error}. "
+            f"Cannot import {name!r}: {type(error).__name__}: {hide(str(error))}. "
             'Give "module:name", with the module in the workspace or installed.'
-        ) from error
+        ) from None  # A traceback, as in Prefect's log, would show the cause unhidden.
     if not callable(function):
         raise InputError(f'{name!r} is not a function. Give "module:name".')
     return function

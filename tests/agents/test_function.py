@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import threading
+import traceback
 import types
 
 import numpy as np
@@ -174,3 +175,12 @@ def test_each_workspace_gets_its_own_module(tmp_path, monkeypatch):
         assert find_function(folder, "own_agent:answer")({}) == name
     with pytest.raises(InputError, match="Cannot import 'own_agent:other'"):
         find_function(folder, "own_agent:other")
+
+
+def test_a_credential_in_an_import_error_is_hidden(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("SHOP_API_KEY", "made-up-value")
+    (tmp_path / "leaky.py").write_text("import os\nraise ValueError('bad key ' + os.environ['SHOP_API_KEY'])")
+    with pytest.raises(InputError, match=r"bad key \[hidden\]") as raised:
+        find_function(tmp_path, "leaky:answer")
+    assert "made-up-value" not in "".join(traceback.format_exception(raised.value))
