@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from apexflow.errors import InputError
 from apexflow.files.rows import READERS
 from apexflow.flows.forms import Default, Workspace, labelled
 from apexflow.flows.workflow import workflow
@@ -33,9 +34,13 @@ def ingest(
 ) -> Ingested:
     """Stores the runs in log files as traces. A live release that they show to be worse is rolled back."""
     store = Store(workspace)
-    if paths:
-        ingested = steps.take_in(store, [store.workspace / path for path in paths], mapping or {}, format)
-    else:
-        ingested = steps.take_in_watched(store, mapping, format)
+    try:
+        if paths:
+            ingested = steps.take_in(store, [store.workspace / path for path in paths], mapping or {}, format)
+        else:
+            ingested = steps.take_in_watched(store, mapping, format)
+    except InputError:
+        announce(store)  # What could be read may have rolled a release back.
+        raise
     announce(store, ingested)
     return ingested

@@ -3,9 +3,12 @@ import time
 
 import pytest
 
+from apexflow import load
 from apexflow.errors import InputError
 from apexflow.flows.ingest import ingest
 from apexflow.serving.home import KEPT_DAYS, home
+from apexflow.tasks import artifacts
+from tests.production.shipping import ship, with_rule
 from tests.world import World, write_jsonl
 
 
@@ -44,6 +47,20 @@ def test_a_broken_file_holds_up_no_other_and_is_reported_once_it_has_settled(wor
     with pytest.raises(InputError, match=r"b\.parquet"):
         ingest(str(world.folder))
     assert {row["task"] for row in world.rows("SELECT task FROM traces")} == {"one", "four"}
+
+
+def test_a_broken_file_does_not_silence_a_rollback(world, monkeypatch):
+    sent = []
+    monkeypatch.setattr(artifacts, "emit_event", lambda name, **rest: sent.append(name))
+    ship(world.store, with_rule("Harmful."), share=0.5)
+    live = load(world.folder)
+    for request in (live.render(f"question {n}") for n in range(80)):
+        live.record(request, "an answer", outcome=request["release"] == 0)
+    (broken := world.folder / "logs" / "b.parquet").write_bytes(b"PAR1 and no more")
+    age(broken, 3600)
+    with pytest.raises(InputError, match=r"b\.parquet"):
+        ingest(str(world.folder))
+    assert sent[-1] == "apexflow.release.rolled-back"
 
 
 def test_watching_the_workspace_itself_is_refused(world):
