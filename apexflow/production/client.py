@@ -30,12 +30,19 @@ def load(workspace: str | os.PathLike[str] = ".", *, inbox: str | os.PathLike[st
     path = Path(workspace).absolute()
     source = Workspace(path) if path.is_dir() else ExportedFile(path)
     try:
-        return Live(source, Path(inbox).absolute() if inbox else source.inbox)
+        live = Live(source, Path(inbox).absolute() if inbox else source.inbox)
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or path}: {error.strerror}. "
             "Give a workspace's folder, or a file that `apexflow export` wrote."
         ) from error
+    if isinstance(source, Workspace) and not source.has_releases:
+        log.warning(
+            "apexflow found no release in %s, and serves the prompt alone. `data` is not kept in git: "
+            "if the releases are elsewhere, run `apexflow export` there, and load that file.",
+            path / "data",
+        )
+    return live
 
 
 class Live:

@@ -29,6 +29,10 @@ class Workspace:
         self._commits = 0
         self._last: tuple[Move, Served] | None = None
 
+    @property
+    def has_releases(self) -> bool:
+        return len(self._journal) > 0
+
     def stamp(self) -> object:
         """Until there is a release, the prompt's own file is served, so each render reads it."""
         commits = len(self._journal)

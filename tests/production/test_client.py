@@ -101,6 +101,15 @@ def test_before_any_release_the_owners_prompt_is_served_unchanged_and_nothing_is
     assert not world.store.folder.exists()
 
 
+def test_a_workspace_that_came_without_its_releases_warns_at_every_start(world, caplog):
+    live = load(world.folder)
+    live.record(live.render("hi"))
+    load(world.folder)
+    ship(world.store, with_rule("One."))
+    load(world.folder)
+    assert ["apexflow export" in message for message in caplog.messages] == [True, True]
+
+
 def test_a_release_and_a_rollback_are_served_from_the_next_call(world):
     live = load(world.folder)
     for rule in ("One.", "Two."):
