@@ -27,12 +27,12 @@ def workspace() -> "Store":
 def status(as_json: Json = False) -> None:
     """Show what is live, what is held, and where the budget went."""
     from apexflow.cli.console import show, show_json
-    from apexflow.production.inbox import drain
+    from apexflow.production.inbox import drain_if_free
     from apexflow.report.status import standing, status_page
     from apexflow.settings import read_settings
 
     read_settings((store := workspace()).workspace)
-    drain(store)
+    drain_if_free(store)
     found = standing(store)
     show_json(found) if as_json else show(status_page(store, found))
 
@@ -40,11 +40,11 @@ def status(as_json: Json = False) -> None:
 def sql(query: str, as_json: Json = False) -> None:
     """Query the views traces, attempts, evaluations, releases, health, apex_harness and apex_principles."""
     from apexflow.cli.console import show, show_json
-    from apexflow.production.inbox import drain
+    from apexflow.production.inbox import drain_if_free
     from apexflow.report.page import Table
     from apexflow.store.views import query_rows
 
-    drain(store := workspace())
+    drain_if_free(store := workspace())
     frame = query_rows(store, query)
     if as_json:
         show_json(frame.to_pylist())

@@ -15,13 +15,13 @@ Output = Annotated[Path, typer.Argument(metavar="[PATH]", help="The file to writ
 def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
     """Write one HTML page on the releases, their evidence, the failures and the budget. It works offline."""
     from apexflow.cli.console import show, show_json, working
-    from apexflow.production.inbox import drain
+    from apexflow.production.inbox import drain_if_free
     from apexflow.report.html.document import MARK, document
 
     store = workspace()
     _check_replaceable(path, MARK, "a report")
     with working():
-        drain(store)
+        drain_if_free(store)
         _write(path, document(store))
     show_json({"path": str(path.resolve())}) if as_json else show([f"Wrote {path.resolve()}"])
 

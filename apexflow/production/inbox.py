@@ -8,10 +8,11 @@ import os
 import socket
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from apexflow.progress import say
 from apexflow.store.store import Store
@@ -20,6 +21,7 @@ from apexflow.values import digest
 
 LONGEST_WAIT = 10
 """Seconds that a writer waits for its turn."""
+READERS_WAIT = 0.2
 UNREADABLE = "unreadable.txt"
 
 
@@ -34,13 +36,18 @@ def append(inbox: Path, trace: Trace) -> None:
         file.write(line if file.read(1) in (b"", b"\n") else b"\n" + line)
 
 
-def drain(store: Store) -> int:
-    """Moves the inbox into the trace table, and returns how many were new. Safe to cut off and repeat."""
+def drain(store: Store, patience: float = -1) -> int:
+    """Moves the inbox into the trace table, and returns how many were new. Safe to cut off and repeat.
+
+    With a `patience`, in seconds, it raises `Timeout` if another process is at work there for longer.
+    """
     inbox = store.folder / "inbox"
     if not any(inbox.glob("*.jsonl")) and not any(inbox.glob("*.taken")):
         return 0
-    with FileLock(inbox / ".drain.lock"):
-        with FileLock(inbox / ".lock").acquire(poll_interval=0.002):
+    with FileLock(inbox / ".drain.lock", timeout=patience):
+        with FileLock(store.traces.folder / ".lock", timeout=patience):
+            pass  # An ingest can hold the table for minutes, and `add` would wait for it.
+        with FileLock(inbox / ".lock").acquire(patience, poll_interval=0.002):
             for path in list(inbox.glob("*.jsonl")):
                 path.rename(inbox / f"{path.stem}-{uuid.uuid4().hex[:8]}.taken")
         taken, unreadable = sorted(inbox.glob("*.taken")), list[bytes]()
@@ -54,6 +61,12 @@ def drain(store: Store) -> int:
         for path in taken:
             path.unlink()
     return added
+
+
+def drain_if_free(store: Store) -> None:
+    """For commands that only look. What they leave is taken in by the next."""
+    with suppress(Timeout):
+        drain(store, READERS_WAIT)
 
 
 def _traces(paths: Sequence[Path], unreadable: list[bytes]) -> Iterator[Trace]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from apexflow.errors import InputError
 from apexflow.production.client import load
@@ -99,6 +100,17 @@ def test_a_drain_that_is_cut_off_is_finished_by_the_next(world, monkeypatch, ste
     live.record(live.render("second"))
     drain(world.store)
     assert sorted(row["task"] for row in world.rows("FROM traces")) == ["first", "second"]
+
+
+@pytest.mark.parametrize("lock", ["inbox/.drain.lock", "inbox/.lock", "traces/.lock"])
+def test_commands_that_only_look_wait_for_no_writer(world, apexflow, lock):
+    ship(world.store, with_rule("One."))
+    live, count = load(world.folder), ("sql", "SELECT count(*) AS n FROM traces", "--json")
+    live.record(live.render("first"))
+    with FileLock(world.store.folder / lock):
+        assert apexflow(world.folder, *count).json == [{"n": 0}]
+        assert [apexflow(world.folder, command).status for command in ("status", "report")] == [0, 0]
+    assert apexflow(world.folder, *count).json == [{"n": 1}]
 
 
 def test_half_a_line_is_set_aside_and_spoils_no_other(world):
