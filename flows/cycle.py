@@ -9,7 +9,7 @@ from apexflow.layers.method import Method
 from apexflow.store.store import Store
 from apexflow.tasks import cycle as steps
 from apexflow.tasks.artifacts import publish
-from apexflow.tasks.step import results
+from apexflow.tasks.step import patiently, results
 
 Choice = Annotated[Method, labelled("Method", "Choose paper to follow the APEX paper to the letter.")]
 
@@ -17,7 +17,8 @@ Choice = Annotated[Method, labelled("Method", "Choose paper to follow the APEX p
 @workflow("cycle")
 def cycle(workspace: Workspace, method: Choice = Method.DEFAULT) -> CycleReport:
     """Draws rules, principles, examples and a graph from the traces, and stages them as a release."""
-    with prepare_cycle(store := Store(workspace), method) as opened, store.one_run():
+    store = Store(workspace)
+    with patiently(lambda: prepare_cycle(store, method)) as opened, store.one_run():
         pin = steps.pin_traces(opened)
         rules = steps.mine_rules.submit(opened, pin)
         principles = steps.distil_principles.submit(opened, pin)

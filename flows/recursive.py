@@ -5,11 +5,11 @@ from typing import Annotated
 from apexflow.flows.forms import Workspace, labelled
 from apexflow.flows.tick import Ticks, ticks_of
 from apexflow.flows.workflow import workflow
-from apexflow.loop.config import SelfImproveConfig, open_run
 from apexflow.loop.trail import RecursiveReport
 from apexflow.meta.recursive import recursive_report, under
 from apexflow.store.store import Store
 from apexflow.tasks import recursive as steps
+from apexflow.tasks.tick import opened
 
 OuterRounds = Annotated[int, labelled("Outer rounds", "Each runs its ticks, and then a policy round.", ge=1)]
 
@@ -17,7 +17,7 @@ OuterRounds = Annotated[int, labelled("Outer rounds", "Each runs its ticks, and 
 @workflow("recursive")
 def recursive(workspace: Workspace, outer_rounds: OuterRounds = 2, ticks: Ticks = None) -> RecursiveReport:
     """`improve` in rounds, with a search for a better rule to move the budget by after each."""
-    with open_run(Store(workspace), None if ticks is None else SelfImproveConfig(ticks=ticks)) as run:
+    with opened(Store(workspace), ticks) as run:
         recursion = steps.begin(run, outer_rounds)
         while not recursion.finished:
             inner = ticks_of(under(run, recursion), recursion.span)

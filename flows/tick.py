@@ -6,7 +6,6 @@ from pydantic import Field
 
 from apexflow.flows.forms import Default, Number, OnlyIfNew, Workspace, labelled
 from apexflow.flows.workflow import workflow
-from apexflow.loop.config import SelfImproveConfig, open_run
 from apexflow.loop.plan import TIME_IS_UP, Stop
 from apexflow.loop.run import OutOfTime, Run
 from apexflow.loop.trail import SelfImproveReport, report_of
@@ -56,22 +55,31 @@ def ticks_of(run: Run, span: Span) -> SelfImproveReport:
     return report
 
 
+def unless_idle(
+    store: Store, ticks: int | None, only_if_new: bool, *, again: bool = False
+) -> SelfImproveReport:
+    """Asks before the models are reached, and once more when the run has its turn."""
+    if report := steps.idle(store, only_if_new, again=again):
+        return report
+    with steps.opened(store, ticks, again=again) as run:
+        if report := steps.idle(store, only_if_new, again=again):
+            return report
+        return ticks_of(run, steps.begin(run, run.settings.loop.ticks, again=again))
+
+
 @workflow("improve")
 def improve(workspace: Workspace, ticks: Ticks = None, only_if_new: OnlyIfNew = False) -> SelfImproveReport:
     """Searches for changes, proves them on held-out tasks, and releases what helps."""
-    with open_run(Store(workspace), None if ticks is None else SelfImproveConfig(ticks=ticks)) as run:
-        return steps.idle(run, only_if_new) or ticks_of(run, steps.begin(run, run.settings.loop.ticks))
+    return unless_idle(Store(workspace), ticks, only_if_new)
 
 
 @workflow("tick")
 def tick(workspace: Workspace, only_if_new: OnlyIfNew = False) -> SelfImproveReport:
     """One tick of `improve`."""
-    with open_run(Store(workspace)) as run:
-        return steps.idle(run, only_if_new) or ticks_of(run, steps.begin(run, 1))
+    return unless_idle(Store(workspace), 1, only_if_new)
 
 
 @workflow("exam")
 def exam(workspace: Workspace, only_if_new: OnlyIfNew = False) -> SelfImproveReport:
     """Examines again all that was adopted and is not live."""
-    with open_run(Store(workspace), searches=False) as run:
-        return steps.idle(run, only_if_new, again=True) or ticks_of(run, steps.begin(run, 1, again=True))
+    return unless_idle(Store(workspace), 1, only_if_new, again=True)

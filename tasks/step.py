@@ -1,6 +1,8 @@
 """What all of our tasks have in common."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -13,6 +15,7 @@ from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
 
 from apexflow.errors import OutageError
+from apexflow.progress import say
 from apexflow.store.records import Plan, Span
 from apexflow.tasks.progress import stop_steps
 
@@ -74,6 +77,22 @@ def is_scheduled() -> bool:
 def _worth_retrying(task: object, task_run: object, state: State[Any]) -> bool:
     """At night an outage is waited out. Someone who is watching would rather be told at once."""
     return is_scheduled() and isinstance(state.data, OutageError)
+
+
+@contextmanager
+def patiently(opening: Callable[[], AbstractContextManager[Returned]]) -> Iterator[Returned]:
+    """A step's retries, for reaching the models: they stay open for the whole run, so no task can do it."""
+    with ExitStack() as stack:
+        for seconds in RETRY_SECONDS if is_scheduled() else ():
+            try:
+                opened = stack.enter_context(opening())
+                break
+            except OutageError as error:
+                say(f"{error} Trying again in {seconds:g} seconds.")
+                time.sleep(seconds)
+        else:
+            opened = stack.enter_context(opening())
+        yield opened
 
 
 def results(futures: Sequence[PrefectFuture[Any]]) -> list[Any]:

@@ -1,6 +1,7 @@
 """The tick's steps."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from apexflow.loop import combine as combining
 from apexflow.loop import evolve as evolving
@@ -12,8 +13,10 @@ from apexflow.progress import say
 from apexflow.rings.case import Case
 from apexflow.serving import spans
 from apexflow.serving.conclusion import NOTHING_NEW
+from apexflow.serving.idle import is_known_idle, open_and_note
 from apexflow.store.records import Plan, Ring
-from apexflow.tasks.step import is_scheduled, step
+from apexflow.store.store import Store
+from apexflow.tasks.step import is_scheduled, patiently, step
 
 begin = step("begin", "begin")(spans.begin)
 rank = step("rank", "{number} rank")(plan.plan_tick)
@@ -24,12 +27,16 @@ ring = step("ring", "{plan.tick} {name}")(vetoes.consult)
 reallocate = step("reallocate", "{plan.tick} reallocate")(finish.finish)
 
 
-def idle(run: Run, only_if_new: bool, *, again: bool = False) -> SelfImproveReport | None:
+def opened(store: Store, ticks: int | None, *, again: bool = False) -> AbstractContextManager[Run]:
+    return patiently(lambda: open_and_note(store, ticks, again=again))
+
+
+def idle(store: Store, only_if_new: bool, *, again: bool = False) -> SelfImproveReport | None:
     """The report of a run that has nothing to do, if this is one. No task: a retry must ask afresh."""
-    if not (only_if_new or is_scheduled()) or not spans.nothing_new(run, again=again):
+    if not (only_if_new or is_scheduled()) or not is_known_idle(store, again=again):
         return None
     say(NOTHING_NEW)
-    return SelfImproveReport(ticks=[], live=run.store.release("live").number, stopped=NOTHING_NEW)
+    return SelfImproveReport(ticks=[], live=store.release("live").number, stopped=NOTHING_NEW)
 
 
 @step("snapshot", "{number} snapshot")

@@ -74,7 +74,9 @@ def test_a_run_is_idle_until_something_is_new(tmp_path, writer):
     world = World(tmp_path, model=writer.settings)
     assert improve(str(tmp_path), only_if_new=True).ticks
     calls = len(world.requests), len(writer.requests)
+    writer.answer = lambda path, body: (503, {"error": "down"})
     assert not improve(str(tmp_path), only_if_new=True).ticks
+    del writer.answer
     assert (len(world.requests), len(writer.requests)) == calls
     write_jsonl(tmp_path / "main.jsonl", make_tasks(410))
     assert improve(str(tmp_path), only_if_new=True).ticks
