@@ -2,15 +2,21 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+from apexflow.models.hub import imported_name
+from apexflow.settings import read_settings
+from tests.fake_ollama import FakeOllama
+from tests.layers.scripted import rules
 from tests.world import make_tasks, toml, write_jsonl
 
 ROOT = Path(__file__).parents[1]
@@ -60,16 +66,57 @@ def test_it_holds_every_module_every_template_and_the_demos_data(installed):
     assert {"data/traces.jsonl", "layers/templates/rules.jinja", "tasks/tick.py", "py.typed"} < held
 
 
-def test_a_tick_releases_and_the_release_is_reported_and_served(installed, tmp_path, prefect_server):
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+def test_a_git_url_builds_the_whole_package(tmp_path):
+    offline = "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"
+    run(sys.executable, "-m", "pip", "wheel", *offline, f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        held = {name for name in archive.namelist() if ".dist-info/" not in name}
+    folders = "apexflow", "flows", "tasks", "data"
+    committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", *folders, cwd=ROOT).splitlines()
+    links = {f"apexflow/{name}" for name in folders}
+    assert held == {f"apexflow/{name.removeprefix('apexflow/')}" for name in committed if name not in links}
+
+
+@pytest.fixture
+def on_our_server(prefect_server):
     from prefect.settings import get_current_settings
 
+    return "env", f"PREFECT_API_URL={get_current_settings().api.url}"
+
+
+def test_the_demo_reaches_a_release(installed, tmp_path, on_our_server):
+    data = installed[0] / "apexflow" / "data"
+    lines = (
+        line for name in ("tasks", "untouched") for line in (data / f"{name}.jsonl").read_text().splitlines()
+    )
+    answers = {row["input"]: row["expected"] for row in map(json.loads, lines)}
+
+    def reply(request):
+        """As a small model does, it answers in the right form only after examples."""
+        form, messages = request.get("format") or {}, request["messages"]
+        if "properties" in form:
+            return json.dumps(
+                rules("Name one queue.") if "rules" in form["properties"] else {"principles": []}
+            )
+        answer = answers.get(messages[-1]["content"], "unsure") if len(messages) > 2 else "unsure"
+        return json.dumps(answer) if form else answer
+
+    model = read_settings(data).model.name.removeprefix("hf:")
+    with FakeOllama(reply, models=[imported_name(model)]) as server:
+        fakes = f"OLLAMA_HOST={server.host}", f"APEXFLOW_CACHE={tmp_path / 'cache'}"
+        shown = run(*on_our_server, *fakes, installed[1] / "apexflow", "demo", cwd=tmp_path)
+    assert re.search(r"The gain is \+[1-9]\d", shown), shown
+
+
+def test_a_tick_releases_and_the_release_is_reported_and_served(installed, tmp_path, on_our_server):
     settings = {"agent": {"run": "agent:answer"}, "loop": {"slots": ["examples"], "ticks": 1, "budget": 400}}
     (tmp_path / "apexflow.toml").write_text(toml(settings))
     (tmp_path / "prompt.md").write_text("Answer.")
     (tmp_path / "agent.py").write_text(AGENT)
     write_jsonl(tmp_path / "tasks.jsonl", make_tasks(120))
     apexflow, python = installed[1] / "apexflow", installed[1] / "python"
-    on_our_server = "env", f"PREFECT_API_URL={get_current_settings().api.url}"
     assert json.loads(run(*on_our_server, apexflow, "improve", "--json", cwd=tmp_path))["live"] == 1
     run(apexflow, "report", cwd=tmp_path)
     assert "Release 1 is live" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -11,6 +11,7 @@ from apexflow.production.client import load
 from apexflow.production.inbox import drain
 from apexflow.settings import Settings
 from tests.production.shipping import BUILT_IN, INPUTS, RICH, ship, with_rule
+from tests.world import World
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -30,6 +31,15 @@ def test_the_examples_of_production_run(world, monkeypatch):
     assert world.store.traces.fetch([names["trace_id"]])[0].expected == "billing"
     (settings,) = blocks("production.md", "toml")
     assert Settings.model_validate(tomllib.loads(settings)).production.share == 0.1
+
+
+def test_the_readmes_example_runs(tmp_path, monkeypatch):
+    world = World(tmp_path / "my-agent", tasks=10)
+    ship(world.store, RICH)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks("../README.md", "python")), {"my_model": lambda messages: "delivery"})
+    assert drain(world.store) == 1
+    assert world.rows("SELECT release, outcome FROM traces") == [{"release": 1, "outcome": 1}]
 
 
 def test_the_python_example_of_export_runs(world, apexflow):
