@@ -13,8 +13,9 @@ from apexflow.report.cycle import cycle_page
 from apexflow.report.markdown import to_markdown
 from apexflow.report.page import Page
 from apexflow.report.releases import log_page
-from apexflow.report.ticks import budget_table, outcome, tick_page
+from apexflow.report.ticks import budget_table, outcome, policy_page, tick_page
 from apexflow.serving.deployments import slug
+from apexflow.serving.last_cycle import keep_cycle, last_cycle
 from apexflow.serving.notices import mark_announced, notices, unannounced
 from apexflow.store.records import Move, Tick
 from apexflow.store.store import Store
@@ -38,6 +39,7 @@ def publish(store: Store, news: Tick | CycleReport | Move) -> None:
         say(f"Tick {news.number}: {outcome(news)}.")
         _add_tick(store, news)
     if isinstance(news, CycleReport):
+        keep_cycle(store, news)
         add_artifact(store, "cycle", cycle_page(news))
     _emit_events(store)
 
@@ -56,6 +58,11 @@ def rebuild(store: Store, ticks: int) -> None:
     _add_overview(store, "latest")
     for tick in reversed(list(islice(store.ticks(), ticks))):
         _add_tick(store, tick)
+    if report := last_cycle(store):
+        add_artifact(store, "cycle", cycle_page(report))
+    recursions = (commit.events.recursion for commit in reversed(store.journal))
+    if rounds := next((each.rounds for each in recursions if each and each.rounds), None):
+        add_artifact(store, "policy", policy_page(rounds))
     _emit_events(store)
 
 

@@ -3,13 +3,16 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from apexflow import self_improve
+from apexflow import recursive_self_improve, self_improve
 from apexflow.cli.prefect_home import announce
 from apexflow.flows.artifacts import artifacts
+from apexflow.flows.cycle import cycle
 from apexflow.flows.tick import exam, improve
 from apexflow.models.launch import free_port
 from apexflow.releases import moves
 from apexflow.tasks import artifacts as steps
+from apexflow.traces.forgetting import forget
+from tests.layers.scripted import trace
 from tests.world import World, make_tasks, offering, write_jsonl
 
 
@@ -39,6 +42,19 @@ def test_artifacts_are_rebuilt_from_the_store(world):
     found = {name: versions(world, name) for name in ("health", "archive", "release", "topology", "tick")}
     assert {len(each) for each in found.values()} == {1}
     assert "Always be GOOD" in found["release"][0].data and "mermaid" in found["topology"][0].data
+
+
+def test_the_cycle_and_the_policy_are_rebuilt_too_but_nothing_that_was_forgotten(tmp_path, writer):
+    world = World(tmp_path / tmp_path.name, tasks=120, model=writer.settings)
+    recursive_self_improve(world.store, propose=offering(), outer_rounds=1)
+    world.store.traces.add([trace("bad", outcome=0)])
+    cycle(str(world.folder))
+    artifacts(str(world.folder))
+    first, rebuilt = versions(world, "cycle")
+    assert first.data == rebuilt.data and len(versions(world, "policy")) == 1
+    forget(world.store, ["bad"], None, None)
+    artifacts(str(world.folder))
+    assert len(versions(world, "cycle")) == 2
 
 
 def test_each_move_is_announced_once_even_if_the_server_was_down(world, events, capsys):
