@@ -36,7 +36,7 @@ def records_under(header: Line, lines: Iterable[Line], file: str, unit: str, adv
         if len(line.cells) < needed or any(line.cells[len(names) :]):
             cause = f"the header on {unit} {header.number} has {needed} columns, and this row has"
             reason = f"{cause} {len(line.cells)}. Give it a cell for each{advice}."
-            return f"{unit} {line.number}", Bad(reason, line.cells)
+            return f"{unit} {line.number}", Bad(reason, line.cells, columns=names[:needed])
         return f"{unit} {line.number}", dict(zip(names, line.cells, strict=False))
 
     # What looks like a total is one only if no record follows it.

@@ -1,6 +1,6 @@
 """What every reader of a file format is given, and what it yields."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,8 @@ class Bad(NamedTuple):
     reason: str
     content: Any
     is_total: bool = False
+    columns: Sequence[str] = ()
+    """The header, where `content` is the cells of a row that does not fit it."""
 
 
 Records = Iterator[tuple[str, Any]]

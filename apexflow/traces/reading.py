@@ -18,7 +18,7 @@ from apexflow.store.aside import SetAside
 from apexflow.traces.columns import BadRowError, ColumnReader, logged_from, score_in
 from apexflow.traces.log import Log
 from apexflow.traces.mapping import FieldMap
-from apexflow.traces.tally import Tally, bad_row
+from apexflow.traces.tally import Tally, bad_row, unreadable_row
 from apexflow.traces.trace import Logged, key_of
 from apexflow.traces.transcript import is_message, objects
 
@@ -83,7 +83,7 @@ class Reading:
             if number == HOPELESS and not file.runs and not file.scores:
                 break
             if isinstance(record, Bad):
-                self._put_aside([file], bad_row(where, record.reason, record.content))
+                self._put_aside([file], unreadable_row(where, record))
                 continue
             self.example = row = Row(where, record)
             try:
@@ -104,7 +104,7 @@ class Reading:
         file.format = importer.name
         for where, record in records:
             if isinstance(record, Bad):
-                self._put_aside([file], bad_row(where, record.reason, record.content))
+                self._put_aside([file], unreadable_row(where, record))
                 continue
             try:
                 into.add(importer, len(self.files) - 1, where, record)

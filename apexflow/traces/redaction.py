@@ -3,9 +3,9 @@
 RE2 keeps the time linear whatever the text. Check digits keep order numbers and the like out of it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -39,14 +39,35 @@ def _is_secret(text: str) -> bool:
     return any(map(str.isdigit, text)) and not text.startswith(("$", "os."))
 
 
+def _is_password(text: str) -> bool:
+    is_mixed = _is_secret(text) or re2.search(r"\w[!@#%^&*$?]+\w", text)
+    return len(text) >= 6 and bool(is_mixed) and _is_literal(text)
+
+
+def _is_literal(text: str) -> bool:
+    """Where only a value can stand, a plain word is one too. Code that fetches the value is not."""
+    words = r"(?i:none|null|true|false|flag|option|argument)|(\w+_)?password"
+    return not re2.fullmatch(rf"{words}|(os|self|args|process)\..*|[a-z_.]+\([a-z_.]*", text)
+
+
 # Logs often hold JSON as text, where a line starts after the two characters \n and quotes are escaped.
 _WORD = r"(?:\b|\\[nt])"
 _NUMBER = r"(?:^|[^\w.#-]|\\[nt]|\D\.)"
+# Any kind of space, as pasted from a page or a spreadsheet, and any kind of hyphen.
+_SPACE, _DASH = r"\p{Zs}", r"\x{2010}-\x{2013}\-"
+_GAP, _DOT_OR_GAP = f"[{_SPACE}{_DASH}]", f"[{_SPACE}.{_DASH}]"
+_QUOTE = r"""(?:\\?["'])?"""
+# A password may hold any mark. It ends with its word, or where the next setting starts.
+_REST = r"""[^\s"'\\]*?)(?:[&;,](?i:user |initial )?\w+=|[,;.)\]}`]*(?:[\s"'\\]|$))"""
+_VALUE = rf"""([^\s"'\\\[<${{=,;&)`]{_REST}"""
+_NO_PATH = rf"""([^\s"'\\\[<${{=,;&)`/~-]{_REST}"""
+_COOKIE = r"""[\w.-]+=(?:"[^\s";]+"|[^\s;"'\\]*)"""
+_PASSWORD_NAME = r"(?:(?i:password|passwd|passphrase|passcode)|(?:[^O]|[^T]O)_PASS)"  # Not FAIL_TO_PASS.
 _IS = r"""\\?["']?[ ]{0,3}[:=][ ]{0,3}"""
 _LETTER = r"A-Za-z0-9\x{C0}-\x{24F}"
 _SECRET_NAME = (
-    r"(?i:password|passwd|passphrase|passcode|secret|(?:api|access|secret|private|account)[_ -]?key"
-    r"|(?:api|access|auth|refresh|session|bot|[a-z]_)[_ -]?token|\btoken)"
+    rf"(?:{_PASSWORD_NAME}|_KEY|(?i:secret|(?:api|access|secret|private|account)[_ -]?key"
+    r"|(?:api|access|auth|refresh|session|bot|[a-z]_)[_ -]?token|\btoken))"
 )
 _VENDOR_KEYS = (
     r"sk-[\w-]{20,}",
@@ -68,6 +89,16 @@ SHAPES = (
     Shape("secret", r"://[^\s:/@]*:([^\s/@\[]+)@"),
     Shape("secret", r"\b(?i:bearer) ([\w.~+/=-]{16,})", _is_secret),
     Shape("secret", rf"""(?i:authorization){_IS}\\?["']?(?i:basic|bearer|token) ([\w.~+/=-]{{8,}})"""),
+    Shape("secret", rf"(?i:cookie){_IS}{_QUOTE}({_COOKIE}(?:; ?{_COOKIE})*)"),
+    Shape("secret", r"""(?:[?&;]|\\u0026)(?i:sig|[\w-]*signature)=([^\s"'\\&#\[<${][^\s"'\\&#)>]{5,})"""),
+    Shape("secret", rf"""{_PASSWORD_NAME}"?[ ]?[:=][ ]?"([^"\\\n\[<${{](?:[^"\\\n]|\\.)*)["]"""),
+    Shape("secret", rf"(?:{_PASSWORD_NAME}=|_(?:PASSWORD|SECRET|TOKEN)(?:=|: )){_VALUE}", _is_literal),
+    Shape("secret", rf"_KEY={_VALUE}", lambda key: len(key) >= 6 and _is_literal(key)),
+    Shape("secret", rf"_key{_IS}{_QUOTE}([A-Za-z0-9+/=]{{16,}})", _is_secret),
+    Shape("secret", rf'(?i:pwd)(?:=|\\?": ?){_QUOTE}{_NO_PATH}', _is_literal),
+    Shape("secret", rf"--(?:\w+-)*(?:password|passwd|token|secret|api-?key) {_QUOTE}{_NO_PATH}", _is_literal),
+    Shape("secret", rf"\s(?:-u ?|--user[ =]){_QUOTE}[A-Za-z][\w.@+\[\]-]*:{_NO_PATH}"),
+    Shape("secret", rf"{_PASSWORD_NAME}(?:{_IS}| is:? ){_VALUE}", _is_password),
     Shape("secret", rf"""{_SECRET_NAME}{_IS}\\?["']([^"'\\\n\[<${{][^"'\\\n]{{3,}})\\?["']"""),
     Shape("secret", rf"""{_SECRET_NAME}(?:{_IS}| is:? )([^\s"'\\,;&()\[\]{{}}<>]{{6,}})""", _is_secret),
     Shape(
@@ -77,23 +108,30 @@ SHAPES = (
     ),
     Shape(
         "iban",
-        rf"{_WORD}([A-Z]{{2}}\d\d(?: ?[A-Z0-9]{{4}}){{2,7}}(?: ?[A-Z0-9]?\d{{1,3}})?)\b",
+        rf"{_WORD}([A-Z]{{2}}\d\d(?:{_SPACE}?[A-Z0-9]{{4}}){{2,7}}(?:{_SPACE}?[A-Z0-9]?\d{{1,3}})?)\b",
         lambda number: _stdnum("iban").is_valid(number, check_country=False),
     ),
     Shape(
         "card",
-        rf"{_NUMBER}((?:4\d|5[1-5]|2[2-7]|6[0245]|35)\d\d(?:[ -]?\d{{4}}){{3}}"
-        rf"|3[04678]\d\d[ -]?\d{{6}}[ -]?\d{{4,5}})\b",
+        rf"(?:{_NUMBER}|#)((?:4\d|5[1-5]|2[2-7]|6[0245]|35)\d\d(?:{_GAP}?\d{{4}}){{3}}"
+        rf"|3[04678]\d\d{_GAP}?\d{{6}}{_GAP}?\d{{4,5}})\b",
         lambda number: _stdnum("luhn").is_valid(_digits(number)),
     ),
-    Shape("ssn", rf"{_NUMBER}(\d{{3}}-\d\d-\d{{4}})\b", lambda number: _stdnum("us.ssn").is_valid(number)),
-    Shape("phone", rf"{_NUMBER}(\+[1-9](?:[ .-]?\(?\d\)?){{7,14}})\b", _is_phone),
-    Shape("phone", rf"{_NUMBER}((?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{{3}}[ .-]\d{{4}})\b"),
+    Shape(
+        "ssn", rf"(?:{_NUMBER}|#)(\d{{3}}-\d\d-\d{{4}})\b", lambda number: _stdnum("us.ssn").is_valid(number)
+    ),
+    Shape("phone", rf"{_NUMBER}(\+[1-9](?:{_DOT_OR_GAP}?\(?\d\)?){{7,14}})\b", _is_phone),
+    Shape(
+        "phone",
+        rf"{_NUMBER}((?:1{_DOT_OR_GAP})?(?:\([2-9]\d\d\){_SPACE}?|[2-9]\d\d[.{_DASH}])"
+        rf"\d{{3}}{_DOT_OR_GAP}\d{{4}})\b",
+    ),
     # A number with no country code and no telling punctuation is a phone number only if the text says so.
     Shape(
         "phone",
         r"(?i:\b(?:tele|cell)?phone|_phone|\btel|\bmobile|\bfax|\bwhatsapp|\b(?:call|text|reach) (?:me|us))"
-        r"""(?i:[ _]?(?:number|no|is|at|on|back))*[\\"':=. ]{1,6}(\(?\d(?:\)?[ .-]?\d){6,14})\b""",
+        rf"""(?i:[ _]?(?:number|no|is|at|on|back))*[\\"':=.#{_SPACE}]{{1,6}}"""
+        rf"(\(?\d(?:\)?{_DOT_OR_GAP}?\d){{6,14}})\b",
         _is_phone,
     ),
 )
@@ -107,6 +145,20 @@ def redact(text: str) -> str:
 def find_sensitive(text: str) -> list[str]:
     """The kinds that `redact` would hide, in alphabetical order."""
     return sorted(_hide(text)[1])
+
+
+def redact_cells(columns: Sequence[str], cells: Sequence[str]) -> list[str]:
+    """For a row that does not line up with its header: hides each cell that may be in a sensitive column."""
+    hidden, surplus = list(cells), len(cells) - len(columns)
+    for place, kind in _sensitive_columns(tuple(columns)):
+        for at in range(max(place + min(surplus, 0), 0), min(place + max(surplus, 0) + 1, len(cells))):
+            hidden[at] = cells[at] and f"[{kind}]"
+    return hidden
+
+
+@lru_cache(maxsize=1)
+def _sensitive_columns(columns: tuple[str, ...]) -> list[tuple[int, str]]:
+    return [(at, kind) for at, name in enumerate(columns) for kind in find_sensitive(f'"{name}": "5550132"')]
 
 
 def _hide(text: str) -> tuple[str, set[str]]:

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain, count
 from tempfile import TemporaryFile
 from typing import Any
 
+from apexflow.files.reading import Bad
 from apexflow.store.aside import SetAside
-from apexflow.traces.redaction import redact
+from apexflow.traces.redaction import redact, redact_cells
 from apexflow.traces.trace import FAILURE_BELOW, Score, Trace
 
 LONGEST_KEPT = 20_000
@@ -49,6 +51,13 @@ def bad_row(where: str, reason: str, record: Any) -> SetAside:
     # Cut after redaction, which half of a secret would escape.
     place, why, kept = (redact(each[: 2 * LONGEST_KEPT])[:LONGEST_KEPT] for each in (where, reason, text))
     return SetAside(*(each.encode(errors="replace").decode() for each in (place, why, kept)))
+
+
+def unreadable_row(where: str, bad: Bad) -> SetAside:
+    if not bad.columns:
+        return bad_row(where, bad.reason, bad.content)
+    names = chain(bad.columns, (f"column {number}" for number in count(len(bad.columns) + 1)))
+    return bad_row(where, bad.reason, dict(zip(names, redact_cells(bad.columns, bad.content), strict=False)))
 
 
 def problem(row: SetAside) -> str:

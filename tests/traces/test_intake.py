@@ -120,3 +120,10 @@ def test_with_no_path_the_inbox_is_taken_in(store, run, held):
     append(store.folder / "inbox", trace("live"))
     assert run("ingest", "--json").json["from_inbox"] == 1
     assert held("id") == [["live"]]
+
+
+@pytest.mark.parametrize("row", ["b,sword,1,extra", "b, and c,sword,1", "b,sword", "sword,1"])
+def test_a_ragged_row_is_set_aside_without_its_password(store, take, row):
+    take(f"task,password,outcome\na,marlin,1\n{row}\n")
+    [record] = store.sql("FROM set_aside")["record"]
+    assert 'sword"' not in record.replace("password", "") and '"password": "[secret]"' in record

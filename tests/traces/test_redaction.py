@@ -22,6 +22,18 @@ HIDDEN = {
     r"{\"password\": \"correct horse\"}": r"{\"password\": \"[secret]\"}",
     "DB_PASSWORD=hunter22 and my password is hunter22": "DB_PASSWORD=[secret] and my password is [secret]",
     f"a -----BEGIN RSA PRIVATE KEY-----\n{FILLER}\n-----END RSA PRIVATE KEY----- b": "a [secret] b",
+    "export DB_PASSWORD=swordfish\nDB_PASS=marlin": "export DB_PASSWORD=[secret]\nDB_PASS=[secret]",
+    "password: Sup3r&Secret, password is Su(per)#Se;cret9.": "password: [secret], password is [secret].",
+    '{"password": "it\'s \\"mine\\""}': '{"password": "[secret]"}',
+    'STRIPE_KEY=abcdefgh MAPS_KEY="abcd"': 'STRIPE_KEY=[secret] MAPS_KEY="[secret]"',
+    "--password swordfish --db-password 'marlin' -v": "--password [secret] --db-password '[secret]' -v",
+    "curl -u ann:sword&fish https://x.org": "curl -u ann:[secret] https://x.org",
+    "Server=db;Uid=ann;Pwd=sword;Database=shop": "Server=db;Uid=ann;Pwd=[secret];Database=shop",
+    "-H 'Cookie: sid=abc; theme=dark' next": "-H 'Cookie: [secret]' next",
+    "https://x.org/a?sv=2024&sig=aB%2Fcdef%3D&sp=r": "https://x.org/a?sv=2024&sig=[secret]&sp=r",
+    "card #4111111111111111": "card #[card]",
+    "4111\xa01111\xa01111\xa01111, +33\u202f6\u202f12\u202f34\u202f56\u202f78": "[card], [phone]",
+    "(415)\xa0555\u20110132": "[phone]",
 }
 ORDINARY = [
     "Order 112-1234567-1234567, #4111111111111112, ORD-415-555-0132 and 4155550132",
@@ -33,6 +45,8 @@ ORDINARY = [
     "react@18.2.0, logo@2x.png, git@github.com:a/b, version 10.2.3.4",
     "550e8400-e29b-41d4-a716-446655440000 risk-assessment-for-the-year sk-learn-is-a-library-for-learning",
     "call me on 2024-05-15",
+    "PWD=/home/ann SORT_KEY=name DB_PASSWORD=$SECRET connect(password=password, token=None)",
+    "docker run -u 1000:1000, date -u +%H:%M, the --password flag, --password-stdin, a cookie: chocolate",
 ]
 
 
