@@ -13,7 +13,8 @@ Kind = Literal["model", "tool", "other"]
 NEW_TASK, OBSERVED = "New task:\n", "Observation:"
 """How smolagents marks the request, and a tool's result, among what it writes in the user's name."""
 NO_REQUEST = (
-    "its spans do not hold the user's request. Turn on the capture of message content, and export again."
+    "its spans do not hold the user's request. If its other spans are in other files, ingest them together. "
+    "Otherwise turn on the capture of message content, and export again."
 )
 
 

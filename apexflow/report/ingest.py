@@ -45,6 +45,9 @@ def ingest_page(found: Ingested) -> Page:
 def _left_out(found: Ingested) -> list[str]:
     lines = [
         found.forgotten and f"Left out {count(found.forgotten, 'run')} that had been forgotten.",
+        found.parts
+        and f"Left out the steps of {count(found.parts, 'run')} of which a fuller trace is held. "
+        "If a trace's spans lie in several files, ingest those together.",
         found.not_runs and f"Left out {count(found.not_runs, 'trace')} in which no agent ran.",
         found.passed_over and f"Passed over, as not logs of runs: {', '.join(found.passed_over[:10])}",
     ]

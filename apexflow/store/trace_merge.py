@@ -1,7 +1,8 @@
-"""Which staged traces are new, which are new versions, and which are held. Only narrow columns are joined."""
+"""Which staged traces are new, which are new versions, and which are held. Text is read only if need be."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apexflow.store.trace_files import SCHEMA, read_groups
+from apexflow.traces.trace import Score
 from apexflow.values import Value
 
 # Of several copies of a run, the last one that has a score counts.
@@ -33,6 +35,22 @@ MATCHED = """
         SELECT n, serial, version, true, 2 FROM new JOIN latest USING (id) WHERE new.reading IS NULL)
     QUALIFY row_number() OVER (PARTITION BY n ORDER BY way, version DESC, serial) = 1"""
 
+# Spans of one trace that come in a later file are only a part of it, if they have fewer steps or start later.
+REVISING = """
+    CREATE TEMP TABLE revising AS
+    SELECT n, serial, held.version, held.run
+    FROM matched JOIN new USING (n) JOIN latest AS held USING (serial)
+    WHERE NOT same AND new.record <> held.record"""
+STEPS = "coalesce(len(string_split(actions, chr(10))), 0) AS steps"
+FRAGMENTS = f"""
+    INSERT INTO parts SELECT n, run FROM revising
+    JOIN (SELECT serial AS n, timestamp, {STEPS} FROM staged) AS later USING (n)
+    JOIN (SELECT serial, version, timestamp, {STEPS} FROM stored) AS held USING (serial, version)
+    WHERE later.steps < held.steps OR (later.steps = held.steps AND later.timestamp > held.timestamp)"""
+PART_SCORES = """
+    SELECT parts.run, outcome, lesson, expected FROM parts JOIN staged ON n = serial
+    WHERE outcome IS NOT NULL OR expected IS NOT NULL ORDER BY n"""
+
 CHANGES = """
     WITH revised AS (
         SELECT n, serial, held.version + 1 AS version, new.record,
@@ -40,7 +58,8 @@ CHANGES = """
             if(inherits, held.outcome, NULL) AS kept,
             new.id IN (printf('%016x', new.record), held.id) OR starts_with(held.id, new.id || '~') AS named,
             if(named, held.id, new.id) AS name
-        FROM matched JOIN new USING (n) JOIN latest AS held USING (serial) WHERE NOT same
+        FROM matched JOIN new USING (n) JOIN latest AS held USING (serial)
+        WHERE NOT same AND n NOT IN (SELECT n FROM parts)
         QUALIFY row_number() OVER (PARTITION BY serial ORDER BY n DESC) = 1),
     added AS (
         SELECT n, n + (SELECT coalesce(max(serial) + 1, 0) FROM stored) AS serial, 0 AS version, record,
@@ -60,15 +79,37 @@ class Merged(Value):
     updated: int = 0
     forgotten: int = 0
     """Those that were left out because they had been forgotten."""
+    parts: int = 0
+    """Those that were left out because a fuller trace of the same run is held."""
 
 
-def plan_merge(connection: duckdb.DuckDBPyConnection) -> tuple[pa.Table, Merged]:
-    """Reads the views `staged`, `stored`, `latest` and `forgotten`. Gives a row for each to be written."""
-    changes = connection.execute(DISTINCT).execute(MATCHED).sql(CHANGES).to_arrow_table()
-    query = "SELECT count(*) FROM staged WHERE record IN (FROM forgotten) OR run IN (FROM forgotten)"
-    [(forgotten,)] = connection.execute(query).fetchall()
+class Plan(NamedTuple):
+    changes: pa.Table
+    """A row for each trace to be written."""
+    scores: dict[int, Score]
+    """Those of the parts that are left out, by the `run` of the fuller trace."""
+    merged: Merged
+
+
+def plan_merge(connection: duckdb.DuckDBPyConnection) -> Plan:
+    """Reads the views `staged`, `stored`, `latest` and `forgotten`."""
+    connection.execute("CREATE TEMP TABLE parts (n BIGINT, run BIGINT)")
+    connection.execute(DISTINCT).execute(MATCHED).execute(REVISING)
+    if _count(connection, "revising"):
+        connection.execute(FRAGMENTS)
+    changes, parts = connection.sql(CHANGES).to_arrow_table(), _count(connection, "parts")
+    scores = (
+        {run: Score(*score) for run, *score in connection.execute(PART_SCORES).fetchall()} if parts else {}
+    )
+    forgotten = _count(connection, "staged WHERE record IN (FROM forgotten) OR run IN (FROM forgotten)")
     updated = int(np.count_nonzero(changes["version"].to_numpy()))
-    return changes, Merged(added=len(changes) - updated, updated=updated, forgotten=forgotten)
+    merged = Merged(added=len(changes) - updated, updated=updated, forgotten=forgotten, parts=parts)
+    return Plan(changes, scores, merged)
+
+
+def _count(connection: duckdb.DuckDBPyConnection, rows: str) -> int:
+    [(count,)] = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()
+    return int(count)
 
 
 def merged_groups(staged: Path, changes: pa.Table) -> Iterator[pa.Table]:

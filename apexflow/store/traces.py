@@ -19,7 +19,7 @@ from apexflow.store import trace_files as files
 from apexflow.store.duck import connect
 from apexflow.store.files import atomic
 from apexflow.store.trace_files import FORMAT_KEY as FORMAT_KEY
-from apexflow.store.trace_merge import Merged, merged_groups, plan_merge
+from apexflow.store.trace_merge import Merged, Plan, merged_groups, plan_merge
 from apexflow.traces.trace import FAILURE_BELOW, Logged, Score, Trace, key_of
 from apexflow.values import Value
 
@@ -72,13 +72,15 @@ class TraceTable:
     def merge(self, staged: Path) -> Merged:
         """A run that is held gets a new version if it has changed. A new one may be renamed "id~key"."""
         with self._writing():
-            changes, merged = self._plan(staged)
+            changes, scores, merged = self._plan(staged)
             if changes:
                 files.write_groups(self._next_path(), merged_groups(staged, changes))
+        if scores and (filled := self.rescore(self._for_unscored(scores))):
+            return merged.model_copy(update={"updated": merged.updated + filled})
         return merged
 
     def preview(self, staged: Path) -> Merged:
-        return self._plan(staged)[1]
+        return self._plan(staged).merged
 
     def rescore(self, scores: Mapping[str, Score]) -> int:
         """Returns how many traces changed."""
@@ -159,7 +161,15 @@ class TraceTable:
             for batch in connection.sql("FROM latest SEMI JOIN serials USING (serial)").to_arrow_reader(512):
                 yield from batch.to_pylist()
 
-    def _plan(self, staged: Path) -> tuple[pa.Table, Merged]:
+    def _for_unscored(self, scores: Mapping[int, Score]) -> dict[str, Score]:
+        """From scores by `run`, those of the traces that have no outcome, by id."""
+        with connect() as connection:
+            self.attach(connection)
+            connection.register("scored", pa.table({"run": [*scores]}))
+            query = "SELECT id, run FROM latest SEMI JOIN scored USING (run) WHERE outcome IS NULL"
+            return {name: scores[run] for name, run in connection.execute(query).fetchall()}
+
+    def _plan(self, staged: Path) -> Plan:
         with connect() as connection:
             connection.execute(f"SET memory_limit = '{MERGE_MEMORY}'; SET threads = 2")
             connection.execute("SET temp_directory = ?", [str(staged.parent)])

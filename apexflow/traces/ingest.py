@@ -24,6 +24,8 @@ class Ingested(Value):
     updated: int = 0
     """Traces that got a score, grew, or were mapped in another way."""
     already_held: int = 0
+    parts: int = 0
+    """Runs that did not replace a fuller trace of the same run."""
     forgotten: int = 0
     """Runs that were left out because `forget` had removed them."""
     failures: int = 0
@@ -82,6 +84,7 @@ def ingest(
         added=merged.added,
         updated=merged.updated + rescored,
         already_held=tally.read - merged.added - merged.updated - merged.forgotten,
+        parts=merged.parts,
         forgotten=merged.forgotten,
         failures=tally.failures,
         unscored=tally.unscored,

@@ -170,3 +170,16 @@ def test_a_plain_record_that_names_its_span_stays_plain(load):
         [{"trace_id": "a", "span_id": "b", "tags": [], "role": "user", "text": "x", "input": ASK}]
     )
     assert report.formats == ("records",)
+
+
+def test_a_later_fragment_leaves_the_fuller_trace_and_gives_its_score(load):
+    _, [whole] = load(LOGS["langsmith: a tree"])
+    report, traces = load([ROOT | {"outputs": {"answer": "Bye."}}], "later.jsonl")
+    assert (report.parts, report.updated, traces) == (1, 0, [whole])
+    report, [scored] = load([ROOT | {"feedback_stats": {"correctness": {"avg": 0}}}], "scored.jsonl")
+    assert (report.updated, scored.outcome, scored.actions) == (1, 0, whole.actions)
+
+
+def test_the_last_spans_of_a_trace_do_not_replace_the_others(load):
+    _, [whole] = load([otlp(GENAI)])
+    assert load([otlp([GENAI[0] | GENAI[2]])], "later.jsonl")[1] == [whole]
