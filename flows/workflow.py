@@ -25,10 +25,11 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
     def decorate(graph: Callable[Given, Returned]) -> Flow[Given, Returned]:
         @functools.wraps(graph)
         def in_workspace(*arguments: Given.args, **named: Given.kwargs) -> Any:
-            _keep_results_in_workspace()
+            journal = _keep_results_in_workspace().journal
+            before = journal.state()
             with shown_in_prefect():
                 result = graph(*arguments, **named)
-            idle, message = conclusion(result)
+            idle, message = conclusion(result, before, journal.state())
             return Completed(name="Idle" if idle else "Completed", message=message, data=result)
 
         return flow(name=name, persist_result=True)(in_workspace)
@@ -36,7 +37,7 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
     return decorate
 
 
-def _keep_results_in_workspace() -> None:
+def _keep_results_in_workspace() -> Store:
     """Prefect takes a place for results only where a flow is defined, before its workspace is known."""
     context = FlowRunContext.get()
     assert context and context.flow_run and context.parameters
@@ -44,3 +45,4 @@ def _keep_results_in_workspace() -> None:
     settings_path(store.workspace)
     folder = results_folder(store, str(context.flow_run.id))
     context.result_store.result_storage = LocalFileSystem(basepath=str(folder))
+    return store

@@ -3,35 +3,46 @@
 from apexflow.layers.cycle import CycleReport
 from apexflow.loop.trail import SelfImproveReport
 from apexflow.report.page import count
+from apexflow.serving.notices import is_live
 from apexflow.store.records import Move
+from apexflow.store.state import State
 from apexflow.traces.ingest import Ingested
 
 NOTHING_NEW = "Nothing new to learn from: no trace, task or setting has changed since the last run."
 
 
-def conclusion(result: object) -> tuple[bool, str | None]:
+def conclusion(result: object, before: State, after: State) -> tuple[bool, str | None]:
     """Whether the run found nothing to do, and what came of it."""
     match result:
         case SelfImproveReport(ticks=[], out_of_time=False):
             return True, result.stopped
         case SelfImproveReport():
             spent = f"{count(len(result.ticks), 'tick')}, {count(result.cost, 'call')}."
-            return False, f"{spent} {_released(result)} {result.stopped or ''}".strip()
+            return False, f"{spent} {_released(result, after.live)} {result.stopped or ''}".strip()
         case Ingested(read=0, updated=0, from_inbox=0):
             return True, "There are no new logs."
         case Ingested():
             read, added = result.read + result.from_inbox, result.added + result.from_inbox
             aside = f" {count(result.set_aside, 'row')} could not be read." if result.set_aside else ""
             return False, f"Read {count(read, 'run')}, and added {added:,}.{aside}"
+        case CycleReport() if result.release < before.releases:
+            return (
+                True,
+                f"Nothing new is staged: the same traces have already given release {result.release}.",
+            )
         case CycleReport():
             return False, f"Release {result.release} is staged, with no exam yet."
         case Move():
-            return False, f"Release {result.release} is live."
+            return False, f"{is_live(result)}."
     return False, None
 
 
-def _released(report: SelfImproveReport) -> str:
+def _released(report: SelfImproveReport, live: Move | None) -> str:
     if not report.releases:
         return f"No release; release {report.live} stays live."
     latest = report.releases[-1]
-    return f"Release {latest} {'is live' if report.live == latest else 'waits for approval'}."
+    if live and live.release == latest:
+        return f"{is_live(live)}."
+    if live and latest in live.rolled_back:
+        return f"Release {latest} was rolled back."
+    return f"Release {latest} waits for approval."

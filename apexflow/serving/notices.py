@@ -46,15 +46,16 @@ def notices(commit: Commit) -> Iterator[Notice]:
             message = f"Release {number} is rolled back, and release {move.release} is live ({move.reason})."
             yield Notice(event="apexflow.release.rolled-back", release=number, message=message)
     if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
-        yield Notice(event="apexflow.release.live", release=move.release, message=_live(move))
+        message = f"{is_live(move)}: {HOW[move.cause]}."
+        yield Notice(event="apexflow.release.live", release=move.release, message=message)
     if tick and any(each.stamp is Stamp.DEMOTED for each in commit.events.stamps):
         message = f"Tick {tick.number} demoted the working profile. Release {tick.live} stays live."
         yield Notice(event="apexflow.profile.demoted", release=tick.live, message=message)
 
 
-def _live(move: Move) -> str:
+def is_live(move: Move) -> str:
     share = f" for {move.trial.share:.0%} of the traffic" if move.trial else ""
-    return f"Release {move.release} is live{share}: {HOW[move.cause]}."
+    return f"Release {move.release} is live{share}"
 
 
 def _cursor(store: Store) -> Path:
