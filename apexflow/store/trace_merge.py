@@ -16,23 +16,39 @@ from apexflow.values import Value
 # Of several copies of a run, the last one that has a score counts.
 DISTINCT = """
     CREATE TEMP TABLE new AS
-    SELECT serial AS n, id, record, run, reading, firm, outcome FROM staged
+    SELECT serial AS n, id, record, run, reading, firm, outcome, hash(lesson) AS said FROM staged
     WHERE record NOT IN (FROM forgotten) AND run NOT IN (FROM forgotten)
     QUALIFY row_number() OVER (
         PARTITION BY if(firm, run, record) ORDER BY outcome IS NULL, serial DESC) = 1"""
 
 # A record is looked for in every version, so that reading an old file again undoes no later score.
+# Equal runs are numbered, so one that is put above another takes over its `run`, and must not take its trace.
+# A run that is known by its content alone may fill in what its trace lacks, but change nothing.
 MATCHED = """
     CREATE TEMP TABLE matched AS
+    WITH by_record AS (
+        SELECT n, serial, version, new.reading IS NOT DISTINCT FROM stored.reading AS same, 0 AS way,
+            new.run <> stored.run AS moved
+        FROM new JOIN stored USING (record)),
+    by_run AS (
+        SELECT n, serial, version, true AS same, 1 AS way, false AS scores
+        FROM new JOIN stored USING (run, reading) WHERE NOT new.firm
+        UNION ALL
+        SELECT n, serial, version, new.reading IS NOT DISTINCT FROM held.reading, 2,
+            held.outcome IS NULL AND new.outcome IS NOT NULL
+        FROM new JOIN (
+            SELECT serial, version, run, reading, outcome, if(lesson IS NULL, NULL, hash(lesson)) AS said
+            FROM latest) AS held USING (run)
+        WHERE new.firm OR (
+            (held.outcome IS NULL OR held.outcome = new.outcome)
+            AND (held.said IS NULL OR held.said = new.said)))
     FROM (
-        SELECT n, serial, version, new.reading IS NOT DISTINCT FROM stored.reading AS same, 0 AS way
-        FROM new JOIN stored USING (record)
+        SELECT * EXCLUDE (moved) FROM by_record
         UNION ALL
-        SELECT n, serial, version, new.reading IS NOT DISTINCT FROM latest.reading, 1
-        FROM new JOIN latest USING (run)
-        WHERE new.firm OR (latest.outcome IS NULL AND new.outcome IS NOT NULL)
+        SELECT * EXCLUDE (scores) FROM by_run
+        WHERE scores OR serial NOT IN (SELECT serial FROM by_record WHERE moved)
         UNION ALL
-        SELECT n, serial, version, true, 2 FROM new JOIN latest USING (id) WHERE new.reading IS NULL)
+        SELECT n, serial, version, true, 3 FROM new JOIN latest USING (id) WHERE new.reading IS NULL)
     QUALIFY row_number() OVER (PARTITION BY n ORDER BY way, version DESC, serial) = 1"""
 
 # Spans of one trace that come in a later file are only a part of it, if they have fewer steps or start later.

@@ -101,7 +101,9 @@ def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> L
     trace = Trace(
         **columns | {"id": columns.get("id") or name_of(record), "task": redact(task)}, input_hash=hashed
     )
-    return Logged(trace, record, run, firm, reading=key_of(*vars(trace).values()))
+    # A made-up id follows the whole record, and so is no part of how that was read.
+    reading = key_of(*(vars(trace) | {"id": columns.get("id")}).values())
+    return Logged(trace, record, run, firm, reading)
 
 
 def score_in(columns: Mapping[str, Any]) -> Score | None:

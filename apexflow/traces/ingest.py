@@ -66,8 +66,9 @@ def ingest(
         reading = Reading(
             FieldMap(mapping, scoring.outcome), scoring, format and format.lower(), sheet, tally
         )
-        with staging(_counted(reading.traces(files), tally, progress)) as staged:
-            barred = table.forgotten()
+        barred = table.forgotten()
+        traces = _counted(reading.traces(files), tally, progress)
+        with staging(_not_forgotten(traces, barred, tally)) as staged:
             known = table.held([*tally.scores], staged) | {
                 each for each in tally.scores if key_of(each) in barred
             }
@@ -78,14 +79,15 @@ def ingest(
         scores = {name: score for name, (score, _) in tally.scores.items()}
         rescored = len(scores) if preview or not scores else table.rescore(scores)
         if tally.set_aside and not preview:
-            AsideFile(table.folder.parent).add(tally.rows_aside(), barred)
+            AsideFile(table.folder.parent).add(tally.rows_aside(), table.forgotten())
+    forgotten = merged.forgotten + tally.barred
     return Ingested(
         read=tally.read,
         added=merged.added,
         updated=merged.updated + rescored,
-        already_held=tally.read - merged.added - merged.updated - merged.forgotten,
+        already_held=tally.read - merged.added - merged.updated - forgotten,
         parts=merged.parts,
-        forgotten=merged.forgotten,
+        forgotten=forgotten,
         failures=tally.failures,
         unscored=tally.unscored,
         set_aside=tally.set_aside,
@@ -106,6 +108,15 @@ def _counted(traces: Iterator[Logged], tally: Tally, progress: Callable[[int], N
             progress(PROGRESS_EVERY)
         yield logged
     progress(tally.read % PROGRESS_EVERY)
+
+
+def _not_forgotten(traces: Iterator[Logged], barred: set[int], tally: Tally) -> Iterator[Logged]:
+    """By its id, which stays when a record is edited. The merge looks at its other keys."""
+    for logged in traces:
+        if barred and key_of(logged.trace.id) in barred:
+            tally.barred += 1
+        else:
+            yield logged
 
 
 def _check(reading: Reading, known: set[str]) -> list[Path]:

@@ -15,6 +15,9 @@ from apexflow.traces.mapping import FieldMap, list_fields
 from apexflow.traces.timestamps import day_first_in
 from apexflow.traces.trace import Logged, Score, key_of
 
+NAMED_BY = ("id", "task", "timestamp", "actions", "output")
+DESCRIBED_BY = (*NAMED_BY, "task_id", "domain", "source", "release")
+"""With no id, these tell a run: not its score, nor the fields that feed no column, which people edit."""
 _RESPELLED = re.compile(r"(?i)true|false|-?\d+\.0")
 
 
@@ -29,20 +32,16 @@ class Log:
 
     def read(self, row: Row) -> Logged | tuple[str, Score]:
         """A trace, or the id and the score of one logged before. Takes each row once, in order."""
-        fields = self.field_map.fields(row)
-        columns = self.reader.read(row.where, self.field_map.values(row), fields)
+        columns = self.reader.read(row.where, self.field_map.values(row), self.field_map.fields(row))
         if not columns.get("task"):
             if score := score_in(columns):
                 return columns["id"], score
             raise BadRowError(self.no_task(row))
         # Keys are stored, so how they are made may never change.
-        content = _content(row.fields)
-        record = self._numbered(key_of(*sorted(content.values())))
+        record = self._numbered(key_of(*sorted(_content(row.fields).values())))
         if columns.get("id"):
-            run = key_of(*map(columns.get, ("id", "task", "timestamp", "actions", "output")))
-            return logged_from(columns, record, run, firm=True)
-        is_scored = content.pop(fold(fields.get("outcome", "")), None)
-        run = self._numbered(key_of(*sorted(content.values()))) if is_scored else record
+            return logged_from(columns, record, key_of(*map(columns.get, NAMED_BY)), firm=True)
+        run = self._numbered(key_of(*map(columns.get, DESCRIBED_BY)))
         return logged_from(columns, record, run, firm=bool(columns.get("timestamp")))
 
     def no_task(self, row: Row) -> str:

@@ -18,7 +18,7 @@ SHOWN = 3
 
 class Tally:
     def __init__(self) -> None:
-        self.read = self.failures = self.unscored = self.set_aside = self.not_runs = 0
+        self.read = self.failures = self.unscored = self.set_aside = self.not_runs = self.barred = 0
         self.examples: list[Trace] = []
         self.problems: list[str] = []
         self.scores: dict[str, tuple[Score, SetAside]] = {}

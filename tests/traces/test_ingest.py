@@ -97,8 +97,16 @@ def test_a_format_opens_the_log_files_of_a_folder(tmp_path, table):
     assert ingest(table, [tmp_path], {}, "jsonl").added == 1
 
 
-def test_runs_that_differ_only_in_an_unmapped_field_are_all_kept(load):
-    assert [load([{"task": "a", "trial": trial}]).added for trial in (0, 1, 0)] == [1, 1, 0]
+@pytest.mark.parametrize("dated", [{}, {"date": "2025-03-01"}])
+def test_runs_that_differ_only_in_an_unmapped_field_are_all_kept_wherever_they_are_added(load, dated):
+    logs = [[{"task": "a", "trial": n} | dated for n in trials] for trials in ([0], [1, 0], [1, 0, 2], [0])]
+    assert [load(log).added for log in logs] == [1, 1, 1, 0]
+
+
+def test_another_lesson_on_the_same_task_is_another_run(load, table):
+    for lesson in ("Look first.", "Ask first."):
+        load([{"task": "a", "outcome": 0, "lesson": lesson}])
+    assert column(table, "lesson") == ["Look first.", "Ask first."]
 
 
 def test_a_reused_id_swallows_no_trace(load, table):

@@ -127,3 +127,24 @@ def test_a_ragged_row_is_set_aside_without_its_password(store, take, row):
     take(f"task,password,outcome\na,marlin,1\n{row}\n")
     [record] = store.sql("FROM set_aside")["record"]
     assert 'sword"' not in record.replace("password", "") and '"password": "[secret]"' in record
+
+
+@pytest.mark.parametrize(("name", "cell"), [("team", "bags"), ("date", "2025-03-01"), ("id", "r{}")])
+def test_a_note_typed_into_a_sheet_neither_repeats_a_run_nor_brings_one_back(take, run, held, name, cell):
+    def sheet(header="", note=""):
+        rows = [f"{cell.format(n)},{task},1{note}" for n, task in enumerate(["Hi", "Hi", "Zebediah"])]
+        return "\n".join([f"{name},task,score{header}", *rows])
+
+    take(sheet())
+    run("forget", "--containing", "Zebediah")
+    for note in (",seen", ",seen twice"):
+        report = take(sheet(",note", note))
+        assert (*counts(report), report["forgotten"]) == (0, 0, 2, 1)
+    assert held("task") == [["Hi"], ["Hi"]]
+
+
+def test_a_forgotten_id_stays_out_when_its_record_is_edited(take, run, held):
+    take([RUN])
+    run("forget", "r")
+    assert take([RUN | {"output": "c"}])["forgotten"] == 1
+    assert held("id") == []
