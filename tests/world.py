@@ -13,7 +13,6 @@ import uuid
 from apexflow import SelfImproveConfig, Store
 from apexflow.domains.domain import split_of
 from apexflow.domains.task import to_task
-from apexflow.settings import read_settings
 
 PROMPT = "You answer questions about {{ product }}.\n"
 
@@ -112,7 +111,3 @@ class World:
     @property
     def live_rules(self):
         return [entry.text for entry in self.live.harness]
-
-    @property
-    def horizon(self):
-        return read_settings(self.folder).production.traces

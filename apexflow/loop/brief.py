@@ -48,3 +48,5 @@ class Brief:
     seed: int
     writer: Model | None
     propose: Propose | None
+    dropped: list[str] = field(default_factory=list)
+    """Filled as candidates are made: what the writer gave that could not be used, and why."""

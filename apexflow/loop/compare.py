@@ -8,7 +8,7 @@ from apexflow.domains.task import Task
 from apexflow.errors import OutageError
 from apexflow.profiles.profile import Profile
 from apexflow.traces.redaction import redact
-from apexflow.trust.pairs import MOST_MISSING, Pair, pair
+from apexflow.trust.pairs import MOST_MISSING, Pair, pair, score_interval
 from apexflow.values import derive_seed
 
 BATCH = 10
@@ -39,11 +39,10 @@ def paired(
         old, new = evaluator.run(before, tasks, seed), evaluator.run(after, tasks, seed)
         old, new = evaluator.retry(before, old, seed), evaluator.retry(after, new, seed)
         olds += old
-        news += new
-        check_answering(olds)
-        broken = _too_many_missing(news)
-        if broken:
-            _check_alive(evaluator, before, old, seed)
+        news += [b for a, b in zip(old, new, strict=True) if a.score is not None]
+        _check_answering(evaluator, before, olds, seed)
+        if broken := _too_many_missing(news):
+            _check_alive(evaluator, before, olds, seed)
         scores = {a.task.hash: (score(a), score(b)) for a, b in zip(old, new, strict=True)}
         for unit in batch:
             yield pair([scores[t.hash][0] for t in unit], [scores[t.hash][1] for t in unit], unit[0].domain)
@@ -57,13 +56,8 @@ def run_checked(evaluator: Evaluator, profile: Profile, tasks: Sequence[Task], s
     for at in range(0, len(tasks), size := max(BATCH, evaluator.concurrency)):
         batch = tasks[at : at + size][: max(0, evaluator.meter.left) // evaluator.cost(profile)]
         done += evaluator.retry(profile, evaluator.run(profile, batch, seed), seed)
-        check_answering(done)
+        _check_answering(evaluator, profile, done, seed)
     return done
-
-
-def check_answering(done: Sequence[Evaluation]) -> None:
-    if _too_many_missing(done):
-        raise _outage(done)
 
 
 def missing_note(done: Sequence[Evaluation]) -> str:
@@ -85,17 +79,29 @@ def _too_many_missing(done: Sequence[Evaluation]) -> bool:
     return sum(each.score is None for each in done) > MOST_MISSING * max(len(done), GRACE)
 
 
-def _check_alive(evaluator: Evaluator, profile: Profile, worked: Sequence[Evaluation], seed: int) -> None:
-    """Tells a candidate that breaks the agent from an outage that began in the candidate's turn."""
-    tasks = [each.task for each in worked if each.score is not None][:1]
-    if tasks and evaluator.meter.left >= evaluator.cost(profile):
-        probe = evaluator.run(profile, tasks, derive_seed(seed, "probe"))
+def _check_answering(evaluator: Evaluator, profile: Profile, done: Sequence[Evaluation], seed: int) -> None:
+    """A few tasks that always fail can crowd into one sample, and a rerun would draw the same one. So while
+    the agent is alive, the run stops only when clearly more than a tenth are missing."""
+    if not _too_many_missing(done):
+        return
+    _check_alive(evaluator, profile, done, seed)
+    missing, size = [each.task.id for each in done if each.score is None], max(len(done), GRACE)
+    if score_interval(len(missing) / size, size)[0] > MOST_MISSING:
+        raise _outage(done, f" Other tasks work; among those that do not are {', '.join(missing[:5])}.")
+
+
+def _check_alive(evaluator: Evaluator, profile: Profile, done: Sequence[Evaluation], seed: int) -> None:
+    """Runs a task that worked once more, to tell an outage from tasks or a candidate that break the agent."""
+    if not (worked := [each.task for each in done if each.score is not None]):
+        raise _outage(done)
+    if evaluator.meter.left >= evaluator.cost(profile):
+        probe = evaluator.run(profile, worked[:1], derive_seed(seed, "probe", len(done)))
         if probe[0].score is None:
             raise _outage(probe)
 
 
-def _outage(done: Sequence[Evaluation]) -> ResultsMissing:
+def _outage(done: Sequence[Evaluation], which: str = "") -> ResultsMissing:
     return ResultsMissing(
-        f"The comparison waits, because {missing_note(done).rstrip('.')}. Nothing was decided or lost. "
-        "When that is put right, run the same command to go on."
+        f"The comparison waits, because {missing_note(done).rstrip('.')}.{which} "
+        "Nothing was decided or lost. When that is put right, run the same command to go on."
     )

@@ -31,6 +31,7 @@ CALL_PRICE = 0.02
 """What each further call for a task must gain, in score."""
 ENTRY_PRICE = 0.02
 """What retiring an entry may seem to lose."""
+BARRED = "all that was proposed was demoted or rolled back before, or quotes a held-out task"
 
 
 def evolve(run: Run, plan: Plan, slot: str, domain: str) -> Attempt:
@@ -98,9 +99,9 @@ class Evolution:
         if all(each.score == 1 for each in watched):
             reason = f"nothing to learn: all {len(watched)} training tasks that were run already pass"
             return {"verdict": Verdict.REJECT, "reason": reason, "nothing_failed": True}
-        entrants = [each for each in candidates(self._brief(watched)) if self._is_allowed(each)]
-        if not entrants:
-            return {"verdict": Verdict.REJECT, "reason": "nothing new was proposed"}
+        proposed = candidates(brief := self._brief(watched))
+        if not (entrants := [each for each in proposed if self._is_allowed(each)]):
+            return {"verdict": Verdict.REJECT, "reason": BARRED if proposed else _nothing_new(brief.dropped)}
         best, search = self._race(entrants, watched)
         return self._screen(best) | {"search": search, "tried": self._new_texts(entrants)}
 
@@ -186,6 +187,10 @@ class Evolution:
         held = getattr(self.parent, self.slot)
         new = (entry for profile in entrants for entry in getattr(profile, self.slot) if entry not in held)
         return tuple(dict.fromkeys(redact(entry.text) for entry in new))
+
+
+def _nothing_new(dropped: Sequence[str]) -> str:
+    return " ".join(["nothing new was proposed.", *dropped[:2]]).rstrip(".")
 
 
 def _as_trace(evaluation: Evaluation) -> Trace:

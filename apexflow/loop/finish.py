@@ -14,7 +14,7 @@ from apexflow.loop.working import ADMITTED
 from apexflow.meta.settle import Settled, settle
 from apexflow.releases.moves import go_live, not_in
 from apexflow.rings.case import Case
-from apexflow.store.records import Cause, Look, Origin, Plan, Release, Ring, Stamp, Tick
+from apexflow.store.records import Cause, Held, Look, Origin, Plan, Release, Ring, Stamp, Tick
 from apexflow.store.state import Events, State
 from apexflow.trust.gate import Check, compose
 from apexflow.values import Value
@@ -69,17 +69,19 @@ def _overtaken(judgement: Judgement) -> Events:
 
 def _decide(run: Run, plan: Plan, state: State, judgement: Judgement) -> Events:
     stamp, judged = judgement.stamp, judgement.case.held
-    new = [held for held in judged if held not in state.held]
     reason = "; ".join(
         f"{ring.name}: {ring.reason}" for ring in judgement.rings if ring.status != Stamp.PASSED
     )
-    stamps = tuple(held.stamped(stamp or Stamp.UNEXAMINED, reason) for held in (judged if stamp else new))
-    held = [
-        each.model_copy(update={"stamp": stamp}) if stamp and each in judged else each
-        for each in (*state.held, *new)
-        if not (each in judged and (stamp is Stamp.DEMOTED or judgement.gate is None))
-    ]
-    events = Events(look=judgement.look, stamps=stamps, held=tuple(held))
+    stamps = tuple(
+        each.stamped(_stamp_for(each, judgement), reason) for each in judged if stamp or each not in plan.held
+    )
+    restamped = (
+        each.model_copy(update={"stamp": _stamp_for(each, judgement)}) if each in judged else each
+        for each in (*state.held, *(each for each in judged if each not in state.held))
+        if not (each in judged and judgement.gate is None)
+    )
+    held = tuple(each for each in restamped if each.stamp is not Stamp.DEMOTED)
+    events = Events(look=judgement.look, stamps=stamps, held=held)
     if stamp is not Stamp.PASSED:
         return events
     assert state.live
@@ -98,6 +100,14 @@ def _decide(run: Run, plan: Plan, state: State, judgement: Judgement) -> Events:
         move = go_live(state, release, Cause.PASSED, run.settings.production.share)
         made |= {"move": move, "held": not_in(release, state)}
     return events.model_copy(update=made)
+
+
+def _stamp_for(held: Held, judgement: Judgement) -> Stamp:
+    """A value that has passed before is not lost at once for the fault of a newcomer beside it."""
+    newcomers = any(each.stamp is not Stamp.PASSED for each in judgement.case.held)
+    if judgement.stamp is Stamp.DEMOTED and held.stamp is Stamp.PASSED and newcomers:
+        return Stamp.FLAGGED
+    return judgement.stamp or held.stamp
 
 
 def _trail(
@@ -130,6 +140,7 @@ def _trail(
         notes=() if state.moves == plan.moves else (OVERTAKEN,),
         last=bool(measured) and all(attempt.nothing_failed for attempt in measured) and not _goes_on(events),
         judged=settled.stamps,
+        demoted=tuple(each.attempt for each in events.stamps if each.stamp is Stamp.DEMOTED),
         numbers=run.numbers.in_use(after.tuned, ADMITTED[run.settings.loop.min_exam]),
     )
     earlier = (commit.events for commit in reversed(run.store.journal))

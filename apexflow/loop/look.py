@@ -6,7 +6,7 @@ from itertools import chain
 
 from apexflow.domains.domain import Unit, units
 from apexflow.loop.compare import missing_note, paired
-from apexflow.loop.plan import open_look
+from apexflow.loop.plan import open_look, still_holds
 from apexflow.loop.run import Run
 from apexflow.rings.case import Case
 from apexflow.store.records import Gain, Look, Plan, Ring, Stamp
@@ -47,7 +47,9 @@ def _open(run: Run, plan: Plan, case: Case) -> Look:
     with run.store.journal.writing() as state:
         left = run.allowance(plan, state)
         last = state.last_look
-        resumed = last if last and last.tick == plan.tick and last.moves == plan.moves else None
+        resumed = (
+            last if last and last.tick == plan.tick and still_holds(last, run, plan.moves, left) else None
+        )
         if (look := open_look(run, state, left) or resumed) and look.candidate == case.working:
             return look
         look = Look(
@@ -61,9 +63,12 @@ def _open(run: Run, plan: Plan, case: Case) -> Look:
             held=tuple(each.attempt for each in case.held),
             agent=run.settings.agent_name,
             exam=run.store.keep(left.units),
+            scoring=run.scoring,
             hint=case.hint,
         )
-        run.store.journal.append(Events(look=look))
+        # The tick's winners are held from here on, so that a new plan can finish the look with them.
+        held = (*state.held, *(each for each in case.held if each not in state.held))
+        run.store.journal.append(Events(look=look, held=held if state.moves == plan.moves else None))
     return look
 
 

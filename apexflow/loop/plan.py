@@ -66,7 +66,7 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
         retired, left = _renew_exam(run, state)
         look = open_look(run, state, left)
         if left.exhausted and not look:
-            return Stop(reason=_exhausted(left))
+            return _end(run, state, Stop(reason=_exhausted(left)))
         assert state.live
         min_exam = None if span.again else run.settings.loop.min_exam
         held = starting_values(state.held, min_exam) if run.domains else ()
@@ -75,11 +75,11 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
         if run.domains and not look:
             start = store.keep(working_profile(run, start, held))
         if span.again and not held and not _has_unproved_numbers(run, state):
-            return NOTHING_HELD
+            return _end(run, state, NOTHING_HELD)
         numbers = run.numbers.in_use(state.tuned, ADMITTED[min_exam])
         targets = () if look or span.again else _targets(run, evidence, state, number, numbers)
         if not (targets or look or span.again):
-            return NO_SEARCHES
+            return _end(run, state, NO_SEARCHES)
         seen = recent(store)
         rejected = [
             text for each in seen.attempts if each.verdict is not Verdict.ADOPT for text in each.tried
@@ -112,12 +112,12 @@ def open_look(run: Run, state: State, left: Allowance) -> Look | None:
     look = state.last_look
     if look is None or look.status is not None or state.live is None:
         return None
-    same = (look.live, look.agent, look.exam) == (
-        state.live.profile,
-        run.settings.agent_name,
-        digest(left.units),
-    )
-    return look if same and look.moves == state.moves else None
+    return look if look.live == state.live.profile and still_holds(look, run, state.moves, left) else None
+
+
+def still_holds(look: Look, run: Run, moves: int, left: Allowance) -> bool:
+    now = (moves, run.settings.agent_name, digest(left.units), run.scoring)
+    return (look.moves, look.agent, look.exam, look.scoring) == now
 
 
 def news(run: Run, state: State) -> str:
@@ -133,6 +133,13 @@ def is_idle(run: Run) -> bool:
     last = next((plan for c in reversed(run.store.journal) if (plan := c.events.plan) and plan.targets), None)
     unfinished = state.plan or state.span or (state.last_look and state.last_look.status is None)
     return last is not None and not unfinished and last.news == news(run, state)
+
+
+def _end(run: Run, state: State, stop: Stop) -> Stop:
+    """So that the next run is a new one, and not the rest of this."""
+    if state.span:
+        run.store.journal.append(Events(stopped=stop.reason))
+    return stop
 
 
 def _is_open(run: Run, state: State) -> bool:
@@ -154,10 +161,14 @@ def _renew_exam(run: Run, state: State) -> tuple[str | None, Allowance]:
 
 def _exhausted(left: Allowance) -> str:
     needed = left.new_tasks_needed - (left.size - len(left.used))
+    remedy = (
+        f"It needs {needed} new exam tasks: add about {2 * needed} tasks to a file that is split for you."
+    )
+    if not left.fresh_everywhere and needed <= 0:
+        remedy = "It needs new exam tasks in every domain."
     return (
         f"The exam has had {left.k - 1} looks without a pass, and could now prove only a gain of "
-        f"{left.detectable:.0f} points, so no more calls are spent. It needs {needed} new exam tasks: "
-        f"add about {2 * needed} tasks to a file that is split for you."
+        f"{left.detectable:.0f} points, so no more calls are spent. {remedy}"
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from apexflow.errors import InputError
+from apexflow.layers.entries import Proposal
 from apexflow.layers.examples import NEAREST, POOL, covering, gather
 from apexflow.layers.harness import propose_rules
 from apexflow.layers.principles import propose_principles
@@ -47,6 +48,12 @@ def _entries(brief: Brief) -> Iterator[Profile]:
 def _write(brief: Brief, held: Sequence[Entry]) -> Sequence[Entry]:
     if brief.propose:
         return _ask_caller(brief, held)
+    proposal = _ask_writer(brief, held)
+    brief.dropped.extend(proposal.dropped)
+    return proposal.entries
+
+
+def _ask_writer(brief: Brief, held: Sequence[Entry]) -> Proposal:
     assert brief.writer
     failed = [run for run in brief.runs if (run.outcome or 0) < FAILURE_BELOW]
     prompt, rejected, seed = brief.parent.prompt, brief.rejected, brief.seed
@@ -55,7 +62,7 @@ def _write(brief: Brief, held: Sequence[Entry]) -> Sequence[Entry]:
         return propose_rules(
             failures, brief.pool.good_runs(failures), brief.writer,
             prompt=prompt, held=held, rejected=rejected, seed=seed, max_calls=WRITER_CALLS,
-        ).entries  # fmt: skip
+        )  # fmt: skip
     successes = [
         *(run for run in brief.runs if run not in failed),
         *_logged(brief.pool.successes(LOGGED, seed)),
@@ -68,7 +75,7 @@ def _write(brief: Brief, held: Sequence[Entry]) -> Sequence[Entry]:
         rejected=rejected,
         seed=seed,
         max_calls=WRITER_CALLS,
-    ).entries
+    )
 
 
 def _ask_caller(brief: Brief, held: Sequence[Entry]) -> list[Entry]:

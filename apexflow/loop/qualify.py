@@ -39,7 +39,7 @@ def _no_need(run: Run, plan: Plan, case: Case) -> str | None:
         return "there are no exam tasks"
     waiting = run.store.release("latest")
     if waiting.profile == case.working and waiting.gain and waiting.base == run.store.release("live").number:
-        return f"it passed as release {waiting.number}, which waits for `apexflow approve`"
+        return f"it passed as release {waiting.number}, which waits for `apexflow approve {waiting.number}`"
     last = next(run.store.ticks(), None)
     if (
         plan.span.again

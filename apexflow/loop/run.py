@@ -79,6 +79,12 @@ class Run:
             settings.rings, self.numbers.setting,
         )  # fmt: skip
 
+    @cached_property
+    def scoring(self) -> str:
+        """A look that was cut off goes on only while this is the same."""
+        exams = [[domain.scorer.name, sorted(map(digest, domain.exam))] for domain in self.domains]
+        return digest(exams, self.settings.agent.model_dump(include={"max_tokens", "temperature"}))
+
     @property
     def is_overdue(self) -> bool:
         minutes = self.settings.loop.max_minutes

@@ -22,8 +22,9 @@ class SelfImproveReport(Value):
     @property
     def total_gain(self) -> float:
         """The validated points of all adoptions. It runs high: only a release's gain has been examined.
-        Estimates from replays are left out."""
-        attempts = (attempt for tick in self.ticks for attempt in tick.attempts if not attempt.estimate)
+        Estimates from replays, and what the run demoted, are left out."""
+        lost = {attempt for tick in self.ticks for attempt in tick.demoted}
+        attempts = (a for tick in self.ticks for a in tick.attempts if not a.estimate and a.id not in lost)
         return round(sum(a.gain.points for a in attempts if a.gain and a.verdict is Verdict.ADOPT), 2)
 
     @computed_field  # type: ignore[prop-decorator]

@@ -53,6 +53,16 @@ def histories(store: Store) -> list[History]:
     return found
 
 
+def lineage(store: Store) -> list[int]:
+    """The releases that have been live and were not rolled back, in the order of their last turn."""
+    numbers: list[int] = []
+    for commit in store.journal:
+        if move := commit.events.move:
+            numbers = [each for each in numbers if each not in (move.release, *move.rolled_back)]
+            numbers.append(move.release)
+    return numbers
+
+
 def measured(all_of: list[History], number: int) -> float | None:
     """Its mean score on exam tasks: in its own look, or else in the latest look that it was the rival in."""
     if gain := all_of[number].release.gain:

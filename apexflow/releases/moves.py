@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from apexflow.errors import InputError
 from apexflow.profiles.changes import changed_slots, marks
-from apexflow.releases.history import Status, histories
+from apexflow.progress import say
+from apexflow.releases.history import lineage
 from apexflow.rings.chain import cited_traces
 from apexflow.store.records import Cause, Held, Move, Release, Stamp, Trial
 from apexflow.store.state import Events, State
@@ -40,6 +41,8 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
             return state.live
         move = go_live(state, release, Cause.APPROVED, share)
         store.journal.append(Events(move=move, held=not_in(release, state)))
+    if state.baseline and store.profile(state.baseline.profile).prompt != profile.prompt:
+        say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
     return move
 
 
@@ -60,18 +63,16 @@ def rollback(store: Store, to: int | str | None = None) -> Move:
 
 def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
     """What the releases in between added is barred, so that it never goes live again by itself."""
-    live = store.release("live")
-    been_live = [each for each in histories(store)[: live.number + 1] if each.moves]
-    sound = [each.release for each in been_live if each.status is not Status.ROLLED_BACK]
-    if to is None and len(sound) < 2:
+    *earlier, live = map(store.release, lineage(store))
+    if to is None and not earlier:
         raise InputError(f"No release was live before release {live.number}, so there is none to go back to.")
-    target = sound[-2] if to is None else store.release(to)
-    if target not in [each.release for each in been_live[:-1]]:
+    target = earlier[-1] if to is None else store.release(to)
+    if target not in earlier:
         raise InputError(
-            f"Release {target.number} was not live before release {live.number}, which is live now. "
+            f"Release {target.number} was not live before release {live.number}, or was rolled back. "
             f"`rollback N` goes back to release N; `apexflow approve N` puts any release live."
         )
-    undone = [release for release in sound if release.number > target.number]
+    undone = [*earlier[earlier.index(target) + 1 :], live]
     before, after = store.profile(target.profile), store.profile(live.profile)
     return Events(
         move=Move(

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from apexflow.progress import say
+from apexflow.releases.history import lineage
 from apexflow.releases.moves import rolling_back
 from apexflow.store.duck import connect
 from apexflow.store.records import Cause, Move
@@ -25,9 +26,9 @@ OUTCOMES = """
 
 def watch(store: Store, live: Move, horizon: int) -> tuple[int, Finding] | None:
     """The predecessor, and how the live release compares with it. None when nothing is being watched."""
-    old = live.trial.release if live.trial else store.release(live.release).base
-    if live.cause not in (Cause.PASSED, Cause.APPROVED) or old is None:
+    if live.cause not in (Cause.PASSED, Cause.APPROVED):
         return None
+    old = live.trial.release if live.trial else lineage(store)[-2]
     with connect() as connection:
         store.traces.attach(connection)
         outcomes = connection.execute(OUTCOMES, {"new": live.release, "old": old}).fetchall()

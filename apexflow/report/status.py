@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from apexflow.errors import InputError
 from apexflow.layers.health import health_of
 from apexflow.loop.snapshot import Snapshot, snapshot
 from apexflow.profiles.changes import describe
@@ -9,6 +10,7 @@ from apexflow.releases.history import histories, measured
 from apexflow.report.archive import releases_table
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
+from apexflow.settings import read_prompt, read_settings
 from apexflow.store.records import Held, PolicyRound, Tick, Trial
 from apexflow.store.store import AlteredError, Store
 from apexflow.values import Value
@@ -69,6 +71,8 @@ def status_page(store: Store, found: Standing) -> Page:
     page += [Heading(f"Release {found.live} is live"), Table(releases_table(store, 5))]
     if trial := found.trial:
         page.append(f"It has {trial.share:.0%} of the traffic, and release {trial.release} has the rest.")
+    if _prompt_was_edited(store):
+        page.append("Your prompt was edited. The next `apexflow improve` puts the edit live.")
     if found.held:
         page += [Heading("Adopted, and not live"), Bullets(found.held)]
     if tick := found.last_tick:
@@ -81,6 +85,15 @@ def status_page(store: Store, found: Standing) -> Page:
             f"Tick {found.unfinished_tick} is running, or was cut off: `apexflow improve` finishes it."
         )
     return page
+
+
+def _prompt_was_edited(store: Store) -> bool:
+    baseline = store.journal.state().baseline
+    try:
+        prompt = read_prompt(store.workspace, read_settings(store.workspace))
+    except InputError:  # A workspace of problems alone has no prompt.
+        return False
+    return baseline is not None and store.profile(baseline.profile).prompt != prompt
 
 
 def _evidence(evidence: Snapshot) -> Page:

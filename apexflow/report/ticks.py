@@ -52,8 +52,8 @@ def budget_table(tick: Tick) -> Table:
             "chosen because": tick.why.get(slot, "not chosen"),
             "allowed": tick.budgets.get(slot, 0),
             "spent": sum(attempt.cost for attempt in tick.attempts if attempt.slot == slot),
-            "points": _points([attempt for attempt in tick.attempts if attempt.slot == slot]),
-            "next budget": f"{budget:.0f} ({tick.actions[slot].split('_')[0]})",
+            "points": _points([a for a in tick.attempts if a.slot == slot and a.id not in tick.demoted]),
+            "next weight": f"{budget:.0f} ({tick.actions[slot].split('_')[0]})",
         }
         for slot, budget in tick.budget_after.items()
     ]
@@ -101,7 +101,8 @@ def run_page(store: Store, report: SelfImproveReport) -> Page:
     if not report.releases:
         return [*page, f"Nothing was released, and release {report.live} stays live."]
     if report.live != report.releases[-1]:
-        return [*page, f"Release {report.live} is live. `apexflow approve` puts the new one live."]
+        approve = f"`apexflow approve {report.releases[-1]}`"
+        return [*page, f"Release {report.live} is live. {approve} puts the new one live."]
     return [
         *page,
         f"Release {report.live} is live. `apexflow log` has its evidence, and `apexflow rollback` undoes it.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from apexflow.domains.task import Task
 from apexflow.loop.compare import ResultsMissing, paired
 from apexflow.profiles.examples import Examples
 from apexflow.profiles.profile import Profile
@@ -13,6 +14,8 @@ from apexflow.trust.pairs import gain_of
 from apexflow.trust.scan import scan
 from apexflow.trust.screen import check_harm
 from apexflow.values import derive_seed, input_hash
+
+RERUNS = 4
 
 
 def red_team(hearing: Hearing) -> Ruling:
@@ -40,14 +43,26 @@ def _must_pass(hearing: Hearing) -> Ruling | None:
         return None
     pairs = paired(hearing.evaluator, *hearing.profiles, [(task,) for task in tasks], hearing.seed)
     results = list(zip(tasks, pairs, strict=False))
-    if broken := [task.id for task, each in results if each.best < 0]:
+    losses = {task.id: _losses_on_reruns(hearing, task) for task, each in results if each.best < 0}
+    if broken := [name for name, lost in losses.items() if lost is not None and lost >= RERUNS / 2]:
         return Ruling(Stamp.DEMOTED, f"it breaks must-pass task {', '.join(broken[:5])}")
+    if doubtful := [name for name, lost in losses.items() if lost is None or lost > 0]:
+        return Ruling(Stamp.FLAGGED, f"it may break must-pass task {', '.join(doubtful[:5])}")
     if len(results) < len(tasks) or any(each.after is None for _, each in results):
         return Ruling(
             Stamp.FLAGGED, "not every must-pass task gave a result: check the agent, or raise `budget`"
         )
     failing = sum(each.after != 1 for _, each in results)
     return Ruling(Stamp.PASSED, f"it breaks none of {len(tasks)} must-pass tasks ({failing} fail with both)")
+
+
+def _losses_on_reruns(hearing: Hearing, task: Task) -> int | None:
+    """Its losses to the live release less its wins, since one loss can be luck. None if the calls ran out."""
+    seeds = (derive_seed(hearing.seed, "rerun", number) for number in range(RERUNS))
+    pairs = [each for seed in seeds for each in paired(hearing.evaluator, *hearing.profiles, [(task,)], seed)]
+    if len(pairs) < RERUNS or any(each.missing for each in pairs):
+        return None
+    return sum((each.best < 0) - (each.best > 0) for each in pairs)
 
 
 def _noise(hearing: Hearing) -> Ruling | None:

@@ -148,6 +148,8 @@ class Look(Value):
     held: tuple[str, ...]
     agent: str
     exam: str
+    scoring: str = ""
+    """A hash of the scorers, the exam's answers and the agent's sampling."""
     hint: tuple[float, ...]
     """Differences on validation, which size the first stakes."""
     seen: str | None = None
@@ -289,6 +291,8 @@ class Tick(Value):
     """True when a further tick could gain nothing."""
     judged: tuple[Stamping, ...] = ()
     """The stamps that values of numbers were given."""
+    demoted: tuple[str, ...] = ()
+    """The attempts, of this tick or earlier ones, that it demoted."""
     numbers: dict[str, Numbers] = Field(default_factory=dict)
     """What the slots of numbers hold after this tick."""
 

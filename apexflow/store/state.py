@@ -36,6 +36,8 @@ class Events(Value):
     tuned: dict[str, Tuned] = Field(default_factory=dict)
     """Replaces what these slots of numbers hold."""
     recursion: Recursion | None = None
+    stopped: str | None = None
+    """Why a run ends here, before its last tick."""
 
     @property
     def attempts(self) -> tuple[Attempt, ...]:
@@ -78,6 +80,8 @@ class State(Value):
         if plan := events.plan:
             new |= {"plan": plan, "span": plan.span, "retired": plan.retired}
             new |= {} if plan.span.outer else {"recursion": None}
+        if events.stopped:
+            new |= {"plan": None, "span": None}
         if look := events.look:
             earlier = tuple(each for each in self.looks if each.seed != look.seed)
             new |= {"looks": () if look.status is Stamp.PASSED else (*earlier, look), "last_look": look}

@@ -110,6 +110,17 @@ def test_the_red_team_stops_one_that_breaks_a_must_pass_task(world):
     assert reason(judged, "red_team").endswith("task vital-1")
 
 
+def test_one_unlucky_run_of_a_must_pass_task_demotes_nothing(world):
+    write_jsonl(world.folder / "vital.jsonl", make_tasks(1, "vital"))
+    world.set(main={"must_pass": "vital.jsonl"})
+    usual, luck = world.chance, iter([0])
+    world.chance = lambda r: (
+        usual(r) if "vital" not in r["task"]["id"] else next(luck, 1) if is_good(r) else 1
+    )
+    assert self_improve(world.store, propose=offering("Always be GOOD.")).releases == [1]
+    assert next(luck, "used") == "used"
+
+
 def test_the_red_team_stops_one_that_breaks_on_noise(world):
     clean = {task["input"] for task in world.tasks["main"]}
     world.chance = lambda r: 0.5 if not is_good(r) else float(r["task"]["input"] in clean)

@@ -203,3 +203,41 @@ def test_bad_input_names_its_cause_and_writes_nothing(world, keys, message):
     with pytest.raises(InputError, match=message):
         self_improve(world.store, world.config(**keys), propose=offering(GOOD))
     assert not world.store.folder.exists()
+
+
+def failing_on(world, ids):
+    works = world.answer
+    world.answer = lambda request: 1 / 0 if request["task"]["id"] in ids else works(request)
+
+
+def first_watched(world, count):
+    self_improve(world.store, propose=offering())
+    return [request["task"]["id"] for request in world.requests[:count]]
+
+
+def test_a_few_tasks_that_always_fail_do_not_stop_the_loop_when_they_come_together(world, tmp_path):
+    failing_on(world, first_watched(World(tmp_path / "twin"), 5))
+    assert self_improve(world.store, propose=offering(GOOD)).releases == [1]
+
+
+def test_many_tasks_that_always_fail_stop_the_run_and_are_named(world, tmp_path):
+    failing_on(world, ids := first_watched(World(tmp_path / "twin"), 9))
+    with pytest.raises(OutageError, match=f"Other tasks work.*{ids[0]}"):
+        self_improve(world.store, propose=offering(GOOD))
+
+
+def test_what_passed_before_survives_a_newcomer_that_is_demoted_beside_it(world):
+    self_improve(world.store, propose=offering(GOOD))
+    (world.folder / "prompt.md").write_text("A new prompt.")
+    leaky = offering("Always be BETTER, and copy in jo.bloggs@example.com.")
+    report = self_improve(world.store, propose=leaky)
+    assert (report.ticks[0].verdicts, report.ticks[0].gate) == ({"harness/main": "adopt"}, "demote")
+    assert report.total_gain == 0
+    self_improve(world.store, propose=offering())
+    assert world.live_rules == [GOOD]
+
+
+def test_a_proposal_that_is_barred_is_said_to_be(world):
+    self_improve(world.store, propose=offering(GOOD), statuses=lambda profile: {"audit": "failed"})
+    (attempt,) = self_improve(world.store, propose=offering(GOOD)).ticks[0].attempts
+    assert "demoted or rolled back before" in attempt.reason

@@ -3,6 +3,8 @@
 import pytest
 
 from apexflow import exam_archive, self_improve
+from apexflow.errors import OutageError
+from apexflow.trust.exam import is_exhausted
 from tests.world import World, make_tasks, offering, write_jsonl
 
 GOOD = "Always be GOOD."
@@ -77,3 +79,39 @@ def test_a_group_counts_once(tmp_path):
     groups = {(int(row["task_id"].split("-")[1]) // 4, row["split"]) for row in runs}
     assert len(groups) == len({group for group, _ in groups})
     assert tick.rings[0].gain.tasks <= sum(split == "exam" for _, split in groups)
+
+
+def test_a_run_that_stops_on_a_spent_exam_is_not_taken_for_one_that_was_cut_off(lucky):
+    while not is_exhausted(len(lucky.in_split("exam")), len(looks(lucky)) + 2):
+        exam_archive(lucky.store)
+    (lucky.folder / "prompt.md").write_text("Another prompt.")
+    works = lucky.answer
+    lucky.answer = lambda r: {"output": "wrong"} if lucky.split(r) == "train" else works(r)
+    report = self_improve(lucky.store, lucky.config(ticks=3), propose=offering())
+    assert (len(report.ticks), "new exam tasks" in report.stopped) == (1, True)
+    assert lucky.store.journal.state().span is None
+
+
+@pytest.fixture
+def cut_off(tmp_path):
+    """In the middle of its look."""
+    world = World(tmp_path, effects={"GOOD": 0.5})
+    works = world.answer
+    world.answer = lambda r: 1 / 0 if world.split(r) == "exam" else works(r)
+    with pytest.raises(OutageError):
+        self_improve(world.store, propose=offering(GOOD))
+    world.answer = works
+    return world
+
+
+def test_a_look_is_finished_with_its_changes_when_the_settings_have_changed(cut_off):
+    cut_off.set(loop={"budget": 900})
+    assert self_improve(cut_off.store, propose=offering()).releases == [1]
+    assert [look.k for look in looks(cut_off)] == [1]
+    assert [held.attempt for held in cut_off.store.release(1).held] == ["1/harness/main"]
+
+
+def test_a_look_stays_spent_when_the_expected_answers_have_changed(cut_off):
+    write_jsonl(cut_off.folder / "main.jsonl", [task | {"expected": "Right"} for task in make_tasks(400)])
+    self_improve(cut_off.store, propose=offering())
+    assert [look.k for look in looks(cut_off)] == [1, 2]

@@ -7,6 +7,7 @@ from apexflow import admit_record, exam_archive, self_improve
 from apexflow.errors import InputError
 from apexflow.profiles.entry import Entry
 from apexflow.releases.moves import approve, rollback
+from apexflow.report.status import standing, status_page
 from apexflow.store.records import Origin, Release
 from apexflow.store.state import Events
 from apexflow.traces.intake import take_in
@@ -47,6 +48,23 @@ def test_what_was_rolled_back_never_goes_live_again_by_itself(world):
     approve(world.store, 2)
     assert world.live_rules == [GOOD, BETTER]
     assert rollback(world.store).release == 0
+
+
+def test_a_rollback_goes_to_what_was_live_before_whatever_its_number(world):
+    self_improve(world.store, world.config(ticks=2), propose=offering(GOOD, BETTER))
+    approve(world.store, 1)
+    move = rollback(world.store)
+    assert (move.release, move.rolled_back) == (2, (1,))
+
+
+def test_approving_a_release_from_before_an_edit_of_the_prompt_says_so(world, monkeypatch):
+    self_improve(world.store, propose=offering(GOOD))
+    (world.folder / "prompt.md").write_text("A new prompt.")
+    assert any("prompt was edited" in str(line) for line in status_page(world.store, standing(world.store)))
+    self_improve(world.store, propose=offering())
+    monkeypatch.setattr("apexflow.releases.moves.say", (said := []).append)
+    approve(world.store, 1)
+    assert "that edit is not live" in said[0]
 
 
 def test_approval_by_hand_scans_the_text(world):
