@@ -18,6 +18,7 @@ from apexflow.store.aside import SetAside
 from apexflow.traces.columns import BadRowError, ColumnReader, logged_from, score_in
 from apexflow.traces.log import Log
 from apexflow.traces.mapping import FieldMap
+from apexflow.traces.message_rows import MessageRows
 from apexflow.traces.tally import Tally, bad_row, unreadable_row
 from apexflow.traces.trace import Logged, key_of
 from apexflow.traces.transcript import is_message, objects
@@ -67,8 +68,11 @@ class Reading:
             reader.check_scale()
 
     def _records(self, path: Path) -> Iterator[Record]:
-        wanted = Wanted([*self.field_map.hoped_for, *messages.COLUMNS[:2]], self.table, _is_one_run)
+        wanted = Wanted([*self.field_map.hoped_for, *messages.COLUMNS], self.table, _is_one_run)
         return read_records(path, wanted, self.format if self.format in READERS else None)
+
+    def _rows(self, path: Path) -> Iterator[Row]:
+        return (Row(where, record) for where, record in self._records(path) if isinstance(record, dict))
 
     def _importer(self, records: list[dict[str, Any]]) -> Importer | None:
         if self.format in IMPORTERS:
@@ -78,7 +82,7 @@ class Reading:
         return next((each for each in IMPORTERS.values() if any(map(each.recognises, records))), None)
 
     def _mapped(self, file: FileRead, records: Iterator[Record]) -> Iterator[Logged]:
-        log = Log(self.field_map, self.scoring, lambda: _rows(self._records(file.path)))
+        log = Log(self.field_map, self.scoring, lambda: self._rows(file.path))
         for number, (where, record) in enumerate(records):
             if number == HOPELESS and not file.runs and not file.scores:
                 break
@@ -102,12 +106,18 @@ class Reading:
 
     def _gather(self, file: FileRead, importer: Importer, records: Iterator[Record], into: Gathering) -> None:
         file.format = importer.name
+        table = MessageRows(self.field_map, self.scoring, file.path.name, lambda: self._rows(file.path))
         for where, record in records:
             if isinstance(record, Bad):
                 self._put_aside([file], unreadable_row(where, record))
                 continue
             try:
-                into.add(importer, len(self.files) - 1, where, record)
+                fields = table.completed(Row(where, record)) if importer is messages.IMPORTER else record
+            except BadRowError as error:
+                self._put_aside([file], bad_row(where, str(error), record))
+                continue
+            try:
+                into.add(importer, len(self.files) - 1, where, fields)
             except MISSHAPEN as error:
                 self._put_aside([file], bad_row(where, _misshapen(importer.name, error), record))
 
@@ -150,10 +160,6 @@ class Reading:
         for file in files:
             file.first_bad = file.first_bad or row
         self.tally.put_aside(row)
-
-
-def _rows(records: Iterator[Record]) -> Iterator[Row]:
-    return (Row(where, record) for where, record in records if isinstance(record, dict))
 
 
 def _is_one_run(document: dict[str, Any]) -> bool:

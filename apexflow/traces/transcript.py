@@ -77,7 +77,7 @@ def steps_of(messages: Iterable[Fields | Step]) -> list[Step]:
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    return (role := _role(_unwrapped(value))) in ROLES.values() or role in CALLS or role in RESULTS
+    return (role := role_of(_unwrapped(value))) in ROLES.values() or role in CALLS or role in RESULTS
 
 
 def _unwrapped(message: Fields) -> Fields:
@@ -88,7 +88,7 @@ def _unwrapped(message: Fields) -> Fields:
     return message
 
 
-def _role(message: Fields) -> str:
+def role_of(message: Fields) -> str:
     role = str(first_of(message, "role", "from", "type") or "unknown").strip().lower()
     plain = fold(role.removeprefix("messagerole.")).removesuffix("chunk").removesuffix("message")
     return ROLES.get(plain, plain if plain in CALLS or plain in RESULTS else role)
@@ -96,7 +96,7 @@ def _role(message: Fields) -> str:
 
 def _steps(message: Fields, tools: dict[str, str]) -> Iterator[Step]:
     """`tools` gathers the name of each call by its id, since a result often gives only the id."""
-    role = _role(message := _unwrapped(message))
+    role = role_of(message := _unwrapped(message))
     if role == "system":
         return
     content = first_of(message, "content", "parts", "value", "text")
