@@ -67,14 +67,21 @@ PART_SCORES = """
     SELECT parts.run, outcome, lesson, expected FROM parts JOIN staged ON n = serial
     WHERE outcome IS NOT NULL OR expected IS NOT NULL ORDER BY n"""
 
+# A late score stands until the run's own record gives another outcome than it did before.
 CHANGES = """
-    WITH revised AS (
+    WITH overruled AS (
+        SELECT serial, logged.outcome AS was FROM (FROM latest WHERE late) AS held
+        JOIN (FROM stored WHERE NOT late) AS logged USING (serial)
+        QUALIFY logged.version = max(logged.version) OVER (PARTITION BY serial)
+            AND logged.outcome <> held.outcome),
+    revised AS (
         SELECT n, serial, held.version + 1 AS version, new.record,
-            new.outcome IS NULL AND (held.late OR held.record <> new.record) AS inherits,
+            if(new.outcome IS NULL, held.late OR held.record <> new.record,
+                was IS NOT NULL AND (held.record = new.record OR was = new.outcome)) AS inherits,
             if(inherits, held.outcome, NULL) AS kept,
             new.id IN (printf('%016x', new.record), held.id) OR starts_with(held.id, new.id || '~') AS named,
             if(named, held.id, new.id) AS name
-        FROM matched JOIN new USING (n) JOIN latest AS held USING (serial)
+        FROM matched JOIN new USING (n) JOIN latest AS held USING (serial) LEFT JOIN overruled USING (serial)
         WHERE NOT same AND n NOT IN (SELECT n FROM parts)
         QUALIFY row_number() OVER (PARTITION BY serial ORDER BY n DESC) = 1),
     added AS (
@@ -139,7 +146,8 @@ def merged_groups(staged: Path, changes: pa.Table) -> Iterator[pa.Table]:
 def _changed(rows: pa.Table, changes: pa.Table) -> pa.Table:
     columns = {name: rows[name] for name in SCHEMA.names}
     columns |= {name: changes[name] for name in ("id", "serial", "version", "late")}
-    columns |= {name: pc.coalesce(rows[name], changes[name]) for name in ("outcome", "lesson", "expected")}
+    columns |= {name: pc.coalesce(rows[name], changes[name]) for name in ("lesson", "expected")}
+    columns["outcome"] = pc.coalesce(changes["outcome"], rows["outcome"])
     for name in ("inferred_outcome", "inferred_from"):
         columns[name] = pc.if_else(pc.is_null(columns["outcome"]), rows[name], None)
     columns["answer"] = pc.if_else(pc.is_null(changes["expected"]), rows["answer"], 2)

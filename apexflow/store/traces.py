@@ -30,6 +30,7 @@ VIEWS = f"""
         SELECT serial, version - 1 AS version FROM stored WHERE version > 0) USING (serial, version);
     CREATE VIEW traces AS SELECT {", ".join(files.PUBLIC)} FROM latest"""
 FORGOTTEN = pa.schema({"key": pa.int64()}, metadata=files.SCHEMA.metadata)
+SCORES_READ = pa.schema({"place": pa.int64(), "value": pa.int64()}, metadata=files.SCHEMA.metadata)
 
 
 class Counts(Value):
@@ -82,13 +83,24 @@ class TraceTable:
     def preview(self, staged: Path) -> Merged:
         return self._plan(staged).merged
 
-    def rescore(self, scores: Mapping[str, Score]) -> int:
-        """Returns how many traces changed."""
+    def rescore(self, scores: Mapping[str, Score], read: Mapping[int, int] | None = None) -> int:
+        """Returns how many traces changed. `read` is added to `scores_read`."""
         with self._writing():
             rows = filter(None, (_rescored(row, scores[row["id"]]) for row in self._rows([*scores], None)))
-            if (first := next(rows, None)) is None:
-                return 0
-            return files.write_groups(self._next_path(), files.in_groups(chain([first], rows)))
+            changed = 0
+            if first := next(rows, None):
+                changed = files.write_groups(self._next_path(), files.in_groups(chain([first], rows)))
+            if read:
+                known = {**self.scores_read(), **read}
+                with atomic(self.folder / "scores-read.parquet") as draft:
+                    pq.write_table(pa.table([[*known], [*known.values()]], schema=SCORES_READ), draft)
+        return changed
+
+    def scores_read(self) -> dict[int, int]:
+        """For the key of each place at which a log gave a late score, the key of that score."""
+        if not (path := self.folder / "scores-read.parquet").exists():
+            return {}
+        return dict(zip(*pq.ParquetFile(path).read().to_pydict().values(), strict=True))
 
     def remove(self, ids: Sequence[str], also_barred: Collection[int] = ()) -> None:
         """Every version goes, and never comes back. Files keep their names, so that pins stay good."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from apexflow.files.json_values import unpack
 from apexflow.traces.redaction import redact
+from apexflow.traces.trace import key_of
 from apexflow.values import as_text
 
 GOOD = """true t yes y pass passed success successful succeeded ok correct good resolved positive thumbs_up
@@ -41,6 +42,13 @@ def read_scalar(value: Any) -> str | None:
 def read_redacted(value: Any) -> str | None:
     text = read_text(value)
     return text and redact(text)
+
+
+def read_id(value: Any) -> str | None:
+    """An id that has to be redacted, such as an email address, gets a hash to keep it apart from others."""
+    if (text := read_text(value)) is None or (hidden := redact(text)) == text:
+        return text
+    return f"{hidden}-{key_of(text):016x}"
 
 
 def read_lines(value: Any) -> str | None:

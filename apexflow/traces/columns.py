@@ -34,6 +34,8 @@ class ColumnReader:
         self._off_scale = ""
         self._readers: dict[str, Callable[[Any], Any]] = {
             "messages": lambda value: read_transcript(value) if _is_recorded(value) else {},
+            "id": cells.read_id,
+            "task_id": cells.read_id,
             "task": cells.read_text,
             "timestamp": self._timestamp,
             "actions": cells.read_actions,

@@ -21,6 +21,7 @@ from apexflow.store.duck import connect
 from apexflow.store.evaluations import evaluation_files
 from apexflow.store.files import atomic
 from apexflow.store.store import Store
+from apexflow.traces.cells import read_id
 from apexflow.traces.drawing import task_id_of
 from apexflow.traces.trace import Trace
 from apexflow.values import Value
@@ -61,7 +62,7 @@ def forget(
         raise InputError("Say which traces to forget: give their ids, --containing TEXT or --where SQL.")
     with store.one_run():
         drain(store)
-        traces = store.traces.fetch(_choose(store, ids, where, text))
+        traces = store.traces.fetch(_choose(store, [read_id(each) or each for each in ids], where, text))
         quotes, aside = _quoting(traces, text), AsideFile(store.folder)
         rows = {row.key for row in aside if quotes(row.record)}
         if not traces and not rows:

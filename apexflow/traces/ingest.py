@@ -12,7 +12,7 @@ from apexflow.traces.finding import find_logs
 from apexflow.traces.mapping import FieldMap
 from apexflow.traces.reading import FileRead, Reading
 from apexflow.traces.tally import Tally, problem
-from apexflow.traces.trace import Logged, Trace, key_of
+from apexflow.traces.trace import Logged, Score, Trace, key_of
 from apexflow.values import Value
 
 PROGRESS_EVERY = 1000
@@ -74,10 +74,10 @@ def ingest(
             }
             passed_over += _check(reading, known)
             for name in [name for name in tally.scores if name not in known]:
-                tally.put_aside(tally.scores.pop(name)[1])
+                for _, row in tally.scores.pop(name):
+                    tally.put_aside(row)
             merged = table.preview(staged) if preview else table.merge(staged)
-        scores = {name: score for name, (score, _) in tally.scores.items()}
-        rescored = len(scores) if preview or not scores else table.rescore(scores)
+        rescored = _rescore(table, tally, preview) if tally.scores else 0
         if tally.set_aside and not preview:
             AsideFile(table.folder.parent).add(tally.rows_aside(), table.forgotten())
     forgotten = merged.forgotten + tally.barred
@@ -119,11 +119,24 @@ def _not_forgotten(traces: Iterator[Logged], barred: set[int], tally: Tally) -> 
             yield logged
 
 
+def _rescore(table: TraceTable, tally: Tally, preview: bool) -> int:
+    """A score that was read before in the same place is passed over, since a later one may have followed."""
+    before = table.scores_read()
+    news: dict[str, Score] = {}
+    read: dict[int, int] = {}
+    for name, scores in tally.scores.items():
+        for score, row in scores:
+            place, value = key_of(row.place, name), key_of(*score)
+            if before.get(place) != value:
+                news[name], read[place] = news.get(name, Score()).then(score), value
+    return len(news) if preview or not news else table.rescore(news, read)
+
+
 def _check(reading: Reading, known: set[str]) -> list[Path]:
     """Returns the files that hold no run, and nothing wrong. They are an error only if all do."""
     useless = [file for file in reading.files if not file.runs and not file.scores & known]
     for file in useless:
-        unknown = (reading.tally.scores[name][1] for name in sorted(file.scores))
+        unknown = (reading.tally.scores[name][0][1] for name in sorted(file.scores))
         if bad := file.first_bad or next(unknown, None):
             raise InputError(
                 f"{problem(bad)}\nNo agent run could be read from {file.path.name}, so nothing was stored."

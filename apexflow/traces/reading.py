@@ -101,7 +101,7 @@ class Reading:
             else:
                 file.scores.add(read[0])
                 reason = f"no trace has the id {read[0]!r} to take this score, and {log.no_task(row)}"
-                self.tally.scores[read[0]] = read[1], bad_row(where, reason, record)
+                self.tally.add_score(*read, bad_row(where, reason, record))
         log.reader.check_scale()
 
     def _gather(self, file: FileRead, importer: Importer, records: Iterator[Record], into: Gathering) -> None:
@@ -149,7 +149,7 @@ class Reading:
             for file in files:
                 file.scores.add(columns["id"])
             reason = "this scores a trace that is not held. Ingest that, and then this again."
-            self.tally.scores[columns["id"]] = (score, bad_row(where, reason, gathered.pieces))
+            self.tally.add_score(columns["id"], score, bad_row(where, reason, gathered.pieces))
         elif run.lacks:
             self._put_aside(files, bad_row(where, run.lacks, gathered.pieces))
         else:

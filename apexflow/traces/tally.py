@@ -21,8 +21,8 @@ class Tally:
         self.read = self.failures = self.unscored = self.set_aside = self.not_runs = self.barred = 0
         self.examples: list[Trace] = []
         self.problems: list[str] = []
-        self.scores: dict[str, tuple[Score, SetAside]] = {}
-        """By the trace's id, each with what to set aside if there is no such trace."""
+        self.scores: dict[str, list[tuple[Score, SetAside]]] = {}
+        """By the trace's id, in the order read. Each has what to set aside if there is no such trace."""
         self._aside = TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
 
     def count(self, trace: Trace) -> None:
@@ -31,6 +31,9 @@ class Tally:
         self.failures += trace.outcome is not None and trace.outcome < FAILURE_BELOW
         if len(self.examples) < SHOWN:
             self.examples.append(trace)
+
+    def add_score(self, name: str, score: Score, row: SetAside) -> None:
+        self.scores.setdefault(name, []).append((score, row))
 
     def put_aside(self, row: SetAside) -> None:
         self.set_aside += 1

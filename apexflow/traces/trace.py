@@ -49,6 +49,10 @@ class Score(NamedTuple):
     lesson: str | None = None
     expected: str | None = None
 
+    def then(self, later: "Score") -> "Score":
+        outcome = self.outcome if later.outcome is None else later.outcome
+        return Score(outcome, later.lesson or self.lesson, later.expected or self.expected)
+
 
 def key_of(*parts: object) -> int:
     """63 bits. Keys are stored, so this may never change."""

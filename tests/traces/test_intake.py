@@ -148,3 +148,30 @@ def test_a_forgotten_id_stays_out_when_its_record_is_edited(take, run, held):
     run("forget", "r")
     assert take([RUN | {"output": "c"}])["forgotten"] == 1
     assert held("id") == []
+
+
+@pytest.mark.parametrize(
+    "first", [[RUN | {"team": "a", "score": 1}], [RUN | {"team": "a"}, {"id": "r", "score": 1}]]
+)
+def test_the_first_file_does_not_undo_a_late_score_however_it_is_mapped(take, held, first):
+    take(first)
+    take("id,score\nr,0\n")
+    take(first)
+    assert held("outcome") == [[0]]
+    take(first, "--map", "domain=team")
+    assert held("domain, outcome") == [["a", 0]]
+    take("id,score\nr,1\n")
+    assert held("outcome") == [[1]]
+
+
+def test_late_records_of_one_run_add_up(take, held):
+    take([RUN, {"id": "r", "score": 0}, {"id": "r", "lesson": "Ask."}])
+    assert held("outcome, lesson") == [[0, "Ask."]]
+
+
+def test_ids_that_are_redacted_stay_apart(take, run, held):
+    take("id,task\nann@example.com,a\nbob@example.com,b\n")
+    take("id,score\nbob@example.com,0\n")
+    assert held("task, outcome, id[:8]") == [["a", None, "[email]-"], ["b", 0, "[email]-"]]
+    run("forget", "ann@example.com")
+    assert held("task") == [["b"]]
