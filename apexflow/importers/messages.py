@@ -51,7 +51,7 @@ def join(messages: list[Fields]) -> Run:
 
 def _message(record: Fields) -> Fields:
     fields = record | {fold(name): value for name, value in record.items()}
-    content = first_of(fields, "content", "parts", "text", "message")
+    content = first_of(fields, "content", "parts", "text", "message", "refusal")
     role = first_of(fields, "role", "speaker", "sender")
     return fields | {"role": SPEAKERS.get(fold(str(role)), role), "content": content, "type": None}
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from apexflow.errors import InputError
+from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.settings.traces import TraceSettings
 from apexflow.traces import cells
@@ -13,7 +14,7 @@ from apexflow.traces.payloads import chat_in, steps_in
 from apexflow.traces.redaction import redact
 from apexflow.traces.timestamps import AmbiguousDateError, read_timestamp
 from apexflow.traces.trace import Logged, Score, Trace, key_of, name_of
-from apexflow.traces.transcript import columns_of, last_said, read_transcript
+from apexflow.traces.transcript import columns_of, last_said, read_transcript, role_of
 from apexflow.values import input_hash
 
 ADVICE = {"timestamp": " (2025-01-31T09:30:00+01:00 always works)"}
@@ -47,7 +48,7 @@ class ColumnReader:
 
     def read(self, where: str, values: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
         """All but `task` come back redacted."""
-        columns = {name: self._read(where, name, value, fields) for name, value in values.items()}
+        columns = {name: self._read(where, name, value, fields) for name, value in _replied(values).items()}
         for name, value in columns.pop("messages", {}).items():
             columns[name] = columns.get(name) or self._read(where, name, value, fields)
         return columns
@@ -113,9 +114,19 @@ def score_in(columns: Mapping[str, Any]) -> Score | None:
     return score if columns.get("id") and score != Score() else None
 
 
+def _replied(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A model's whole response, logged beside the chat that it answers, becomes that chat's end."""
+    if not values.get("messages") or not (reply := chat_in(values.get("output"))):
+        return values
+    chat = unpack(values["messages"])
+    is_open = isinstance(chat, list) and chat[-1:] != reply[-1:] and "user" not in map(role_of, reply)
+    return {**values, "messages": chat + reply, "output": None} if is_open else values
+
+
 def _output(value: Any) -> str | None:
-    """A model's whole response gives its words."""
-    said = last_said(steps_in(value, "assistant"), "assistant") if chat_in(value) else None
+    """A model's whole response gives its words, or else its calls."""
+    steps = steps_in(value, "assistant") if chat_in(value) else []
+    said = last_said(steps, "assistant") or "\n".join(step.line() for step in steps)
     return cells.read_redacted(said or value)
 
 

@@ -9,6 +9,7 @@ from apexflow.errors import InputError
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, pick
 from apexflow.importers.importer import Run
+from apexflow.traces.payloads import chat_in
 
 USUAL_FIELDS = {
     "id": ("trace_id", "run_id"),
@@ -29,6 +30,8 @@ USUAL_FIELDS = {
 """The columns. With no --map, each is fed by the field of its own name, or else by the first of these."""
 NEVER_GUESSED = ("task", "outcome")
 """A wrong choice between two fields for one of these would spoil all that is learned."""
+REPLIES = ("response", "choices")
+"""Beside a chat that was sent to a model, these hold what it answered."""
 USUAL_SCORES = (
     *("outcome", "reward", "success", "correctness", "correct", "passed", "accuracy"),
     *("user_feedback", "user_score", "thumbs_up", "thumbs"),
@@ -65,6 +68,13 @@ class FieldMap:
             if (value := pick(row.fields, field, _ABSENT)) is not _ABSENT:
                 values[column] = value
                 self._found[column][field] = None
+        if not values.get("output") and "output" not in self.given:
+            for field in REPLIES:
+                # A question's `choices` are no reply, and hold no message.
+                reply = row.fields.get(field)
+                is_free = reply and field not in self.given.values()
+                if is_free and (chat_in(reply) or (field == "response" and "messages" in values)):
+                    values["output"], self._found["output"][field] = reply, None
         return values
 
     def imported(self, run: Run, format: str) -> tuple[dict[str, Any], dict[str, str]]:

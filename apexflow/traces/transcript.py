@@ -99,7 +99,7 @@ def _steps(message: Fields, tools: dict[str, str]) -> Iterator[Step]:
     role = role_of(message := _unwrapped(message))
     if role == "system":
         return
-    content = first_of(message, "content", "parts", "value", "text")
+    content = first_of(message, "content", "parts", "value", "text", "refusal")
     acts = [step for part in objects(content) for step in _acts(part, tools)]
     if role in CALLS or role in RESULTS:
         yield from _acts(message | {"type": role}, tools)
@@ -160,7 +160,7 @@ def _words(part: Any) -> Any:
     kind = fold(str(part.get("type")))
     if kind in UNSAID or part.get("thought") is True:
         return None
-    return first_of(part, "text", "content") if kind == "text" else part.get("text")
+    return first_of(part, "text", "content") if kind == "text" else first_of(part, "text", "refusal")
 
 
 def objects(value: Any) -> list[Fields]:

@@ -183,3 +183,24 @@ def test_a_later_fragment_leaves_the_fuller_trace_and_gives_its_score(load):
 def test_the_last_spans_of_a_trace_do_not_replace_the_others(load):
     _, [whole] = load([otlp(GENAI)])
     assert load([otlp([GENAI[0] | GENAI[2]])], "later.jsonl")[1] == [whole]
+
+
+REPLIES = [
+    ({"content": ANSWER}, ANSWER, f"assistant: {ANSWER}"),
+    ({"content": None, "refusal": "No."}, "No.", "assistant: No."),
+    ({"content": [{"type": "refusal", "refusal": "No."}]}, "No.", "assistant: No."),
+    ({"tool_calls": [{"function": {"name": "find", "arguments": "7"}}]}, None, "call find(7)"),
+]
+
+
+@pytest.mark.parametrize(("message", "output", "actions"), REPLIES)
+def test_the_reply_to_a_logged_chat_is_its_last_step(load, message, output, actions):
+    chat, choices = [{"role": "user", "content": ASK}], [{"message": {"role": "assistant"} | message}]
+    load([{"id": 1, "messages": chat, "choices": choices}])
+    wrapped = {"id": 2, "request": {"messages": chat}, "response": {"choices": choices}}
+    _, traces = load([wrapped], messages="request.messages")
+    assert [(each.task, each.output, each.actions) for each in traces] == [(ASK, output, actions)] * 2
+
+
+def test_the_choices_of_a_question_are_no_reply(load):
+    assert load([{"question": ASK, "choices": ["Oslo", "Rome"]}])[1][0].output is None
