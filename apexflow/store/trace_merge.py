@@ -1,4 +1,4 @@
-"""Which staged traces are new, which are new versions, and which are held. Text is read only if need be."""
+"""Which staged traces are new, which are new versions, and which are held. Only narrow columns are joined."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apexflow.store.trace_files import SCHEMA, read_groups
+from apexflow.traces.growth import GROWN, match_growth
 from apexflow.traces.trace import Score
 from apexflow.values import Value
 
@@ -51,24 +52,12 @@ MATCHED = """
         SELECT n, serial, version, true, 3 FROM new JOIN latest USING (id) WHERE new.reading IS NULL)
     QUALIFY row_number() OVER (PARTITION BY n ORDER BY way, version DESC, serial) = 1"""
 
-# Spans of one trace that come in a later file are only a part of it, if they have fewer steps or start later.
-REVISING = """
-    CREATE TEMP TABLE revising AS
-    SELECT n, serial, held.version, held.run
-    FROM matched JOIN new USING (n) JOIN latest AS held USING (serial)
-    WHERE NOT same AND new.record <> held.record"""
-STEPS = "coalesce(len(string_split(actions, chr(10))), 0) AS steps"
-FRAGMENTS = f"""
-    INSERT INTO parts SELECT n, run FROM revising
-    JOIN (SELECT serial AS n, timestamp, {STEPS} FROM staged) AS later USING (n)
-    JOIN (SELECT serial, version, timestamp, {STEPS} FROM stored) AS held USING (serial, version)
-    WHERE later.steps < held.steps OR (later.steps = held.steps AND later.timestamp > held.timestamp)"""
 PART_SCORES = """
     SELECT parts.run, outcome, lesson, expected FROM parts JOIN staged ON n = serial
     WHERE outcome IS NOT NULL OR expected IS NOT NULL ORDER BY n"""
 
 # A late score stands until the run's own record gives another outcome than it did before.
-CHANGES = """
+CHANGES = f"""
     WITH overruled AS (
         SELECT serial, logged.outcome AS was FROM (FROM latest WHERE late) AS held
         JOIN (FROM stored WHERE NOT late) AS logged USING (serial)
@@ -83,11 +72,11 @@ CHANGES = """
             if(named, held.id, new.id) AS name
         FROM matched JOIN new USING (n) JOIN latest AS held USING (serial) LEFT JOIN overruled USING (serial)
         WHERE NOT same AND n NOT IN (SELECT n FROM parts)
-        QUALIFY row_number() OVER (PARTITION BY serial ORDER BY n DESC) = 1),
+        QUALIFY row_number() OVER (PARTITION BY serial ORDER BY way = {GROWN} DESC, n DESC) = 1),
     added AS (
         SELECT n, n + (SELECT coalesce(max(serial) + 1, 0) FROM stored) AS serial, 0 AS version, record,
             false AS inherits, false AS named, id AS name
-        FROM new ANTI JOIN matched USING (n)),
+        FROM new ANTI JOIN matched USING (n) ANTI JOIN parts USING (n)),
     changed AS (FROM revised UNION ALL BY NAME FROM added),
     shared AS (SELECT name, min(n) AS first FROM changed GROUP BY name HAVING count(*) > 1),
     scored AS (SELECT serial, lesson, expected FROM latest WHERE late)
@@ -116,10 +105,7 @@ class Plan(NamedTuple):
 
 def plan_merge(connection: duckdb.DuckDBPyConnection) -> Plan:
     """Reads the views `staged`, `stored`, `latest` and `forgotten`."""
-    connection.execute("CREATE TEMP TABLE parts (n BIGINT, run BIGINT)")
-    connection.execute(DISTINCT).execute(MATCHED).execute(REVISING)
-    if _count(connection, "revising"):
-        connection.execute(FRAGMENTS)
+    match_growth(connection.execute(DISTINCT).execute(MATCHED))
     changes, parts = connection.sql(CHANGES).to_arrow_table(), _count(connection, "parts")
     scores = (
         {run: Score(*score) for run, *score in connection.execute(PART_SCORES).fetchall()} if parts else {}

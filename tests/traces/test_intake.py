@@ -175,3 +175,28 @@ def test_ids_that_are_redacted_stay_apart(take, run, held):
     assert held("task, outcome, id[:8]") == [["a", None, "[email]-"], ["b", 0, "[email]-"]]
     run("forget", "ann@example.com")
     assert held("task") == [["b"]]
+
+
+def chat(*said, **fields):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)]
+    return {"id": "c", "messages": turns} | fields
+
+
+def test_a_chat_that_grew_replaces_its_trace_and_keeps_its_score(take, held):
+    take([chat("a", "b", score=0, time="2025-03-01")])
+    assert counts(take([chat(*"abcd", time="2025-03-02"), chat(*"abcdef")])) == (0, 1, 1)
+    for old in (chat("a"), chat("a", "b", score=0, time="2025-03-01"), chat(*"abcd")):
+        assert counts(take([old])) == (0, 0, 1)
+    assert held("id, output, outcome") == [["c", "f", 0]]
+
+
+def test_a_chat_that_is_logged_at_every_turn_is_one_trace(take, held):
+    log = [chat("a"), chat("a", "b", score=0), chat(*"abcd")]
+    assert (take(log)["added"], take(log)["added"]) == (1, 0)
+    assert held("id, output, outcome") == [["c", "d", 0]]
+
+
+def test_trials_that_share_an_id_and_a_task_stay_apart(take, held):
+    take([chat("a", "b", score=1), chat("a", "bc", score=1), chat("a", score=0)])
+    assert counts(take([chat("a", "bc", "d", "e")])) == (0, 1, 0)
+    assert held("output") == [["b"], ["e"], [None]]
