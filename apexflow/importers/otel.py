@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from apexflow.files.json_values import unpack
@@ -18,6 +19,8 @@ ENVELOPES = (
     *("spans", "resourcelogs", "scopelogs", "logrecords"),
 )
 DEEPEST = 7
+STARTS = ("starttimeunixnano", "starttime")
+LOG_FIELDS = {"body", "eventname", "timeunixnano", "observedtimeunixnano", "severitynumber", "severitytext"}
 
 
 def recognises(record: Fields) -> bool:
@@ -32,11 +35,14 @@ def split(record: Fields) -> Iterator[tuple[str, Fields]]:
 
 
 def join(pieces: list[Fields]) -> Run:
+    exported = [piece for piece in pieces if not _is_log(piece)]
+    logs = sorted(filter(_is_log, pieces), key=lambda log: time.timestamp() if (time := _time(log)) else 0)
+    pieces = [*exported, *logs]
     events: dict[str, list[Event]] = {}
     for piece in pieces:
         events.setdefault(_span_id(piece), []).extend(_events(piece))
     # A log record stands in for its span only where that was not exported.
-    latest = {_span_id(piece): piece for piece in sorted(pieces, key=lambda piece: "body" not in piece)}
+    latest = {_span_id(piece): piece for piece in (*logs, *exported)}
     attributes = {name: _attributes(piece) for name, piece in latest.items()}
     spans = [_span(piece, attributes[name], events[name]) for name, piece in latest.items()]
     ratings = [rating for name in latest for rating in conventions.ratings(attributes[name], events[name])]
@@ -86,11 +92,20 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
         parent=_id(parent, 16) if parent else None,
         name=conventions.tool_name(attributes, name) if kind == "tool" else name,
         kind=kind,
-        start=time_of(first_of(piece, "starttimeunixnano", "starttime", "timeunixnano", "timestamp")),
+        start=_time(piece),
         input=given,
         output=returned,
         error=_error(piece, attributes, events),
     )
+
+
+def _is_log(piece: Fields) -> bool:
+    """An event may have all of its content in its attributes, and no body."""
+    return not first_of(piece, *STARTS) and not LOG_FIELDS.isdisjoint(piece)
+
+
+def _time(piece: Fields) -> datetime | None:
+    return time_of(first_of(piece, *STARTS, "timeunixnano", "timestamp", "observedtimeunixnano"))
 
 
 def _attributes(piece: Fields) -> Fields:
@@ -102,8 +117,8 @@ def _attributes(piece: Fields) -> Fields:
 
 
 def _events(piece: Fields) -> Iterator[Event]:
-    if "body" in piece:
-        fields = _values(piece.get("attributes")) | mapping(_value(piece["body"]))
+    if _is_log(piece):
+        fields = _values(piece.get("attributes")) | mapping(_value(piece.get("body")))
         yield str(piece.get("eventname") or fields.get("event.name")), fields
     for event in objects(unpack(first_of(piece, "events", "spanevents", "logs"))):
         fields = _values(first_of(event, "attributes", "fields"))

@@ -204,3 +204,16 @@ def test_the_reply_to_a_logged_chat_is_its_last_step(load, message, output, acti
 
 def test_the_choices_of_a_question_are_no_reply(load):
     assert load([{"question": ASK, "choices": ["Oslo", "Rome"]}])[1][0].output is None
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_log_event_with_no_body_adds_to_its_span_in_either_order(load, order):
+    details = "gen_ai.client.inference.operation.details"
+    events = [
+        otlp_event(1, details, {}, **{"gen_ai.input.messages": parts("user", ASK)}),
+        otlp_event(2, "retry", {}, attempt="2"),
+    ]
+    for event in events:
+        del event["resourceLogs"][0]["scopeLogs"][0]["logRecords"][0]["body"]
+    _, [trace] = load([otlp([*BARE[:2], GENAI[2]]), *events][::order])
+    assert (trace.task, trace.output) == (ASK, ANSWER) and FAULT in trace.actions
