@@ -17,6 +17,7 @@ MODEL = re.compile(
     r"(call_)?llm|chat(_model)?|(text_)?completion|generate_content|generation|.*\.do(generate|stream)"
 )
 TOOL = re.compile(r"(execute_)?tool|ai\.toolcall|retriever|retrieval")
+SUPPORT = re.compile(r"(ai\.)?embed.*|rerank(er)?|guardrail")
 
 TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 TOOL_INPUTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args")
@@ -54,6 +55,10 @@ def kind_of(attributes: Fields) -> Kind:
     named = str(first_of(attributes, *KIND_FIELDS) or "").strip('"').lower()
     if TOOL.fullmatch(named) or (not named and "gen_ai.tool.name" in attributes):
         return "tool"
+    if named == "evaluator":
+        return "evaluator"
+    if SUPPORT.fullmatch(named):
+        return "support"
     signs = (
         "gen_ai.request.model",
         "gcp.vertex.agent.llm_request",

@@ -1,6 +1,7 @@
 """Langfuse: traces, observations and scores, from its download button, its API, or a batch export."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -11,8 +12,15 @@ from apexflow.importers.importer import Importer, Rating, Run
 from apexflow.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
 from apexflow.traces.transcript import Fields, first_of, mapping, objects
 
-KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool", "RETRIEVER": "tool"}
-TYPES = (*KINDS, "SPAN", "EVENT", "AGENT", "CHAIN", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
+KINDS: dict[str, Kind] = {
+    "GENERATION": "model",
+    "TOOL": "tool",
+    "RETRIEVER": "tool",
+    "EMBEDDING": "support",
+    "GUARDRAIL": "support",
+    "EVALUATOR": "evaluator",
+}
+TYPES = (*KINDS, "SPAN", "EVENT", "AGENT", "CHAIN")
 
 
 def recognises(record: Fields) -> bool:
@@ -47,7 +55,12 @@ def join(pieces: list[tuple[str, Fields]]) -> Run:
         "", None, "trace", "other", time_of(top.get("timestamp")), top.get("input"), top.get("output")
     )
     first = min((span.start for span in (whole, *spans) if span.start), default=None)
-    columns = columns_of_spans([Span("", None, "trace", "other", first, whole.input, whole.output), *spans])
+    # A trace takes over the input of its root, and so may have that of a lone embedding.
+    is_borrowed = any(
+        span.kind in ("support", "evaluator") and not span.parent and span.input == whole.input
+        for span in spans
+    )
+    columns = columns_of_spans(spans if is_borrowed else [replace(whole, start=first), *spans])
     scores = [*{score.get("id") or at: score for at, score in enumerate(scores)}.values()]
     corrected = [
         first_of(each, "longstringvalue", "stringvalue", "value") for each in scores if _corrects(each)

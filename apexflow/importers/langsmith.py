@@ -9,7 +9,7 @@ from apexflow.importers.spans import Kind, Span, columns_of_spans, lacks, time_o
 from apexflow.traces.payloads import said_by
 from apexflow.traces.transcript import Fields, first_of, mapping, objects
 
-KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "retriever": "tool"}
+KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "retriever": "tool", "embedding": "support"}
 BATCHES = ("runs", "post", "patch")
 
 

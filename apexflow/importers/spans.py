@@ -1,5 +1,6 @@
 """A tree of spans as one run: the request in plain words, the calls and errors, and the output."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +10,8 @@ from apexflow.traces.payloads import ANSWER_FIELDS, chat_in, plain_words, said_b
 from apexflow.traces.timestamps import read_timestamp
 from apexflow.traces.transcript import Fields, Step, call, last_said, mapping, result, steps_of
 
-Kind = Literal["model", "tool", "other"]
+Kind = Literal["model", "tool", "support", "evaluator", "other"]
+"""What an embedding, a reranker or a guardrail is given is no request: those are "support"."""
 NEW_TASK, OBSERVED = "New task:\n", "Observation:"
 """How smolagents marks the request, and a tool's result, among what it writes in the user's name."""
 NO_REQUEST = (
@@ -35,7 +37,7 @@ def time_of(value: Any) -> datetime | None:
 
 
 def columns_of_spans(given: Sequence[Span]) -> Fields:
-    tree = _Tree(given)
+    tree = _Tree(_without_evaluators(given))
     steps = list(tree.steps())
     output = tree.output(steps)
     # As in a chat, the answer is the last step.
@@ -51,7 +53,19 @@ def columns_of_spans(given: Sequence[Span]) -> Fields:
 
 
 def lacks(spans: Sequence[Span]) -> str | None:
-    return NO_REQUEST if any(span.kind != "other" for span in spans) else None
+    return NO_REQUEST if any(span.kind in ("model", "tool") for span in _without_evaluators(spans)) else None
+
+
+def _without_evaluators(spans: Sequence[Span]) -> list[Span]:
+    """Without evaluators and all that is below them, such as the call to a judge's model."""
+    below: dict[str | None, list[str]] = defaultdict(list)
+    for span in spans:
+        below[span.parent].append(span.id)
+    judging = [span.id for span in spans if span.kind == "evaluator"]
+    for name in judging:
+        judging += below.pop(name, [])
+    left_out = {*judging}
+    return [span for span in spans if span.id not in left_out]
 
 
 class _Tree:

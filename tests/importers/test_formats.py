@@ -217,3 +217,20 @@ def test_a_log_event_with_no_body_adds_to_its_span_in_either_order(load, order):
         del event["resourceLogs"][0]["scopeLogs"][0]["logRecords"][0]["body"]
     _, [trace] = load([otlp([*BARE[:2], GENAI[2]]), *events][::order])
     assert (trace.task, trace.output) == (ASK, ANSWER) and FAULT in trace.actions
+
+
+@pytest.mark.parametrize("kind", ["EMBEDDING", "EVALUATOR", "GUARDRAIL"])
+def test_a_lone_embedding_or_evaluator_is_no_run(load, kind):
+    lone = otlp([{"openinference.span.kind": kind, "input.value": "Some text"}], "cd" * 16)
+    report, [trace] = load([otlp(GENAI), lone])
+    assert (trace.task, report.not_runs, report.set_aside) == (ASK, 1, 0)
+    observed = {"id": "e", "timestamp": TIME, "input": "Some text", "scores": []}
+    with pytest.raises(InputError, match="holds no agent run"):
+        load([observed | {"observations": [{"id": "o", "type": kind, "input": "Some text"}]}])
+
+
+def test_a_judges_model_is_not_the_agent(load):
+    judged = otlp([{"openinference.span.kind": "EVALUATOR"}, GENAI[0]], "cd" * 16)
+    judged["resourceSpans"][0]["scopeSpans"][0]["spans"][1]["parentSpanId"] = f"{1:016x}"
+    report, [trace] = load([otlp(GENAI), judged])
+    assert (trace.id, report.not_runs) == (TRACE, 1)
