@@ -28,6 +28,11 @@ def read_timestamp(text: str, is_day_first: Callable[[], bool | None]) -> dateti
         moment = datetime.fromisoformat(text)
     except ValueError:
         moment = _spelled(text, _day_first(text, is_day_first))
+        # 25-03-31 is no day in 2031, and then the file's other dates are not what they seem either.
+        if str(moment.year) not in text and moment.date() > datetime.now(UTC).date() + timedelta(days=1):
+            raise AmbiguousDateError(
+                f"has a year of two digits, and read as {moment.year} it is in the future"
+            ) from None
     if not EARLIEST <= (moment := moment.replace(tzinfo=moment.tzinfo or UTC)).timestamp() < LATEST:
         raise ValueError("is too far from the present to be the time of a run")
     return moment.astimezone(UTC)

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from apexflow.traces.timestamps import day_first_in, read_timestamp
+from apexflow.traces.timestamps import AmbiguousDateError, day_first_in, read_timestamp
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,9 @@ def test_a_doubtful_time_is_refused(text, cause):
 def test_the_order_of_day_and_month_needs_dates_that_agree():
     files = [["13/02/2025"], ["02/13/2025"], ["13/02/2025", "02/13/2025"], ["2025-02-13", "01/02/2025"]]
     assert list(map(day_first_in, files)) == [True, False, None, None]
+
+
+def test_a_year_of_two_digits_is_never_in_the_future():
+    assert read_timestamp("13/02/25", lambda: None) == datetime(2025, 2, 13, tzinfo=UTC)
+    with pytest.raises(AmbiguousDateError, match="in the future"):
+        read_timestamp(f"25-03-{datetime.now(UTC).year % 100 + 2}", lambda: None)
