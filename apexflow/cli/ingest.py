@@ -51,6 +51,8 @@ def ingest(
         ingested = take_in(store, paths or [], mapping, format, scoring, table, preview)
         if as_json and ingested.set_aside:
             say(f"Warning: {ingested.set_aside:,} of the rows could not be read. {ingested.problems[0]}")
+        if as_json and ingested.refused:
+            say(f"Warning: {len(ingested.refused):,} of the files could not be read. {ingested.refused[0]}")
     show_json(ingested) if as_json else show(ingest_page(ingested))
     announce(store)
 

@@ -33,7 +33,7 @@ def read_excel(path: Path, wanted: Wanted) -> Records:
             if len(headers) > 1 and not wanted.table:
                 say(f"{path.name}: reading the sheet {name!r}, of {', '.join(headers)}.")
             width = len(cells[name])
-            lines = (Line(n, row + [""] * (width - len(row))) for n, row in _lines(book[name], path))
+            lines = (Line(n, row + [""] * (width - len(row))) for n, row, _ in _lines(book[name], path))
             yield from records_under(headers[name], lines, path.name, "row")
 
 

@@ -17,6 +17,8 @@ FIGURE = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' ]*[%$€£]?\)?|=\w+\(.*\)")
 class Line(NamedTuple):
     number: int
     cells: list[str]
+    fault: str = ""
+    """Why it cannot be used. Its cells are then only a guess."""
 
     @property
     def width(self) -> int:
@@ -33,6 +35,8 @@ def records_under(header: Line, lines: Iterable[Line], file: str, unit: str, adv
     needed = max((number for number, name in enumerate(header.cells, 1) if name), default=0)
 
     def record(line: Line) -> tuple[str, object]:
+        if line.fault:
+            return f"{unit} {line.number}", Bad(line.fault, line.cells, columns=names[:needed])
         if len(line.cells) < needed or any(line.cells[len(names) :]):
             cause = f"the header on {unit} {header.number} has {needed} columns, and this row has"
             reason = f"{cause} {len(line.cells)}. Give it a cell for each{advice}."
@@ -56,7 +60,7 @@ def records_under(header: Line, lines: Iterable[Line], file: str, unit: str, adv
 
 def _is_total(line: Line) -> bool:
     filled = filter(None, line.cells)
-    return bool(TOTAL.fullmatch(next(filled))) and all(map(FIGURE.fullmatch, filled))
+    return bool(TOTAL.fullmatch(next(filled, ""))) and all(map(FIGURE.fullmatch, filled))
 
 
 def find_header(lines: list[Line], columns: Collection[str]) -> Line:

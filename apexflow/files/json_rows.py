@@ -10,7 +10,7 @@ from apexflow.files.json_values import parse_json, stream_json
 from apexflow.files.json_values import unpack as unpack
 from apexflow.files.names import count_known
 from apexflow.files.reading import Bad, Records, Wanted
-from apexflow.files.text import ENCODING, MAX_RECORD, read_lines
+from apexflow.files.text import MAX_RECORD, NOT_UTF8, has_bad_bytes, open_text, read_lines
 
 
 def read_json_lines(path: Path, wanted: Wanted) -> Records:
@@ -29,7 +29,7 @@ def _lines(path: Path) -> Records:
         # Files that were joined end to end keep a byte-order mark at the start of each.
         if text := line.lstrip("\ufeff").strip():
             try:
-                record = parse_json(text)
+                record = Bad(NOT_UTF8, text) if has_bad_bytes(text) else parse_json(text)
             except ValueError as error:
                 record = Bad(str(error), text)
             yield f"line {number}", record
@@ -47,7 +47,7 @@ def _document(path: Path, wanted: Wanted) -> Records:
 
 def _holds_json_lines(path: Path) -> bool:
     """Whether the first line is a whole value, with more to follow."""
-    with path.open(encoding=ENCODING) as file:
+    with open_text(path) as file:
         first, *more = [
             *islice(filter(None, map(str.strip, iter(lambda: file.readline(MAX_RECORD), ""))), 2)
         ] or [""]

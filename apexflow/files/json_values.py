@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from apexflow.errors import InputError
-from apexflow.files.text import ENCODING
+from apexflow.files.reading import Bad
+from apexflow.files.text import NOT_UTF8, has_bad_bytes, open_text
 
 MAX_NESTING = 100
 MAX_VALUE = 100_000_000
@@ -53,7 +54,7 @@ def unpack(value: Any) -> Any:
 
 def stream_json(path: Path) -> Iterator[tuple[Any, bool]]:
     """Each value in the file, and whether it is an item of a top-level array. There may be several."""
-    with path.open(encoding=ENCODING) as file:
+    with open_text(path) as file:
         stream = _Stream(file)
         try:
             while stream.peek():
@@ -61,8 +62,6 @@ def stream_json(path: Path) -> Iterator[tuple[Any, bool]]:
                     yield from ((item, True) for item in stream.items())
                 else:
                     yield stream.value(), False
-        except UnicodeDecodeError:
-            raise
         except ValueError as error:
             raise InputError(f"{path.name}: {error}") from error
 
@@ -101,7 +100,7 @@ class _Stream:
                     continue
                 raise ValueError(_cause(error, self.lines_before)) from error
             text, self.at = self.text[self.at : end], end
-            return _shallow(value, text)
+            return Bad(NOT_UTF8, text) if has_bad_bytes(text) else _shallow(value, text)
 
     def _read_more(self) -> bool:
         held = len(self.text) - self.at
@@ -128,6 +127,8 @@ def _cause(error: Exception, lines_before: int | None = None) -> str:
         return TOO_DEEP
     if not isinstance(error, json.JSONDecodeError):
         return "a number is too long to read. Put it in quotes."
+    if has_bad_bytes(error.doc[error.pos : error.pos + 1]):
+        return NOT_UTF8
     line = "" if lines_before is None else f"line {lines_before + error.lineno}, "
     return (
         f"this is not valid JSON ({error.msg}: {line}column {error.colno}). Correct it: JSON has no "

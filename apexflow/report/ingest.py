@@ -32,6 +32,11 @@ def ingest_page(found: Ingested) -> Page:
     if found.preview is not None:
         page += (block for trace in found.preview for block in _shown(trace))
         page.append("This is a preview: nothing was stored.")
+    if found.refused:
+        page += [
+            Heading(f"Warning: {count(len(found.refused), 'file')} could not be read"),
+            Bullets(found.refused[:IDS_SHOWN]),
+        ]
     if found.set_aside:
         page += [
             Heading(f"Warning: {count(found.set_aside, 'row')} could not be read"),

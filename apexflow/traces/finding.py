@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from apexflow.errors import InputError
 from apexflow.files.rows import READERS, format_of
@@ -11,14 +12,22 @@ UNTELLING_SUFFIXES = ("log", "txt")
 OWN_FOLDERS = ("traces", "aside", "inbox", "journal", "objects", "cache", "evaluations", "prefect")
 
 
-def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> tuple[list[Path], list[Path]]:
-    """The files to read, and those passed over. A folder is searched at every depth, except for the store."""
-    logs, passed_over = [], []
+class Found(NamedTuple):
+    logs: list[Path]
+    passed_over: list[Path]
+    unnamed: set[Path]
+    """The logs that were only found in a folder, and so may be no logs at all."""
+
+
+def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> Found:
+    """A folder is searched at every depth, except for the store."""
+    logs, passed_over, named = [], [], set()
     own = [(data / name).resolve() for name in OWN_FOLDERS]
     suffixes = [*READERS, *(UNTELLING_SUFFIXES if format else ())]
     for path in (match for given in paths for match in _matches(given)):
         if not path.is_dir():
             logs.append(path)
+            named.add(path)
             continue
         files = [file for file in _visible_files(path) if not any(map(file.resolve().is_relative_to, own))]
         if not (found := [file for file in files if format_of(file) in suffixes]):
@@ -28,7 +37,7 @@ def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> tuple[li
             )
         logs += found
         passed_over += [file for file in files if format_of(file) not in suffixes]
-    return [*dict.fromkeys(logs)], passed_over
+    return Found([*dict.fromkeys(logs)], passed_over, {*logs} - named)
 
 
 def _matches(path: Path) -> list[Path]:

@@ -43,6 +43,8 @@ class Ingested(Value):
     """The names of the scores found, any of which could be the outcome."""
     passed_over: tuple[str, ...] = ()
     """Files that are in no format that is read, or hold no run."""
+    refused: tuple[str, ...] = ()
+    """For each of those that was found in a folder and could not be read, why."""
     from_inbox: int = 0
     preview: tuple[Trace, ...] | None = None
     """The first traces, if they were only looked at."""
@@ -61,18 +63,18 @@ def ingest(
 ) -> Ingested:
     """`mapping` gives the field for a column. `progress` is told of each batch of runs read."""
     scoring = scoring or TraceSettings()
-    files, passed_over = find_logs(paths, table.folder.parent, format)
+    files, passed_over, unnamed = find_logs(paths, table.folder.parent, format)
     with closing(Tally()) as tally:
         reading = Reading(
             FieldMap(mapping, scoring.outcome), scoring, format and format.lower(), sheet, tally
         )
         barred = table.forgotten()
-        traces = _counted(reading.traces(files), tally, progress)
+        traces = _counted(reading.traces(files, unnamed), tally, progress)
         with staging(_not_forgotten(traces, barred, tally)) as staged:
             known = table.held([*tally.scores], staged) | {
                 each for each in tally.scores if key_of(each) in barred
             }
-            passed_over += _check(reading, known)
+            passed_over += _check(reading, known, unnamed)
             for name in [name for name in tally.scores if name not in known]:
                 for _, row in tally.scores.pop(name):
                     tally.put_aside(row)
@@ -93,10 +95,11 @@ def ingest(
         set_aside=tally.set_aside,
         problems=tuple(tally.problems),
         not_runs=tally.not_runs,
-        formats=tuple(dict.fromkeys(file.format for file in reading.files)),
+        formats=tuple(dict.fromkeys(file.format for file in reading.files if not file.refusal)),
         fields=reading.field_map.found(),
         scores=tuple(reading.field_map.scores),
         passed_over=tuple(map(str, passed_over)),
+        refused=tuple(file.refusal for file in reading.files if file.refusal),
         preview=tuple(tally.examples) if preview else None,
     )
 
@@ -132,16 +135,18 @@ def _rescore(table: TraceTable, tally: Tally, preview: bool) -> int:
     return len(news) if preview or not news else table.rescore(news, read)
 
 
-def _check(reading: Reading, known: set[str]) -> list[Path]:
-    """Returns the files that hold no run, and nothing wrong. They are an error only if all do."""
+def _check(reading: Reading, known: set[str], unnamed: set[Path]) -> list[Path]:
+    """Returns the files that hold no run. That is an error if all do, or if a named one has bad rows."""
     useless = [file for file in reading.files if not file.runs and not file.scores & known]
-    for file in useless:
+    is_all = len(useless) == len(reading.files)
+    for file in (each for each in useless if is_all or each.path not in unnamed):
         unknown = (reading.tally.scores[name][0][1] for name in sorted(file.scores))
-        if bad := file.first_bad or next(unknown, None):
+        bad = file.first_bad or next(unknown, None)
+        if cause := problem(bad) if bad else file.refusal:
             raise InputError(
-                f"{problem(bad)}\nNo agent run could be read from {file.path.name}, so nothing was stored."
+                f"{cause}\nNo agent run could be read from {file.path.name}, so nothing was stored."
             )
-    if len(useless) == len(reading.files):
+    if is_all:
         raise InputError(_no_run(useless, [*reading.field_map.scores]))
     if reading.example:
         reading.field_map.check_all_found(reading.example)

@@ -1,6 +1,6 @@
 """Log files as a stream of traces. Each file goes to the importer that recognises it, or is mapped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -19,7 +19,7 @@ from apexflow.traces.columns import BadRowError, ColumnReader, logged_from, scor
 from apexflow.traces.log import Log
 from apexflow.traces.mapping import FieldMap
 from apexflow.traces.message_rows import MessageRows
-from apexflow.traces.tally import Tally, bad_row, unreadable_row
+from apexflow.traces.tally import Tally, bad_row, problem, unreadable_row
 from apexflow.traces.trace import Logged, key_of
 from apexflow.traces.transcript import is_message, objects
 
@@ -37,6 +37,8 @@ class FileRead:
     runs: int = 0
     scores: set[str] = field(default_factory=set)
     first_bad: SetAside | None = None
+    refusal: str | None = None
+    """Why a file that was found in a folder is no log."""
 
 
 @dataclass
@@ -50,7 +52,8 @@ class Reading:
     example: Row | None = None
     """A record to show the fields of."""
 
-    def traces(self, paths: Sequence[Path]) -> Iterator[Logged]:
+    def traces(self, paths: Sequence[Path], unnamed: Collection[Path] = ()) -> Iterator[Logged]:
+        """A file among `unnamed` that gives nothing is passed over, and none of its rows is kept."""
         if self.format and self.format not in (*READERS, *IMPORTERS):
             names = ", ".join([*READERS, *IMPORTERS])
             raise InputError(f"{self.format!r} is not a format that apexflow reads. Choose from: {names}.")
@@ -58,11 +61,21 @@ class Reading:
             for path in paths:
                 self.files.append(file := FileRead(path))
                 records = self._records(path)
-                start = list(islice(records, LOOKED_AT))
+                try:
+                    start = list(islice(records, LOOKED_AT))
+                except InputError as error:
+                    if path not in unnamed:
+                        raise
+                    file.refusal = str(error)
+                    continue
                 if importer := self._importer([each for _, each in start if isinstance(each, dict)]):
                     self._gather(file, importer, chain(start, records), gathering)
-                else:
-                    yield from self._mapped(file, chain(start, records))
+                    continue
+                mark, example = self.tally.mark(), self.example
+                yield from self._mapped(file, chain(start, records))
+                if path in unnamed and file.first_bad and not file.runs and not file.scores:
+                    file.refusal, self.example = problem(file.first_bad), example
+                    self.tally.take_back(mark)
             reader = ColumnReader(self.scoring)
             yield from filter(None, (self._joined(each, reader) for each in gathering))
             reader.check_scale()

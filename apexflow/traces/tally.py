@@ -41,6 +41,15 @@ class Tally:
             self.problems.append(problem(row))
         self._aside.write(json.dumps(row) + "\n")
 
+    def mark(self) -> tuple[int, int]:
+        return self.set_aside, self._aside.tell()
+
+    def take_back(self, mark: tuple[int, int]) -> None:
+        """Drops the rows that were put aside since `mark`."""
+        self.set_aside, position = mark
+        del self.problems[self.set_aside :]
+        self._aside.truncate(self._aside.seek(position))
+
     def rows_aside(self) -> Iterator[SetAside]:
         self._aside.seek(0)
         return (SetAside(*json.loads(line)) for line in self._aside)

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apexflow.errors import InputError
+from apexflow.files import csv_rows
 from apexflow.files.json_rows import unpack
-from apexflow.files.rows import pick, read_rows
+from apexflow.files.reading import Wanted
+from apexflow.files.rows import pick, read_records, read_rows
 from apexflow.files.text import MAX_RECORD
 
 FIRST, SECOND = {"id": "007", "input": "a, b; c"}, {"id": "8", "input": "d"}
@@ -114,6 +116,7 @@ def test_parquet_gives_json_values(tmp_path):
         ("a.csv", 'id,input\n1,"a\n2,b\n', "line 2: this row cannot be read"),
         ("a.csv", "id,input,Input\n1,a,b\n", "two columns are named 'input'"),
         ("a.csv", "id,input\n1,é\n".encode("cp1252"), "not UTF-8"),
+        *((name, "id,input\n1,a\n".encode("utf-16"), "not UTF-8") for name in ("b.csv", "c.json", "b.jsonl")),
         ("a.jsonl", '{"id": 1}\n{"id": \n', "line 2: this is not valid JSON"),
         ("a.json", '["a"]', "record 1: a record must be an object"),
         ("a.json", '{"train": [{"id": 1}], "test": [{"id": 2}]}', r"several lists \(train, test\)"),
@@ -153,3 +156,10 @@ def test_a_damaged_file_gives_rows_or_a_message(tmp_path_factory, sample, positi
         assert all(row.fields and row.where.startswith(name) for row in read_rows(path, FIRST))
     except InputError as error:
         assert name in str(error)
+
+
+def test_quotes_that_swallow_the_file_again_and_again_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_rows, "MAX_REPEATED", 0)
+    (path := tmp_path / "a.csv").write_text("id,input\n" + 'a","b\n' * 1000)
+    with pytest.raises(InputError, match="line 3: this row cannot be read"):
+        list(read_records(path, Wanted(FIRST), None))

@@ -200,3 +200,35 @@ def test_trials_that_share_an_id_and_a_task_stay_apart(take, held):
     take([chat("a", "b", score=1), chat("a", "bc", score=1), chat("a", score=0)])
     assert counts(take([chat("a", "bc", "d", "e")])) == (0, 1, 0)
     assert held("output") == [["b"], ["e"], [None]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", b"task,password\na,x\ncaf\xe9,marlin\nb,x\n", "not UTF-8"),
+        ("a.csv", b'task,password\na,x\n"so"me,marlin\nb,x\n', "Close each quoted cell"),
+        ("a.csv", b'task,password\na,x\n"open,marlin\nb,x\n', "Close each quoted cell"),
+        ("a.csv", b'task,password\na,x\n"open,marlin\n"b",x\n', "Close each quoted cell"),
+        ("a.jsonl", b'{"task": "a"}\n{"task": "caf\xe9"}\n{"task": "b"}', "not UTF-8"),
+        ("a.json", b'[{"task": "a"}, {"task": "caf\xe9"}, {"task": "b"}]', "not UTF-8"),
+    ],
+)
+def test_a_bad_byte_or_quote_spoils_only_its_row(store, run, held, name, content, cause):
+    (store.workspace / name).write_bytes(content)
+    assert run("ingest", name).status == 0
+    assert held("task") == [["a"], ["b"]]
+    [row] = run("sql", "FROM set_aside", "--json").json
+    assert cause in row["reason"] and "marlin" not in row["record"]
+
+
+@pytest.mark.parametrize("stray", ['{"model": "small", "retries": 3}', "{ // A comment\n}"])
+def test_a_stray_file_in_a_folder_is_named_and_stops_nothing(store, run, held, stray):
+    (logs := store.workspace / "logs").mkdir()
+    (logs / "config.json").write_text(stray)
+    assert run("ingest", "logs").status == 1
+    for name in ("a", "z"):
+        (logs / f"{name}.csv").write_text(f"task,outcome\n{name},1\n{name},maybe\n")
+    said = run("ingest", "logs")
+    assert said.status == 0 and "1 file could not be read" in said.out and "config.json" in said.out
+    assert held("task") == [["a"], ["z"]]
+    assert [*store.sql("FROM set_aside")["place"]] == ["a.csv, line 3", "z.csv, line 3"]
