@@ -16,6 +16,13 @@ def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
     yield (first_of(record, "trajectory_id", "session_id"), record | {"steps": [*record["steps"]]})
 
 
+def starts(part: Fields) -> bool:
+    """Trials and subagents share a session's id. Only one that does not start afresh continues another."""
+    steps = objects(part["steps"])
+    is_asked = any(step.get("source") == "user" for step in steps)
+    return is_asked and not any(step.get("is_copied_context") for step in steps)
+
+
 def join(parts: list[Fields]) -> Run:
     """A trajectory that continues another may start with copies of its steps."""
     later = (step for part in parts[1:] for step in part["steps"] if not step.get("is_copied_context"))
@@ -34,4 +41,4 @@ def _turns(step: Fields) -> Iterator[Turn]:
         yield Turn(time, {"role": "tool", "call_id": called, "content": content, "is_error": failed})
 
 
-IMPORTER = Importer("atif", recognises, split, join)
+IMPORTER = Importer("atif", recognises, split, join, starts=starts)

@@ -2,7 +2,7 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ class Gathering:
     def __init__(self) -> None:
         # With no name, SQLite keeps it in a temporary file that no other process can open.
         self.database = sqlite3.connect("")
-        self.database.execute("CREATE TABLE pieces (importer, scope, id, file, place, piece)")
+        self.database.execute("CREATE TABLE pieces (importer, scope, id, starts, file, place, piece)")
         self._last = (-1, "")
 
     def add(self, importer: Importer, file: int, where: str, record: dict[str, Any]) -> None:
@@ -33,15 +33,25 @@ class Gathering:
             if name not in (None, "") or self._last[0] != file:
                 self._last = (file, ("" if name is None else str(name)).encode(errors="replace").decode())
             scope = -1 if importer.across_files else file
-            rows.append((importer.name, scope, self._last[1], file, pickle.dumps(where), pickle.dumps(piece)))
-        self.database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", rows)
+            starts = bool(importer.starts and importer.starts(piece))
+            run = (importer.name, scope, self._last[1])
+            rows.append((*run, starts, file, pickle.dumps(where), pickle.dumps(piece)))
+        self.database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def __iter__(self) -> Iterator[Gathered]:
         self.database.execute("CREATE INDEX runs ON pieces (importer, scope, id)")
         rows = self.database.execute("SELECT * FROM pieces ORDER BY importer, scope, id, rowid")
-        for (importer, _, name), group in groupby(rows, lambda row: row[:3]):
-            files, places, pieces = zip(*(row[3:] for row in group), strict=True)
+        for (importer, _, name, _), group in groupby(_numbered(rows), lambda row: row[:4]):
+            files, places, pieces = zip(*(row[4:] for row in group), strict=True)
             yield Gathered(importer, name, pickle.loads(places[0]), {*files}, [*map(pickle.loads, pieces)])
 
     def close(self) -> None:
         self.database.close()
+
+
+def _numbered(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    """With the number of runs started so far in place of `starts`."""
+    started = 0
+    for importer, scope, name, starts, *rest in rows:
+        started += starts
+        yield importer, scope, name, started, *rest

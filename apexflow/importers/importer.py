@@ -40,3 +40,5 @@ class Importer:
     join: Callable[[list[Any]], Run]
     across_files: bool = False
     """True where ids are unique everywhere, and so one run's pieces may lie in several files."""
+    starts: Callable[[Any], bool] | None = None
+    """Where runs may share an id: whether a piece starts another run."""

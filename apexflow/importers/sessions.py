@@ -8,10 +8,12 @@ from apexflow.importers.importer import Run
 from apexflow.traces.transcript import Fields, Step, columns_of, steps_of
 
 # What a command-line agent adds to the chat in the user's name.
-ADDED = re.compile(
-    r"(?s)<(system-reminder|environment_context|user_instructions|INSTRUCTIONS|turn_aborted|ide_\w+|bash-\w+"
-    r"|local-command-\w+|task-notification|command-message|user_shell_command|skill)>.*?(</\1>|\Z)"
-    r"|\A# AGENTS\.md instructions[^\n]*|\A# Context from my IDE.*?## My request for Codex:"
+TAG = re.compile(
+    r"<(/?)(system-reminder|environment_context|user_instructions|INSTRUCTIONS|turn_aborted|ide_\w+|bash-\w+"
+    r"|local-command-\w+|task-notification|command-message|user_shell_command|skill)>"
+)
+PREAMBLE = re.compile(
+    r"(?s)\A# AGENTS\.md instructions[^\n]*|\A# Context from my IDE.*?## My request for Codex:"
 )
 FILE = re.compile(
     r'"(?:file_?[pP]ath|notebook_path)": ?"([^"]+)"|\*\*\* (?:Add|Update|Delete) File: ([^\n\\"]+)'
@@ -42,4 +44,20 @@ def session_run(turns: Sequence[Turn], metadata: Fields | None = None) -> Run:
 
 
 def _as_typed(step: Step) -> Step:
-    return step._replace(text=ADDED.sub("", step.text).strip()) if step.speaker == "user" else step
+    return step._replace(text=_untagged(PREAMBLE.sub("", step.text))) if step.speaker == "user" else step
+
+
+def _untagged(text: str) -> str:
+    """Without each pair of tags and what it holds. A tag with no partner is something the user typed."""
+    kept: list[str] = []
+    opened: dict[str, int] = {}
+    position = 0
+    for tag in TAG.finditer(text):
+        kept += (text[position : tag.start()], tag[0])
+        position, is_end, name = tag.end(), tag[1], tag[2]
+        if not is_end:
+            opened.pop(name, None)
+            opened[name] = len(kept) - 1
+        while is_end and name in opened:
+            del kept[opened.popitem()[1] :]
+    return "".join([*kept, text[position:]]).strip()

@@ -149,15 +149,9 @@ class Reading:
         if columns.get("task"):
             for file in files:
                 file.runs += 1
-            # A session's id may be reused, but it starts only once. A trace's id is its own.
-            start = () if importer.across_files else (run.columns["timestamp"], run.columns["task"])
-            record, firm = (
-                key_of(*run.columns.values(), run.ratings),
-                bool(gathered.id or columns.get("timestamp")),
-            )
-            return logged_from(
-                columns, record, key_of(importer.name, gathered.id, *start) if firm else record, firm
-            )
+            record = key_of(*run.columns.values(), run.ratings)
+            firm = bool(gathered.id or columns.get("timestamp"))
+            return logged_from(columns, record, _run_key(importer, run.columns) if firm else record, firm)
         if score := score_in(columns):
             for file in files:
                 file.scores.add(columns["id"])
@@ -173,6 +167,17 @@ class Reading:
         for file in files:
             file.first_bad = file.first_bad or row
         self.tally.put_aside(row)
+
+
+def _run_key(importer: Importer, columns: dict[str, Any]) -> int:
+    """A trace's id is its own. A session's may be reused, but it starts only once.
+
+    Where not even the start tells runs apart, their steps do, and one that has grown is known as a chat is.
+    """
+    names = ["id"] if importer.across_files else ["id", "timestamp", "task"]
+    if columns["id"] and not importer.across_files and (importer.starts or not columns["timestamp"]):
+        names.append("actions")
+    return key_of(importer.name, *(columns[name] for name in names))
 
 
 def _is_one_run(document: dict[str, Any]) -> bool:

@@ -234,3 +234,26 @@ def test_a_judges_model_is_not_the_agent(load):
     judged["resourceSpans"][0]["scopeSpans"][0]["spans"][1]["parentSpanId"] = f"{1:016x}"
     report, [trace] = load([otlp(GENAI), judged])
     assert (trace.id, report.not_runs) == (TRACE, 1)
+
+
+@pytest.mark.parametrize(
+    "added", ["", "<system-reminder>Be brief.</system-reminder>", "<skill>Read.</skill>"]
+)
+def test_a_tag_that_the_user_typed_stays_in_the_request(load, added):
+    asked = "Why does <skill> break the parser?"
+    _, [trace] = load([{"type": "user", "sessionId": "s", "message": {"content": asked + added}}])
+    assert trace.task == asked
+
+
+def trajectory(*said, **first):
+    steps = [{"source": ("user", "agent")[n % 2], "message": text} for n, text in enumerate(said)]
+    return {"schema_version": "ATIF-v1.6", "session_id": "s", "steps": [steps[0] | first, *steps[1:]]}
+
+
+@pytest.mark.parametrize("timed", [{}, {"timestamp": TIME}])
+def test_trajectories_that_share_a_session_stay_apart_unless_one_goes_on(load, timed):
+    load([trajectory("a", "b", **timed), trajectory("c", "d", **timed)])
+    load([trajectory("a", "x", **timed)], "trial.jsonl")
+    log = [trajectory("c", "d", **timed), trajectory("c", "e", is_copied_context=True)]
+    _, traces = load(log, "longer.jsonl")
+    assert sorted((each.task, each.output) for each in traces) == [("a", "b"), ("a", "x"), ("c", "e")]
