@@ -17,10 +17,10 @@ from apexflow.values import Value
 # Of several copies of a run, the last one that has a score counts.
 DISTINCT = """
     CREATE TEMP TABLE new AS
-    SELECT serial AS n, id, record, run, reading, firm, outcome, hash(lesson) AS said FROM staged
+    FROM (SELECT serial AS n, id, record, run, reading, firm, outcome, hash(lesson) AS said FROM staged)
     WHERE record NOT IN (FROM forgotten) AND run NOT IN (FROM forgotten)
     QUALIFY row_number() OVER (
-        PARTITION BY if(firm, run, record) ORDER BY outcome IS NULL, serial DESC) = 1"""
+        PARTITION BY if(firm, run, record) ORDER BY outcome IS NULL, n DESC) = 1"""
 
 # A record is looked for in every version, so that reading an old file again undoes no later score.
 # Equal runs are numbered, so one that is put above another takes over its `run`, and must not take its trace.
