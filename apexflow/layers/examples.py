@@ -70,7 +70,10 @@ def _unlike(examples: Sequence[Example], seed: int) -> list[Example]:
 
 
 def _from_task(task: Task) -> Example | None:
-    if not task.answer or len(input_turns(task.input)) > 1:
+    """An example is one turn of text: without its image, say, it would teach the wrong thing."""
+    first, *later = input_turns(task.input)
+    parts = [] if isinstance(first["content"], str) else first["content"]
+    if not task.answer or later or any("text" not in part for part in parts):
         return None
     source = Source(trace=TASK_SOURCE + task.id, input_hash=input_hash(task.text))
     return Example(input=redact(task.text), output=redact(task.answer), source=source, domain=task.domain)

@@ -23,6 +23,7 @@ def take_in(
 ) -> Ingested:
     """Also takes in what production has recorded. `scoring` is by default the workspace's."""
     settings, ingested = (read_settings(store.workspace), Ingested(preview=() if preview else None))
+    recorded = 0 if preview else drain(store)  # First, since the logs may hold outcomes for these.
     if paths:
         with track("Reading logs", None) as advance:
             ingested = ingest(
@@ -31,6 +32,5 @@ def take_in(
             )  # fmt: skip
     if preview:
         return ingested
-    ingested = ingested.model_copy(update={"from_inbox": drain(store)})
     review(store, settings.production.traces)
-    return ingested
+    return ingested.model_copy(update={"from_inbox": recorded})
