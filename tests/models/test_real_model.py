@@ -43,7 +43,7 @@ def test_a_tick_on_a_real_model_finds_that_examples_help(tmp_path, apexflow, pre
         shutil.copy(DEMO / name, tmp_path)
     loop = {"slots": ["examples"], "ticks": 1, "budget": 130}
     settings = {"model": {"name": NAME, "context": 2048}, "agent": {"max_tokens": 12}, "loop": loop}
-    (tmp_path / "apexflow.toml").write_text(toml(settings | {"rings": {"sample": 5}}))
+    (tmp_path / "apexflow.toml").write_text(toml(settings | {"rings": {"sample": 10}}))
     [tick] = apexflow(tmp_path, "improve", "--json").json["ticks"]
     [attempt] = tick["attempts"]
     assert attempt["verdict"] == "adopt" and attempt["gain"]["points"] > 0

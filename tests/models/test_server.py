@@ -22,8 +22,9 @@ server.fake = FakeOllama(lambda _: "no cloud: " + os.environ["OLLAMA_NO_CLOUD"])
 server.serve_forever()
 """
 OWNER = """
-import time
+import signal, time
 from apexflow.models.server import open_ollama
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
 with open_ollama(None, lambda _: None) as ollama:
     print(ollama.host, flush=True)
     time.sleep(60)

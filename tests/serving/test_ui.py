@@ -180,7 +180,8 @@ def test_a_failed_evolve_is_retried_on_a_worker_and_nothing_is_paid_for_twice(
         refused = [request for request in writer.requests if not asks_for_rules(request)]
         writer.fault = lambda request: None
         page.goto(f"{served.url}/v2/runs/flow-run/{run['id']}")
-        page.get_by_role("button", name="Retry").click()
+        page.get_by_role("button", name="Open menu").click()
+        page.get_by_role("menuitem", name="Retry").click()
         screenshot("retry", 3)
         page.get_by_role("alertdialog").or_(page.get_by_role("dialog")).get_by_role(
             "button", name="Retry"
