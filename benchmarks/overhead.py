@@ -1,9 +1,8 @@
-"""How much of a tick on a real model is not the model? One short tick of the demo.
+"""How much of a tick on a real model is not the model? The first two ticks on the demo's tasks.
 
 python -m benchmarks.overhead
 """
 
-import os
 import shutil
 import tempfile
 import time
@@ -38,16 +37,13 @@ def main() -> None:
             with prefect_for(Store(folder)):
                 from apexflow.flows.tick import tick
 
-                start = time.perf_counter()
-                report = tick(folder)
-                wall = time.perf_counter() - start
+                for _ in range(2):
+                    start, before = time.perf_counter(), len(waits)
+                    verdicts = tick(folder).ticks[0].verdicts
+                    wall, model, calls = time.perf_counter() - start, sum(waits[before:]), len(waits) - before
+                    print(f"{verdicts}: {calls} calls, {wall:.1f} s, {1 - model / wall:.1%} other")
             whole = time.perf_counter() - launched
-    model = sum(waits)
-    print(
-        f"{report.ticks[0].verdicts}; {len(waits)} calls; model {model:.1f} s; load {os.getloadavg()[0]:.1f}"
-    )
-    print(f"The tick: {wall:.1f} s, of which {1 - model / wall:.1%} is not the model.")
-    print(f"With a new Prefect server started and stopped for it: {whole:.1f} s, {1 - model / whole:.1%}.")
+    print(f"With a Prefect server started for them: {whole:.1f} s, {1 - sum(waits) / whole:.1%} other")
 
 
 if __name__ == "__main__":

@@ -17,10 +17,13 @@ TASKS, BUDGET, GAIN, WAIT = 600, 1500, 0.2, 0.2
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, prefect_for(Store(folder)), Writer() as writer:
+        import dask
         from distributed import LocalCluster
 
         from apexflow.flows.tick import tick
+        from apexflow.serving.dask import NO_PROFILER
 
+        dask.config.set(NO_PROFILER)
         tick(str(Workplace(Path(folder, "warm-up"), writer).folder))
         seconds, records = {}, {}
         for workers in (4, 1):

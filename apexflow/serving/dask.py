@@ -25,6 +25,8 @@ from apexflow.progress import say
 
 WAIT_SECONDS = 60
 """For a first worker."""
+NO_PROFILER = {"distributed.worker.profile.enabled": False}
+"""Dask's profiler samples other threads' frames, which can deadlock Python 3.11."""
 
 
 @contextmanager
@@ -49,8 +51,10 @@ def _connect(workers: int | str, stack: ExitStack) -> Any:
             "`dask` under [schedule] needs the dask extra. "
             'Run `pip install ".[dask]"` in apexflow\'s folder, or remove the key.'
         )
+    import dask
     from prefect_dask.task_runners import DaskTaskRunner
 
+    stack.enter_context(dask.config.set(NO_PROFILER))
     if isinstance(workers, str):
         runner = DaskTaskRunner(address=workers)
     else:

@@ -1,12 +1,14 @@
 """Which traces a layer learns from. DuckDB ranks narrow columns, and only the chosen rows are read whole."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
 from apexflow.store.duck import connect
-from apexflow.store.trace_files import GROUP_ROWS
+from apexflow.store.trace_files import GROUP_ROWS, trace_of
 from apexflow.store.traces import TraceTable
 from apexflow.traces.trace import FAILURE_BELOW, Trace
 
@@ -26,20 +28,23 @@ NEWER = f"serial // {GROUP_ROWS} DESC"
 SHORTLIST = 10_000
 
 
-def _shortlist(where: str, merit: str) -> str:
-    """The best traces, and the best of each form, which a flood of automated ones cannot crowd out.
+def _shortlist(where: str, merit: str, *, thorough: bool) -> str:
+    """The best traces, which alone are sorted. `merit` is a whole number from 0 to a million.
 
-    Only these are sorted. `merit` is a whole number from 0 to a million.
+    A thorough list adds the best of each form, which a flood of automated or sealed traces cannot crowd out.
+    It takes several times as long, so it is drawn only if the other falls short.
     """
-    return f"""
-        ranks AS MATERIALIZED (
-            SELECT form, (({merit})::BIGINT << 40) + serial AS rank FROM pool WHERE {where}),
-        best AS (
+    rank = f"(({merit})::BIGINT << 40) + serial"
+    best = f"SELECT {rank} AS rank FROM own WHERE {where} ORDER BY rank DESC LIMIT {SHORTLIST}"
+    if thorough:
+        best = f"""
+            WITH ranks AS MATERIALIZED (SELECT form, {rank} AS rank FROM pool WHERE {where})
             (SELECT rank FROM ranks ORDER BY rank DESC LIMIT {SHORTLIST}) UNION ALL
-            (SELECT max(rank) AS top FROM ranks GROUP BY form ORDER BY top DESC LIMIT {SHORTLIST})),
+            (SELECT max(rank) AS top FROM ranks GROUP BY form ORDER BY top DESC LIMIT {SHORTLIST})"""
+    return f"""
         shortlist AS (
             SELECT *, {merit} AS merit FROM pool
-            WHERE serial IN (SELECT rank % (1::BIGINT << 40) FROM best))"""
+            WHERE serial IN (SELECT rank % (1::BIGINT << 40) FROM ({best})))"""
 
 
 @dataclass(frozen=True)
@@ -54,14 +59,16 @@ class TracePool:
 
     def paper_failures(self) -> list[Trace]:
         """The 30 newest traces whose lesson holds one of the paper's four keywords."""
-        query = f"SELECT id FROM pool WHERE {PAPER_FAILED} ORDER BY timestamp DESC NULLS LAST, id"
-        return self._first(PAPER_FAILURES, query)
+        query = f"SELECT serial FROM pool WHERE {PAPER_FAILED} ORDER BY timestamp DESC NULLS LAST, id"
+        return self._first(PAPER_FAILURES, [query])
 
     def paper_successes(self) -> list[Trace]:
         """The best 30% by the paper's quality score, rounded down. That score ignores the outcome."""
-        (size,) = self._column("SELECT count(*) FROM pool")
-        count = min(int(size) * PAPER_SUCCESS_PERCENT // 100, MOST_PAPER_SUCCESSES)
-        return self._first(count, "SELECT id FROM pool ORDER BY quality DESC, timestamp DESC NULLS LAST, id")
+        with self._connected() as connection:
+            (size,) = self._column(connection, "SELECT count(*) FROM pool")
+        count = min(size * PAPER_SUCCESS_PERCENT // 100, MOST_PAPER_SUCCESSES)
+        query = "SELECT serial FROM pool ORDER BY quality DESC, timestamp DESC NULLS LAST, id"
+        return self._first(count, [query])
 
     def failures(self, limit: int, seed: int) -> list[Trace]:
         """A sample of failures, latest weeks first. An inferred outcome counts where none is recorded."""
@@ -78,66 +85,89 @@ class TracePool:
 
     def good_runs(self, failed: Sequence[Trace]) -> list[Trace]:
         """A recorded success at the task of each failure that has one."""
-        ids: set[str] = set()
-        for column in ("input_hash", "task_id"):
-            query = f"""
-                SELECT id FROM pool
-                WHERE outcome >= {FAILURE_BELOW} AND {column} IN (SELECT unnest($keys::VARCHAR[]))
-                QUALIFY row_number() OVER (
-                    PARTITION BY {column} ORDER BY outcome DESC, timestamp DESC, id) <= 4"""
-            if keys := [key for trace in failed if (key := getattr(trace, column))]:
-                ids.update(self._column(query, keys=keys))
-        runs = self._unsealed(sorted(ids))
+        serials: set[int] = set()
+        with self._connected() as connection:
+            for column in ("input_hash", "task_id"):
+                query = f"""
+                    SELECT serial FROM pool
+                    WHERE outcome >= {FAILURE_BELOW}
+                        AND serial IN (SELECT serial FROM latest WHERE {column} IN (SELECT unnest($keys)))
+                    QUALIFY row_number() OVER (
+                        PARTITION BY {column} ORDER BY outcome DESC, timestamp DESC, id) <= 4"""
+                if keys := [key for trace in failed if (key := getattr(trace, column))]:
+                    serials.update(self._column(connection, query, keys=keys))
+            runs = sorted(self._unsealed(connection, [*serials]), key=lambda run: run.id)
         return list(dict.fromkeys(run for trace in failed if (run := good_run_of(trace, runs))))
 
     def answered(self, limit: int, seed: int) -> list[Trace]:
         """A sample of distinct inputs with a known answer: `expected`, or else a success's `output`."""
-        query = f"""
-            WITH {_shortlist(f"answer = 2 OR (answer = 1 AND outcome >= {FAILURE_BELOW})", "answer")}
-            SELECT id FROM shortlist
+        where = f"answer = 2 OR (answer = 1 AND outcome >= {FAILURE_BELOW})"
+        queries = (
+            f"""
+            WITH {_shortlist(where, "answer", thorough=thorough)}
+            SELECT serial FROM shortlist
             QUALIFY row_number() OVER (
                 PARTITION BY input_hash ORDER BY answer DESC, timestamp DESC, outcome DESC, id) = 1
             ORDER BY {NEWER}, md5_number_lower(input_hash || $seed), id"""
-        return self._first(limit, query, seed=str(seed))
+            for thorough in (False, True)
+        )
+        return self._first(limit, queries, seed=str(seed))
 
     def _varied(self, limit: int, seed: int, *, where: str, merit: str) -> list[Trace]:
         """Tasks that differ only in their numbers, as automated ones do, take turns with all the others."""
-        query = f"""
-            WITH {_shortlist(where, merit)},
+        turn = f"row_number() OVER (PARTITION BY form ORDER BY merit DESC, {NEWER}, draw)"
+        queries = (
+            f"""
+            WITH {_shortlist(where, merit, thorough=thorough)},
             narrow AS (
-                SELECT id, serial, form, merit, {DRAW} AS draw FROM shortlist
+                SELECT serial, form, merit, {DRAW} AS draw FROM shortlist
                 QUALIFY row_number() OVER (
                     PARTITION BY input_hash ORDER BY merit DESC, draw) <= {RUNS_PER_INPUT})
-            SELECT id FROM narrow
-            ORDER BY row_number() OVER (PARTITION BY form ORDER BY merit DESC, {NEWER}, draw),
-                merit DESC, {NEWER}, draw"""
-        return self._first(limit, query, seed=str(seed))
+            SELECT serial FROM narrow QUALIFY {thorough} OR {turn} = 1
+            ORDER BY {turn}, merit DESC, {NEWER}, draw"""
+            for thorough in (False, True)
+        )
+        return self._first(limit, queries, seed=str(seed))
 
-    def _first(self, count: int, ranking: str, **parameters: object) -> list[Trace]:
-        ids = self._column(f"{ranking} LIMIT $most", most=count + SPARE, **parameters)
-        chosen: list[Trace] = []
-        batch = count
-        while ids and len(chosen) < count:
-            chosen += self._unsealed(ids[:batch])
-            ids, batch = ids[batch:], 2 * batch
+    def _first(self, count: int, rankings: Iterable[str], **parameters: object) -> list[Trace]:
+        """By the first ranking that has enough, or else by the last."""
+        with self._connected() as connection:
+            for ranking in rankings:
+                serials = self._column(connection, f"{ranking} LIMIT {count + SPARE}", **parameters)
+                chosen: list[Trace] = []
+                batch = count
+                while serials and len(chosen) < count:
+                    chosen += self._unsealed(connection, serials[:batch])
+                    serials, batch = serials[batch:], 2 * batch
+                if len(chosen) >= count:
+                    break
         return chosen[:count]
 
-    def _unsealed(self, ids: Sequence[str]) -> list[Trace]:
-        by_id = {trace.id: trace for trace in self.table.fetch(ids, self.pinned)}
-        return [by_id[id_] for id_ in ids if not self.quotes_sealed(by_id[id_])]
+    def _unsealed(self, connection: DuckDBPyConnection, serials: Sequence[int]) -> list[Trace]:
+        if not serials:
+            return []
+        columns, wanted = ", ".join(Trace.model_fields), ", ".join(map(str, serials))
+        query = f"SELECT serial, {columns} FROM latest WHERE serial IN ({wanted})"
+        rows = connection.sql(query).to_arrow_table().to_pylist()
+        found = {row["serial"]: trace_of(row) for row in rows}
+        return [found[serial] for serial in serials if not self.quotes_sealed(found[serial])]
 
-    def _column(self, query: str, **parameters: object) -> list[str]:
+    def _column(self, connection: DuckDBPyConnection, query: str, **parameters: object) -> list[int]:
         pool = """
-            WITH pool AS NOT MATERIALIZED (
-                SELECT * FROM latest ANTI JOIN sealed USING (input_hash)
-                WHERE $domain::VARCHAR IS NULL OR domain IS NULL OR domain = $domain)"""
+            WITH own AS NOT MATERIALIZED (
+                FROM latest WHERE $domain::VARCHAR IS NULL OR domain IS NULL OR domain = $domain),
+            pool AS NOT MATERIALIZED (FROM own ANTI JOIN sealed USING (input_hash))"""
+        rows = connection.execute(f"{pool} FROM ({query})", {"domain": self.domain, **parameters})
+        return [value for (value,) in rows.fetchall()]
+
+    @contextmanager
+    def _connected(self) -> Iterator[DuckDBPyConnection]:
         with connect() as connection:
+            connection.execute("SET parquet_metadata_cache = true")
             self.table.attach(connection, self.pinned)
-            connection.register(
-                "sealed", pa.table({"input_hash": pa.array([*self.sealed_hashes], pa.string())})
-            )
-            rows = connection.execute(f"{pool} FROM ({query})", {"domain": self.domain, **parameters})
-            return [value for (value,) in rows.fetchall()]
+            sealed = pa.table({"input_hash": pa.array([*self.sealed_hashes], pa.string())})
+            connection.register("sealed", sealed)
+            yield connection
 
 
 def good_run_of(failed: Trace, good_runs: Sequence[Trace]) -> Trace | None:
