@@ -9,11 +9,12 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from apexflow.serving.server import Address
+from apexflow.serving.write_lock import waiting_for_the_lock
 
 
 def create() -> ASGIApp:
     """Whoever can use the API can run code. Without a password, only this machine's own names are served."""
-    app = create_app()
+    app = waiting_for_the_lock(create_app())
     if get_current_settings().server.api.auth_string:
         return app
 
