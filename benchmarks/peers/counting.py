@@ -1,0 +1,79 @@
+"""One count of calls for every system, and what a system hands in."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from apexflow.domains.task import Task
+from apexflow.loop.run import OutOfTime
+from apexflow.models.model import Message, Model, Reply, chat_tokens
+from apexflow.store.cache import Cache
+from apexflow.values import Value, digest
+
+
+class Timed(Value):
+    reply: Reply
+    seconds: float
+
+
+class OutOfCalls(OutOfTime):
+    """The loop takes this for neither a missing result nor a ring's crash."""
+
+
+@dataclass
+class Counted:
+    """A system pays once for each distinct request. Replies are kept, so a broken run can be replayed."""
+
+    model: Model
+    cache: Cache
+    limit: float = math.inf
+    seconds: dict[str, float] = field(default_factory=dict)
+    tokens: int = 0
+
+    def __post_init__(self) -> None:
+        self.digest, self.context = self.model.digest, self.model.context
+
+    @property
+    def calls(self) -> int:
+        return len(self.seconds)
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_tokens: int,
+        schema: Mapping[str, Any] | None = None,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> Reply:
+        def send() -> Timed:
+            start = time.perf_counter()
+            reply = self.model.chat(
+                messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
+            )
+            return Timed(reply=reply, seconds=time.perf_counter() - start)
+
+        key = digest(self.digest, messages, max_tokens, schema, temperature, seed if temperature else 0)
+        if key not in self.seconds and self.calls >= self.limit:
+            raise OutOfCalls("The calls are spent.")
+        timed = self.cache.remember(key, Timed, send)
+        self.seconds[key] = timed.seconds
+        self.tokens += chat_tokens(messages)
+        return timed.reply
+
+
+Answer = Callable[[Task, Counted], str]
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A system's best so far."""
+
+    answer: Answer
+    calls: int = 0
+    claim: float | None = None
+    """The points by which the system's own figures put it above its start. None if it claims nothing."""
+    change: str = "none"
+    health: float | None = None

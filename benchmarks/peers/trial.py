@@ -1,0 +1,66 @@
+"""One system on one task set: its best guesses as the calls go by, scored on the test rows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from apexflow.models.model import Model
+from apexflow.profiles.profile import AGENT_SLOTS
+from apexflow.store.cache import Cache
+from apexflow.values import Value
+from benchmarks.peers import ours, with_dspy, with_gepa
+from benchmarks.peers.counting import Counted, Guess
+from benchmarks.peers.sets import TaskSet
+
+SYSTEMS: dict[str, Callable[[TaskSet, Counted], Iterator[Guess]]] = {
+    "start": ours.start,
+    "nearest": ours.nearest,
+    "working": ours.loop,
+    "live": partial(ours.loop, live=True),
+    "dspy": with_dspy.optimise,
+    "gepa": with_gepa.optimise,
+    "paper": ours.paper,
+    **{slot: partial(ours.loop, slots=[slot]) for slot in AGENT_SLOTS},
+}
+
+
+class Point(Value):
+    calls: int
+    scores: tuple[float, ...]
+
+
+class Trial(Value):
+    tasks: str
+    system: str
+    seed: int
+    points: tuple[Point, ...]
+    calls: int
+    seconds: float
+    """Of the model, in the search."""
+    tokens: float
+    """Sent for one test row, by the last guess."""
+    claim: float | None
+    change: str
+    health: float | None
+
+
+def trial(tasks: TaskSet, system: str, model: Model, cache: Cache) -> Trial:
+    """Scores the first guess, the last, and those held at a third and at two thirds of the calls."""
+    guesses = list(SYSTEMS[system](tasks, search := Counted(model, cache)))
+    thirds = ([g for g in guesses if g.calls <= tasks.source.calls * n / 3][-1:] for n in (0, 1, 2))
+    points = []
+    for guess in dict.fromkeys([*(each for held in thirds for each in held), last := guesses[-1]]):
+        test = Counted(model, cache)
+        scores = [tasks.score(task, guess.answer(task, test)) for task in tasks.test]
+        points.append(Point(calls=guess.calls, scores=scores))
+    return Trial(
+        tasks=tasks.domain.name,
+        system=system,
+        seed=tasks.seed,
+        points=points,
+        calls=search.calls,
+        seconds=sum(search.seconds.values()),
+        tokens=test.tokens / len(tasks.test),
+        claim=last.claim,
+        change=last.change,
+        health=last.health,
+    )
