@@ -9,7 +9,7 @@ from apexflow.loop.compare import missing_note, paired
 from apexflow.loop.plan import open_look, still_holds
 from apexflow.loop.run import Run
 from apexflow.rings.case import Case
-from apexflow.store.records import Gain, Look, Plan, Ring, Stamp
+from apexflow.store.records import NO_LOOK, Gain, Look, Plan, Ring, Stamp
 from apexflow.store.state import Events
 from apexflow.trust.exam import sit
 from apexflow.trust.gate import Check, compose
@@ -40,7 +40,7 @@ def examine(run: Run, plan: Plan, case: Case, vetoes: Sequence[Ring]) -> Examine
 
 
 def _no_look(reason: str, validated: Gain | None = None) -> Ring:
-    return Ring(name="exam", status=Stamp.UNEXAMINED, reason=f"no look: {reason}", gain=validated)
+    return Ring(name="exam", status=Stamp.UNEXAMINED, reason=f"{NO_LOOK}: {reason}", gain=validated)
 
 
 def _open(run: Run, plan: Plan, case: Case) -> Look:

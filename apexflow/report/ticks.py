@@ -6,7 +6,7 @@ import pandas as pd
 
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.report.page import Bullets, Heading, Page, Table, count
-from apexflow.store.records import Attempt, Numbers, PolicyRound, Ring, Stamp, Tick, Verdict
+from apexflow.store.records import NO_LOOK, Attempt, Numbers, PolicyRound, Ring, Stamp, Tick, Verdict
 from apexflow.store.store import Store
 
 VERDICTS = {Verdict.ADOPT: "adopted", Verdict.REJECT: "rejected", Verdict.INCONCLUSIVE: "inconclusive"}
@@ -39,7 +39,7 @@ def attempt_line(attempt: Attempt) -> str:
 
 
 def ring_line(ring: Ring) -> str:
-    where = " of validation" if ring.status == "unexamined" else ""
+    where = " of validation" if ring.reason.startswith(NO_LOOK) else ""
     gain = f"; {ring.gain}{where}" if ring.gain else ""
     return f"{ring.name.replace('_', ' ')}, {ring.status}: {ring.reason}{gain}"
 

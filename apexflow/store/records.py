@@ -126,6 +126,10 @@ class Tuned(Value):
     """At the slot's exam, since its last pass."""
 
 
+NO_LOOK = "no look"
+"""Begins the exam's reason when none of its tasks was run. Its gain is then from validation."""
+
+
 class Ring(Value):
     name: str
     status: str
