@@ -24,6 +24,7 @@ name = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 context = 4096
 
 [loop]
+slots = ["harness", "principles", "examples", "topology"]
 budget = 480
 """
 

@@ -4,13 +4,13 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from apexflow.profiles.profile import AGENT_SLOTS
 from apexflow.settings.section import Section
 from apexflow.store.records import ReallocationPolicy
 
 
 class LoopSettings(Section):
-    slots: tuple[str, ...] = Field(AGENT_SLOTS, min_length=1)
+    slots: tuple[str, ...] = Field(("examples", "topology", "harness", "principles"), min_length=1)
+    """In the order first tried: those that need no writer come first."""
     ticks: int = Field(3, ge=1)
     top_k: int = Field(2, ge=1)
     budget: int = Field(1500, ge=1)

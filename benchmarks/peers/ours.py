@@ -26,6 +26,7 @@ from apexflow.values import input_hash
 from benchmarks.peers.counting import Answer, Counted, Guess, OutOfCalls
 from benchmarks.peers.sets import TaskSet
 
+DEFAULT_SLOTS = LoopSettings().slots
 MOST_TICKS = 8
 PAPER_TRACES = 114
 
@@ -42,7 +43,7 @@ def nearest(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
 
 
 def loop(
-    tasks: TaskSet, model: Counted, *, live: bool = False, slots: Sequence[str] = AGENT_SLOTS
+    tasks: TaskSet, model: Counted, *, live: bool = False, slots: Sequence[str] = DEFAULT_SLOTS
 ) -> Iterator[Guess]:
     """Ticks until the calls are spent. A tick that they do not cover counts for nothing."""
     model.limit = tasks.source.calls
