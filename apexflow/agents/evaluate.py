@@ -58,10 +58,21 @@ class Evaluator:
 
     def run(self, profile: Profile, tasks: Sequence[Task], seed: int) -> list[Evaluation]:
         """Two profiles that are run with one seed get the same seed on each task."""
+        stops: list[Exception] = []
+
+        def unless_stopped(task: Task) -> Evaluation:
+            """The pool would begin its next task before this thread has seen the error."""
+            if stops:
+                raise stops[0]
+            try:
+                return self._one(profile, task, derive_seed(seed, task.hash))
+            except Exception as error:
+                stops.append(error)
+                raise
+
         pool = ThreadPoolExecutor(self.concurrency)
         try:
-            runs = pool.map(lambda task: self._one(profile, task, derive_seed(seed, task.hash)), tasks)
-            results = list(map(self._noticed, runs))
+            results = list(map(self._noticed, pool.map(unless_stopped, tasks)))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         self.done += results

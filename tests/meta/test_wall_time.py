@@ -25,7 +25,7 @@ def test_a_run_stops_at_its_wall_time_and_the_next_goes_on_as_if_unbroken(tmp_pa
             clock = SimpleNamespace(time=lambda b=before, now=now: now + 60 * (len(limited.requests) - b))
             patch.setattr(running, "time", clock)
             report = improve(limited.store, limited.config(max_minutes=40), propose=offering(GOOD))
-        assert len(limited.requests) - before <= 42
+        assert len(limited.requests) - before <= 41
         if not report.out_of_time:
             break
         stops += 1
