@@ -33,7 +33,7 @@ def load(tmp_path, table):
 def column(table, name):
     connection = connect()
     table.attach(connection)
-    return [value for (value,) in connection.execute(f"SELECT {name} FROM traces").fetchall()]
+    return [value for (value,) in connection.execute(f"SELECT {name} FROM latest ORDER BY serial").fetchall()]
 
 
 def test_usual_names_need_no_map(load, table):
