@@ -16,6 +16,7 @@ from uuid import uuid4
 import httpx
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 from prefect.client.orchestration import PrefectClient
 from prefect.workers.process import ProcessWorker
 
@@ -107,12 +108,12 @@ def test_the_owner_approves_from_the_form_and_health_gains_a_version(served, imp
     page.goto(f"{served.url}/v2/artifacts/key/bike-shop-health")
     page.get_by_role("link", name="approval").wait_for()
     versions = page.locator('a[href*="/artifacts/artifact/"]')
-    assert versions.count() == 2
+    expect(versions).to_have_count(2, timeout=180_000)
     screenshot("versions")
     versions.first.click()
-    row = page.get_by_role("row").nth(1).get_by_role("cell")
-    row.first.wait_for()
-    assert row.all_inner_texts()[:3] == ["1", "passed", "live"]
+    row = page.get_by_role("tabpanel", name="Artifact").get_by_role("row").nth(1).get_by_role("cell")
+    for at, text in enumerate(["1", "passed", "live"]):
+        expect(row.nth(at)).to_have_text(text, timeout=180_000)
     screenshot("health")
     [event] = until(
         lambda: [e for e in served.events("apexflow.release.live") if "bike-shop" in str(e["resource"])]
