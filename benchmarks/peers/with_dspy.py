@@ -1,6 +1,6 @@
 """DSPy's random search over bootstrapped examples, which its docs advise from 50 examples on.
 
-The answer is typed, and the model is held to its schema, as a DSPy user's would be.
+The model is held to the answer's JSON schema, as a DSPy user's would be.
 """
 
 import itertools
@@ -94,7 +94,7 @@ def _answer_type(tasks: TaskSet) -> Any:
     if contract is None:
         return dict[str, Any]  # In a typed call, DSPy's schema would allow no arguments.
     if contract.choices:
-        return Literal[contract.choices]
+        return str  # A Literal's labels are listed after the task, and a small model copies the first.
     return _fields_type([json.loads(task.answer) for task in tasks.domain.train])
 
 

@@ -65,11 +65,12 @@ def test_a_planted_gain_is_found_without_sight_of_the_test_rows(shared, tmp_path
     assert done.claim == guesses[-1].claim > 30
 
 
-def test_dspy_may_hold_the_model_to_the_labels_as_we_do(shared, tmp_path):
+def test_dspy_holds_the_model_to_json_and_lists_no_labels_after_the_task(shared, tmp_path):
     tasks = load("clinc", shared, 0)
     model = Counted(pupil := Pupil(tasks), Cache(tmp_path))
     next(SYSTEMS["dspy"](tasks, model)).answer(tasks.test[0], model)
-    assert pupil.schema["properties"]["answer"]["enum"] == list(tasks.domain.contract.choices)
+    assert pupil.schema["properties"]["answer"]["type"] == "string"
+    assert pupil.seen and "Literal" not in "".join(pupil.seen)
 
 
 def test_our_calls_stop_at_the_limit_and_a_second_run_asks_the_model_nothing(shared, tmp_path):
