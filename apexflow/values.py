@@ -3,8 +3,10 @@
 import hashlib
 import json
 import unicodedata
+from operator import not_
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from pydantic_core import to_jsonable_python
 
 # Editors and phones curl quotes as they are typed.
@@ -13,6 +15,11 @@ _TYPED = str.maketrans("\u2018\u2019\u201c\u201d\x00", "''\"\" ")
 
 class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def added_later(default: object) -> Any:
+    """A field that is written only when it is set, so that readers who do not know it never meet it idle."""
+    return Field(default, exclude_if=not_)
 
 
 def digest(*parts: object) -> str:

@@ -62,7 +62,7 @@ class Execution:
     def __init__(self, agent: BuiltinAgent, model: Model, profile: Profile, task: Task, seed: int) -> None:
         self.agent, self.model, self.profile, self.task, self.seed = agent, model, profile, task, seed
         self.graph = profile.topology
-        self.contract = self.graph.contracts.get(task.domain)
+        self.contract = self.graph.contracts_for(task.input).get(task.domain)
         self.held = self.contract if self.graph.holds_output else None
         self.notes: dict[Node, str] = {}
         self.retries: list[Message] = []

@@ -100,6 +100,13 @@ class MeteredModel:
                 messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
             )
 
-        # At temperature 0 the seed changes nothing, so a repeat is free.
-        key = digest(self.digest, messages, max_tokens, schema, temperature, seed if temperature else 0)
-        return self.meter.call(key, Reply, send)
+        return self.meter.call(
+            request_key(self, messages, max_tokens, schema, temperature, seed), Reply, send
+        )
+
+
+def request_key(
+    model: Model, messages: Sequence[Message], max_tokens: int, schema: object, temperature: float, seed: int
+) -> str:
+    """At temperature 0 the seed changes nothing, so a repeat is free."""
+    return digest(model.digest, messages, max_tokens, schema, temperature, seed if temperature else 0)

@@ -42,7 +42,7 @@ def request_for(profile: Profile, task: Task, seed: int) -> Request:
         "task": task.model_dump(include={"id", "input"}),
         "system_prompt": system_prompt(profile),
         "messages": chat(profile, examples, task.input),
-        "topology": profile.topology.model_dump(mode="json", include={"stages", "loops", "contracts"}),
+        "topology": profile.topology.for_agent(task.input),
         "seed": seed,
         "evaluation": True,
     }

@@ -4,7 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import genson
 import jsonschema
@@ -17,6 +19,8 @@ from apexflow.settings.agent import DomainSettings
 
 MOST_CHOICES = 200
 MOST_UNSEEN = 0.1
+FEWEST_FOR_CHOICES = 20
+MOST_CHECKED = 100
 DECIMAL = r"-?[0-9]+(\.[0-9]+)?"
 
 
@@ -50,18 +54,47 @@ def infer_contract(train: Sequence[Task]) -> Contract | None:
         return None
     if all(answer.startswith("{") for answer in answers):
         return _schema_contract(answers)
-    counts = Counter(answers)
-    # Good-Turing: the share of answers seen once estimates the chance that the next one is new.
-    if len(counts) <= MOST_CHOICES and list(counts.values()).count(1) <= MOST_UNSEEN * len(answers):
-        return Contract(choices=tuple(sorted(counts)))
+    if choices := _choices(answers):
+        return Contract(choices=choices)
     return Contract(pattern=DECIMAL) if all(re.fullmatch(DECIMAL, answer) for answer in answers) else None
+
+
+def infer_tool_contract(train: Sequence[Task]) -> Contract | None:
+    """For tasks that offer their tools, and whose answer is nearly always one call that fits them."""
+    contract, sample = Contract(tool_call=True), train[:MOST_CHECKED]
+    fitted = ((contract.for_input(task.input), task.answer or "") for task in sample)
+    misfits = sum(own is None or own.breach(answer) is not None for own, answer in fitted)
+    return contract if sample and misfits <= MOST_UNSEEN * len(sample) else None
+
+
+def _choices(values: Sequence[str]) -> tuple[str, ...]:
+    """Good-Turing: the share of values seen once estimates the chance that the next one is new."""
+    counts = Counter(values)
+    closed = len(counts) <= MOST_CHOICES and list(counts.values()).count(1) <= MOST_UNSEEN * len(values)
+    return tuple(sorted(counts)) if closed else ()
 
 
 def _schema_contract(answers: Sequence[str]) -> Contract | None:
     builder = genson.SchemaBuilder(schema_uri=None)
     try:
-        for answer in answers:
-            builder.add_object(json.loads(answer))
+        values = list(map(json.loads, answers))
     except ValueError:
         return None
-    return Contract(json_schema=builder.to_schema())
+    for value in values:
+        builder.add_object(value)
+    return Contract(json_schema=_with_choices(builder.to_schema(), values))
+
+
+def _with_choices(schema: dict[str, Any], values: Sequence[Any]) -> dict[str, Any]:
+    """A text field whose values keep repeating is a label, and is held to them."""
+    if schema.get("type") == "string" and len(values) >= FEWEST_FOR_CHOICES and (choices := _choices(values)):
+        return schema | {"enum": list(choices)}
+    if schema.get("type") == "array" and "items" in schema:
+        return schema | {"items": _with_choices(schema["items"], list(chain.from_iterable(values)))}
+    if schema.get("type") == "object" and "properties" in schema:
+        fields = {
+            name: _with_choices(field, [value[name] for value in values if name in value])
+            for name, field in schema["properties"].items()
+        }
+        return schema | {"properties": fields}
+    return schema

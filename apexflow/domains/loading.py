@@ -8,7 +8,7 @@ from typing import Any
 
 from apexflow.agents.function import awaited, find_function, function_name
 from apexflow.agents.result import Result
-from apexflow.domains.contracts import check_answers, given_contract, infer_contract
+from apexflow.domains.contracts import check_answers, given_contract, infer_contract, infer_tool_contract
 from apexflow.domains.domain import Domain, Split, check_sizes, split_tasks, too_few
 from apexflow.domains.judge import Judge
 from apexflow.domains.scorers import SCORERS, Scorer
@@ -103,8 +103,8 @@ def given_domain(name: str, splits: Sequence[Sequence[Mapping[str, Any]]], score
 def _domain(name: str, splits: Sequence[Sequence[Task]], scorer: Scorer, contract: Contract | None) -> Domain:
     train, validation, exam = map(scorer.prepare, splits)
     # One tool's arguments say nothing of another's, so no schema is drawn from calls.
-    inferred = None if contract or scorer.write else infer_contract(train)
-    domain = Domain(name, scorer, train, validation, exam, contract or inferred)
+    infer = infer_tool_contract if scorer.write else infer_contract
+    domain = Domain(name, scorer, train, validation, exam, contract or infer(train))
     check_sizes(domain)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)

@@ -63,11 +63,7 @@ class Seal:
         return not any(source.input_hash in self.hashes for source in sources) and not self.quoted_in(text)
 
     def _clean_examples(self, examples: Examples) -> Examples:
-        fixed, pool = (
-            tuple(each for each in part if self._allows(f"{each.input}\n{each.output}", [each.source]))
-            for part in (examples.fixed, examples.pool)
-        )
-        return Examples(fixed=fixed, pool=pool, nearest=examples.nearest if pool else 0)
+        return examples.keeping(lambda each: self._allows(f"{each.input}\n{each.output}", [each.source]))
 
     def clean(self, profile: Profile) -> Profile:
         """Drops what was drawn from a trace that is now sealed."""

@@ -1,14 +1,16 @@
 """L2: examples, from training tasks with an answer and from successful or corrected runs."""
 
+import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, zip_longest
+from itertools import accumulate, chain, zip_longest
+from statistics import fmean
 
 from apexflow.domains.task import Task
 from apexflow.profiles.contract import Contract
 from apexflow.profiles.entry import Source
-from apexflow.profiles.examples import Example
+from apexflow.profiles.examples import Example, Examples
 from apexflow.profiles.render import example_tokens, input_turns
 from apexflow.profiles.similarity import Index
 from apexflow.traces.redaction import redact
@@ -20,6 +22,8 @@ POOL = 1000
 NEAREST = (3, 6)
 MOST_FIXED = 16
 FIXED_WITHOUT_LABELS = 6
+PROBED = 100
+BEATS_CHANCE = 0.1
 TASK_SOURCE = "task:"
 
 
@@ -36,12 +40,45 @@ def gather(
     return list(examples.values())
 
 
+def retrievals(pool: Sequence[Example], token_cap: int, *, by_answer: bool) -> list[Examples]:
+    """A few of the nearest, and more of them, as far as they fit. Of the two ways to tell what is near, the
+    one that finds the right answer more often."""
+    sizes = accumulate(sorted(map(example_tokens, pool), reverse=True))
+    most = sum(size <= token_cap for size in sizes)
+    ways = [Examples(pool=tuple(pool), nearest=1, by_answer=way) for way in (False, True)]
+    by_answer = by_answer and _repeats(pool) and _hits(ways[1]) > _hits(ways[0])
+    counts = {count if most == len(pool) else min(count, most) for count in NEAREST} if most else ()
+    return [Examples(pool=tuple(pool), nearest=count, by_answer=by_answer) for count in sorted(counts)]
+
+
+def finds_answers(examples: Examples) -> bool:
+    """Whether the nearest example has a task's answer clearly more often than the commonest answer would."""
+    if not _repeats(pool := examples.pool):
+        return False
+    commonest = max(Counter(normalise(each.output) for each in pool).values())
+    return _hits(examples) > min(commonest / len(pool) + BEATS_CHANCE, 1 - BEATS_CHANCE)
+
+
+def _hits(examples: Examples) -> float:
+    """The share of the pool whose nearest other example has the same answer. It costs no call."""
+
+    def hit(example: Example) -> bool:
+        nearest = examples.choose(example.input, held_out=True)[-1:]
+        return [normalise(each.output) for each in nearest] == [normalise(example.output)]
+
+    return fmean(map(hit, examples.pool[:: math.ceil(len(examples.pool) / PROBED)]))
+
+
+def _repeats(examples: Sequence[Example]) -> bool:
+    return 0 < len({normalise(each.output) for each in examples}) <= len(examples) / 2
+
+
 def covering(examples: Sequence[Example], token_cap: int, seed: int) -> tuple[Example, ...]:
     """The most typical example of each answer in turn or, if answers do not repeat, ones unlike the rest."""
     by_answer: defaultdict[str, list[Example]] = defaultdict(list)
     for example in examples:
         by_answer[normalise(example.output)].append(example)
-    if len(by_answer) <= len(examples) / 2:
+    if _repeats(examples) or not examples:
         groups = sorted(by_answer.values(), key=len, reverse=True)[:MOST_FIXED]
         turns = [each for each in chain.from_iterable(zip_longest(*map(_typical_first, groups))) if each]
         ranked = turns[: MOST_FIXED // len(groups) * len(groups)] if groups else []

@@ -76,6 +76,15 @@ def without_node(graph: Topology, node: Node) -> Topology:
     return _changed(graph, stages=tuple(filter(None, stages)), loops=loops)
 
 
+def side_by_side(graph: Topology, first: Node, second: Node) -> Topology:
+    """Puts `second` in the stage of `first`, so that neither sees what the other found."""
+    stages = (
+        (*stage, second) if first in stage else tuple(each for each in stage if each is not second)
+        for stage in graph.stages
+    )
+    return _changed(graph, stages=tuple(filter(None, stages)))
+
+
 def equip(graph: Topology, contracts: Mapping[str, Contract], cases: Examples) -> Topology:
     """Gives `verify` its contracts and `research` its cases, and keeps neither where nothing reads it."""
     return _changed(
@@ -99,6 +108,9 @@ def neighbours(graph: Topology, *, has_contract: bool, has_cases: bool) -> Itera
     yield add_routing(with_node(graph, Node.REVIEW))
     if Node.PLAN in graph.nodes:
         yield with_node(graph, Node.SUMMARIZE)
+    for first, second in ((Node.RESEARCH, Node.PLAN), (Node.VERIFY, Node.REVIEW)):
+        if {first, second} <= set(graph.nodes) and graph.stage_of(first) != graph.stage_of(second):
+            yield side_by_side(graph, first, second)
     yield from (without_node(graph, node) for node in graph.nodes if node is not Node.CODE)
 
 

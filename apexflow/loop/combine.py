@@ -20,6 +20,8 @@ from apexflow.values import Value, derive_seed
 
 SHARE = 0.5
 """Of the calls that the search left."""
+PATIENCE = 20
+"""Two winners often mend the same fault. If the second is given up too soon, a later tick tries it again."""
 
 
 class Combined(Value):
@@ -94,7 +96,7 @@ class Stack:
         domains, found = self.run.domains_of(self.plan), dict[str, Any]()
         own = domains.pop(attempt.domain)
         if self.held:
-            tally = screen(self._pairs(stacked, own), price(self.evaluator, self.top, stacked))
+            tally = screen(self._pairs(stacked, own), price(self.evaluator, self.top, stacked), PATIENCE)
             reason = f"on top of the other winners, {explain(tally, self.evaluator)}"
             found = {
                 "verdict": tally.verdict(),

@@ -1,5 +1,6 @@
 """One attempt: watch the working profile on training tasks, race candidates, and screen the best."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,8 @@ from apexflow.values import derive_seed, digest, input_hash
 
 WATCHED = 30
 WATCH_SHARE, RACE_SHARE = 0.15, 0.35
+LEAST_RACED = 8
+"""On fewer tasks, a race picks its winner by luck."""
 CALL_PRICE = 0.02
 """What each further call for a task must gain, in score."""
 ENTRY_PRICE = 0.02
@@ -88,8 +91,9 @@ class Evolution:
 
     def __post_init__(self) -> None:
         self.parent = self.run.store.profile(self.plan.start)
-        # One sample for all of the tick's slots, so that the parent's runs are paid for once.
+        # All of the tick's slots share their samples, so that the parent's runs are paid for once.
         self.train_seed = derive_seed(self.plan.seed, "train")
+        self.screen_seed = derive_seed(self.plan.seed, "screen")
         self.seed = derive_seed(self.plan.seed, self.slot, self.domain.name)
 
     def attempt(self) -> dict[str, Any]:
@@ -102,6 +106,7 @@ class Evolution:
         proposed = candidates(brief := self._brief(watched))
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             return {"verdict": Verdict.REJECT, "reason": BARRED if proposed else _nothing_new(brief.dropped)}
+        entrants = self._affordable(entrants)
         best, search = self._race(entrants, watched)
         return self._screen(best) | {"search": search, "tried": self._new_texts(entrants)}
 
@@ -127,12 +132,17 @@ class Evolution:
             domain=self.domain.name,
             parent=self.parent,
             train=[task for task in self.domain.train if not seal.quoted_in(f"{task.text}\n{task.answer}")],
-            contracts={domain.name: domain.contract for domain in run.domains if domain.contract},
+            contracts={
+                each.name: each.contract
+                for each in run.domains
+                if each.contract and (run.format > 1 or not each.contract.tool_call)
+            },
             runs=[trace for trace in traces if not seal.touches(trace)],
             pool=TracePool(run.store.traces, self.plan.pinned, seal.hashes, seal.touches, self.domain.name),
             staged=seal.clean(run.store.profile(self.plan.staged)) if self.plan.staged and fresh else None,
             rejected=self.plan.rejected,
             token_cap=run.settings.loop.prompt_tokens,
+            format=run.format,
             seed=self.seed,
             writer=run.writer and MeteredModel(run.writer, self.evaluator.meter),
             propose=run.propose,
@@ -141,6 +151,17 @@ class Evolution:
     def _is_allowed(self, candidate: Profile) -> bool:
         barred = set(self.plan.barred) & set(marks(self.parent, candidate, self.slot))
         return not barred and self.run.seal.clean(candidate).id == candidate.id
+
+    def _affordable(self, entrants: Sequence[Profile]) -> list[Profile]:
+        """As many as the race can tell apart. The first always runs, and the rest take turns by tick."""
+        left, chosen = RACE_SHARE * self.evaluator.meter.limit, list[Profile]()
+        rest = deque(entrants[1:])
+        rest.rotate(1 - self.plan.tick)
+        for each in (entrants[0], *rest):
+            if (cost := LEAST_RACED * self.evaluator.cost(each)) <= left or not chosen:
+                left -= cost
+                chosen.append(each)
+        return sorted(chosen, key=entrants.index)
 
     def _race(self, entrants: Sequence[Profile], watched: Sequence[Evaluation]) -> tuple[Profile, str | None]:
         if len(entrants) == 1:
@@ -170,7 +191,8 @@ class Evolution:
         return entrants[leaders[-1] if leaders else 0], self.run.store.keep(race.record())
 
     def _screen(self, best: Profile) -> dict[str, Any]:
-        pairs = paired(self.evaluator, self.parent, best, units(self.domain.validation, self.seed), self.seed)
+        sample = units(self.domain.validation, self.screen_seed)
+        pairs = paired(self.evaluator, self.parent, best, sample, self.screen_seed)
         tally = screen(pairs, price(self.evaluator, self.parent, best))
         return {
             "verdict": tally.verdict(),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from apexflow.errors import InputError
 from apexflow.layers.entries import Proposal
-from apexflow.layers.examples import NEAREST, POOL, covering, gather
+from apexflow.layers.examples import POOL, covering, finds_answers, gather, retrievals
 from apexflow.layers.harness import propose_rules
 from apexflow.layers.principles import propose_principles
 from apexflow.layers.topology import equip, neighbours, structural_score
@@ -103,12 +103,15 @@ def _examples(brief: Brief) -> Iterator[Profile]:
     held, own = brief.parent.examples, _pool(brief)
     room = brief.token_cap - added_tokens(brief.parent.with_value("examples", Examples()))
     fixed = (*_of_others(held.fixed, brief), *covering(own, room // 2, brief.seed))
-    pool = (*_of_others(held.pool, brief), *own)
+    near = retrievals((*_of_others(held.pool, brief), *own), room, by_answer=brief.format > 1)
+    # Fixed examples are quicker, since a server reuses them, so they lead unless nearness is seen to tell.
+    place = len(near) if near and finds_answers(near[0]) else 0
     values = [
         *([brief.staged.examples] if brief.staged and brief.staged.examples != Examples() else []),
-        *(Examples(pool=pool, nearest=count) for count in NEAREST if pool),
+        *near[:place],
         Examples(fixed=fixed),
-        *([Examples(fixed=fixed, pool=pool, nearest=NEAREST[0])] if pool else []),
+        *near[place:],
+        *(Examples(**dict(each) | {"fixed": fixed}) for each in near[:1]),
     ]
     return (brief.parent.with_value("examples", value) for value in values)
 
@@ -117,7 +120,7 @@ def _graphs(brief: Brief) -> Iterator[Profile]:
     """The fewest nodes first. The structural score only orders graphs of one size."""
     held = brief.parent.topology
     pool = (*_of_others(held.cases.pool, brief), *_pool(brief))
-    cases = Examples(pool=pool, nearest=NEAREST[0]) if pool else Examples()
+    cases = next(iter(retrievals(pool, brief.token_cap, by_answer=brief.format > 1)), Examples())
     graphs = [*neighbours(held, has_contract=brief.domain in brief.contracts, has_cases=bool(pool))]
     graphs += [brief.staged.topology] if brief.staged else []
     for graph in sorted(

@@ -86,6 +86,11 @@ class Run:
         return digest(exams, self.settings.agent.model_dump(include={"max_tokens", "temperature"}))
 
     @property
+    def format(self) -> int:
+        """Nothing is proposed that production could not read."""
+        return self.settings.production.format or self.store.journal.format
+
+    @property
     def is_overdue(self) -> bool:
         minutes = self.settings.loop.max_minutes
         return minutes is not None and time.time() - self.began > 60 * minutes

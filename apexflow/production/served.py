@@ -12,9 +12,11 @@ from apexflow.models.model import Message
 from apexflow.profiles.examples import Examples
 from apexflow.profiles.profile import Profile
 from apexflow.profiles.render import chat, input_text
-from apexflow.values import Value, as_text, derive_seed, input_hash
+from apexflow.profiles.tools import call_schema
+from apexflow.profiles.topology import Topology
+from apexflow.values import Value, added_later, as_text, derive_seed, input_hash
 
-FORMAT, VERSION = "apexflow.release", 1
+FORMAT, VERSION = "apexflow.release", 2
 
 
 class Request(TypedDict):
@@ -35,7 +37,8 @@ class Served(Value):
     model_config = ConfigDict(extra="ignore")
 
     format: str = FORMAT
-    version: int = VERSION
+    version: int = 1
+    """The lowest that can render it, so that older readers go on for as long as they can."""
     release: int
     system_prompt: str
     examples: Examples
@@ -44,6 +47,8 @@ class Served(Value):
     output_schemas: dict[str, dict[str, Any]]
     quoted_domains: tuple[str, ...]
     """Where the examples' answers are written as JSON strings, as the model's own will be."""
+    tool_domains: tuple[str, ...] = added_later(default=())
+    """Where the output is held to one call of a tool that the input offers."""
     default_domain: str | None
     share: float = Field(1, gt=0, le=1)
     rest: "Served | None" = None
@@ -58,6 +63,8 @@ class Served(Value):
         identity, known = input_hash(as_text(given)), domain or self.default_domain or ""
         # The caller may change what it is given, so nothing here is shared with another request.
         topology, schema = json.loads(json.dumps([self.topology, self.output_schemas.get(known)]))
+        if any(contract.get("tool_call") for contract in topology.get("contracts", {}).values()):
+            topology = Topology.model_validate(topology).for_agent(given)
         return Request(
             task={"id": identity[:12], "input": given},
             system_prompt=self.system_prompt,
@@ -67,7 +74,7 @@ class Served(Value):
             evaluation=False,
             release=self.release,
             domain=domain,
-            output_schema=schema,
+            output_schema=call_schema(given) if known in self.tool_domains else schema,
         )
 
     def _messages(self, given: JsonValue, quoted: bool) -> list[Message]:

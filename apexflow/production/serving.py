@@ -21,7 +21,8 @@ def serve_live(store: Store, live: Move | None) -> Served:
     if live.trial is None:
         return served
     rest = serve_release(store, live.trial.release)
-    return served.model_copy(update={"share": live.trial.share, "rest": rest})
+    version = max(served.version, rest.version)
+    return served.model_copy(update={"share": live.trial.share, "rest": rest, "version": version})
 
 
 def serve_release(store: Store, which: int | str) -> Served:
@@ -34,16 +35,19 @@ def _served(store: Store, number: int, profile: Profile, built_in: bool = False)
     graph = profile.topology
     held = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
+    schemas = {domain: contract for domain, contract in held.items() if not contract.tool_call}
     return Served(
+        version=profile.format,
         release=number,
         system_prompt=system_prompt(profile),
         examples=profile.examples,
         cases=graph.cases if built_in and researches else Examples(),
         topology=graph.model_dump(mode="json", include={"stages", "loops", "contracts"}),
-        output_schemas={domain: contract.format for domain, contract in held.items()},
+        output_schemas={domain: contract.format for domain, contract in schemas.items()},
         quoted_domains=tuple(
-            name for name, contract in held.items() if built_in and not contract.json_schema
+            name for name, contract in schemas.items() if built_in and not contract.json_schema
         ),
+        tool_domains=tuple(domain for domain in held if domain not in schemas),
         default_domain=next(iter(held)) if len(held) == 1 and not _has_several_domains(store) else None,
     )
 

@@ -42,7 +42,9 @@ def describe(before: Profile, after: Profile) -> list[str]:
 def describe_examples(examples: Examples) -> str:
     parts = [f"{len(examples.fixed)} fixed"] if examples.fixed else []
     if examples.nearest:
-        parts.append(f"the {examples.nearest} nearest of {len(examples.pool)}")
+        parts.append(
+            f"the {examples.nearest} nearest of {len(examples.pool)}" + " by answer" * examples.by_answer
+        )
     return ", and ".join(parts) or "none"
 
 
@@ -64,6 +66,7 @@ def _merge_examples(old: Examples, new: Examples, held: Examples) -> Examples:
         fixed=_merge(old.fixed, new.fixed, held.fixed, key),
         pool=_merge(old.pool, new.pool, held.pool, key),
         nearest=max(new.nearest, held.nearest),
+        by_answer=new.by_answer or held.by_answer,
     )
 
 

@@ -4,13 +4,23 @@ import json
 import re
 from typing import Any
 
-from apexflow.values import Value, normalise
+from pydantic import JsonValue
+
+from apexflow.profiles.tools import call_schema
+from apexflow.values import Value, added_later, normalise
 
 
 class Contract(Value):
     choices: tuple[str, ...] = ()
     json_schema: dict[str, Any] | None = None
     pattern: str | None = None
+    tool_call: bool = added_later(default=False)
+    """One call to a tool that the task offers. It means nothing until `for_input` has made it a schema."""
+
+    def for_input(self, given: JsonValue) -> "Contract | None":
+        if not self.tool_call:
+            return self
+        return Contract(json_schema=schema) if (schema := call_schema(given)) else None
 
     def breach(self, output: str) -> str | None:
         """What is wrong with the output, in words for the agent; None if nothing is."""

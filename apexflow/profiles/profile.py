@@ -27,6 +27,12 @@ class Profile(Value):
     def id(self) -> str:
         return digest(self)
 
+    @property
+    def format(self) -> int:
+        """The first version of the store, and of the exported file, that can hold it."""
+        by_answer = self.examples.by_answer or self.topology.cases.by_answer
+        return 2 if by_answer or any(each.tool_call for each in self.topology.contracts.values()) else 1
+
     def value(self, slot: str) -> SlotValue:
         value: SlotValue = getattr(self, slot)
         return value

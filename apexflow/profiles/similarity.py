@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from apexflow.values import normalise
 
@@ -22,7 +23,7 @@ class Index:
     def __init__(self, texts: Sequence[str]) -> None:
         counted = [_terms(text) for text in texts]
         spread = Counter(term for terms in counted for term in terms)
-        self._size = len(texts)
+        self._texts = texts
         self._rarity = {term: 1 + math.log((1 + len(texts)) / (1 + n)) for term, n in spread.items()}
         # Two flat lists for each term are quicker to walk than one of pairs.
         self._positions: dict[str, list[int]] = defaultdict(list)
@@ -38,11 +39,24 @@ class Index:
         return {term: weight / length for term, weight in weights.items()}
 
     def similarities(self, text: str) -> list[float]:
-        cosines = [0.0] * self._size
+        cosines = [0.0] * len(self._texts)
         for term, weight in self._vector(_terms(text)).items():
             for position, other in zip(self._positions[term], self._weights[term], strict=True):
                 cosines[position] += weight * other
         return cosines
 
+    def similarity_without(self, text: str, position: int, part: str) -> float:
+        """To the text at `position`, as if `part` were not in it."""
+        rest = self._vector(self._counted[position] - _terms(part))
+        return sum(weight * rest.get(term, 0) for term, weight in self._vector(_terms(text)).items())
+
+    @cached_property
+    def _counted(self) -> list[Counter[str]]:
+        return list(map(_terms, self._texts))
+
     def nearest(self, text: str, count: int) -> list[int]:
-        return heapq.nlargest(count, range(self._size), key=self.similarities(text).__getitem__)
+        return highest(self.similarities(text), count)
+
+
+def highest(scores: Sequence[float], count: int) -> list[int]:
+    return heapq.nlargest(count, range(len(scores)), key=scores.__getitem__)

@@ -1,9 +1,9 @@
 """The agent's workflow graph. It is a list of stages, so that every value can be run."""
 
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from apexflow.profiles.contract import Contract
 from apexflow.profiles.examples import Examples
@@ -60,6 +60,14 @@ class Topology(Value):
     @property
     def holds_output(self) -> bool:
         return Node.VERIFY in self.nodes and all(loop.source is not Node.VERIFY for loop in self.loops)
+
+    def contracts_for(self, given: JsonValue) -> dict[str, Contract]:
+        return {name: fitted for name, each in self.contracts.items() if (fitted := each.for_input(given))}
+
+    def for_agent(self, given: JsonValue) -> dict[str, Any]:
+        """What an agent that follows the graph is told of it."""
+        fitted = self.model_copy(update={"contracts": self.contracts_for(given)})
+        return fitted.model_dump(mode="json", include={"stages", "loops", "contracts"})
 
     def __str__(self) -> str:
         path = " → ".join(" | ".join(stage) for stage in self.stages)

@@ -87,8 +87,7 @@ def _noise(hearing: Hearing) -> Ruling | None:
 
 def _without(profile: Profile, hashes: Collection[str]) -> Profile:
     def thinned(examples: Examples) -> Examples:
-        pool = tuple(each for each in examples.pool if each.source.input_hash not in hashes)
-        return Examples(fixed=examples.fixed, pool=pool, nearest=examples.nearest)
+        return examples.keeping(lambda each: each.source.input_hash not in hashes)
 
     graph = profile.topology.model_copy(update={"cases": thinned(profile.topology.cases)})
     return profile.with_value("examples", thinned(profile.examples)).with_value("topology", graph)

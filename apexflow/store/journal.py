@@ -13,7 +13,7 @@ from apexflow.store.files import write_text
 from apexflow.store.state import Events, State
 from apexflow.values import Value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Commit(Value):
@@ -41,6 +41,11 @@ class Journal:
 
     def __reversed__(self) -> Iterator[Commit]:
         return map(self.read, range(len(self), 0, -1))
+
+    @property
+    def format(self) -> int:
+        """A workspace keeps the one that it began with, since its production may run an older apexflow."""
+        return self.read(1).format if self._path(1).exists() else FORMAT_VERSION
 
     def state(self) -> State:
         return next((commit.state for commit in reversed(self)), State())
@@ -73,7 +78,7 @@ class Journal:
         """Only inside `writing`."""
         last = len(self)
         commit = Commit(
-            format=FORMAT_VERSION,
+            format=self.format,
             number=last + 1,
             time=datetime.now(UTC),
             previous=self._hash(last),

@@ -21,6 +21,7 @@ SETTLED_FROM = 2.0
 CLEARLY_BETTER = 2.6
 CLEARLY_WORSE = -1.5
 FEWEST = 20
+FEWEST_IF_PLAIN = 10
 SAME_AFTER = 60
 
 
@@ -51,13 +52,16 @@ class Tally:
     def _z(self, side: int) -> float:
         return self._sums[side] / math.sqrt(self._squares[side]) if self._squares[side] else 0.0
 
+    @property
+    def is_plainly_better(self) -> bool:
+        return len(self.pairs) >= FEWEST_IF_PLAIN and self.worst >= CLEARLY_BETTER
+
     def is_clear(self) -> bool:
         if not self.differing:
             return len(self.pairs) >= SAME_AFTER
         cheaper_but_unproven = self.price < 0 and len(self.pairs) < SAME_AFTER
-        better = self.worst >= CLEARLY_BETTER and not cheaper_but_unproven
         worse = self.best <= CLEARLY_WORSE and (self.price <= 0 or len(self.pairs) >= SAME_AFTER)
-        return len(self.pairs) >= FEWEST and (better or worse)
+        return (self.is_plainly_better and not cheaper_but_unproven) or (len(self.pairs) >= FEWEST and worse)
 
     def verdict(self, bar: float = ADOPT_FROM) -> Verdict:
         if not self.pairs or too_many_missing(self.pairs):
@@ -71,12 +75,12 @@ class Tally:
         return self.best <= -HARM_FROM
 
 
-def screen(pairs: Iterable[Pair], price: float = 0.0) -> Tally:
-    """Draws pairs until the answer is clear, or there are no more."""
+def screen(pairs: Iterable[Pair], price: float = 0.0, patience: float = math.inf) -> Tally:
+    """Draws pairs until the answer is clear, or there are no more, or `patience` of them show no lead."""
     tally = Tally(price)
     for pair in pairs:
         tally.add(pair)
-        if tally.is_clear():
+        if tally.is_clear() or (len(tally.pairs) >= patience and tally.best <= 0):
             break
     return tally
 
@@ -87,7 +91,8 @@ def check_harm(pairs: Iterable[Pair]) -> Tally:
     for pair in pairs:
         tally.add(pair)
         unharmed = tally.worst >= LOOK_FROM or not tally.differing
-        if len(tally.pairs) >= FEWEST and (unharmed or tally.best <= -CLEARLY_BETTER):
+        settled = len(tally.pairs) >= FEWEST and (unharmed or tally.best <= -CLEARLY_BETTER)
+        if settled or tally.is_plainly_better:
             break
     return tally
 
@@ -98,9 +103,10 @@ def weigh(pairs: Iterable[Pair]) -> Tally:
     for pair in pairs:
         tally.add(pair)
         level = len(tally.pairs) >= SAME_AFTER and -1 < tally.best <= 0
-        if level or (
-            len(tally.pairs) >= FEWEST and (tally.worst >= SETTLED_FROM or tally.best <= -CLEARLY_BETTER)
-        ):
+        settled = len(tally.pairs) >= FEWEST and (
+            tally.worst >= SETTLED_FROM or tally.best <= -CLEARLY_BETTER
+        )
+        if level or settled or tally.is_plainly_better:
             break
     return tally
 

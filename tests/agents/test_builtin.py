@@ -134,3 +134,9 @@ def test_a_task_that_cannot_fit_is_a_missing_result(walk):
 def test_a_model_that_only_reasons_gives_a_missing_result(walk):
     with pytest.raises(RunFailed, match="before it began to answer"):
         walk(Scripted(Reply(text="", complete=False)))
+
+
+def test_verify_holds_a_call_to_the_tools_of_its_own_task(walk):
+    task = Task(id="t", input={"tools": [{"name": "clock"}]}, domain="d")
+    walk(model := Scripted("{}"), "code verify", task=task, contracts={"d": Contract(tool_call=True)})
+    assert model.schemas[0]["properties"]["name"] == {"enum": ["clock"]}

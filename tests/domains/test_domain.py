@@ -115,3 +115,15 @@ def test_a_contract_that_a_training_answer_breaks_is_refused(tmp_path):
     write_jsonl(tmp_path / "tasks.jsonl", make_tasks(60))
     with pytest.raises(InputError, match=r"expects 'right', which breaks the contract"):
         read_domain(tmp_path, "d", DomainSettings(choices=["rihgt", "wrong"]))
+
+
+def test_a_text_field_whose_values_repeat_is_held_to_them():
+    def answer(n):
+        return {"mood": ["glad", "sad"][n % 2], "name": f"name {n}", "tags": [{"kind": "ab"[n % 2]}]}
+
+    contract = infer_contract(answering(*map(answer, range(20))))
+    assert contract.breach(json.dumps(answer(99))) is None
+    assert contract.breach(json.dumps(answer(99) | {"mood": "cross"}))
+    assert contract.breach(json.dumps(answer(99) | {"tags": [{"kind": "c"}]}))
+    few = infer_contract(answering(*map(answer, range(6))))
+    assert few.breach(json.dumps(answer(99) | {"mood": "cross"})) is None

@@ -37,6 +37,7 @@ RICH = Profile(
         cases=Examples(pool=POOL[50:], nearest=2),
     ),
 )
+BY_ANSWER = RICH.with_value("examples", Examples(fixed=POOL[:2], pool=POOL, nearest=3, by_answer=True))
 
 
 def with_rule(text):

@@ -10,7 +10,7 @@ import pytest
 from apexflow.production.client import load
 from apexflow.production.inbox import drain
 from apexflow.settings import Settings
-from tests.production.shipping import BUILT_IN, INPUTS, RICH, ship, with_rule
+from tests.production.shipping import BUILT_IN, BY_ANSWER, INPUTS, RICH, ship, with_rule
 from tests.world import World
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -50,9 +50,10 @@ def test_the_python_example_of_export_runs(world, apexflow):
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
-def test_the_javascript_renders_what_python_does(world, apexflow):
+@pytest.mark.parametrize("profile", [RICH, BY_ANSWER])
+def test_the_javascript_renders_what_python_does(world, apexflow, profile):
     ship(world.store, with_rule("Old."))
-    ship(world.store, RICH, share=0.8, agent=BUILT_IN)
+    ship(world.store, profile, share=0.8, agent=BUILT_IN)
     apexflow(world.folder, "export")
     (renderer,) = blocks("export.md", "js")
     (world.folder / "render.mjs").write_text(

@@ -6,7 +6,7 @@ import pytest
 from apexflow.errors import InputError
 from apexflow.production.client import load
 from apexflow.store.records import Origin
-from tests.production.shipping import BUILT_IN, INPUTS, RICH, ship, with_rule
+from tests.production.shipping import BUILT_IN, BY_ANSWER, INPUTS, RICH, ship, with_rule
 from tests.world import PROMPT
 
 VERSION_1 = {
@@ -59,7 +59,7 @@ def test_a_file_of_version_1_is_read_whatever_keys_were_added(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (json.dumps(VERSION_1 | {"version": 2}), "Upgrade apexflow"),
+        (json.dumps(VERSION_1 | {"version": 3}), "Upgrade apexflow"),
         (json.dumps(VERSION_1 | {"format": "other"}), "not an exported release"),
         ("[]", "not an exported release"),
         ("[agent]", "not an exported release"),
@@ -89,3 +89,17 @@ def test_what_a_cycle_staged_is_scanned_on_its_way_out(world, apexflow):
     assert not (world.folder / "release.json").exists()
     ship(world.store, with_rule("Always be brief."), origin=Origin.CYCLE)
     assert "release 2 (unexamined)" in apexflow(world.folder, "export", "--release", "latest").out
+
+
+def test_a_file_has_the_lowest_version_that_holds_its_releases(world, apexflow):
+    def exported():
+        apexflow(world.folder, "export")
+        text = (world.folder / "release.json").read_text()
+        return json.loads(text)["version"], "by_answer" in text or "tool_" in text
+
+    ship(world.store, RICH)
+    assert exported() == (1, False)
+    ship(world.store, BY_ANSWER)
+    assert exported() == (2, True)
+    ship(world.store, RICH, share=0.5)
+    assert exported() == (2, True)

@@ -1,0 +1,73 @@
+"""What the search finds, and for how many calls."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from apexflow import self_improve
+from apexflow.agents.builtin import REVIEW
+from apexflow.layers.topology import BASELINE, add_node, insert_verify, neighbours
+from apexflow.profiles.profile import Profile
+from apexflow.profiles.topology import Node
+from tests.fake_ollama import FakeOllama
+from tests.production.shipping import ROWS, ship
+from tests.world import PROMPT, World, offering, write_jsonl
+
+
+def copying(folder, **sections):
+    """An agent that gives the answer of the last example that it is shown."""
+    world = World(folder, **sections)
+    world.set(loop={"slots": ["examples"]})
+    write_jsonl(folder / "main.jsonl", ROWS)
+    world.answer = lambda request: {"output": request["messages"][-2]["content"]}
+    return world
+
+
+@pytest.mark.parametrize(("production", "by_answer"), [({}, True), ({"format": 1}, False)])
+def test_examples_by_answer_go_live_if_production_can_read_them(tmp_path, production, by_answer):
+    world = copying(tmp_path, production=production)
+    assert self_improve(world.store).releases == [1]
+    assert world.live.examples.nearest and world.live.examples.by_answer is by_answer
+
+
+def test_a_plain_gain_is_released_after_ten_tasks_at_each_step_before_the_exam(tmp_path):
+    world = World(tmp_path, base=0, effects={"GOOD": 1})
+    assert self_improve(world.store, propose=offering("Always be GOOD.")).releases == [1]
+    assert Counter(map(world.split, world.requests)) == {"train": 30 + 20, "validation": 40, "exam": 40}
+
+
+def test_a_small_budget_races_few_candidates_and_the_others_in_later_ticks(tmp_path):
+    world = World(tmp_path, base=0, loop={"budget": 120, "top_k": 1, "ticks": 2})
+    rules = [f"Always be {word}." for word in ("calm", "brief", "exact", "kind")]
+    raced = []
+    for _ in range(2):
+        world.requests.clear()
+        self_improve(world.store, world.config(ticks=1), propose=lambda request: rules)
+        raced.append({request["system_prompt"] for request in world.requests} - {PROMPT})
+    assert [len(each) for each in raced] == [2, 2] and len(raced[0] | raced[1]) == 3
+
+
+def test_nodes_can_go_side_by_side():
+    graphs = neighbours(add_node(insert_verify(BASELINE)), has_contract=True, has_cases=True)
+    parallel = {stage for graph in graphs for stage in graph.stages if stage[1:]}
+    assert parallel == {(Node.RESEARCH, Node.PLAN), (Node.VERIFY, Node.REVIEW)}
+
+
+@pytest.mark.parametrize("review_helps", [False, True])
+def test_nodes_that_do_not_earn_their_calls_are_removed(tmp_path, review_helps):
+    def reply(request):
+        last = request["messages"][-1]["content"]
+        if last == REVIEW:
+            return json.dumps({"ok": not review_helps, "problem": "Think."})
+        task = request["messages"][1]["content"]
+        return "right" if last.startswith("Think.") and "7" not in task else "right" * ("1" in task)
+
+    with FakeOllama(reply) as ollama:
+        world = World(tmp_path, model={"host": ollama.host, "name": "agent"})
+        del world.settings["agent"]
+        world.set(loop={"slots": ["topology"], "ticks": 3}, main={"pattern": ".*"})
+        ship(world.store, Profile(prompt=PROMPT, topology=BASELINE))
+        report = self_improve(world.store)
+    nodes = world.store.profile(report.ticks[-1].working).topology.nodes
+    assert Node.PLAN not in nodes and (Node.REVIEW in nodes) is review_helps
