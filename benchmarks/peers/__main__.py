@@ -19,7 +19,7 @@ from apexflow.store.cache import Cache
 from apexflow.store.files import write_text
 from benchmarks.peers.results import grouped, plot, table
 from benchmarks.peers.sets import SOURCES, load
-from benchmarks.peers.trial import SYSTEMS, Trial, trial
+from benchmarks.peers.trial import SYSTEMS, Trial, is_planned, trial
 
 
 def main(
@@ -27,18 +27,18 @@ def main(
     sets: Annotated[list[str] | None, typer.Option("--set", help=", ".join(SOURCES))] = None,
     systems: Annotated[list[str] | None, typer.Option("--system", help=", ".join(SYSTEMS))] = None,
     seeds: int = 1,
-    model: Annotated[str, typer.Option(help="Agent and writer")] = "hf:HuggingFaceTB/SmolLM2-360M-Instruct",
+    model: Annotated[str | None, typer.Option(help="Agent and writer, in place of each set's own")] = None,
 ) -> None:
     def path(seed: int, name: str, system: str) -> Path:
-        return folder / "trials" / model.rpartition("/")[2] / f"{name}-{system}-{seed}.json"
+        return folder / "trials" / (model or "").rpartition("/")[2] / f"{name}-{system}-{seed}.json"
 
-    with Shelf(Settings.model_validate({"model": {"name": model}})) as shelf:
+    with Shelf(Settings()) as shelf:
         for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
-            if path(seed, name, system).exists() or (system == "nearest" and name != "clinc"):
+            if path(seed, name, system).exists() or not (systems or is_planned(name, system)):
                 continue
             print(f"Seed {seed}, {name}, {system}", flush=True)
             tasks = load(name, Path(os.environ["APEXFLOW_SHARED"]), seed)
-            done = trial(tasks, system, shelf.writer(), Cache(folder / "replies"))
+            done = trial(tasks, system, shelf.model(model or tasks.source.model), Cache(folder / "replies"))
             write_text(path(seed, name, system), done.model_dump_json())
     paths = itertools.starmap(path, itertools.product(range(seeds), SOURCES, SYSTEMS))
     found = grouped([Trial.model_validate_json(each.read_bytes()) for each in paths if each.exists()])

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from apexflow.agents.meter import request_key
 from apexflow.domains.task import Task
 from apexflow.loop.run import OutOfTime
 from apexflow.models.model import Message, Model, Reply, chat_tokens
 from apexflow.store.cache import Cache
-from apexflow.values import Value, digest
+from apexflow.values import Value
 
 
 class Timed(Value):
@@ -55,7 +56,7 @@ class Counted:
             )
             return Timed(reply=reply, seconds=time.perf_counter() - start)
 
-        key = digest(self.digest, messages, max_tokens, schema, temperature, seed if temperature else 0)
+        key = request_key(self.model, messages, max_tokens, schema, temperature, seed)
         if key not in self.seconds and self.calls >= self.limit:
             raise OutOfCalls("The calls are spent.")
         timed = self.cache.remember(key, Timed, send)

@@ -2,8 +2,9 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from apexflow import Store
@@ -13,15 +14,22 @@ from apexflow.domains.task import Task
 from apexflow.layers import cycle
 from apexflow.layers.health import health_of
 from apexflow.layers.method import Method
+from apexflow.loop.budget import LEAST_CALLS
+from apexflow.loop.combine import Combined
 from apexflow.loop.improve import run_tick
 from apexflow.loop.plan import Stop, open_span
-from apexflow.loop.run import Run
+from apexflow.loop.run import Outcome, Run
+from apexflow.profiles.changes import ENTRY_NAMES, describe_examples
+from apexflow.profiles.examples import Examples
 from apexflow.profiles.profile import AGENT_SLOTS, Profile
 from apexflow.profiles.similarity import Index
+from apexflow.profiles.topology import Topology
 from apexflow.settings import Settings
 from apexflow.settings.loop import LoopSettings
 from apexflow.store.cache import Cache
+from apexflow.store.records import Attempt, Plan, Verdict
 from apexflow.traces.trace import FAILURE_BELOW, Trace
+from apexflow.trust.gate import Check
 from apexflow.values import input_hash
 from benchmarks.peers.counting import Answer, Counted, Guess, OutOfCalls
 from benchmarks.peers.sets import TaskSet
@@ -42,34 +50,63 @@ def nearest(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     yield Guess(lambda task, _: known[index.nearest(task.text, 1)[0]].answer, change="no model")
 
 
+@dataclass
+class Watched(Run):
+    """Tells of the working profile as soon as it changes, which is before its tick ends."""
+
+    adopted: Callable[[str], None] = lambda profile: None
+    _has_winner: bool = False
+
+    def once(self, plan: Plan, step: str, kind: type[Outcome], work: Callable[[], Outcome]) -> Outcome:
+        outcome = super().once(plan, step, kind, work)
+        if isinstance(outcome, Combined):
+            self._has_winner = False
+            self.adopted(outcome.working)
+        # With one domain, a tick's first winner is applied as it is.
+        elif isinstance(outcome, Attempt) and outcome.verdict is Verdict.ADOPT and not self._has_winner:
+            self._has_winner = True
+            self.adopted(outcome.candidate)
+        return outcome
+
+
 def loop(
     tasks: TaskSet, model: Counted, *, live: bool = False, slots: Sequence[str] = DEFAULT_SLOTS
 ) -> Iterator[Guess]:
-    """Ticks until the calls are spent. A tick that they do not cover counts for nothing."""
+    """Ticks until the calls are spent. A gain is claimed only for a profile that was released."""
     model.limit = tasks.source.calls
-    yield from start(tasks, model)
+    held, claims, guesses = [Profile(prompt=tasks.source.prompt).id], {}, list(start(tasks, model))
+
+    def hold(profile: str) -> None:
+        if profile != held[-1] or claims.get(profile) != guesses[-1].claim:
+            held.append(profile)
+            guesses.append(_guess(tasks, model, run.store.profile(profile), claims.get(profile)))
+
     with _run(tasks, model, slots) as run, suppress(OutOfCalls):
-        span, claim = open_span(run, MOST_TICKS), None
+        run.adopted = run.adopted if live else hold
+        span = open_span(run, MOST_TICKS)
         for number in span.numbers:
             if isinstance(tick := run_tick(run, span, number), Stop):
-                return
+                break
             release = run.store.release("live")
             if tick.release:
-                claim = (claim or 0) + release.gain.points
-            profile = run.store.profile(release.profile if live else tick.working)
-            yield _guess(tasks, model, profile, claim if profile.id == release.profile else None)
+                claims[release.profile] = max(claims.values(), default=0) + release.gain.points
+            hold(release.profile if live or tick.gate is Check.DEMOTE else tick.working)
+    yield from guesses
 
 
 def paper(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
-    """One cycle, on as many traces as the paper had: runs of the starting prompt, each with its lesson."""
-    answer = answering(tasks, Profile(prompt=tasks.source.prompt))
+    """One cycle, on runs of the starting prompt, each with its lesson. As in the paper, its graph counts
+    towards H and is not run."""
+    yield (first := next(start(tasks, model)))
+    sample = tasks.domain.train[: min(PAPER_TRACES, tasks.source.calls // 4)]
     with _run(tasks, model, AGENT_SLOTS) as run:
-        run.store.traces.add([_trace(tasks, t, answer(t, model)) for t in tasks.domain.train[:PAPER_TRACES]])
+        run.store.traces.add([_trace(tasks, task, first.answer(task, model)) for task in sample])
         opened = cycle.Cycle(run.store, run.settings, run.prompt, Method.PAPER, run.seal, model)
         pin = cycle.pin_traces(opened)
         layers = (cycle.mine_rules, cycle.distil_principles, cycle.choose_examples, cycle.evolve_graph)
         report = cycle.assemble(opened, pin, *(layer(opened, pin) for layer in layers))
-        yield _guess(tasks, model, run.store.profile(run.store.release(report.release).profile), None)
+        made = run.store.profile(run.store.release(report.release).profile)
+    yield replace(_guess(tasks, model, made.with_value("topology", Topology()), None), health=health_of(made))
 
 
 def answering(tasks: TaskSet, profile: Profile) -> Answer:
@@ -86,16 +123,24 @@ def _agent(tasks: TaskSet, model: Counted) -> BuiltinAgent:
 
 
 @contextmanager
-def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Run]:
-    settings = Settings(loop=LoopSettings(budget=tasks.source.calls, slots=slots, seed=tasks.seed))
+def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Watched]:
+    calls = tasks.source.calls
+    targets = min(LoopSettings().top_k, calls // (2 * LEAST_CALLS))
+    settings = Settings(loop=LoopSettings(budget=calls, top_k=targets, slots=slots, seed=tasks.seed))
     with tempfile.TemporaryDirectory() as folder:
         agent = _agent(tasks, model)
-        yield Run(Store(folder), settings, tasks.source.prompt, [tasks.domain], tuple(slots), agent, model)
+        yield Watched(
+            Store(folder), settings, tasks.source.prompt, [tasks.domain], tuple(slots), agent, model
+        )
 
 
 def _guess(tasks: TaskSet, model: Counted, profile: Profile, claim: float | None) -> Guess:
-    bare = Profile(prompt=profile.prompt)
-    change = ", ".join(slot for slot in AGENT_SLOTS if profile.value(slot) != bare.value(slot))
+    parts = [
+        f"{len(entries)} {name}s" for slot, name in ENTRY_NAMES.items() if (entries := profile.value(slot))
+    ]
+    parts += [f"examples: {describe_examples(profile.examples)}"] * (profile.examples != Examples())
+    parts += [" → ".join(map("/".join, profile.topology.stages))] * (profile.topology != Topology())
+    change = "; ".join(parts)
     return Guess(answering(tasks, profile), model.calls, claim, change or "none", health_of(profile))
 
 

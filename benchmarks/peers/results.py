@@ -17,6 +17,7 @@ NAMES = {
     "dspy": "DSPy",
     "gepa": "GEPA",
     "paper": "The paper's method",
+    "layers": "The paper's three layers",
 }
 HEADER = "Set|System|Seeds|Test score|Our working profile's lead|Claimed gain|Changed|Calls|Minutes|Tokens|H"
 Grouped = dict[str, dict[str, list[Trial]]]

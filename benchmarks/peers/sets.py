@@ -15,8 +15,9 @@ from apexflow.domains.task import Task, distinct, to_task
 
 Row = dict[str, Any]
 MOST_TASKS = 600
-VALIDATION = 40
-"""For the peers, which score every candidate on all of them."""
+MOST_VALIDATED, FEWEST_CANDIDATES = 40, 6
+"""The peers score every candidate on all of their validation tasks, so few calls mean few of those."""
+SMALL, TINY = "hf:HuggingFaceTB/SmolLM2-360M-Instruct", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Source:
     max_tokens: int
     calls: int
     tests: int
+    model: str = SMALL
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class TaskSet:
         """Train and validation. A peer keeps no exam, so it has more to train on."""
         tasks = [task for _, split in self.domain.splits() for task in split]
         random.Random(self.seed).shuffle(tasks)
-        return tasks[VALIDATION:], tasks[:VALIDATION]
+        validated = min(MOST_VALIDATED, self.source.calls // FEWEST_CANDIDATES)
+        return tasks[validated:], tasks[:validated]
 
 
 def load(name: str, shared: Path, seed: int) -> TaskSet:
@@ -75,7 +78,7 @@ def _bfcl(folder: Path) -> Source:
         for row in _lines(folder / "bfcl" / name)
     ]
     prompt = 'Call the tool that serves the request. Reply with JSON only: {"name": ..., "arguments": {...}}.'
-    return Source(prompt, rows, "tool_call", max_tokens=120, calls=360, tests=60)
+    return Source(prompt, rows, "tool_call", max_tokens=120, calls=240, tests=60, model=TINY)
 
 
 def _facility(folder: Path) -> Source:
@@ -83,7 +86,7 @@ def _facility(folder: Path) -> Source:
     given = json.loads((folder / "dataset.json").read_bytes())
     rows = [{"input": row["fields"]["input"], "expected": row["answer"]} for row in given]
     prompt = (folder / "facility_prompt_sys.txt").read_text()
-    return Source(prompt, rows, "json", max_tokens=200, calls=240, tests=40)
+    return Source(prompt, rows, "json", max_tokens=200, calls=120, tests=30, model=TINY)
 
 
 def _bbh(folder: Path) -> Source:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 
 from apexflow.models.model import Model
 from apexflow.profiles.profile import AGENT_SLOTS
@@ -20,7 +21,13 @@ SYSTEMS: dict[str, Callable[[TaskSet, Counted], Iterator[Guess]]] = {
     "gepa": with_gepa.optimise,
     "paper": ours.paper,
     **{slot: partial(ours.loop, slots=[slot]) for slot in AGENT_SLOTS},
+    "layers": partial(ours.loop, slots=["harness", "principles", "topology"]),
 }
+
+
+def is_planned(tasks: str, system: str) -> bool:
+    """Nearest neighbour needs labels, and the ablation is too slow for more than one set."""
+    return tasks == "clinc" or system not in ("nearest", *AGENT_SLOTS, "layers")
 
 
 class Point(Value):
@@ -44,11 +51,11 @@ class Trial(Value):
 
 
 def trial(tasks: TaskSet, system: str, model: Model, cache: Cache) -> Trial:
-    """Scores the first guess, the last, and those held at a third and at two thirds of the calls."""
+    """Scores the start, the first guess, the last, and those held at each third of the calls."""
     guesses = list(SYSTEMS[system](tasks, search := Counted(model, cache)))
-    thirds = ([g for g in guesses if g.calls <= tasks.source.calls * n / 3][-1:] for n in (0, 1, 2))
+    thirds = ([g for g in guesses if g.calls <= tasks.source.calls * n / 3][-1:] for n in (1, 2))
     points = []
-    for guess in dict.fromkeys([*(each for held in thirds for each in held), last := guesses[-1]]):
+    for guess in sorted({*guesses[:2], *chain(*thirds), last := guesses[-1]}, key=guesses.index):
         test = Counted(model, cache)
         scores = [tasks.score(task, guess.answer(task, test)) for task in tasks.test]
         points.append(Point(calls=guess.calls, scores=scores))

@@ -91,7 +91,7 @@ def _answering(tasks: TaskSet, program: dspy.Predict) -> Answer:
 
 def _answer_type(tasks: TaskSet) -> Any:
     contract = tasks.domain.contract
-    if contract is None:
+    if contract is None or contract.tool_call:
         return dict[str, Any]  # In a typed call, DSPy's schema would allow no arguments.
     if contract.choices:
         return str  # A Literal's labels are listed after the task, and a small model copies the first.
