@@ -84,7 +84,8 @@ def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
     else:
         program = install_ollama(say)
         store = os.environ.get("OLLAMA_MODELS") or str(cache_folder() / "models")
-        settings, typed = {"OLLAMA_MODELS": store}, shlex.quote(str(program))
+        # This is the CPU build, which reads a prompt more slowly with flash attention.
+        settings, typed = {"OLLAMA_MODELS": store, "OLLAMA_FLASH_ATTENTION": "0"}, shlex.quote(str(program))
         pull = f"OLLAMA_MODELS={shlex.quote(store)} {typed} serve & sleep 3; {typed} pull"
         if sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
             say("This is Ollama's CPU build. To be sure of your GPU, install https://ollama.com/download")
