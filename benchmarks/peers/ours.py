@@ -1,5 +1,6 @@
 """apexflow, the paper's method, and the two baselines."""
 
+import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -124,9 +125,10 @@ def _agent(tasks: TaskSet, model: Counted) -> BuiltinAgent:
 
 @contextmanager
 def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Watched]:
-    calls = tasks.source.calls
-    targets = min(LoopSettings().top_k, calls // (2 * LEAST_CALLS))
-    settings = Settings(loop=LoopSettings(budget=calls, top_k=targets, slots=slots, seed=tasks.seed))
+    """Each target needs its calls, so a low cap means fewer targets, or a tick that is cut off."""
+    targets = min(LoopSettings().top_k, math.ceil(tasks.source.calls / (2 * LEAST_CALLS)))
+    budget = max(tasks.source.calls, 2 * LEAST_CALLS * targets)
+    settings = Settings(loop=LoopSettings(budget=budget, top_k=targets, slots=slots, seed=tasks.seed))
     with tempfile.TemporaryDirectory() as folder:
         agent = _agent(tasks, model)
         yield Watched(

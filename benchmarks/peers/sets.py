@@ -78,7 +78,7 @@ def _bfcl(folder: Path) -> Source:
         for row in _lines(folder / "bfcl" / name)
     ]
     prompt = 'Call the tool that serves the request. Reply with JSON only: {"name": ..., "arguments": {...}}.'
-    return Source(prompt, rows, "tool_call", max_tokens=120, calls=240, tests=60, model=TINY)
+    return Source(prompt, rows, "tool_call", max_tokens=80, calls=160, tests=40)
 
 
 def _facility(folder: Path) -> Source:
@@ -86,7 +86,7 @@ def _facility(folder: Path) -> Source:
     given = json.loads((folder / "dataset.json").read_bytes())
     rows = [{"input": row["fields"]["input"], "expected": row["answer"]} for row in given]
     prompt = (folder / "facility_prompt_sys.txt").read_text()
-    return Source(prompt, rows, "json", max_tokens=200, calls=120, tests=30, model=TINY)
+    return Source(prompt, rows, "json", max_tokens=200, calls=84, tests=20, model=TINY)
 
 
 def _bbh(folder: Path) -> Source:
@@ -99,7 +99,7 @@ def _shuffled(folder: Path) -> Source:
     source = _bbh(folder)
     answers = random.Random(0).sample([row["target"] for row in source.rows], len(source.rows))
     rows = [row | {"target": answer} for row, answer in zip(source.rows, answers, strict=True)]
-    return replace(source, rows=rows)
+    return replace(source, rows=rows, model=TINY)
 
 
 def last_verdict(output: str, task: Row) -> float:

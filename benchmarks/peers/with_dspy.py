@@ -62,7 +62,6 @@ def optimise(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     fields = {"task": (str, dspy.InputField()), "answer": (_answer_type(tasks), dspy.OutputField())}
     program, scores = dspy.Predict(dspy.Signature(fields, tasks.source.prompt)), []
     sets = {"trainset": _examples(tasks, train), "valset": _examples(tasks, validation)}
-    yield Guess(_answering(tasks, program))
     for seed in itertools.takewhile(lambda _: model.calls < tasks.source.calls, range(ZERO_SHOT, CANDIDATES)):
         with _using(tasks, model):
             found = search.compile(program, restrict=[seed], **sets)
@@ -70,6 +69,8 @@ def optimise(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
         if scores[1:] and scores[-1] > max(scores[:-1]):
             change = f"{len(found.demos)} examples"
             yield Guess(_answering(tasks, found), model.calls, scores[-1] - scores[0], change)
+    if max(scores) == scores[0]:
+        yield Guess(_answering(tasks, program))
 
 
 def _using(tasks: TaskSet, model: Counted) -> Any:
