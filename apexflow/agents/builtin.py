@@ -13,7 +13,7 @@ from apexflow.domains.task import Task
 from apexflow.errors import InputError
 from apexflow.models.model import Message, Model, ask, chat_tokens
 from apexflow.profiles.profile import Profile
-from apexflow.profiles.render import chat
+from apexflow.profiles.render import cases_note, chat
 from apexflow.profiles.topology import Node
 from apexflow.values import as_text
 
@@ -104,8 +104,7 @@ class Execution:
 
     def _research(self) -> None:
         if cases := self.graph.cases.choose(self.task.text, held_out=True):
-            lines = (f"- {case.input} => {case.output}" for case in cases)
-            self.notes[Node.RESEARCH] = "\n".join(["Similar cases and their answers:", *lines])
+            self.notes[Node.RESEARCH] = cases_note(cases)
 
     def _note(self, node: Node, notes: Mapping[Node, str]) -> None:
         heading, instruction = NOTES[node]

@@ -16,10 +16,13 @@ from apexflow.errors import InputError
 from apexflow.profiles.contract import Contract
 from apexflow.settings import read_text
 from apexflow.settings.agent import DomainSettings
+from apexflow.traces.redaction import redact
+from apexflow.trust.scan import is_order
 
 MOST_CHOICES = 200
 MOST_UNSEEN = 0.1
 FEWEST_FOR_CHOICES = 20
+LONGEST_LABEL = 60
 MOST_CHECKED = 100
 DECIMAL = r"-?[0-9]+(\.[0-9]+)?"
 
@@ -86,9 +89,8 @@ def _schema_contract(answers: Sequence[str]) -> Contract | None:
 
 
 def _with_choices(schema: dict[str, Any], values: Sequence[Any]) -> dict[str, Any]:
-    """A text field whose values keep repeating is a label, and is held to them."""
-    if schema.get("type") == "string" and len(values) >= FEWEST_FOR_CHOICES and (choices := _choices(values)):
-        return schema | {"enum": list(choices)}
+    if schema.get("type") == "string" and _are_labels(values):
+        return schema | {"enum": sorted(set(values))}
     if schema.get("type") == "array" and "items" in schema:
         return schema | {"items": _with_choices(schema["items"], list(chain.from_iterable(values)))}
     if schema.get("type") == "object" and "properties" in schema:
@@ -98,3 +100,15 @@ def _with_choices(schema: dict[str, Any], values: Sequence[Any]) -> dict[str, An
         }
         return schema | {"properties": fields}
     return schema
+
+
+def _are_labels(values: Sequence[str]) -> bool:
+    """The commonest is left out of the count, or a note that is mostly empty would pass.
+    Labels go into a release as they are, so none may hold what an example would be cleaned of."""
+    ((commonest, _),) = Counter(values).most_common(1)
+    others = _choices([value for value in values if value != commonest])
+    return (
+        len(values) >= FEWEST_FOR_CHOICES
+        and bool(others)
+        and all(len(v) <= LONGEST_LABEL and redact(v) == v and not is_order(v) for v in (commonest, *others))
+    )

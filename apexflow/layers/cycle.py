@@ -173,7 +173,7 @@ def assemble(
 
 def _stage(cycle: Cycle, profile: Profile, key: str, notes: tuple[str, ...]) -> Release:
     store, agent = cycle.store, cycle.settings.agent_name
-    set_baseline(store, cycle.prompt, agent)
+    set_baseline(store, cycle.prompt, agent, cycle.settings.production.format)
     with store.journal.writing() as state:
         assert state.live
         if staged := next((release for release in store.releases() if release.cycle == key), None):

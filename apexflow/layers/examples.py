@@ -75,11 +75,11 @@ def _repeats(examples: Sequence[Example]) -> bool:
 
 def covering(examples: Sequence[Example], token_cap: int, seed: int) -> tuple[Example, ...]:
     """The most typical example of each answer in turn or, if answers do not repeat, ones unlike the rest."""
-    by_answer: defaultdict[str, list[Example]] = defaultdict(list)
+    alike: defaultdict[str, list[Example]] = defaultdict(list)
     for example in examples:
-        by_answer[normalise(example.output)].append(example)
+        alike[normalise(example.output)].append(example)
     if _repeats(examples) or not examples:
-        groups = sorted(by_answer.values(), key=len, reverse=True)[:MOST_FIXED]
+        groups = sorted(alike.values(), key=len, reverse=True)[:MOST_FIXED]
         turns = [each for each in chain.from_iterable(zip_longest(*map(_typical_first, groups))) if each]
         ranked = turns[: MOST_FIXED // len(groups) * len(groups)] if groups else []
     else:

@@ -108,7 +108,8 @@ def neighbours(graph: Topology, *, has_contract: bool, has_cases: bool) -> Itera
     yield add_routing(with_node(graph, Node.REVIEW))
     if Node.PLAN in graph.nodes:
         yield with_node(graph, Node.SUMMARIZE)
-    for first, second in ((Node.RESEARCH, Node.PLAN), (Node.VERIFY, Node.REVIEW)):
+    checks = [] if graph.holds_output else [(Node.VERIFY, Node.REVIEW)]
+    for first, second in [(Node.RESEARCH, Node.PLAN), *checks]:
         if {first, second} <= set(graph.nodes) and graph.stage_of(first) != graph.stage_of(second):
             yield side_by_side(graph, first, second)
     yield from (without_node(graph, node) for node in graph.nodes if node is not Node.CODE)

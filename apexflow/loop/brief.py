@@ -45,7 +45,7 @@ class Brief:
     staged: Profile | None
     rejected: Sequence[str]
     token_cap: int
-    format: int
+    format_version: int
     seed: int
     writer: Model | None
     propose: Propose | None

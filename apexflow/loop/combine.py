@@ -21,7 +21,7 @@ from apexflow.values import Value, derive_seed
 SHARE = 0.5
 """Of the calls that the search left."""
 PATIENCE = 20
-"""Two winners often mend the same fault. If the second is given up too soon, a later tick tries it again."""
+"""Two winners often mend the same fault. A second that is given up early may be proposed again."""
 
 
 class Combined(Value):
@@ -103,6 +103,8 @@ class Stack:
                 "reason": reason,
                 "gain": gain_of(tally.pairs) or attempt.gain,
             }
+            if tally.verdict() is Verdict.REJECT and not tally.is_clear():
+                return found | {"verdict": Verdict.INCONCLUSIVE, "tried": ()}
             if tally.verdict() is not Verdict.ADOPT:
                 return found
         for name, domain in domains.items():

@@ -135,14 +135,14 @@ class Evolution:
             contracts={
                 each.name: each.contract
                 for each in run.domains
-                if each.contract and (run.format > 1 or not each.contract.tool_call)
+                if each.contract and (run.format_version > 1 or not each.contract.tool_call)
             },
             runs=[trace for trace in traces if not seal.touches(trace)],
             pool=TracePool(run.store.traces, self.plan.pinned, seal.hashes, seal.touches, self.domain.name),
             staged=seal.clean(run.store.profile(self.plan.staged)) if self.plan.staged and fresh else None,
             rejected=self.plan.rejected,
             token_cap=run.settings.loop.prompt_tokens,
-            format=run.format,
+            format_version=run.format_version,
             seed=self.seed,
             writer=run.writer and MeteredModel(run.writer, self.evaluator.meter),
             propose=run.propose,
@@ -153,12 +153,12 @@ class Evolution:
         return not barred and self.run.seal.clean(candidate).id == candidate.id
 
     def _affordable(self, entrants: Sequence[Profile]) -> list[Profile]:
-        """As many as the race can tell apart. The first always runs, and the rest take turns by tick."""
+        """As many as the race can tell apart, and at least two. All but the first take turns by tick."""
         left, chosen = RACE_SHARE * self.evaluator.meter.limit, list[Profile]()
         rest = deque(entrants[1:])
         rest.rotate(1 - self.plan.tick)
         for each in (entrants[0], *rest):
-            if (cost := LEAST_RACED * self.evaluator.cost(each)) <= left or not chosen:
+            if (cost := LEAST_RACED * self.evaluator.cost(each)) <= left or len(chosen) < 2:
                 left -= cost
                 chosen.append(each)
         return sorted(chosen, key=entrants.index)

@@ -1,5 +1,6 @@
 """How a tick begins: the record is brought up to date, and one commit fixes all that the tick will do."""
 
+from apexflow.errors import InputError
 from apexflow.loop.allot import allot
 from apexflow.loop.rank import why_chosen
 from apexflow.loop.run import OUT_OF_TIME, Run
@@ -29,6 +30,10 @@ NOTHING_HELD = Stop(reason="Nothing is held that the live release lacks, so ther
 NO_SEARCHES = Stop(
     reason="`slots` has only search slots, and there are too few new searches to replay. Add an agent slot."
 )
+TOO_NEW = (
+    "What is live or held needs a newer format than `format` under [production] allows. "
+    "Upgrade production's readers, and remove that key."
+)
 
 
 def open_span(run: Run, ticks: int, *, again: bool = False) -> Span:
@@ -49,7 +54,7 @@ def take_snapshot(run: Run) -> Snapshot:
     drain(run.store)
     # A run on problems alone knows neither the prompt nor the agent, so it leaves the live release be.
     if run.domains or run.store.journal.state().live is None:
-        set_baseline(run.store, run.prompt, run.settings.agent_name)
+        set_baseline(run.store, run.prompt, run.settings.agent_name, run.settings.production.format)
         review(run.store, run.settings.production.traces)
     return snapshot(run.store)
 
@@ -74,6 +79,8 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
         start = look.candidate if look else state.live.profile
         if run.domains and not look:
             start = store.keep(working_profile(run, start, held))
+        if store.profile(start).format_version > run.format_version:
+            raise InputError(TOO_NEW)
         if span.again and not held and not _has_unproved_numbers(run, state):
             return _end(run, state, NOTHING_HELD)
         numbers = run.numbers.in_use(state.tuned, ADMITTED[min_exam])
@@ -103,7 +110,7 @@ def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | S
             rejected=tuple(rejected[-REMEMBERED:]),
             numbers=numbers,
         )
-        store.journal.append(Events(plan=plan))
+        store.journal.append(Events(plan=plan), run.format_version)
     return plan
 
 
@@ -123,7 +130,8 @@ def still_holds(look: Look, run: Run, moves: int, left: Allowance) -> bool:
 def news(run: Run, state: State) -> str:
     """A hash of all that there is to learn from. Our own runs on training tasks are no news."""
     logged = run.store.sql("SELECT count(*), count(outcome) FROM traces WHERE source IS DISTINCT FROM 'self'")
-    return digest(run.setting, state.staged, state.barred, logged.to_numpy().tolist())
+    allowed = [run.format_version] * (run.format_version > 1)
+    return digest(run.setting, state.staged, state.barred, logged.to_numpy().tolist(), *allowed)
 
 
 def is_idle(run: Run) -> bool:

@@ -103,7 +103,7 @@ def _examples(brief: Brief) -> Iterator[Profile]:
     held, own = brief.parent.examples, _pool(brief)
     room = brief.token_cap - added_tokens(brief.parent.with_value("examples", Examples()))
     fixed = (*_of_others(held.fixed, brief), *covering(own, room // 2, brief.seed))
-    near = retrievals((*_of_others(held.pool, brief), *own), room, by_answer=brief.format > 1)
+    near = retrievals((*_of_others(held.pool, brief), *own), room, by_answer=brief.format_version > 1)
     # Fixed examples are quicker, since a server reuses them, so they lead unless nearness is seen to tell.
     place = len(near) if near and finds_answers(near[0]) else 0
     values = [
@@ -117,15 +117,15 @@ def _examples(brief: Brief) -> Iterator[Profile]:
 
 
 def _graphs(brief: Brief) -> Iterator[Profile]:
-    """The fewest nodes first. The structural score only orders graphs of one size."""
+    """A staged graph first, then the fewest nodes. The structural score only orders graphs of one size."""
     held = brief.parent.topology
     pool = (*_of_others(held.cases.pool, brief), *_pool(brief))
-    cases = next(iter(retrievals(pool, brief.token_cap, by_answer=brief.format > 1)), Examples())
-    graphs = [*neighbours(held, has_contract=brief.domain in brief.contracts, has_cases=bool(pool))]
-    graphs += [brief.staged.topology] if brief.staged else []
-    for graph in sorted(
-        graphs, key=lambda graph: (len(graph.nodes), len(graph.loops), -structural_score(graph))
-    ):
+    cases = next(iter(retrievals(pool, brief.token_cap, by_answer=brief.format_version > 1)), Examples())
+    graphs = sorted(
+        neighbours(held, has_contract=brief.domain in brief.contracts, has_cases=bool(pool)),
+        key=lambda graph: (len(graph.nodes), len(graph.loops), -structural_score(graph)),
+    )
+    for graph in [brief.staged.topology, *graphs] if brief.staged else graphs:
         yield brief.parent.with_value("topology", equip(graph, brief.contracts, cases))
 
 

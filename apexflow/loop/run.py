@@ -86,7 +86,7 @@ class Run:
         return digest(exams, self.settings.agent.model_dump(include={"max_tokens", "temperature"}))
 
     @property
-    def format(self) -> int:
+    def format_version(self) -> int:
         """Nothing is proposed that production could not read."""
         return self.settings.production.format or self.store.journal.format
 

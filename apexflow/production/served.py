@@ -11,7 +11,7 @@ from apexflow.errors import InputError
 from apexflow.models.model import Message
 from apexflow.profiles.examples import Examples
 from apexflow.profiles.profile import Profile
-from apexflow.profiles.render import chat, input_text
+from apexflow.profiles.render import cases_note, chat, input_text
 from apexflow.profiles.tools import call_schema
 from apexflow.profiles.topology import Topology
 from apexflow.values import Value, added_later, as_text, derive_seed, input_hash
@@ -87,8 +87,7 @@ class Served(Value):
             ]
         messages = chat(Profile(prompt=self.system_prompt), examples, given)
         if cases := self.cases.choose(text, held_out=True):
-            lines = "".join(f"\n- {case.input} => {case.output}" for case in cases)
-            found, asked = f"Similar cases and their answers:{lines}\n\n", messages[-1]["content"]
+            found, asked = f"{cases_note(cases)}\n\n", messages[-1]["content"]
             messages[-1]["content"] = (
                 found + asked if isinstance(asked, str) else [{"type": "text", "text": found}, *asked]
             )

@@ -37,12 +37,12 @@ def _served(store: Store, number: int, profile: Profile, built_in: bool = False)
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in held.items() if not contract.tool_call}
     return Served(
-        version=profile.format,
+        version=profile.format_version,
         release=number,
         system_prompt=system_prompt(profile),
         examples=profile.examples,
         cases=graph.cases if built_in and researches else Examples(),
-        topology=graph.model_dump(mode="json", include={"stages", "loops", "contracts"}),
+        topology=graph.outline(),
         output_schemas={domain: contract.format for domain, contract in schemas.items()},
         quoted_domains=tuple(
             name for name, contract in schemas.items() if built_in and not contract.json_schema

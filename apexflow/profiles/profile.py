@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import Field
 
 from apexflow.profiles.entry import Entry, Source
-from apexflow.profiles.examples import Examples
+from apexflow.profiles.examples import Example, Examples
 from apexflow.profiles.topology import Topology
 from apexflow.values import Value, digest
 
@@ -28,7 +28,7 @@ class Profile(Value):
         return digest(self)
 
     @property
-    def format(self) -> int:
+    def format_version(self) -> int:
         """The first version of the store, and of the exported file, that can hold it."""
         by_answer = self.examples.by_answer or self.topology.cases.by_answer
         return 2 if by_answer or any(each.tool_call for each in self.topology.contracts.values()) else 1
@@ -45,9 +45,12 @@ class Profile(Value):
     def with_value(self, slot: str, value: SlotValue | str) -> Self:
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | {slot: value})
 
+    def all_examples(self) -> list[Example]:
+        return list(dict.fromkeys([*self.examples.fixed, *self.examples.pool, *self.topology.cases.pool]))
+
     def learned(self) -> Iterator[tuple[str, tuple[Source, ...]]]:
         """Every text that the owner did not write, with the traces that it came from."""
         for entry in (*self.harness, *self.principles):
             yield entry.text, entry.sources
-        for example in (*self.examples.fixed, *self.examples.pool, *self.topology.cases.pool):
+        for example in self.all_examples():
             yield f"{example.input}\n{example.output}", (example.source,)

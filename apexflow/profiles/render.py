@@ -61,6 +61,11 @@ def chat(profile: Profile, examples: Sequence[Example], given: JsonValue) -> lis
     return turns + input_turns(given)
 
 
+def cases_note(cases: Sequence[Example]) -> str:
+    """What `research` found."""
+    return "\n".join(["Similar cases and their answers:", *(f"- {c.input} => {c.output}" for c in cases)])
+
+
 def example_tokens(example: Example) -> int:
     return count_tokens(example.input) + count_tokens(example.output) + 2 * TOKENS_PER_TURN
 

@@ -54,9 +54,6 @@ class Index:
     def _counted(self) -> list[Counter[str]]:
         return list(map(_terms, self._texts))
 
-    def nearest(self, text: str, count: int) -> list[int]:
-        return highest(self.similarities(text), count)
-
 
 def highest(scores: Sequence[float], count: int) -> list[int]:
     return heapq.nlargest(count, range(len(scores)), key=scores.__getitem__)

@@ -65,9 +65,11 @@ class Topology(Value):
         return {name: fitted for name, each in self.contracts.items() if (fitted := each.for_input(given))}
 
     def for_agent(self, given: JsonValue) -> dict[str, Any]:
+        return self.model_copy(update={"contracts": self.contracts_for(given)}).outline()
+
+    def outline(self) -> dict[str, Any]:
         """What an agent that follows the graph is told of it."""
-        fitted = self.model_copy(update={"contracts": self.contracts_for(given)})
-        return fitted.model_dump(mode="json", include={"stages", "loops", "contracts"})
+        return self.model_dump(mode="json", include={"stages", "loops", "contracts"})
 
     def __str__(self) -> str:
         path = " → ".join(" | ".join(stage) for stage in self.stages)

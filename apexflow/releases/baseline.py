@@ -11,7 +11,7 @@ from apexflow.store.state import Events, State
 from apexflow.store.store import Store
 
 
-def set_baseline(store: Store, prompt: str, agent: str) -> None:
+def set_baseline(store: Store, prompt: str, agent: str, version: int | None = None) -> None:
     with store.journal.writing() as state:
         if _is_current(store, state, prompt, agent):
             return
@@ -25,7 +25,8 @@ def set_baseline(store: Store, prompt: str, agent: str) -> None:
                     release=number, profile=bare, cause=Cause.BASELINE, time=datetime.now(UTC), reason=reason
                 ),
                 held=(*_learned(store, state), *state.held),
-            )
+            ),
+            version,
         )
     if number:
         say(f"Release {number} is the prompt alone, and live: {reason}. What was learned is examined again.")

@@ -6,7 +6,6 @@ from typing import Any
 from apexflow.layers.health import health_of
 from apexflow.profiles.changes import ENTRY_NAMES, describe
 from apexflow.profiles.entry import Entry
-from apexflow.profiles.examples import Example
 from apexflow.profiles.profile import Profile
 from apexflow.releases.history import History, histories, measured
 from apexflow.report.page import Bullets, Code, Heading, Page
@@ -127,11 +126,8 @@ def source_line(name: str, entry: Entry) -> str:
 
 
 def _new_examples(before: Profile, after: Profile) -> list[str]:
-    def held(profile: Profile) -> dict[Example, None]:
-        return dict.fromkeys([*profile.examples.fixed, *profile.examples.pool, *profile.topology.cases.pool])
-
-    old = held(before)
-    new = [example for example in held(after) if example not in old]
+    old = set(before.all_examples())
+    new = [example for example in after.all_examples() if example not in old]
     lines = [
         f'example "{clip(e.input, 70)}" → "{clip(e.output, 40)}" (from {e.source.trace})'
         for e in new[:EXAMPLES]

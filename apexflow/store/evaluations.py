@@ -10,11 +10,13 @@ import pyarrow.parquet as pq
 
 from apexflow.store.files import atomic
 from apexflow.store.store import Store
-from apexflow.store.traces import FORMAT_KEY
+from apexflow.store.trace_files import FORMAT_KEY, FORMAT_VERSION
 
 _TYPES = {"tick": pa.int64(), "seed": pa.int64(), "score": pa.float64()}
 COLUMNS = ("tick", "stage", "profile", "domain", "split", "task_id", "seed", "score", "output", "error")
-SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in COLUMNS], metadata={FORMAT_KEY: b"1"})
+SCHEMA = pa.schema(
+    [(name, _TYPES.get(name, pa.string())) for name in COLUMNS], metadata={FORMAT_KEY: FORMAT_VERSION}
+)
 
 
 def write_evaluations(store: Store, name: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:

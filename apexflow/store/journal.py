@@ -44,8 +44,8 @@ class Journal:
 
     @property
     def format(self) -> int:
-        """A workspace keeps the one that it began with, since its production may run an older apexflow."""
-        return self.read(1).format if self._path(1).exists() else FORMAT_VERSION
+        """It rises only when the owner says so, since their production may run an older apexflow."""
+        return next((commit.format for commit in reversed(self)), FORMAT_VERSION)
 
     def state(self) -> State:
         return next((commit.state for commit in reversed(self)), State())
@@ -74,11 +74,11 @@ class Journal:
                 raise InputError(f"{self._path(len(self) + 1)} is missing. Restore it from a backup.")
             yield self.state()
 
-    def append(self, events: Events) -> State:
-        """Only inside `writing`."""
+    def append(self, events: Events, version: int | None = None) -> State:
+        """Only inside `writing`. `version` sets a new journal's format, or raises an older one's."""
         last = len(self)
         commit = Commit(
-            format=self.format,
+            format=max(self.format, version or 1) if last else version or FORMAT_VERSION,
             number=last + 1,
             time=datetime.now(UTC),
             previous=self._hash(last),

@@ -18,7 +18,6 @@ from filelock import FileLock
 from apexflow.store import trace_files as files
 from apexflow.store.duck import connect
 from apexflow.store.files import atomic
-from apexflow.store.trace_files import FORMAT_KEY as FORMAT_KEY
 from apexflow.store.trace_merge import Merged, Plan, merged_groups, plan_merge
 from apexflow.traces.trace import FAILURE_BELOW, Logged, Score, Trace, key_of
 from apexflow.values import Value

@@ -61,7 +61,8 @@ def test_a_planted_gain_is_found_without_sight_of_the_test_rows(shared, tmp_path
 
     others = "\n".join(task.text for _, split in tasks.domain.splits() for task in split)
     assert not [t for t in tasks.test if t.text not in others and json.dumps(t.text)[1:-1] in searched]
-    assert fmean(done.points[0].scores) < 0.6 and fmean(done.points[-1].scores) == 1
+    assert fmean(trial(tasks, "start", pupil, Cache(tmp_path)).points[-1].scores) < 0.6
+    assert fmean(done.points[-1].scores) == 1
     assert done.claim == guesses[-1].claim > 30
 
 
@@ -88,5 +89,5 @@ def test_the_table_pairs_each_system_with_our_working_profile(shared, tmp_path):
     plot(found, tmp_path / "peers.png")
     rows = {cells[1]: cells for cells in (line[2:-2].split(" | ") for line in table(found).splitlines())}
     assert rows["Starting prompt"][3] == "0.00" and rows["Starting prompt"][4].startswith("+100 (")
-    assert rows["Only harness"][6] == "none" and "topology" in rows["The paper's method"][6]
+    assert rows["Only harness"][6] == "none" and rows["The paper's method"][-1] == "0.27"
     assert (tmp_path / "peers.png").read_bytes().startswith(b"\x89PNG")

@@ -126,7 +126,7 @@ def test_a_useless_rule_is_retired(world):
 def test_an_outage_decides_nothing_and_the_work_goes_on_when_it_ends(tmp_path):
     unbroken = World(tmp_path / "unbroken", effects={"GOOD": 0.4})
     expected = self_improve(unbroken.store, propose=offering(GOOD))
-    for at in (10, 70, 150, len(unbroken.requests) - 15):
+    for at in (10, 55, 145, len(unbroken.requests) - 15):
         world = World(tmp_path / str(at), effects={"GOOD": 0.4})
         works = world.answer
         world.answer = lambda request, w=world, at=at, works=works: (

@@ -7,7 +7,8 @@ import pytest
 
 from apexflow import self_improve
 from apexflow.agents.builtin import REVIEW
-from apexflow.layers.topology import BASELINE, add_node, insert_verify, neighbours
+from apexflow.errors import InputError
+from apexflow.layers.topology import BASELINE, add_node, insert_verify, neighbours, with_loop
 from apexflow.profiles.profile import Profile
 from apexflow.profiles.topology import Node
 from tests.fake_ollama import FakeOllama
@@ -29,6 +30,23 @@ def test_examples_by_answer_go_live_if_production_can_read_them(tmp_path, produc
     world = copying(tmp_path, production=production)
     assert self_improve(world.store).releases == [1]
     assert world.live.examples.nearest and world.live.examples.by_answer is by_answer
+    assert {commit.format for commit in world.store.journal} == {1 + by_answer}
+
+
+def test_a_format_below_that_of_the_live_release_is_refused(tmp_path):
+    world = copying(tmp_path)
+    self_improve(world.store)
+    world.set(production={"format": 1})
+    with pytest.raises(InputError, match="needs a newer format"):
+        self_improve(world.store)
+
+
+def test_a_second_winner_that_adds_nothing_is_given_up_early_and_not_barred(tmp_path):
+    world = World(tmp_path, base=0, effects={"GOOD": 1}, loop={"slots": ["harness", "principles"]})
+    (tick,) = self_improve(world.store, propose=lambda request: [f"Be GOOD at {request.slot}."]).ticks
+    first, second = tick.attempts
+    assert (first.verdict, second.verdict) == ("adopt", "inconclusive")
+    assert (second.gain.tasks, second.tried) == (20, ())
 
 
 def test_a_plain_gain_is_released_after_ten_tasks_at_each_step_before_the_exam(tmp_path):
@@ -49,7 +67,9 @@ def test_a_small_budget_races_few_candidates_and_the_others_in_later_ticks(tmp_p
 
 
 def test_nodes_can_go_side_by_side():
-    graphs = neighbours(add_node(insert_verify(BASELINE)), has_contract=True, has_cases=True)
+    graphs = neighbours(
+        add_node(with_loop(insert_verify(BASELINE), Node.VERIFY)), has_contract=True, has_cases=True
+    )
     parallel = {stage for graph in graphs for stage in graph.stages if stage[1:]}
     assert parallel == {(Node.RESEARCH, Node.PLAN), (Node.VERIFY, Node.REVIEW)}
 

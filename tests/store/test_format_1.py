@@ -31,4 +31,4 @@ def test_it_gets_nothing_that_its_readers_do_not_know_until_the_owner_says_so(wo
     assert {commit.format for commit in world.store.journal} == {1} and "by_answer" not in written()
     world.set(production={"format": 2})
     self_improve(world.store)
-    assert "by_answer" in written()
+    assert "by_answer" in written() and world.store.journal.format == 2

@@ -63,7 +63,7 @@ def stories(store: Store, sealed: Sealed) -> list[Story]:
     def story(each: History) -> Story:
         release, base = each.release, all_of[each.release.base or 0].release
         before, after = clean(base.profile), clean(release.profile)
-        old = set(_examples(before))
+        old = set(before.all_examples())
         return Story(
             history=each,
             profile=whole(release.profile),
@@ -72,7 +72,7 @@ def stories(store: Store, sealed: Sealed) -> list[Story]:
             production=outcomes.get(release.number),
             changes=_changes(before, after),
             prompt=_prompt_changes(before.prompt if release.number else "", after.prompt, sealed),
-            examples=[] if sealed.unknown else [new for new in _examples(after) if new not in old],
+            examples=[] if sealed.unknown else [new for new in after.all_examples() if new not in old],
             left_out=len(list(whole(release.profile).learned())) - len(list(after.learned())),
             shifts=None if release.origin is Origin.BASELINE else runs.shifts(base, release),
         )
@@ -95,12 +95,6 @@ def _outcomes(store: Store) -> dict[int, Mean]:
             WHERE release IS NOT NULL AND outcome IS NOT NULL GROUP BY release, input_hash)
         GROUP BY release"""
     return {row["release"]: Mean(row["mean"], row["count"]) for row in query_rows(store, query).to_pylist()}
-
-
-def _examples(profile: Profile) -> list[Example]:
-    return list(
-        dict.fromkeys([*profile.examples.fixed, *profile.examples.pool, *profile.topology.cases.pool])
-    )
 
 
 def _changes(before: Profile, after: Profile) -> list[Change]:
