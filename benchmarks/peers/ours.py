@@ -23,7 +23,7 @@ from apexflow.loop.run import Outcome, Run
 from apexflow.profiles.changes import ENTRY_NAMES, describe_examples
 from apexflow.profiles.examples import Examples
 from apexflow.profiles.profile import AGENT_SLOTS, Profile
-from apexflow.profiles.similarity import Index
+from apexflow.profiles.similarity import Index, highest
 from apexflow.profiles.topology import Topology
 from apexflow.settings import Settings
 from apexflow.settings.loop import LoopSettings
@@ -48,7 +48,7 @@ def nearest(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     """The answer of the most similar task, among all that the systems get."""
     known = [task for _, split in tasks.domain.splits() for task in split]
     index = Index([task.text for task in known])
-    yield Guess(lambda task, _: known[index.nearest(task.text, 1)[0]].answer, change="no model")
+    yield Guess(lambda task, _: known[highest(index.similarities(task.text), 1)[0]].answer, change="no model")
 
 
 @dataclass

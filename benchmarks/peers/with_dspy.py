@@ -1,6 +1,6 @@
 """DSPy's random search over bootstrapped examples, which its docs advise from 50 examples on.
 
-The model is held to the answer's JSON schema, as a DSPy user's would be.
+The model is held to the JSON schema that DSPy makes of the signature: see `_answer_type`.
 """
 
 import itertools
@@ -17,6 +17,7 @@ from pydantic import create_model
 from pydantic_core import to_jsonable_python
 
 from apexflow.domains.task import Task
+from apexflow.errors import OutageError
 from apexflow.models.model import count_tokens
 from apexflow.settings.loop import LoopSettings
 from apexflow.values import as_text
@@ -26,6 +27,8 @@ from benchmarks.peers.sets import TaskSet
 MOST_DEMOS, BOOTSTRAPPED, CANDIDATES = 16, 4, 16
 ZERO_SHOT = -3
 WRAPPER_TOKENS = 16
+GOOD_ENOUGH = 0.8
+"""For a graded run to become an example. Left unset, any score above zero would do."""
 
 
 @dataclass
@@ -36,11 +39,14 @@ class Engine:
 
     def complete(self, request: Request) -> Response:
         turns = [{"role": m.role, "content": "".join(p.text for p in m.parts)} for m in request.messages]
-        reply = self.model.chat(
-            [{"role": "system", "content": request.system}, *turns],
-            max_tokens=request.config.max_tokens,
-            schema=request.config.response_format.get("schema", {"type": "object"}),
-        )
+        try:
+            reply = self.model.chat(
+                [{"role": "system", "content": request.system}, *turns],
+                max_tokens=request.config.max_tokens,
+                schema=request.config.response_format.get("schema", {"type": "object"}),
+            )
+        except OutageError as error:
+            raise SystemExit(str(error)) from error  # DSPy would score any other exception as a zero.
         message = Message.assistant([TextPart(reply.text)])
         return Response(id=None, model=request.model, message=message, finish_reason="stop", usage=Usage())
 
@@ -53,6 +59,7 @@ def optimise(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     demos = int(LoopSettings().prompt_tokens / fmean(count_tokens(t.text + t.answer) for t in train))
     search = dspy.BootstrapFewShotWithRandomSearch(
         metric=lambda example, got, trace=None: tasks.score(by_text[example.task], _text(got.answer)),
+        metric_threshold=GOOD_ENOUGH,
         max_labeled_demos=min(MOST_DEMOS, demos),
         max_bootstrapped_demos=min(BOOTSTRAPPED, demos),
         num_candidate_programs=CANDIDATES,
@@ -74,7 +81,8 @@ def optimise(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
 
 
 def _using(tasks: TaskSet, model: Counted) -> Any:
-    most = tasks.source.max_tokens + WRAPPER_TOKENS
+    most = tasks.source.max_tokens
+    most += WRAPPER_TOKENS if _is_label(tasks) else most  # It indents its examples' JSON.
     lm = dspy.LM("counted", engine=Engine(model), max_tokens=most, cache=False, num_retries=0)
     return dspy.context(lm=lm, adapter=dspy.JSONAdapter())
 
@@ -88,6 +96,10 @@ def _answering(tasks: TaskSet, program: dspy.Predict) -> Answer:
             return ""
 
     return answer
+
+
+def _is_label(tasks: TaskSet) -> bool:
+    return bool(tasks.domain.contract and tasks.domain.contract.choices)
 
 
 def _answer_type(tasks: TaskSet) -> Any:
@@ -106,7 +118,7 @@ def _fields_type(values: list[Any]) -> Any:
 
 
 def _examples(tasks: TaskSet, split: list[Task]) -> list[dspy.Example]:
-    read = str if tasks.domain.contract and tasks.domain.contract.choices else json.loads
+    read = str if _is_label(tasks) else json.loads
     return [dspy.Example(task=task.text, answer=read(task.answer)).with_inputs("task") for task in split]
 
 
