@@ -95,6 +95,13 @@ def loop(
     yield from guesses
 
 
+def alone(tasks: TaskSet, model: Counted, slot: str) -> Iterator[Guess]:
+    """Half of the calls, which gives its attempts as many as they have beside another slot."""
+    return loop(
+        replace(tasks, source=replace(tasks.source, calls=tasks.source.calls // 2)), model, slots=[slot]
+    )
+
+
 def paper(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     """One cycle, on runs of the starting prompt, each with its lesson. As in the paper, its graph counts
     towards H and is not run."""

@@ -78,7 +78,7 @@ def _bfcl(folder: Path) -> Source:
         for row in _lines(folder / "bfcl" / name)
     ]
     prompt = 'Call the tool that serves the request. Reply with JSON only: {"name": ..., "arguments": {...}}.'
-    return Source(prompt, rows, "tool_call", max_tokens=80, calls=160, tests=40)
+    return Source(prompt, rows, "tool_call", max_tokens=80, calls=120, tests=40)
 
 
 def _facility(folder: Path) -> Source:

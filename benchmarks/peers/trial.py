@@ -20,7 +20,7 @@ SYSTEMS: dict[str, Callable[[TaskSet, Counted], Iterator[Guess]]] = {
     "dspy": with_dspy.optimise,
     "gepa": with_gepa.optimise,
     "paper": ours.paper,
-    **{slot: partial(ours.loop, slots=[slot]) for slot in AGENT_SLOTS},
+    **{slot: partial(ours.alone, slot=slot) for slot in AGENT_SLOTS},
     "layers": partial(ours.loop, slots=["harness", "principles", "topology"]),
 }
 
