@@ -86,20 +86,20 @@ def _facility(folder: Path) -> Source:
     given = json.loads((folder / "dataset.json").read_bytes())
     rows = [{"input": row["fields"]["input"], "expected": row["answer"]} for row in given]
     prompt = (folder / "facility_prompt_sys.txt").read_text()
-    return Source(prompt, rows, "json", max_tokens=200, calls=84, tests=20, model=TINY)
+    return Source(prompt, rows, "json", max_tokens=200, calls=60, tests=16, model=TINY)
 
 
 def _bbh(folder: Path) -> Source:
     rows = json.loads((folder / "bbh/boolean_expressions.json").read_bytes())["examples"]
     prompt = "Work out the value of the Boolean expression. Reply with True or False only."
-    return Source(prompt, rows, last_verdict, max_tokens=24, calls=240, tests=80)
+    return Source(prompt, rows, last_verdict, max_tokens=24, calls=240, tests=80, model=TINY)
 
 
 def _shuffled(folder: Path) -> Source:
     source = _bbh(folder)
     answers = random.Random(0).sample([row["target"] for row in source.rows], len(source.rows))
     rows = [row | {"target": answer} for row, answer in zip(source.rows, answers, strict=True)]
-    return replace(source, rows=rows, model=TINY)
+    return replace(source, rows=rows)
 
 
 def last_verdict(output: str, task: Row) -> float:
