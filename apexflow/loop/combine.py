@@ -9,7 +9,7 @@ from apexflow.domains.domain import Domain, units
 from apexflow.loop.compare import paired
 from apexflow.loop.evolve import explain, price
 from apexflow.loop.run import Run
-from apexflow.profiles.changes import carry, marks
+from apexflow.profiles.changes import carry, marks, starts_holding
 from apexflow.profiles.profile import Profile
 from apexflow.profiles.render import added_tokens
 from apexflow.rings.chain import cited_hash
@@ -34,18 +34,31 @@ class Combined(Value):
 def combine(run: Run, plan: Plan, attempts: Sequence[Attempt]) -> Combined:
     def work() -> Combined:
         limit = int(SHARE * (plan.total - sum(attempt.cost for attempt in attempts)))
-        winners = sum(map(_has_won, attempts))
+        winners, start = sum(map(_has_won, attempts)), run.store.profile(plan.start)
         with run.evaluator(f"{plan.id} combine", f"Tick {plan.tick}: combine", limit) as evaluator:
-            stack = Stack(run, plan, evaluator, run.store.profile(plan.start), winners * len(run.domains) - 1)
-            decided = tuple(stack.add(each) if _has_won(each) else each for each in attempts)
+            stack = Stack(run, plan, evaluator, start, winners * len(run.domains) - 1)
+            decided = [stack.add(each) if _has_won(each) else each for each in attempts]
+            if starts_holding(start, stack.top):
+                decided = [
+                    stack.add(each) if _was_masked(first) else each
+                    for first, each in zip(attempts, decided, strict=True)
+                ]
         run.record(plan, "combine", evaluator.done)
-        return Combined(working=run.store.keep(stack.top), attempts=decided, held=(*plan.held, *stack.held))
+        return Combined(
+            working=run.store.keep(stack.top), attempts=tuple(decided), held=(*plan.held, *stack.held)
+        )
 
     return run.once(plan, "combine", Combined, work)
 
 
 def _has_won(attempt: Attempt) -> bool:
     return attempt.verdict is Verdict.ADOPT and attempt.candidate is not None
+
+
+def _was_masked(attempt: Attempt) -> bool:
+    """While replies have the wrong form, they score nothing however much else a change puts right."""
+    unharmful = attempt.candidate and attempt.gain and attempt.gain.points >= 0
+    return bool(unharmful) and not _has_won(attempt) and attempt.slot != "topology"
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from apexflow.agents.evaluate import Evaluation, Evaluator
@@ -14,8 +15,9 @@ from apexflow.loop.compare import missing_note, paired, run_checked
 from apexflow.loop.propose import candidates
 from apexflow.loop.race import Race, Selection, TaskSampler
 from apexflow.loop.run import Run
+from apexflow.loop.snapshot import WINDOW
 from apexflow.meta.attempt import evolve_numbers
-from apexflow.profiles.changes import ENTRY_NAMES, describe, marks
+from apexflow.profiles.changes import ENTRY_NAMES, describe, marks, starts_holding
 from apexflow.profiles.profile import Profile
 from apexflow.rings.chain import cited_hash
 from apexflow.store.records import Attempt, Plan, Provenance, Verdict
@@ -106,7 +108,7 @@ class Evolution:
         proposed = candidates(brief := self._brief(watched))
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             return {"verdict": Verdict.REJECT, "reason": BARRED if proposed else _nothing_new(brief.dropped)}
-        entrants = self._affordable(entrants)
+        entrants = entrants[:1] if self._mends_form(entrants[0], watched) else self._affordable(entrants)
         best, search = self._race(entrants, watched)
         return self._screen(best) | {"search": search, "tried": self._new_texts(entrants)}
 
@@ -151,6 +153,19 @@ class Evolution:
     def _is_allowed(self, candidate: Profile) -> bool:
         barred = set(self.plan.barred) & set(marks(self.parent, candidate, self.slot))
         return not barred and self.run.seal.clean(candidate).id == candidate.id
+
+    def _mends_form(self, candidate: Profile, watched: Sequence[Evaluation]) -> bool:
+        """Where most replies break the contract, holding them to it skips the race, if it is yet untried."""
+        if not starts_holding(self.parent, candidate) or price(self.evaluator, self.parent, candidate) > 0:
+            return False
+        broken = sum(
+            bool(contract.breach(each.result.output))
+            for each in watched
+            if each.result
+            and (contract := candidate.topology.contracts_for(each.task.input).get(self.domain.name))
+        )
+        tried = (each.candidate for tick in islice(self.run.store.ticks(), WINDOW) for each in tick.attempts)
+        return broken > len(watched) / 2 and candidate.id not in tried
 
     def _affordable(self, entrants: Sequence[Profile]) -> list[Profile]:
         """As many as the race can tell apart, and at least two. All but the first take turns by tick."""

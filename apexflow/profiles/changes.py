@@ -24,6 +24,11 @@ def marks(before: Profile, after: Profile, slot: str) -> tuple[str, ...]:
     return tuple(entry.id for entry in getattr(after, slot) if entry.id not in held)
 
 
+def starts_holding(before: Profile, after: Profile) -> bool:
+    """Whether the output is newly held to its contract."""
+    return after.topology.holds_output and not before.topology.holds_output
+
+
 def describe(before: Profile, after: Profile) -> list[str]:
     """A line for each change."""
     lines = ["~ the owner's prompt was edited"] if before.prompt != after.prompt else []
@@ -35,7 +40,8 @@ def describe(before: Profile, after: Profile) -> list[str]:
     if "examples" in changed:
         lines.append(f"~ examples: {describe_examples(after.examples)}")
     if "topology" in changed:
-        lines.append(f"~ topology: {after.topology}")
+        looks_alike = str(before.topology) == str(after.topology)
+        lines.append(f"~ topology: {after.topology}" + ", with other contracts or cases" * looks_alike)
     return lines
 
 

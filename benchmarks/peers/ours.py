@@ -1,6 +1,5 @@
 """apexflow, the paper's method, and the two baselines."""
 
-import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -132,8 +131,8 @@ def _agent(tasks: TaskSet, model: Counted) -> BuiltinAgent:
 
 @contextmanager
 def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Watched]:
-    """Each target needs its calls, so a low cap means fewer targets, or a tick that is cut off."""
-    targets = min(LoopSettings().top_k, math.ceil(tasks.source.calls / (2 * LEAST_CALLS)))
+    """Under a cap that is below the least budget of a tick, the tick is cut off."""
+    targets = min(LoopSettings().top_k, len(slots))
     budget = max(tasks.source.calls, 2 * LEAST_CALLS * targets)
     settings = Settings(loop=LoopSettings(budget=budget, top_k=targets, slots=slots, seed=tasks.seed))
     with tempfile.TemporaryDirectory() as folder:

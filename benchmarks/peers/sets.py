@@ -64,7 +64,7 @@ def _clinc(folder: Path) -> Source:
     rows = list(_lines(folder / "clinc150/banking.jsonl"))
     labels = ", ".join(sorted({row["expected"] for row in rows}))
     prompt = f"Classify the bank customer's message as one of: {labels}.\nReply with the label only."
-    return Source(prompt, rows, "exact", max_tokens=16, calls=480, tests=100)
+    return Source(prompt, rows, "exact", max_tokens=16, calls=240, tests=100)
 
 
 def _bfcl(folder: Path) -> Source:
@@ -86,7 +86,7 @@ def _facility(folder: Path) -> Source:
     given = json.loads((folder / "dataset.json").read_bytes())
     rows = [{"input": row["fields"]["input"], "expected": row["answer"]} for row in given]
     prompt = (folder / "facility_prompt_sys.txt").read_text()
-    return Source(prompt, rows, "json", max_tokens=200, calls=60, tests=16, model=TINY)
+    return Source(prompt, rows, "json", max_tokens=200, calls=120, tests=20, model=TINY)
 
 
 def _bbh(folder: Path) -> Source:

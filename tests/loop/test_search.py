@@ -8,9 +8,12 @@ import pytest
 from apexflow import self_improve
 from apexflow.agents.builtin import REVIEW
 from apexflow.errors import InputError
-from apexflow.layers.topology import BASELINE, add_node, insert_verify, neighbours, with_loop
+from apexflow.layers.topology import BASELINE, add_node, equip, insert_verify, neighbours, with_loop
+from apexflow.profiles.changes import describe
+from apexflow.profiles.contract import Contract
+from apexflow.profiles.examples import Examples
 from apexflow.profiles.profile import Profile
-from apexflow.profiles.topology import Node
+from apexflow.profiles.topology import Node, Topology
 from tests.fake_ollama import FakeOllama
 from tests.production.shipping import ROWS, ship
 from tests.world import PROMPT, World, offering, write_jsonl
@@ -91,3 +94,47 @@ def test_nodes_that_do_not_earn_their_calls_are_removed(tmp_path, review_helps):
         report = self_improve(world.store)
     nodes = world.store.profile(report.ticks[-1].working).topology.nodes
     assert Node.PLAN not in nodes and (Node.REVIEW in nodes) is review_helps
+
+
+def rambling(folder, ollama, **loop):
+    """Labels, for a model that is to answer in a sentence unless it is held to them."""
+    world = World(folder, model={"host": ollama.host, "name": "agent"})
+    del world.settings["agent"]
+    world.set(loop=loop)
+    write_jsonl(folder / "main.jsonl", ROWS)
+    return world
+
+
+def test_holding_a_broken_form_skips_the_race_and_unmasks_the_examples(tmp_path):
+    def reply(request):
+        shown = request["messages"][1:-1]
+        label = shown[-1]["content"] if shown else json.dumps(ROWS[0]["expected"])
+        return label if request.get("format") else f"I think that it is {label}."
+
+    with FakeOllama(reply) as ollama:
+        world = rambling(tmp_path, ollama, slots=["topology", "examples"])
+        (tick,) = self_improve(world.store).ticks
+    graph, examples = tick.attempts
+    assert (graph.verdict, graph.search) == ("adopt", None)
+    assert (examples.verdict, examples.reason) == (
+        "adopt",
+        "on top of the other winners, better on validation",
+    )
+    assert world.live.topology.holds_output and world.live.examples.nearest
+
+
+def test_other_graphs_are_raced_once_holding_the_form_has_failed(tmp_path):
+    with FakeOllama(lambda request: "No idea.") as ollama:
+        world = rambling(tmp_path, ollama, slots=["topology"], ticks=2, budget=120, top_k=1)
+        ticks = self_improve(world.store).ticks
+    assert [bool(tick.attempts[0].search) for tick in ticks] == [False, True]
+
+
+def test_a_graph_that_only_gets_new_contracts_says_so():
+    bare = Profile(prompt=PROMPT, topology=insert_verify(Topology()))
+    before, after = (
+        bare.with_value("topology", equip(bare.topology, {"main": Contract(choices=labels)}, Examples()))
+        for labels in (("a",), ("a", "b"))
+    )
+    assert describe(bare, before) == ["~ topology: code → verify (output held to the contract)"]
+    assert describe(before, after) == [f"{describe(bare, before)[0]}, with other contracts or cases"]
