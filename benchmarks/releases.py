@@ -132,7 +132,7 @@ def main(runs: int = 1000, seed: int = 2026) -> None:
     print("|---|---|---|---|---|")
     for kind in ("coin flips", "graded", "correlated"):
         for row in ROWS:
-            count = runs if kind == "coin flips" else runs // 2
+            count = runs if kind == "coin flips" else runs // 5
             ours, peer = (simulate(policy, kind, row, count, seed) for policy in (loop, keep_the_higher_mean))
             used = fmean(each for outcome in ours for each in outcome.exam_shares)
             released = fmean(each.released for each in peer)

@@ -144,7 +144,9 @@ def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Watch
 
 def _guess(tasks: TaskSet, model: Counted, profile: Profile, claim: float | None) -> Guess:
     parts = [
-        f"{len(entries)} {name}s" for slot, name in ENTRY_NAMES.items() if (entries := profile.value(slot))
+        f"{len(entries)} {name}" + "s" * (len(entries) > 1)
+        for slot, name in ENTRY_NAMES.items()
+        if (entries := profile.value(slot))
     ]
     parts += [f"examples: {describe_examples(profile.examples)}"] * (profile.examples != Examples())
     parts += [" → ".join(map("/".join, profile.topology.stages))] * (profile.topology != Topology())

@@ -7,7 +7,7 @@ from statistics import fmean
 from matplotlib.figure import Figure
 
 from apexflow.trust.pairs import gain_of, pair
-from benchmarks.peers.trial import SYSTEMS, Trial
+from benchmarks.peers.trial import ABLATION, SYSTEMS, Trial
 
 NAMES = {
     "start": "Starting prompt",
@@ -53,12 +53,12 @@ def table(sets: Grouped) -> str:
 
 
 def plot(sets: Grouped, path: Path) -> None:
-    """A line for each seed."""
+    """A line for each seed. The ablation is left to the table."""
     figure, legend = Figure(figsize=(max(3.6 * len(sets), 7), 4), layout="constrained"), {}
     panels = figure.subplots(1, len(sets), sharey=True, squeeze=False)[0]
     for axes, (name, systems) in zip(panels, sets.items(), strict=True):
         end = max(each.calls for trials in systems.values() for each in trials)
-        for each in (each for trials in systems.values() for each in trials):
+        for each in (each for system, trials in systems.items() if system not in ABLATION for each in trials):
             scores = [fmean(point.scores) for point in each.points]
             (legend[_name(each.system)],) = axes.step(
                 [*(point.calls for point in each.points), end],
@@ -68,7 +68,7 @@ def plot(sets: Grouped, path: Path) -> None:
                 linestyle={"start": ":", "nearest": ":", "live": "--"}.get(each.system, "-"),
                 linewidth=3 if each.system == "working" else 1.5,
             )
-        axes.set(title=name, xlabel="Calls", ylim=(0, 1))
+        axes.set(title=name, xlabel="Calls", ylim=(-0.03, 1))
     panels[0].set_ylabel("Test score")
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=90)

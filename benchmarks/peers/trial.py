@@ -23,11 +23,12 @@ SYSTEMS: dict[str, Callable[[TaskSet, Counted], Iterator[Guess]]] = {
     **{slot: partial(ours.alone, slot=slot) for slot in AGENT_SLOTS},
     "layers": partial(ours.loop, slots=["harness", "principles", "topology"]),
 }
+ABLATION = (*AGENT_SLOTS, "layers")
 
 
 def is_planned(tasks: str, system: str) -> bool:
     """Nearest neighbour needs labels, and the ablation is too slow for more than one set."""
-    return tasks == "clinc" or system not in ("nearest", *AGENT_SLOTS, "layers")
+    return tasks == "clinc" or system not in ("nearest", *ABLATION)
 
 
 class Point(Value):
