@@ -105,6 +105,7 @@ def _own_server(store: Store, stack: ExitStack) -> "Address":
 def _using(store: Store, address: "Address") -> Iterator[None]:
     _quieten()
     from prefect import settings
+    from prefect.events.clients import PrefectEventsClient
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
@@ -117,11 +118,15 @@ def _using(store: Store, address: "Address") -> Iterator[None]:
         settings.PREFECT_LOCAL_STORAGE_PATH: home(store) / "results",
     }
     with settings.temporary_settings(own):
+        # From the fourth attempt on, each event waits for a lost server, and Prefect waits for them all at
+        # exit. Events that could not be sent go with the next one that can.
+        EventsWorker.set_client_override(PrefectEventsClient, reconnection_attempts=2)
         try:
             yield
         finally:
             APILogWorker.drain_all(timeout=10)
             EventsWorker.drain_all(timeout=10)
+            EventsWorker.set_client_override(None)
 
 
 @contextmanager

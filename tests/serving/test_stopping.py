@@ -47,7 +47,7 @@ def test_a_run_survives_ctrl_c_on_serve_the_loss_of_its_server_and_sigterm(tmp_p
     until(lambda: not alive(started), 30)
 
     place.slow(0)
-    said = command.communicate()[1]
+    said = command.communicate(timeout=120)[1]
     assert command.returncode == 1 and "Prefect server gave no answer" in said, said
     assert "Traceback" not in said
 
