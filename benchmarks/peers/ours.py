@@ -1,4 +1,4 @@
-"""apexflow, the paper's method, and the two baselines."""
+"""apexflow, the paper's method, and the baselines."""
 
 import sys
 import tempfile
@@ -12,6 +12,7 @@ from apexflow.agents.builtin import BuiltinAgent
 from apexflow.agents.meter import Meter
 from apexflow.domains.task import Task
 from apexflow.layers import cycle
+from apexflow.layers.examples import gather
 from apexflow.layers.health import health_of
 from apexflow.layers.method import Method
 from apexflow.loop.budget import LEAST_CALLS
@@ -48,6 +49,14 @@ def nearest(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     known = [task for _, split in tasks.domain.splits() for task in split]
     index = Index([task.text for task in known])
     yield Guess(lambda task, _: known[highest(index.similarities(task.text), 1)[0]].answer, change="no model")
+
+
+def nearest_answer(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
+    """Our own nearness by answer, to show how much of our score needs no model."""
+    known = [task for _, split in tasks.domain.splits() for task in split]
+    pool = gather(known, [], None, LoopSettings().prompt_tokens)
+    examples = Examples(pool=tuple(pool), nearest=1, by_answer=True)
+    yield Guess(lambda task, _: examples.choose(task.text)[-1].output, change="no model")
 
 
 @dataclass

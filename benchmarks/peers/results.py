@@ -18,6 +18,7 @@ NAMES = {
     "gepa": "GEPA",
     "paper": "The paper's method",
     "layers": "The paper's three layers",
+    "no-model": "Only nearness by answer",
 }
 HEADER = "Set|System|Seeds|Test score|Our working profile's lead|Claimed gain|Changed|Calls|Minutes|Tokens|H"
 Grouped = dict[str, dict[str, list[Trial]]]

@@ -22,8 +22,9 @@ SYSTEMS: dict[str, Callable[[TaskSet, Counted], Iterator[Guess]]] = {
     "paper": ours.paper,
     **{slot: partial(ours.alone, slot=slot) for slot in AGENT_SLOTS},
     "layers": partial(ours.loop, slots=["harness", "principles", "topology"]),
+    "no-model": ours.nearest_answer,
 }
-ABLATION = (*AGENT_SLOTS, "layers")
+ABLATION = (*AGENT_SLOTS, "layers", "no-model")
 
 
 def is_planned(tasks: str, system: str) -> bool:

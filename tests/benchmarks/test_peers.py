@@ -91,3 +91,10 @@ def test_the_table_pairs_each_system_with_our_working_profile(shared, tmp_path):
     assert rows["Starting prompt"][3] == "0.00" and rows["Starting prompt"][4].startswith("+100 (")
     assert rows["Only harness"][6] == "none" and rows["The paper's method"][-1] == "0.27"
     assert (tmp_path / "peers.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("system", ["nearest", "no-model"])
+def test_a_baseline_with_no_model_routes_intents_and_makes_no_call(shared, tmp_path, system):
+    tasks = load("clinc", shared, 0)
+    done = trial(tasks, system, pupil := Pupil(tasks), Cache(tmp_path))
+    assert fmean(done.points[-1].scores) > 0.5 and not pupil.seen
