@@ -46,15 +46,14 @@ def start(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
 
 def nearest(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     """The answer of the most similar task, among all that the systems get."""
-    known = [task for _, split in tasks.domain.splits() for task in split]
+    known = tasks.known()
     index = Index([task.text for task in known])
     yield Guess(lambda task, _: known[highest(index.similarities(task.text), 1)[0]].answer, change="no model")
 
 
 def nearest_answer(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     """Our own nearness by answer, to show how much of our score needs no model."""
-    known = [task for _, split in tasks.domain.splits() for task in split]
-    pool = gather(known, [], None, LoopSettings().prompt_tokens)
+    pool = gather(tasks.known(), [], None, LoopSettings().prompt_tokens)
     examples = Examples(pool=tuple(pool), nearest=1, by_answer=True)
     yield Guess(lambda task, _: examples.choose(task.text)[-1].output, change="no model")
 

@@ -41,9 +41,13 @@ class TaskSet:
     def score(self, task: Task, output: str) -> float:
         return float(self.domain.scorer.score(task, Result(output=output)))
 
+    def known(self) -> list[Task]:
+        """All that the systems get: every task but the test rows."""
+        return [task for _, split in self.domain.splits() for task in split]
+
     def for_peers(self) -> tuple[list[Task], list[Task]]:
         """Train and validation. A peer keeps no exam, so it has more to train on."""
-        tasks = [task for _, split in self.domain.splits() for task in split]
+        tasks = self.known()
         random.Random(self.seed).shuffle(tasks)
         validated = min(MOST_VALIDATED, self.source.calls // FEWEST_CANDIDATES)
         return tasks[validated:], tasks[:validated]
