@@ -16,10 +16,24 @@ DEFAULT_MODEL = "qwen3:4b-instruct-2507-q4_K_M"
 TOKENS_PER_TURN = 6
 
 
+class Usage(Value):
+    """What a call took."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """Reasoning included."""
+    reasoning_tokens: int = 0
+    seconds: float = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: amount + getattr(other, name) for name, amount in self})
+
+
 class Reply(Value):
     text: str
     complete: bool = True
-    """False when the model was stopped at `max_tokens`."""
+    """False when the model was stopped before the end of its answer."""
+    usage: Usage = Usage()
 
 
 class Model(Protocol):
@@ -40,7 +54,10 @@ class Model(Protocol):
         temperature: float = 0.0,
         seed: int = 0,
     ) -> Reply:
-        """Raises OutageError when no reply can be had, and InputError when the prompt cannot fit."""
+        """`max_tokens` is the room for the answer. A model that reasons first gets room beyond it.
+
+        Raises OutageError when no reply can be had, and InputError when the prompt cannot fit.
+        """
 
 
 def count_tokens(text: str) -> int:
