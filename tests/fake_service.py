@@ -33,7 +33,7 @@ def in_turn(*answers):
 
 class FakeService:
     def __init__(self, answer):
-        self.answer, self.requests, self.headers = answer, [], []
+        self.answer, self.requests, self.headers, self.paths = answer, [], [], []
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -54,6 +54,7 @@ class Handler(BaseHTTPRequestHandler):
         fake, request = self.server.fake, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         fake.requests.append(request)
         fake.headers.append(self.headers)
+        fake.paths.append(self.path)
         given = fake.answer(request)
         response = given if isinstance(given, Response) else Response(200, json.dumps(given))
         with suppress(ConnectionError):

@@ -15,6 +15,7 @@ from apexflow.models.model import Message, Model, ask, chat_tokens
 from apexflow.profiles.profile import Profile
 from apexflow.profiles.render import cases_note, chat
 from apexflow.profiles.topology import Node
+from apexflow.store.calls import Role
 from apexflow.values import as_text
 
 NOTE_TOKENS = 80
@@ -51,7 +52,7 @@ class BuiltinAgent:
 
     def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
         try:
-            return Execution(self, MeteredModel(self.model, meter), profile, task, seed).finish()
+            return Execution(self, MeteredModel(self.model, meter, Role.AGENT), profile, task, seed).finish()
         except InputError as error:
             raise RunFailed(str(error)) from error
 
@@ -126,10 +127,6 @@ class Execution:
             temperature=self.agent.temperature,
             seed=self.seed,
         )
-        if not reply.complete and not reply.text.strip():
-            raise RunFailed(
-                f"the model used its {most} tokens before it began to answer: turn its reasoning off"
-            )
         return (self.held.decode(reply.text) if self.held else reply.text).strip()
 
     def _review(self, notes: Mapping[Node, str]) -> str | None:

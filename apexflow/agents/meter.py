@@ -1,15 +1,21 @@
 """Counts calls against a limit, and pays for none twice."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
-from apexflow.models.model import Message, Model, Reply
+from pydantic import model_validator
+
+from apexflow.errors import ApexflowError
+from apexflow.models.model import Message, Model, NoAnswer, Reply, Usage, name_of, paid_for, usage_of
 from apexflow.progress import Advance
 from apexflow.store.cache import Cache, Kept
+from apexflow.store.calls import Call, Ending, Role
 from apexflow.values import digest
 
 _in_flight: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
@@ -73,10 +79,23 @@ class Meter:
             self._advance(calls)
 
 
+class Begun(Reply):
+    """What the cache may hold. An entry that was cut off before its answer is asked for again."""
+
+    @model_validator(mode="after")
+    def _has_begun(self) -> Self:
+        if self.is_blank:
+            raise ValueError("the answer had not begun")
+        return self
+
+
 @dataclass(frozen=True)
 class MeteredModel:
+    """Each call that reaches the model is recorded, however it ends."""
+
     model: Model
     meter: Meter
+    role: Role = Role.WRITER
 
     @property
     def digest(self) -> str:
@@ -95,14 +114,36 @@ class MeteredModel:
         temperature: float = 0.0,
         seed: int = 0,
     ) -> Reply:
-        def send() -> Reply:
-            return self.model.chat(
-                messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
-            )
+        def send() -> Begun:
+            began = time.perf_counter()
+            try:
+                reply = self.model.chat(
+                    messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
+                )
+                if reply.is_blank:
+                    raise paid_for(self._never_began(), reply.usage)
+            except ApexflowError as error:
+                ending = Ending.NO_ANSWER if isinstance(error, NoAnswer) else Ending.FAILED
+                self._record(ending, usage_of(error), began)
+                raise
+            self._record(Ending.ANSWERED if reply.complete else Ending.CUT_OFF, reply.usage, began)
+            return Begun(**dict(reply))
 
         return self.meter.call(
-            request_key(self, messages, max_tokens, schema, temperature, seed), Reply, send
+            request_key(self, messages, max_tokens, schema, temperature, seed), Begun, send
         )
+
+    def _never_began(self) -> NoAnswer:
+        return NoAnswer(
+            f"Model {name_of(self.model)} used its tokens before it began to answer. "
+            "Raise `context` under [model], or turn its reasoning down."
+        )
+
+    def _record(self, ending: Ending, usage: Usage, began: float) -> None:
+        if log := self.meter.cache.calls:
+            took = dict(usage) | {"seconds": round(time.perf_counter() - began, 4)}
+            who = {"stage": self.meter.stage, "role": self.role, "model": name_of(self.model)}
+            log.add(Call(time=datetime.now(UTC), ending=ending, **who, **took))
 
 
 def request_key(

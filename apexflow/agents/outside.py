@@ -15,16 +15,14 @@ from apexflow.domains.task import Task
 from apexflow.errors import OutageError
 from apexflow.profiles.profile import Profile
 from apexflow.profiles.render import chat, system_prompt
-from apexflow.settings.credentials import hide
+from apexflow.programs import MOST_BYTES
+from apexflow.settings.credentials import SHORTEST_SECRET, hide
 from apexflow.values import digest
 
 Request = dict[str, Any]
 ATTEMPTS = 6
 FIRST_WAIT_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 120
-MOST_BYTES = 10_000_000
-SHORTEST_SECRET = 16
-"""In a result. A shorter value, such as "password", may well be part of a right answer."""
 
 
 class Busy(OutageError):

@@ -12,9 +12,10 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx
 
 from apexflow.agents.agent import RunFailed
-from apexflow.agents.outside import MOST_BYTES, Busy, OutsideAgent, Request
+from apexflow.agents.outside import Busy, OutsideAgent, Request
 from apexflow.errors import OutageError
 from apexflow.models.client import CONNECT_SECONDS, NO_PROXY
+from apexflow.programs import MOST_BYTES
 from apexflow.settings.credentials import expand
 
 BUSY = (429, 503)

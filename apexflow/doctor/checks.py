@@ -9,7 +9,8 @@ from pydantic import computed_field
 from apexflow.agents.agent import RunFailed
 from apexflow.agents.choose import builtin_agent, outside_agent
 from apexflow.doctor.outlook import Outlook, Pace, outlook
-from apexflow.doctor.trials import Trial, time_writer, try_agent, try_scorer
+from apexflow.doctor.trials import Trial, try_agent, try_scorer
+from apexflow.doctor.writer import try_writer
 from apexflow.domains.agreement import agreement, seat, vetted
 from apexflow.domains.domain import Domain, check_isolation
 from apexflow.domains.loading import read_domain
@@ -104,11 +105,16 @@ class Visit:
         return domains
 
     def _writer(self, profile: Profile | None) -> float:
-        if ENTRY_NAMES.keys() & set(self.settings.loop.slots):
+        if slots := [slot for slot in ENTRY_NAMES if slot in self.settings.loop.slots]:
             with self._check("writer") as passed:
-                seconds = time_writer(self.shelf.writer(), profile.prompt if profile else "")
-                passed(f"{self.settings.model.name} wrote to a schema in {seconds:.1f} s")
-                return seconds
+                given, prompt = self.settings.model, profile.prompt if profile else ""
+                used = try_writer(self.shelf.writer(), prompt, slots, loads=not (given.url or given.command))
+                reasoning = f", {used.reasoning_tokens:,} of them reasoning" if used.reasoning_tokens else ""
+                passed(
+                    f"{given.name} answered as a tick needs in {used.seconds:.1f} s; it read "
+                    f"{used.input_tokens:,} tokens and wrote {used.output_tokens:,}{reasoning}"
+                )
+                return used.seconds / len(slots)
         return 0
 
     def _agent(self, profile: Profile, domain: Domain) -> None:

@@ -9,26 +9,16 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from pydantic import BaseModel, Field
-
 from apexflow.agents.agent import Agent
 from apexflow.agents.evaluate import Evaluator
 from apexflow.agents.meter import Meter
 from apexflow.agents.result import Result
 from apexflow.domains.domain import Domain
 from apexflow.domains.task import Task
-from apexflow.errors import InputError
-from apexflow.models.model import Model, ask
 from apexflow.profiles.profile import Profile
 from apexflow.store.cache import Cache
 
 RUNS = 3
-WRITER_TOKENS = 200
-QUESTION = 'An assistant has these instructions:\n\n{prompt}\n\nReply in JSON with one short "rule" for it.'
-
-
-class Sample(BaseModel):
-    rule: str = Field(json_schema_extra={"maxLength": 200})
 
 
 @dataclass(frozen=True)
@@ -39,17 +29,6 @@ class Trial:
     seconds: float
     """For one run: the median, since the first may have to wait for a model to load."""
     calls: int
-
-
-def time_writer(writer: Model, prompt: str) -> float:
-    writer.chat([{"role": "user", "content": "Hello"}], max_tokens=16)  # So that loading it is not timed.
-    began, question = time.perf_counter(), QUESTION.format(prompt=prompt[: writer.context // 2])
-    if ask(writer, [{"role": "user", "content": question}], Sample, max_tokens=WRITER_TOKENS) is None:
-        raise InputError(
-            "The writer's reply was cut off, or did not keep to its JSON schema. Under [model], name one "
-            "that answers without long reasoning, on a server that supports structured output."
-        )
-    return time.perf_counter() - began
 
 
 def try_agent(agent: Agent, profile: Profile, domain: Domain) -> Trial:

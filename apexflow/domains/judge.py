@@ -12,7 +12,8 @@ from apexflow.agents.meter import Meter, MeteredModel
 from apexflow.agents.result import Result, Scored
 from apexflow.domains.task import Task
 from apexflow.errors import InputError
-from apexflow.models.model import Message, Model, ask
+from apexflow.models.model import Message, Model, NoAnswer, ask
+from apexflow.store.calls import Role
 from apexflow.values import as_text
 
 REPLY_TOKENS = 200
@@ -41,12 +42,14 @@ class Judge:
 
     def metered(self, meter: Meter) -> Self:
         assert self.model, "seat_judges comes first"
-        return replace(self, model=MeteredModel(self.model, meter))
+        return replace(self, model=MeteredModel(self.model, meter, Role.JUDGE))
 
     def __call__(self, task: Task, result: Result) -> Scored:
         assert self.model, "seat_judges comes first"
         try:
             finding = ask(self.model, self._chat(task, result), Finding, max_tokens=REPLY_TOKENS)
+        except NoAnswer as error:
+            raise RunFailed(f"the judge gave no verdict: {error}") from error
         except InputError as error:
             raise RunFailed(f"the judge could not read the answer: {error}") from error
         if finding is None:

@@ -14,6 +14,7 @@ from apexflow.values import Value, normalise
 
 LONGEST_ENTRY = 280
 LONGEST_CAUSE = 400
+UNUSABLE = "Dropped a reply of the writer: it was cut off or malformed."
 
 LIST_MARK = re.compile(r"^([-*#>•]+|\d+[.)]|(rule|principle) ?\d*:)\s+", re.I)
 UNFINISHED = re.compile(r"(\.\.\.|…|[:,;?]|\b(a|an|the|and|or|to|of|with))$")
@@ -76,7 +77,7 @@ class Sieve:
         self.dropped.append(f'Dropped "{clip(redact(text), 100)}": {why}.')
 
     def drop_reply(self) -> None:
-        self.dropped.append("Dropped a reply of the writer: it was cut off or malformed.")
+        self.dropped.append(UNUSABLE)
 
     def proposal(self) -> Proposal:
         return Proposal(entries=tuple(self.entries), dropped=tuple(self.dropped))

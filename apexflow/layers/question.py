@@ -9,7 +9,8 @@ from pydantic import Field, create_model
 
 from apexflow.errors import InputError
 from apexflow.layers.openings import described
-from apexflow.models.model import Answer, Message, Model, ask, chat_tokens, count_tokens
+from apexflow.models.model import Answer, Message, Model, NoAnswer, ask, chat_tokens, count_tokens
+from apexflow.progress import say
 from apexflow.traces.excerpt import BYTES_PER_TOKEN, clip, excerpt
 from apexflow.traces.trace import Trace
 
@@ -70,9 +71,13 @@ class Question:
         """`items` are the schemas of what the answer's one list must hold, in order."""
         messages = self._chat(runs)
         held = _held_to(answer, items)
-        return ask(
-            self.writer, messages, held, max_tokens=self.reply_tokens, temperature=TEMPERATURE, seed=seed
-        )
+        try:
+            return ask(
+                self.writer, messages, held, max_tokens=self.reply_tokens, temperature=TEMPERATURE, seed=seed
+            )
+        except NoAnswer as error:
+            say(f"One question to the writer is left out. {error}")
+            return None
 
     @property
     def _usual_tokens(self) -> int:

@@ -1,27 +1,42 @@
-"""A model behind an OpenAI-compatible endpoint: vLLM, llama.cpp, or a hosted one."""
+"""A model behind an OpenAI-compatible endpoint: a hosted service, vLLM or llama.cpp."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl
 
 import openai
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from apexflow.errors import ApexflowError, InputError, OutageError
 from apexflow.models.client import CONNECT_SECONDS, NO_PROXY
-from apexflow.models.model import Message, Reply, chat_tokens
-from apexflow.models.reasoning import without_reasoning
+from apexflow.models.completion import Completion
+from apexflow.models.dialect import Dialect, Hold, with_extra
+from apexflow.models.model import Message, NoAnswer, Reply, Usage, chat_tokens, check_fit, paid_for
+from apexflow.models.reasoning import with_room_to_reason, without_reasoning
+from apexflow.models.schemas import Form
+from apexflow.progress import say
 from apexflow.settings.agent import ModelSettings
 from apexflow.settings.credentials import expand, hide
 from apexflow.values import digest
 
 RETRIES = 5
-WRAPPER = "answer"
-"""OpenAI holds a reply only to the schema of an object."""
-NEWER_FIELD_AT = ("api.openai.com", ".openai.azure.com")
-"""These refuse `max_tokens` for some models, and other servers ignore `max_completion_tokens`."""
+"""After a status that asks for patience."""
+FAULT_RETRIES = 2
+"""After a 200 that holds an error or nothing. Fewer, since these may be paid for."""
+FIRST_WAIT_SECONDS = 1.0
+LOOSE_TOKENS = 256
+"""More room for a reply that its schema does not bound: it may come indented, fenced, or with remarks."""
+BAD_REQUEST = (400, 413, 422)
+OUT_OF_TOKENS = "output limit was reached"
+"""OpenAI may answer with these words and status 400 when reasoning has used up the limit."""
+FILTERED = ("content_filter", "flagged_input")
+"""In the errors with which Azure and OpenRouter turn down one prompt."""
+
+_dialects: dict[str, Dialect] = {}
+"""By the model's digest. Kept outside the model, so that it can be pickled."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,10 @@ class EndpointModel:
     """Holds no connection and no key, so threads can share it and it can be pickled."""
 
     settings: ModelSettings
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
 
     @property
     def digest(self) -> str:
@@ -52,78 +71,174 @@ class EndpointModel:
         temperature: float = 0.0,
         seed: int = 0,
     ) -> Reply:
-        if (tokens := chat_tokens(messages)) + max_tokens > self.context:
-            raise InputError(
-                f"A prompt of about {tokens:,} tokens does not fit the {self.context:,}-token context of "
-                f"{self.settings.name}. Shorten it, or raise `context` under [model] if the model allows."
-            )
-        is_newer = (urlsplit(self.settings.url or "").hostname or "").endswith(NEWER_FIELD_AT)
-        request: dict[str, Any] = {"temperature": temperature, "seed": seed, "messages": list(messages)}
-        request["max_completion_tokens" if is_newer else "max_tokens"] = max_tokens
-        wrapped = schema is not None and schema.get("type") != "object"
-        if schema is not None:
-            held = {"name": "reply", "schema": _wrap(schema) if wrapped else dict(schema)}
-            request["response_format"] = {"type": "json_schema", "json_schema": held}
-        reply = self._send(request)
-        return Reply(text=_unwrap(reply.text), complete=reply.complete) if wrapped else reply
-
-    def _send(self, request: dict[str, Any]) -> Reply:
-        settings = self.settings
-        client = _connect(settings.url, self.key(), settings.timeout)
+        check_fit(self.name, self.context, messages, max_tokens)
+        call = _Call(self, messages, None if schema is None else Form(schema), temperature, seed)
         try:
-            response = client.chat.completions.create(
-                model=settings.name, extra_body=settings.extra, **request
-            )
-            choice = response.choices[0]
-            text = choice.message.content or ""
-            return without_reasoning(text, finished=choice.finish_reason not in ("length", "content_filter"))
-        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise self._explain(error) from None  # The cause may quote the key.
+            reply = with_room_to_reason(self, messages, max_tokens, call.send)
+        except ApexflowError as error:
+            raise paid_for(error, call.usage) from None  # The cause may quote the key.
+        return reply.model_copy(update={"usage": call.usage + Usage(seconds=reply.usage.seconds)})
 
-    def _explain(self, error: Exception) -> ApexflowError:
-        where = f"Model {self.settings.name} at {(self.settings.url or '').partition('?')[0]}"
-        if isinstance(error, openai.APITimeoutError):
-            return OutageError(
-                f"{where} gave no reply within {self.settings.timeout:g} s. Raise `timeout` under [model]."
+
+class _Refused(Exception):
+    def __init__(self, status: int, said: object) -> None:
+        self.status, self.said = status, str(said)
+
+
+class _Fault(_Refused):
+    """It came with status 200, so the client has not tried again."""
+
+
+class _Empty(Exception):
+    pass
+
+
+@dataclass
+class _Call:
+    """One question, and the requests that it takes to have it answered."""
+
+    model: EndpointModel
+    messages: Sequence[Message]
+    form: Form | None
+    temperature: float
+    seed: int
+    usage: Usage = field(default_factory=Usage)
+
+    def send(self, limit: int) -> Reply:
+        """A change of dialect is remembered only once it has led to a reply."""
+        settings = self.model.settings
+        known = dialect = _dialects.get(self.model.digest) or Dialect.first(
+            settings.url or "", settings.extra
+        )
+        while True:
+            request = dialect.request(
+                self.messages, self._room(limit, dialect), self.form, self.temperature, self.seed
             )
-        if isinstance(error, openai.APIConnectionError):
-            return OutageError(
-                f"{where} cannot be reached. Start its server, or correct `url` under [model]."
+            try:
+                reply = self._patiently(with_extra(request, settings.extra))
+            except _Refused as refusal:
+                if OUT_OF_TOKENS in refusal.said:
+                    self.usage += self._all_on_reasoning(request[dialect.limit])
+                    reply = Reply(text="", complete=False)
+                    break
+                other = dialect.after(refusal.said, [name for name in request if name not in settings.extra])
+                if refusal.status not in BAD_REQUEST or other == dialect:
+                    raise self._explain(refusal) from None
+                dialect = other
+                continue
+            if self.form and (answer := self.form.answer_in(reply.text)):
+                reply = reply.model_copy(update={"text": answer})
+            elif self.form and request["messages"] == list(self.messages) and _ignores_schema(reply):
+                dialect = replace(dialect, hold=Hold.WORDS)
+                continue
+            break
+        if dialect != known:
+            self._learn(dialect)
+        return reply
+
+    def _room(self, limit: int, dialect: Dialect) -> int:
+        if self.form is None or dialect.hold is Hold.WHOLE:
+            return limit
+        return min(limit + LOOSE_TOKENS, self.model.context - chat_tokens(self.messages))
+
+    def _all_on_reasoning(self, limit: int) -> Usage:
+        read = chat_tokens(self.messages)
+        return Usage(input_tokens=read, output_tokens=limit, reasoning_tokens=limit, estimated=True)
+
+    def _learn(self, dialect: Dialect) -> None:
+        before, _dialects[self.model.digest] = _dialects.get(self.model.digest), dialect
+        if "temperature" in dialect.refused and not (before and "temperature" in before.refused):
+            say(f"{self.model.name} takes no temperature, so it runs at its own, and its replies may vary.")
+
+    def _patiently(self, request: dict[str, Any]) -> Reply:
+        retrying = Retrying(
+            retry=retry_if_exception_type((_Fault, _Empty)),
+            stop=stop_after_attempt(FAULT_RETRIES + 1),
+            wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS),
+            reraise=True,
+        )
+        try:
+            return retrying(self._reply, request)
+        except _Empty:
+            raise NoAnswer(f"{self._where} gave an empty reply, {FAULT_RETRIES + 1} times.") from None
+
+    def _reply(self, request: dict[str, Any]) -> Reply:
+        got = self._post(request)
+        used = got.used(0 if got.fault else chat_tokens(request["messages"]))
+        reply = without_reasoning(got.text, finished=got.finished, reasoned=got.reasoning, usage=used)
+        self.usage += reply.usage
+        if got.fault:
+            code = got.fault.get("code") if isinstance(got.fault, dict) else None
+            status = code if isinstance(code, int) else 200
+            is_final = 400 <= status < 500 and status not in (408, 429)
+            raise (_Refused if is_final else _Fault)(status, got.fault)
+        if got.refusal:
+            raise NoAnswer(f"{self._where} declined to answer: {self._shown(got.refusal)}")
+        if got.finished and not reply.text.strip():
+            raise _Empty
+        return reply
+
+    def _post(self, request: dict[str, Any]) -> Completion:
+        settings = self.model.settings
+        client = _connect(settings.url, self.model.key(), settings.timeout)
+        try:
+            response = client.chat.completions.with_raw_response.create(
+                model=settings.name, messages=request["messages"], extra_body=request
             )
-        if not isinstance(error, openai.APIStatusError):
-            return OutageError(f"{where} did not answer in OpenAI's format. Check `url`: most end in /v1.")
-        said = " ".join(hide(str(error.body), [self.settings.api_key or ""]).split())[:300]
-        cause = f"{where} answered HTTP {error.status_code}: {said}."
-        if error.status_code in (400, 413, 422):
+            got = Completion.model_validate(json.loads(response.text))
+            if got.model_fields_set & {"usage", "error"} or got.choices:
+                return got
+        except openai.APIStatusError as error:
+            raise _Refused(error.status_code, error.body) from None
+        except openai.APITimeoutError:
+            raise OutageError(
+                f"{self._where} gave no reply within {settings.timeout:g} s. Raise `timeout` under [model]."
+            ) from None
+        except openai.APIConnectionError:
+            raise OutageError(
+                f"{self._where} cannot be reached. Start its server, or correct `url` under [model]."
+            ) from None
+        except (openai.OpenAIError, ValueError):
+            pass
+        raise OutageError(f"{self._where} did not answer in OpenAI's format. Check `url`: most end in /v1.")
+
+    def _explain(self, refusal: _Refused) -> ApexflowError:
+        status = refusal.status
+        cause = f"{self._where} answered {'with an error' if status == 200 else f'HTTP {status}'}: "
+        cause += f"{self._shown(refusal.said)}."
+        if any(word in refusal.said for word in FILTERED):
+            return NoAnswer(f"{cause} The service's content filter turned the prompt down.")
+        if status in BAD_REQUEST:
             return InputError(f"{cause} Check `name`, `context` and `extra` under [model].")
-        if error.status_code in (401, 403):
+        if status in (401, 403):
             return OutageError(f'{cause} Check the key, which is given as api_key = "${{VARIABLE}}".')
-        if error.status_code == 404:
+        if status == 404:
             return OutageError(f"{cause} Check `name` and `url` under [model]: most addresses end in /v1.")
         return OutageError(f"{cause} Run the command again when the endpoint works.")
+
+    @property
+    def _where(self) -> str:
+        return f"Model {self.model.name} at {(self.model.settings.url or '').partition('?')[0]}"
+
+    def _shown(self, said: str) -> str:
+        return " ".join(hide(said, [self.model.settings.api_key or ""]).split())[:300]
+
+
+def _ignores_schema(reply: Reply) -> bool:
+    """Of a reply without the JSON that was asked for. One that was held and cut off starts as JSON."""
+    return bool(text := reply.text.strip()) and (reply.complete or not text.startswith("{"))
 
 
 @cache
 def _connect(url: str, key: str, timeout: float) -> openai.OpenAI:
     """The client backs off on 408, 409, 429 and 5xx, and heeds Retry-After."""
+    address, _, query = url.partition("?")  # The client would put its path after the query.
     return openai.OpenAI(
-        base_url=url,
+        base_url=address,
+        default_query=dict(parse_qsl(query)),
         api_key=key,
         timeout=openai.Timeout(timeout, connect=CONNECT_SECONDS),
         max_retries=RETRIES,
         default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
         http_client=openai.DefaultHttpxClient(mounts=NO_PROXY, follow_redirects=False),
     )
-
-
-def _wrap(schema: Mapping[str, Any]) -> dict[str, Any]:
-    inner = dict(schema)
-    definitions: dict[str, Any] = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
-    return {"type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER], **definitions}
-
-
-def _unwrap(text: str) -> str:
-    try:
-        return json.dumps(json.loads(text)[WRAPPER], ensure_ascii=False)
-    except (ValueError, LookupError, TypeError):
-        return text

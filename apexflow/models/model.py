@@ -6,6 +6,8 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from apexflow.errors import ApexflowError, InputError
+from apexflow.models.answers import object_in
 from apexflow.values import Value
 
 Message = dict[str, Any]
@@ -24,9 +26,12 @@ class Usage(Value):
     """Reasoning included."""
     reasoning_tokens: int = 0
     seconds: float = 0
+    estimated: bool = False
+    """True when the tokens were counted by their length, because the server gave no counts."""
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: amount + getattr(other, name) for name, amount in self})
+        sums = {name: amount + getattr(other, name) for name, amount in self}
+        return Usage(**sums | {"estimated": self.estimated or other.estimated})
 
 
 class Reply(Value):
@@ -34,6 +39,25 @@ class Reply(Value):
     complete: bool = True
     """False when the model was stopped before the end of its answer."""
     usage: Usage = Usage()
+
+    @property
+    def is_blank(self) -> bool:
+        """Stopped before the answer began."""
+        return not (self.complete or self.text.strip())
+
+
+class NoAnswer(InputError):
+    """The model declined this one question, or gave nothing. Other questions may still be answered."""
+
+
+def paid_for(error: ApexflowError, usage: Usage) -> ApexflowError:
+    """The error, carrying what the call took all the same."""
+    vars(error)["usage"] = usage
+    return error
+
+
+def usage_of(error: ApexflowError) -> Usage:
+    return getattr(error, "usage", Usage())
 
 
 class Model(Protocol):
@@ -56,8 +80,13 @@ class Model(Protocol):
     ) -> Reply:
         """`max_tokens` is the room for the answer. A model that reasons first gets room beyond it.
 
-        Raises OutageError when no reply can be had, and InputError when the prompt cannot fit.
+        Raises OutageError when no reply can be had, InputError when the prompt cannot fit, and NoAnswer.
         """
+
+
+def name_of(model: Model) -> str:
+    """For people. A model need not have a name."""
+    return getattr(model, "name", model.digest)
 
 
 def count_tokens(text: str) -> int:
@@ -67,6 +96,14 @@ def count_tokens(text: str) -> int:
 
 def chat_tokens(messages: Sequence[Message]) -> int:
     return sum(count_tokens(message["content"]) + TOKENS_PER_TURN for message in messages)
+
+
+def check_fit(name: str, context: int, messages: Sequence[Message], max_tokens: int) -> None:
+    if (tokens := chat_tokens(messages)) + max_tokens > context:
+        raise InputError(
+            f"A prompt of about {tokens:,} tokens does not fit the {context:,}-token context of "
+            f"{name}. Shorten it, or raise `context` under [model] if the model allows."
+        )
 
 
 def ask(
@@ -79,10 +116,9 @@ def ask(
     seed: int = 0,
 ) -> Answer | None:
     """One call, held to a schema. A reply that is cut off or malformed gives None."""
-    reply = model.chat(
-        messages, max_tokens=max_tokens, schema=answer.model_json_schema(), temperature=temperature, seed=seed
-    )
+    schema = answer.model_json_schema()
+    reply = model.chat(messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed)
     try:
-        return answer.model_validate_json(reply.text) if reply.complete else None
+        return answer.model_validate_json(object_in(reply.text, schema) or "") if reply.complete else None
     except ValidationError:
         return None

@@ -26,11 +26,11 @@ def with_room_to_reason(
     reply = send(limit)
     usage = reply.usage
     # Some servers hide the reasoning and its count. All that shows is a reply cut off before it began.
-    if usage.reasoning_tokens or not (reply.complete or reply.text.strip()):
+    if not reply.complete and limit < roomy and (usage.reasoning_tokens or not reply.text):
+        reply = send(roomy)
+        usage += reply.usage
+    if usage.reasoning_tokens:
         _reasoners.add(model.digest)
-        if not reply.complete and limit < roomy:
-            reply = send(roomy)
-            usage += reply.usage
     timed = usage.model_copy(update={"seconds": time.perf_counter() - began})
     return reply.model_copy(update={"usage": timed})
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 
 from apexflow.errors import OutageError
+from apexflow.models.command import CommandModel
 from apexflow.models.model import Model
 from apexflow.models.server import Ollama, open_ollama
 from apexflow.models.spread import Spread
@@ -31,6 +32,8 @@ class Shelf(ExitStack):
     def model(self, choice: str | ModelSettings | None) -> Model:
         """By name, by its own table, or else the one under [model]."""
         settings = self._settings.model.or_else(choice)
+        if settings.command:
+            return CommandModel(settings, self._settings.workspace)
         if settings.url:
             from apexflow.models.endpoint import EndpointModel  # Its client is slow to import.
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from apexflow.errors import InputError, OutageError
 from apexflow.models.client import shown
-from apexflow.models.model import Message, Model, Reply
+from apexflow.models.model import Message, Model, Reply, name_of
 
 REST_SECONDS = 60
 """How long a host that failed is asked only if the others fail too."""
@@ -32,6 +32,10 @@ class Spread:
                 f"{shown(next(iter(self.models)))} and {shown(odd[0])} hold different weights under one "
                 "name, so results would depend on the host. Pull the model again on both, or list one."
             )
+
+    @property
+    def name(self) -> str:
+        return name_of(next(iter(self.models.values())))
 
     @property
     def digest(self) -> str:

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from apexflow.errors import InputError
 from apexflow.settings.agent import AgentSettings, DomainSettings, ModelSettings
@@ -26,6 +26,12 @@ class Settings(Section):
     production: ProductionSettings = Field(default_factory=ProductionSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     traces: TraceSettings = Field(default_factory=TraceSettings)
+    _workspace: Path = PrivateAttr(default_factory=Path)
+
+    @property
+    def workspace(self) -> Path:
+        """Where the file was read, and so where a model's command runs."""
+        return self._workspace
 
     @property
     def agent_name(self) -> str:
@@ -60,9 +66,11 @@ def settings_path(workspace: Path) -> Path:
 def read_settings(workspace: Path) -> Settings:
     path = settings_path(workspace)
     try:
-        return parse(Settings, tomllib.loads(read_text(path, FILE)), FILE)
+        settings = parse(Settings, tomllib.loads(read_text(path, FILE)), FILE)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{FILE} is not valid TOML: {error}. Correct that line.") from error
+    settings._workspace = workspace.resolve()
+    return settings
 
 
 def read_prompt(workspace: Path, settings: Settings) -> str:

@@ -23,7 +23,12 @@ def _address(url: str) -> str:
     return url
 
 
+def _split(given: object) -> object:
+    return shlex.split(given) if isinstance(given, str) else given
+
+
 Address = Annotated[str, AfterValidator(_address)]
+Command = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_split)]
 
 
 class ModelSettings(Section):
@@ -33,13 +38,28 @@ class ModelSettings(Section):
     """An OpenAI-compatible endpoint, in place of Ollama."""
     api_key: str | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
-    """Added to each request to `url`."""
+    """Added to each request to `url`. False removes a field that would be sent."""
+    command: Command | None = None
+    """A program, in place of a server."""
     name: str = Field(DEFAULT_MODEL, min_length=1)
     context: int = Field(8192, ge=1024)
     timeout: float = Field(600, gt=0)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_command(cls, given: object) -> object:
+        if (
+            isinstance(given, dict)
+            and isinstance(words := _split(given.get("command")), list | tuple)
+            and words
+        ):
+            return {"name": shlex.join(map(str, words)), **given}
+        return given
+
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
+        if self.command and (self.url or self.host):
+            raise ValueError("a `command` stands in place of a server, so give no `host` or `url` with it")
         if self.url and self.host:
             raise ValueError("give `host` for Ollama or `url` for an OpenAI-compatible endpoint, not both")
         if self.url and "name" not in self.model_fields_set:
@@ -56,7 +76,9 @@ class ModelSettings(Section):
         return tuple(dict.fromkeys(filter(None, given)))
 
     def or_else(self, choice: "str | ModelSettings | None") -> "ModelSettings":
-        """A name is another model on the same server. A table stands alone."""
+        """A name is another model on the same server, or on Ollama if there is none. A table stands alone."""
+        if self.command and choice and isinstance(choice, str):
+            return ModelSettings(name=choice, context=self.context, timeout=self.timeout)
         return (
             self.model_copy(update={"name": choice}) if choice and isinstance(choice, str) else choice or self
         )
@@ -76,7 +98,7 @@ ModelChoice = Annotated[str | ModelSettings | None, BeforeValidator(_name_or_tab
 class AgentSettings(Section):
     prompt: str = "prompt.md"
     run: str | None = None
-    command: tuple[str, ...] | None = Field(None, min_length=1)
+    command: Command | None = None
     url: Address | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     model: ModelChoice = None
@@ -86,11 +108,6 @@ class AgentSettings(Section):
     temperature: float = Field(0, ge=0)
     timeout: float = Field(300, gt=0)
     concurrency: int = Field(1, ge=1, le=256)
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _split(cls, given: object) -> object:
-        return shlex.split(given) if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _names_one_agent(self) -> Self:

@@ -9,6 +9,8 @@ from apexflow.errors import InputError
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$", re.I)
 HIDDEN = "[hidden]"
+SHORTEST_SECRET = 16
+"""In an answer. A shorter value, such as "password", may well be part of a right one."""
 
 
 def expand(template: str, key: str) -> str:

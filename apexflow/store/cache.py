@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from apexflow.store.calls import CallLog
 from apexflow.store.files import write_text
 
 Kept = TypeVar("Kept", bound=BaseModel)
@@ -16,6 +17,8 @@ Kept = TypeVar("Kept", bound=BaseModel)
 @dataclass(frozen=True)
 class Cache:
     folder: Path
+    calls: CallLog | None = None
+    """Where the model calls that fill it are recorded. That record outlives the cache."""
 
     def fetch(self, key: str, kind: type[Kept], make: Callable[[], Kept], payer: str) -> tuple[Kept, str]:
         """The value, made now if need be, and who paid for it."""

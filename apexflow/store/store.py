@@ -10,6 +10,7 @@ from apexflow.errors import InputError
 from apexflow.profiles.profile import Profile
 from apexflow.progress import say
 from apexflow.store.cache import Cache
+from apexflow.store.calls import CallLog
 from apexflow.store.files import write_text
 from apexflow.store.journal import Journal
 from apexflow.store.records import Release, Tick
@@ -34,7 +35,8 @@ class Store:
         self.workspace = Path(workspace).resolve()
         self.folder = self.workspace / "data"
         self.journal = Journal(self.folder / "journal")
-        self.cache = Cache(self.folder / "cache")
+        self.calls = CallLog(self.folder / "calls")
+        self.cache = Cache(self.folder / "cache", self.calls)
 
     def sql(self, query: str) -> "pd.DataFrame":
         """One SELECT over the views."""

@@ -43,7 +43,12 @@ COLUMNS = {
     },
     "set_aside": dict.fromkeys(SetAside._fields, TEXT),
 }
-VIEWS = ("traces", "evaluations", *COLUMNS)
+CALLS = {
+    **{"time": "TIMESTAMPTZ", **dict.fromkeys(("stage", "role", "model", "ending"), "VARCHAR")},
+    **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
+    **{"seconds": "DOUBLE", "estimated": "BOOLEAN"},
+}
+VIEWS = ("traces", "evaluations", "calls", *COLUMNS)
 
 
 def query_rows(store: Store, query: str) -> pa.Table:
@@ -69,9 +74,22 @@ def _attach(connection: duckdb.DuckDBPyConnection, store: Store, view: str) -> N
         paths = [glob.escape(str(path)) for path in evaluation_files(store)]
         rows = connection.read_parquet(paths, hive_partitioning=False) if paths else None
         (connection.from_arrow(SCHEMA.empty_table()) if rows is None else rows).create_view(view)
+    elif view == "calls":
+        _calls(connection, store).create_view(view)
     else:
         records = [dict(zip(COLUMNS[view], row, strict=True)) for row in _rows(store, view)]
         connection.register(view, pa.Table.from_pylist(records, pa.schema(COLUMNS[view])))
+
+
+def _calls(connection: duckdb.DuckDBPyConnection, store: Store) -> duckdb.DuckDBPyRelation:
+    if not (paths := [glob.escape(str(path)) for path in store.calls.files()]):
+        empty = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in CALLS.items())
+        return connection.sql(f"SELECT {empty} LIMIT 0")
+    # A line that was cut short is read as a row of nulls.
+    lines = connection.read_json(
+        paths, columns=CALLS, format="newline_delimited", ignore_errors=True, hive_partitioning=False
+    )
+    return lines.filter('"time" IS NOT NULL')
 
 
 def _rows(store: Store, view: str) -> Rows:

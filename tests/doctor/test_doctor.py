@@ -8,12 +8,15 @@ import yaml
 from apexflow import SelfImproveConfig, self_improve
 from apexflow.models.model import DEFAULT_MODEL
 from tests.fake_ollama import FakeOllama
+from tests.layers.scripted import rules
 from tests.world import World, offering
+
+WRITTEN = rules("Always be brief.") | {"principles": ["Always read the whole question first."]}
 
 
 @pytest.fixture
 def ollama():
-    with FakeOllama(lambda request: '{"rule": "Be brief."}') as server:
+    with FakeOllama(lambda request: json.dumps(WRITTEN)) as server:
         yield server
 
 
@@ -70,7 +73,7 @@ def test_a_hung_agent_is_waited_for_once(world, apexflow):
     ],
 )
 def test_a_failed_check_says_what_to_do(world, ollama, apexflow, sections, check, message):
-    ollama.reply = lambda request: json.dumps({"rule": "", "reason": "", "meets_rubric": True})
+    ollama.reply = lambda request: json.dumps(WRITTEN | {"reason": "", "meets_rubric": True})
     world.set(**sections)
     found = failures(apexflow(world.folder, "doctor", "--json"))
     assert list(found) == [check]
@@ -84,10 +87,24 @@ def test_a_writer_that_ignores_its_schema_fails_unless_no_slot_needs_it(world, o
     assert apexflow(world.folder, "doctor").status == 0
 
 
+def test_the_writer_is_asked_for_each_slot_as_a_tick_asks_it(world, ollama, apexflow):
+    world.set(loop={"slots": ["harness", "principles"]})
+    ollama.reply = lambda request: json.dumps(WRITTEN | {"principles": []})
+    assert "JSON schema" in failures(apexflow(world.folder, "doctor", "--json"))["writer"]
+    asked = len(ollama.requests)
+    self_improve(world.store)
+
+    def shapes(requests):
+        forms = [each for each in requests if each.get("format")]
+        return {(each["format"]["title"], each["options"]["temperature"]) for each in forms}
+
+    assert shapes(ollama.requests[:asked]) == shapes(ollama.requests[asked:]) != set()
+
+
 def test_the_workspace_that_init_writes_passes_and_reaches_a_release(tmp_path, monkeypatch, apexflow):
     def reply(request):
         if len(request["messages"]) == 1:
-            return json.dumps({"rule": "Be brief."})
+            return json.dumps(WRITTEN)
         a, b = re.findall(r"\d+", request["messages"][-1]["content"])
         return f"{'' if len(request['messages']) > 2 else 'It is '}{int(a) + int(b)}"
 

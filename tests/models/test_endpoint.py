@@ -4,14 +4,20 @@ import pickle
 import pytest
 
 from apexflow.errors import InputError, OutageError
-from apexflow.models import endpoint
-from apexflow.models.model import Reply
+from apexflow.models import endpoint, reasoning
 from apexflow.models.shelf import Shelf
 from apexflow.settings import Settings
 from tests.fake_ollama import FakeOllama
 from tests.fake_service import FakeService, Response, completion, in_turn
 
 HELLO = [{"role": "user", "content": "Hello"}]
+
+
+@pytest.fixture(autouse=True)
+def _nothing_learned(monkeypatch):
+    """A later test may be given the same port."""
+    monkeypatch.setattr(endpoint, "_dialects", {})
+    monkeypatch.setattr(reasoning, "_reasoners", set())
 
 
 def model_at(service, **keys):
@@ -23,11 +29,14 @@ def test_a_request_carries_the_limits_the_schema_and_the_owners_extras():
     schema = {"type": "object", "properties": {}}
     with FakeService(in_turn(completion("{}"))) as service:
         model = model_at(service, extra={"reasoning_effort": "none"})
-        assert model.chat(HELLO, max_tokens=9, schema=schema, seed=4) == Reply(text="{}")
+        assert model.chat(HELLO, max_tokens=9, schema=schema, temperature=0.5, seed=4).text == "{}"
     assert service.requests == [
         {
-            **{"model": "big", "messages": HELLO, "max_tokens": 9, "temperature": 0, "seed": 4},
-            "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}},
+            **{"model": "big", "messages": HELLO, "max_tokens": 9, "temperature": 0.5, "seed": 4},
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "strict": True, "schema": schema},
+            },
             "reasoning_effort": "none",
         }
     ]
@@ -43,14 +52,52 @@ def test_a_choice_is_asked_for_inside_an_object():
 @pytest.mark.parametrize(
     ("answer", "reply"),
     [
-        (completion("half", "length"), Reply(text="half", complete=False)),
-        (completion(None, "content_filter"), Reply(text="", complete=False)),
-        (completion("<think>hm</think>\nyes"), Reply(text="yes")),
+        (completion("half", "length"), ("half", False)),
+        (completion("<think>hm</think>\nyes"), ("yes", True)),
     ],
 )
 def test_only_a_finished_answer_is_complete(answer, reply):
     with FakeService(in_turn(answer)) as service:
-        assert model_at(service).chat(HELLO, max_tokens=9) == reply
+        got = model_at(service).chat(HELLO, max_tokens=9)
+    assert (got.text, got.complete, len(service.requests)) == (*reply, 1)
+
+
+def test_at_temperature_0_the_temperature_is_sent_and_the_seed_is_not():
+    with FakeService(in_turn(completion("hi"))) as service:
+        model_at(service).chat(HELLO, max_tokens=9, seed=4)
+    assert service.requests == [{"model": "big", "messages": HELLO, "max_tokens": 9, "temperature": 0}]
+
+
+def test_false_in_extra_removes_a_field_of_ours_and_is_sent_for_any_other():
+    extra = dict.fromkeys(("temperature", "seed", "max_tokens", "response_format", "store"), False)
+    with FakeService(in_turn(completion('```\n{"answer": "a"}\n```'))) as service:
+        reply = model_at(service, extra=extra).chat(
+            HELLO, max_tokens=9, schema={"enum": ["a"]}, temperature=1
+        )
+    (request,) = service.requests
+    assert (set(request), request["store"], reply.text) == ({"model", "messages", "store"}, False, '"a"')
+    assert '{"enum": ["a"]}' in request["messages"][0]["content"]
+
+
+def test_a_field_that_the_owner_set_is_never_dropped():
+    with FakeService(in_turn(Response(400, "no temperature"))) as service, pytest.raises(InputError):
+        model_at(service, extra={"temperature": 0.2}).chat(HELLO, max_tokens=9)
+    assert len(service.requests) == 1
+
+
+def test_nothing_is_learned_from_an_error_that_only_quotes_the_request():
+    with FakeService(lambda request: Response(400, f"too long: {request}")) as service:
+        with pytest.raises(InputError, match="too long"):
+            model_at(service).chat(HELLO, max_tokens=9)
+        service.answer = in_turn(completion("hi"))
+        model_at(service).chat(HELLO, max_tokens=9)
+    assert service.requests[-1]["temperature"] == 0
+
+
+def test_the_query_of_an_address_is_kept():
+    with FakeService(in_turn(completion("hi"))) as service:
+        model_at(service, url=f"{service.url}?api-version=preview").chat(HELLO, max_tokens=9)
+    assert service.paths == ["/v1/chat/completions?api-version=preview"]
 
 
 def test_a_429_is_tried_again():

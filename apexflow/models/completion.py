@@ -1,0 +1,94 @@
+"""What an OpenAI-compatible endpoint sends with status 200. It is not always an answer."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel
+
+from apexflow.models.model import Usage, count_tokens
+
+SPECIAL_TOKENS = 16
+"""What a server may count in a reply beyond its text."""
+
+
+class Turn(BaseModel):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+
+
+class Choice(BaseModel):
+    message: Turn | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class Details(BaseModel):
+    reasoning_tokens: int | None = None
+
+
+class Counts(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    completion_tokens_details: Details | None = None
+
+
+class Completion(BaseModel):
+    choices: list[Choice] | None = None
+    usage: Counts | None = None
+    error: Any = None
+
+    @property
+    def fault(self) -> Any:
+        """An error that came after the status was sent, as OpenRouter's do."""
+        unnamed = self._choice.finish_reason == "error" and "the model stopped with an error"
+        return self.error or self._choice.error or unnamed
+
+    @property
+    def refusal(self) -> str | None:
+        reason = self._choice.finish_reason or ""
+        return self._turn.refusal or (reason if reason.startswith(("content_filter", "refusal")) else None)
+
+    @property
+    def text(self) -> str:
+        return self._turn.content or ""
+
+    @property
+    def reasoning(self) -> str:
+        return str(self._turn.reasoning or self._turn.reasoning_content or "")
+
+    @property
+    def finished(self) -> bool:
+        return self._choice.finish_reason != "length"
+
+    def used(self, prompt_tokens: int) -> Usage:
+        """`prompt_tokens` is our estimate, for a server that counts nothing."""
+        counts, seen = self.usage or Counts(), count_tokens(self.reasoning + self.text)
+        if not counts.prompt_tokens:
+            return Usage(input_tokens=prompt_tokens, output_tokens=seen, estimated=True)
+        # Gemini counts reasoning in the total alone, and Anthropic in the completion without saying so.
+        written = counts.completion_tokens or 0
+        output = max(written, (counts.total_tokens or 0) - counts.prompt_tokens)
+        unseen = output - seen if output > _most_tokens(self.text) and not self.reasoning else 0
+        named = (counts.completion_tokens_details or Details()).reasoning_tokens
+        return Usage(
+            input_tokens=counts.prompt_tokens,
+            output_tokens=output,
+            reasoning_tokens=named or output - written or unseen,
+        )
+
+    @property
+    def _choice(self) -> Choice:
+        return self.choices[0] if self.choices else Choice()
+
+    @property
+    def _turn(self) -> Turn:
+        return self._choice.message or Turn()
+
+
+def _most_tokens(text: str) -> int:
+    """Generous for any tokenizer: outside words, each byte may be a token."""
+    others = re.sub(rb"[A-Za-z ]", b"", text.encode(errors="replace"))
+    return count_tokens(text) + len(others) + SPECIAL_TOKENS

@@ -1,0 +1,77 @@
+"""How a request is put to one endpoint. It is learned from what the endpoint refuses, not from its name."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Self
+
+from apexflow.models.model import Message
+from apexflow.models.schemas import Form
+
+OPTIONAL = ("temperature", "seed")
+LIMIT, NEWER_LIMIT = "max_tokens", "max_completion_tokens"
+"""OpenAI's reasoning models refuse the first, and some other servers ignore the second."""
+REMOVABLE = (*OPTIONAL, LIMIT, NEWER_LIMIT, "response_format")
+"""None of these can be false, so in `extra` that value is free to mean that the field is left out."""
+ABOUT_SCHEMA = re.compile(r"response.?format|schema|structured|grammar", re.I)
+
+
+class Hold(IntEnum):
+    """How a reply is held to its schema, the firmest first."""
+
+    WHOLE = 0
+    PORTABLE = 1
+    WORDS = 2
+
+
+@dataclass(frozen=True)
+class Dialect:
+    hold: Hold
+    limit: str = LIMIT
+    refused: frozenset[str] = frozenset()
+
+    @classmethod
+    def first(cls, url: str, extra: Mapping[str, Any]) -> Self:
+        """Plain HTTP is a server of the owner's, where a small model needs every pattern to be enforced."""
+        hold = Hold.PORTABLE if url.lower().startswith("https:") else Hold.WHOLE
+        return cls(
+            Hold.WORDS if _removes(extra, "response_format") else hold,
+            NEWER_LIMIT if extra.get(NEWER_LIMIT) else LIMIT,
+        )
+
+    def request(
+        self, messages: Sequence[Message], limit: int, form: Form | None, temperature: float, seed: int
+    ) -> dict[str, Any]:
+        sampling = {"temperature": temperature, **({"seed": seed} if temperature else {})}
+        request: dict[str, Any] = {"messages": list(messages), self.limit: limit}
+        request |= {name: value for name, value in sampling.items() if name not in self.refused}
+        if form is None:
+            return request
+        schema, is_all = None, False
+        if self.hold is not Hold.WORDS:
+            schema, is_all = (form.whole, True) if self.hold is Hold.WHOLE else form.portable()
+        if schema:
+            held = {"name": "reply", "strict": True, "schema": schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": held}
+        return request if is_all else request | {"messages": form.told(messages)}
+
+    def after(self, complaint: str, fields: Sequence[str]) -> Self:
+        """Without whichever of our `fields` a refusal names. The same dialect if it names none."""
+        if named := {
+            name for name in OPTIONAL if name in fields and re.search(rf"\b{name}\b", complaint, re.I)
+        }:
+            return replace(self, refused=self.refused | named)
+        if LIMIT in fields and NEWER_LIMIT in complaint:
+            return replace(self, limit=NEWER_LIMIT)
+        if "response_format" in fields and ABOUT_SCHEMA.search(complaint):
+            return replace(self, hold=Hold(self.hold + 1))
+        return self
+
+
+def with_extra(request: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in {**request, **extra}.items() if not _removes(extra, name)}
+
+
+def _removes(extra: Mapping[str, Any], name: str) -> bool:
+    return name in REMOVABLE and extra.get(name) is False
