@@ -4,6 +4,7 @@
         ...  # server.host, server.requests
 
 `reply` gets the JSON of a chat request, and returns a text, `CutOff`, `Thought`, `Failure` or `Hang`.
+`FakeOllama` takes any request. `CurrentOllama` refuses what Ollama 0.40 refuses, going by its source.
 """
 
 import hashlib
@@ -42,6 +43,7 @@ class FakeOllama:
         self.version = "0.24.0"  # None: there is no /api/version
         self.requests = []  # the JSON of each chat request, in order
         self.created = []  # the JSON of each create request
+        self.blobs = {}  # the bytes of each uploaded file, by digest
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -62,19 +64,26 @@ class FakeOllama:
         if path == "/api/tags":
             return 200, {"models": [{"name": n, "model": n, "digest": d} for n, d in self.models.items()]}
         if path.startswith("/api/blobs/"):
+            self.blobs[path.rpartition("/")[2]] = body
             return 201, {}
         if path not in ("/api/create", "/api/show", "/api/chat"):
             return 404, {"error": "page not found"}
         request = json.loads(body)
         if path == "/api/create":
-            self.created.append(request)
-            self.models[tagged(request["model"])] = hashlib.sha256(body).hexdigest()
-            return 200, {"status": "success"}
+            return self._create(request)
         if tagged(request["model"]) not in self.models:
             return 404, {"error": f"model '{request['model']}' not found"}
         if path == "/api/show":
-            return 200, {"model_info": {"llama.context_length": self.context}} if self.context else {}
+            return 200, self._show()
         return self._chat(request)
+
+    def _create(self, request):
+        self.created.append(request)
+        self.models[tagged(request["model"])] = hashlib.sha256(json.dumps(request).encode()).hexdigest()
+        return 200, {"status": "success"}
+
+    def _show(self):
+        return {"model_info": {"llama.context_length": self.context}} if self.context else {}
 
     def _chat(self, request):
         self.requests.append(request)
@@ -93,6 +102,58 @@ class FakeOllama:
                 pass
         message["content"] = text
         return 200, {"model": request["model"], "message": message, "done": True, "done_reason": reason}
+
+
+class CurrentOllama(FakeOllama):
+    """A token is four characters here. `levels` are the values of `think` that the model knows.
+
+    A model that cannot stop thinking spends `thinks_for` tokens of `num_predict` before it answers.
+    """
+
+    def __init__(self, *arguments, levels=(False,), thinks_for=0, **keys):
+        super().__init__(*arguments, **keys)
+        self.version, self.levels, self.thinks_for = "0.40.12", list(levels), thinks_for
+
+    def _create(self, request):
+        files = request.get("files", {})
+        if request.get("adapters"):
+            return 400, {"error": "LoRA adapters are no longer supported"}
+        if any(name.endswith(".safetensors") for name in files):
+            if request.get("quantize") not in (None, "int4", "int8", "nvfp4", "mxfp4", "mxfp8"):
+                return 400, {"error": f'unsupported quantize type "{request["quantize"]}"'}
+            return 503, {"error": "MLX runtime is not available"}
+        if request.get("quantize"):
+            return 400, {"error": "create-time quantization is only supported for safetensors imports"}
+        if not files or not all(self.blobs.get(blob, b"").startswith(b"GGUF") for blob in files.values()):
+            return 400, {"error": "supplied file was not in GGUF format"}
+        return super()._create(request)
+
+    def _show(self):
+        return super()._show() | {"thinking": {"values": self.levels, "default": self.levels[-1]}}
+
+    def _chat(self, request):
+        options, think = request["options"], request.get("think")
+        if think and self.levels == [False]:
+            return 400, {"error": f'"{request["model"]}" does not support thinking'}
+        if request.get("format") not in (None, "", "json") and not isinstance(request["format"], dict):
+            return 500, {"error": "invalid format"}
+        read = sum(len(message["content"]) // 4 for message in request["messages"])
+        if read >= options["num_ctx"] and request.get("truncate") is False:
+            said = f"request ({read} tokens) exceeds the available context size ({options['num_ctx']} tokens)"
+            inner = {"code": 400, "message": said, "type": "exceed_context_size_error"}
+            return 400, {"error": json.dumps({"error": inner})}
+        status, answer = super()._chat(request)
+        if status != 200:
+            return status, answer
+        message = answer["message"]
+        if think or False not in self.levels:
+            message["thinking"] = "Hmm " * self.thinks_for
+        room, written = 4 * min(options["num_predict"], options["num_ctx"] - read), 0
+        for part in [part for part in ("thinking", "content") if part in message]:
+            if len(message[part]) > room - written:
+                message[part], answer["done_reason"] = message[part][: room - written], "length"
+            written += len(message[part])
+        return 200, answer | {"prompt_eval_count": read, "eval_count": -(-written // 4)}
 
 
 class Handler(BaseHTTPRequestHandler):

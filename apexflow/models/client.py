@@ -2,6 +2,7 @@
 
 import functools
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import httpx
@@ -12,6 +13,14 @@ FAILURES = (ConnectionError, httpx.HTTPError, ollama.ResponseError, ValueError)
 CONNECT_SECONDS = 10
 # A proxy that is set for the internet must not be handed prompts that are meant for this machine.
 NO_PROXY = {"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None, "all://0.0.0.0": None}
+THINKING_LEVELS = (False, "minimal", "low", True, "medium", "high")
+
+
+@dataclass(frozen=True)
+class Traits:
+    context: int | None
+    least_thinking: bool | str
+    """The value of `think` under which the model reasons least. Not every model can stop."""
 
 
 class Client(ollama.Client):
@@ -26,9 +35,14 @@ class Client(ollama.Client):
         listed = self._fetch("GET", "/api/tags").get("models") or []
         return {row.get("model") or row.get("name", ""): row.get("digest", "") for row in listed}
 
-    def context_length(self, name: str) -> int | None:
-        facts = self._fetch_optional("POST", "/api/show", json={"model": name}).get("model_info") or {}
-        return next((int(n) for key, n in facts.items() if key.partition(".")[2] == "context_length"), None)
+    def traits(self, name: str) -> Traits:
+        told = self._fetch_optional("POST", "/api/show", json={"model": name})
+        facts = told.get("model_info") or {}
+        lengths = (int(n) for key, n in facts.items() if key.partition(".")[2] == "context_length")
+        # An older server lists no levels, even for gpt-oss, which ignores `think: false`.
+        unlisted = ["low"] if facts.get("general.architecture") in ("gptoss", "gpt-oss") else [False]
+        levels = (told.get("thinking") or {}).get("values") or unlisted
+        return Traits(next(lengths, None), next((n for n in THINKING_LEVELS if n in levels), levels[0]))
 
     def version(self) -> tuple[int, ...]:
         text = self._fetch_optional("GET", "/api/version").get("version", "")
@@ -54,9 +68,21 @@ def connect(host: str, timeout: float | None) -> Client:
     return Client(host, timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS), mounts=NO_PROXY)
 
 
+def is_overflow(error: BaseException) -> bool:
+    """The words depend on the version and on the model's runner, but all of them name the context."""
+    return (
+        isinstance(error, ollama.ResponseError) and error.status_code == 400 and "context" in str(error.error)
+    )
+
+
+def is_repetition(error: BaseException) -> bool:
+    """Ollama stops a model that repeats one token. Newer versions report that as a fault of the server."""
+    return isinstance(error, ollama.ResponseError) and "token repeat limit" in str(error.error)
+
+
 def is_transient(error: BaseException) -> bool:
     if isinstance(error, ollama.ResponseError):
-        return error.status_code in (408, 429, 500, 502, 503, 504)
+        return error.status_code in (408, 429, 500, 502, 503, 504) and not is_repetition(error)
     return isinstance(error, FAILURES)
 
 

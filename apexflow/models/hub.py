@@ -6,71 +6,76 @@ from pathlib import Path
 from filelock import FileLock
 
 from apexflow.errors import InputError, OutageError
-from apexflow.models.client import FAILURES, cause, connect, shown
+from apexflow.models.client import FAILURES, Client, cause, connect, shown
 from apexflow.models.install import cache_folder
 from apexflow.values import digest
 
-QUANTIZATION = "q8_0"
-NEEDED = [
-    "model*.safetensors",
-    "model.safetensors.index.json",
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer.model",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-]
+CONVERTED = "q8_0"
+AS_PUBLISHED = "gguf"
+READS_SPLIT_FILES_SINCE = (0, 35)
 
 
-def imported_name(repository: str) -> str:
-    return f"{repository.lower()}:{QUANTIZATION}"
+def imported_name(repository: str, tag: str = CONVERTED) -> str:
+    return f"{repository}:{tag}".lower()
 
 
-def import_model(host: str, repository: str, say: Callable[[str], None]) -> None:
-    client, name = connect(host, None), imported_name(repository)
-    with FileLock(cache_folder() / f"import-{digest(name)}.lock"):
+def import_model(host: str, source: str, say: Callable[[str], None]) -> str:
+    """The model's name in Ollama. `source` is OWNER/NAME, or OWNER/NAME:QUANTIZATION.
+
+    A model that is already there is left as it is, since its digest is the key of its cached replies.
+    """
+    client = connect(host, None)
+    repository, _, quantization = source.partition(":")
+    tags = [quantization] if quantization else [CONVERTED, AS_PUBLISHED]
+    scratch = cache_folder() / f"import-{digest(imported_name(repository))}"
+    with FileLock(scratch.with_suffix(".lock")):
         try:
-            if name in client.digests():
-                return
-            say(
-                f"Downloading {repository} from Hugging Face and importing it into Ollama. This happens once."
-            )
-            files = {path.name: client.create_blob(path) for path in _download(repository)}
-            client.create(name, files=files, quantize=QUANTIZATION)
-        except InputError:
-            raise
+            present = {name.lower() for name in client.digests()}
+            for tag in tags:
+                if imported_name(repository, tag) in present:
+                    return imported_name(repository, tag)
+            say(f"Downloading {source} from Hugging Face and importing it into Ollama. This happens once.")
+            return _import(client, repository, quantization.lower(), scratch.with_suffix(".gguf"), say)
+        except InputError as error:
+            raise InputError(f"hf:{source} cannot be imported. {error}") from error
         except FAILURES as error:
             raise OutageError(
-                f"Ollama at {shown(host)} could not import hf:{repository}: {cause(error)}. "
-                "Check the free disk space, and that Ollama supports the model's architecture."
+                f"Ollama at {shown(host)} could not import hf:{source}: {cause(error)}."
             ) from error
+        except OSError as error:
+            raise OutageError(
+                f"hf:{source} could not be converted: {error}. Check the free space in {cache_folder()}, "
+                "or set APEXFLOW_CACHE to another folder."
+            ) from error
+        finally:
+            scratch.with_suffix(".gguf").unlink(missing_ok=True)
 
 
-def _download(repository: str) -> list[Path]:
-    import huggingface_hub
-    from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+def _import(
+    client: Client, repository: str, quantization: str, scratch: Path, say: Callable[[str], None]
+) -> str:
+    # These are slow to load, and most runs import nothing.
+    from apexflow.models.convert import convert
+    from apexflow.models.download import choose_gguf, download_gguf, download_safetensors, list_files
+    from apexflow.models.upload import upload
 
-    try:
-        folder = Path(
-            huggingface_hub.snapshot_download(repository, allow_patterns=NEEDED, ignore_patterns="*/*")
+    files = list_files(repository)
+    if chosen := choose_gguf(files, quantization):
+        if len(chosen) > 1 and client.version() < READS_SPLIT_FILES_SINCE:
+            raise InputError(
+                f"{chosen[0]} is one of {len(chosen)} parts, which Ollama reads from version 0.35. "
+                f"Update Ollama, or name a quantisation that is one file, as in hf:{repository}:Q4_K_M."
+            )
+        say(f"Using its file {chosen[0]}")
+        name, parts = (
+            imported_name(repository, quantization or AS_PUBLISHED),
+            download_gguf(repository, chosen),
         )
-    except (HFValidationError, RepositoryNotFoundError) as error:
-        raise InputError(
-            f"Hugging Face has no model {repository} that you can read. Write it as hf:OWNER/NAME; "
-            "for a gated or private model, set HF_TOKEN."
-        ) from error
-    except Exception as error:  # the hub lets the errors of its HTTP library through
-        raise OutageError(
-            f"{repository} could not be downloaded from Hugging Face: {error}\n"
-            "Check the name and the network, then run the command again."
-        ) from error
-    files = [path for pattern in NEEDED for path in sorted(folder.glob(pattern))]
-    if not any(path.suffix == ".safetensors" for path in files):
-        raise InputError(
-            f"hf:{repository} has no safetensors weights. If it holds GGUF files, "
-            f"run `ollama pull hf.co/{repository}` and name the model hf.co/{repository}."
-        )
-    return files
+    elif quantization in ("", CONVERTED):
+        convert(download_safetensors(repository, files), scratch)
+        name, parts = imported_name(repository), [scratch]
+    else:
+        offered = ", ".join(file for file in files if file.endswith(".gguf")) or "none"
+        raise InputError(f"It has no GGUF file in {quantization.upper()}. Its GGUF files are: {offered}.")
+    upload(client, name, parts, say)
+    return name

@@ -1,5 +1,6 @@
 """A model that an Ollama server runs."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,10 @@ import ollama
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from apexflow.errors import ApexflowError, InputError, OutageError
-from apexflow.models.client import FAILURES, cause, connect, is_transient, shown
-from apexflow.models.model import Message, Reply, chat_tokens
+from apexflow.models.client import FAILURES, cause, connect, is_overflow, is_repetition, is_transient, shown
+from apexflow.models.model import Message, Reply, Usage, chat_tokens
 from apexflow.models.patterns import runnable
-from apexflow.models.reasoning import without_reasoning
+from apexflow.models.reasoning import with_room_to_reason, without_reasoning
 
 ATTEMPTS = 4
 FIRST_WAIT_SECONDS = 0.5
@@ -29,6 +30,7 @@ class OllamaModel:
     timeout: float
     server_refuses_overflow: bool
     """Whether the server, which has the tokenizer, can be left to say that a prompt is too long."""
+    think: bool | str = False
 
     def chat(
         self,
@@ -41,31 +43,36 @@ class OllamaModel:
     ) -> Reply:
         if not self.server_refuses_overflow and chat_tokens(messages) + max_tokens > self.context:
             raise self._too_long(messages)
-        options = {
-            "num_ctx": self.context,
-            "num_predict": max_tokens,
-            "temperature": temperature,
-            "seed": seed,
-        }
-        request = {"model": self.name, "messages": list(messages), "think": False, "options": options}
+        request: dict[str, Any] = {"model": self.name, "messages": list(messages), "think": self.think}
         if schema is not None:
             request["format"] = runnable(dict(schema))
+        options = {"num_ctx": self.context, "temperature": temperature, "seed": seed}
+
+        def send(limit: int) -> Reply:
+            return self._send(request | {"options": options | {"num_predict": limit}})
+
+        began = time.perf_counter()
+        try:
+            return with_room_to_reason(self, messages, max_tokens, send)
+        except FAILURES as error:
+            if is_repetition(error):
+                return Reply(text="", complete=False, usage=Usage(seconds=time.perf_counter() - began))
+            raise self._explain(error, messages) from error
+
+    def _send(self, request: dict[str, Any]) -> Reply:
         retrying = Retrying(
             retry=retry_if_exception(is_transient),
             stop=stop_after_attempt(ATTEMPTS),
             wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS, exp_base=3),
             reraise=True,
         )
-        try:
-            return _read_reply(retrying(connect(self.host, self.timeout).chat_uncut, request))
-        except FAILURES as error:
-            raise self._explain(error, messages) from error
+        return _read_reply(retrying(connect(self.host, self.timeout).chat_uncut, request))
 
     def _explain(self, error: Exception, messages: Sequence[Message]) -> ApexflowError:
         where = f"Model {self.name} at {shown(self.host)}"
+        if is_overflow(error):
+            return self._too_long(messages)
         if isinstance(error, ollama.ResponseError) and error.status_code == 400:
-            if "context length" in str(error.error):
-                return self._too_long(messages)
             return InputError(f"{where} refused the request: {cause(error)}. Check that it is a chat model.")
         if isinstance(error, httpx.ReadTimeout):
             return OutageError(
@@ -87,4 +94,5 @@ class OllamaModel:
 
 def _read_reply(response: ollama.ChatResponse) -> Reply:
     message, finished = response.message, bool(response.done) and response.done_reason != "length"
-    return without_reasoning(message.content or "", finished=finished, reasoned=bool(message.thinking))
+    usage = Usage(input_tokens=response.prompt_eval_count or 0, output_tokens=response.eval_count or 0)
+    return without_reasoning(message.content or "", finished=finished, reasoned=message.thinking, usage=usage)

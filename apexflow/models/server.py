@@ -13,7 +13,7 @@ import httpx
 
 from apexflow.errors import InputError, OutageError
 from apexflow.models.client import FAILURES, Client, cause, connect, shown
-from apexflow.models.hub import import_model, imported_name
+from apexflow.models.hub import import_model
 from apexflow.models.install import cache_folder, install_ollama
 from apexflow.models.launch import answers, launch
 from apexflow.models.model import Model
@@ -35,19 +35,19 @@ class Ollama:
     def model(self, name: str, *, context: int, timeout: float) -> Model:
         """`name` is an Ollama model that is already pulled, or hf:OWNER/NAME."""
         if name.startswith("hf:"):
-            repository = name.removeprefix("hf:")
-            import_model(self.host, repository, self.say)
-            name = imported_name(repository)
+            name = import_model(self.host, name.removeprefix("hf:"), self.say)
         with _reach(self.host) as client:
             weights = self._find(name, client.digests())
-            context = min(context, client.context_length(name) or context)
+            traits = client.traits(name)
+            context, think = min(context, traits.context or context), traits.least_thinking
             return OllamaModel(
                 host=self.host,
                 name=name,
-                digest=digest(weights or name, context),
+                digest=digest(weights or name, context, *([think] if think else [])),
                 context=context,
                 timeout=timeout,
                 server_refuses_overflow=client.version() >= REFUSES_OVERFLOW_SINCE,
+                think=think,
             )
 
     def _find(self, name: str, digests: dict[str, str]) -> str:

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from apexflow.errors import InputError, OutageError
 from apexflow.models.launch import free_port
-from apexflow.models.model import Reply, ask
+from apexflow.models.model import ask
 from apexflow.models.server import Ollama
 from tests.fake_ollama import CutOff, Failure, FakeOllama, Hang, Thought
 
@@ -27,7 +27,7 @@ def test_a_request_sets_the_context_and_schema_and_forbids_cutting_and_thinking(
     with FakeOllama(lambda _: '"a"') as server:
         reply = writer(server).chat(user(), max_tokens=9, schema={"enum": ["a"]}, temperature=0.5, seed=7)
     [request] = server.requests
-    assert reply == Reply(text='"a"')
+    assert (reply.text, reply.complete) == ('"a"', True)
     assert request["options"] == {"num_ctx": 4096, "num_predict": 9, "temperature": 0.5, "seed": 7}
     assert request["format"] == {"enum": ["a"]}
     assert (request["truncate"], request["shift"], request["think"]) == (False, False, False)
@@ -49,7 +49,8 @@ def test_a_request_sets_the_context_and_schema_and_forbids_cutting_and_thinking(
 )
 def test_reasoning_and_cut_off_text_are_never_a_complete_reply(sent, text, complete):
     with FakeOllama(lambda _: sent) as server:
-        assert writer(server).chat(user(), max_tokens=9) == Reply(text=text, complete=complete)
+        reply = writer(server).chat(user(), max_tokens=9)
+    assert (reply.text, reply.complete) == (text, complete)
 
 
 @pytest.mark.parametrize(

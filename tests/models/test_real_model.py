@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 from apexflow.errors import InputError
+from apexflow.models.client import connect
 from apexflow.models.launch import answers
 from apexflow.models.server import open_ollama
 from tests.world import toml
 
 NAME = os.environ.get("APEXFLOW_TEST_MODEL")
+TOOL_USER = os.environ.get("APEXFLOW_TEST_TOOL_MODEL")
 DEMO = Path(__file__).parents[2] / "data"
 
 pytestmark = [
@@ -36,6 +38,29 @@ def test_a_real_model_keeps_to_a_schema_and_nothing_is_cut_silently():
         with pytest.raises(InputError, match="does not fit"):
             model.chat([{"role": "user", "content": "word " * 600}, *question], max_tokens=5)
     assert not answers(ollama.host)
+
+
+@pytest.mark.skipif(not TOOL_USER, reason="set APEXFLOW_TEST_TOOL_MODEL, e.g. to hf:HuggingFaceTB/SmolLM3-3B")
+def test_an_imported_model_chats_keeps_to_a_schema_and_calls_a_tool():
+    question = [{"role": "user", "content": "What is the capital of France? Answer in one word."}]
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    weather = {"name": "get_weather", "description": "The weather in a city now.", "parameters": city}
+    with open_ollama(None, print) as ollama:
+        model = ollama.model(TOOL_USER, context=1024, timeout=600)
+        reply = model.chat(question, max_tokens=20)
+        assert reply.complete and "Paris" in reply.text and not reply.usage.reasoning_tokens
+        assert json.loads(model.chat(question, max_tokens=30, schema=city).text) == {"city": "Paris"}
+
+        def say(messages):
+            tools = [{"type": "function", "function": weather}]
+            options = {"temperature": 0, "num_ctx": 1024, "num_predict": 80}
+            return connect(ollama.host, 600).chat(model.name, messages, tools=tools, options=options).message
+
+        asked = {"role": "user", "content": "What is the weather in Oslo?"}
+        called = say([asked])
+        [call] = called.tool_calls
+        assert (call.function.name, call.function.arguments) == ("get_weather", {"city": "Oslo"})
+        assert "17" in say([asked, called, {"role": "tool", "content": '{"celsius": 17}'}]).content
 
 
 def test_a_tick_on_a_real_model_finds_that_examples_help(tmp_path, apexflow, prefect_server):
