@@ -7,39 +7,39 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from apexflow.layers.health import health_score as health_score
     from apexflow.loop.budget import ReallocationPolicy as ReallocationPolicy
-    from apexflow.loop.config import SelfImproveConfig as SelfImproveConfig
-    from apexflow.loop.improve import admit_record as admit_record
-    from apexflow.loop.improve import exam_archive as exam_archive
-    from apexflow.loop.improve import self_improve as self_improve
     from apexflow.loop.rank import rank_slots as rank_slots
     from apexflow.loop.snapshot import snapshot as snapshot
-    from apexflow.meta.portfolio import portfolio_evolve as portfolio_evolve
-    from apexflow.meta.portfolio import portfolio_report as portfolio_report
-    from apexflow.meta.problems import Problem as Problem
-    from apexflow.meta.recursive import recursive_self_improve as recursive_self_improve
-    from apexflow.meta.search import meta_run as meta_run
-    from apexflow.meta.spec import Spec as Spec
-    from apexflow.production.client import load as load
+    from apexflow.releases.client import load as load
+    from apexflow.runtime.api import admit_record as admit_record
+    from apexflow.runtime.api import exam_archive as exam_archive
+    from apexflow.runtime.api import self_improve as self_improve
+    from apexflow.runtime.opening import SelfImproveConfig as SelfImproveConfig
+    from apexflow.slots.health import health_score as health_score
     from apexflow.store.store import Store as Store
+    from apexflow.tuning.portfolio import portfolio_evolve as portfolio_evolve
+    from apexflow.tuning.portfolio import portfolio_report as portfolio_report
+    from apexflow.tuning.problems import Problem as Problem
+    from apexflow.tuning.recursive import recursive_self_improve as recursive_self_improve
+    from apexflow.tuning.search import meta_run as meta_run
+    from apexflow.tuning.spec import Spec as Spec
 
 _HOMES = {
-    "Problem": "meta.problems",
+    "Problem": "tuning.problems",
     "ReallocationPolicy": "loop.budget",
-    "SelfImproveConfig": "loop.config",
-    "Spec": "meta.spec",
+    "SelfImproveConfig": "runtime.opening",
+    "Spec": "tuning.spec",
     "Store": "store.store",
-    "admit_record": "loop.improve",
-    "exam_archive": "loop.improve",
-    "health_score": "layers.health",
-    "load": "production.client",
-    "meta_run": "meta.search",
-    "portfolio_evolve": "meta.portfolio",
-    "portfolio_report": "meta.portfolio",
+    "admit_record": "runtime.api",
+    "exam_archive": "runtime.api",
+    "health_score": "slots.health",
+    "load": "releases.client",
+    "meta_run": "tuning.search",
+    "portfolio_evolve": "tuning.portfolio",
+    "portfolio_report": "tuning.portfolio",
     "rank_slots": "loop.rank",
-    "recursive_self_improve": "meta.recursive",
-    "self_improve": "loop.improve",
+    "recursive_self_improve": "tuning.recursive",
+    "self_improve": "runtime.api",
     "snapshot": "loop.snapshot",
 }
 __all__ = list(_HOMES)

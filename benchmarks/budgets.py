@@ -12,15 +12,15 @@ from collections import Counter
 
 import numpy as np
 
+from apexflow.core.records import Attempt, Gain, Verdict
+from apexflow.core.settings.loop import LoopSettings
+from apexflow.core.stats.screen import ADOPT_FROM
 from apexflow.loop.allot import allot, next_budgets
 from apexflow.loop.budget import scale
 from apexflow.loop.rank import rotated
 from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, returned, slot_evidence
-from apexflow.meta.policy import Archive, Past, evolve_policy
-from apexflow.meta.problems import Effort
-from apexflow.settings.loop import LoopSettings
-from apexflow.store.records import Attempt, Gain, Verdict
-from apexflow.trust.screen import ADOPT_FROM
+from apexflow.tuning.policy import Archive, Past, evolve_policy
+from apexflow.tuning.problems import Effort
 
 FIXED = LoopSettings()
 SLOTS, TICKS = FIXED.slots, 30

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from apexflow.cli.prefect_home import QUIET
 from apexflow.models.launch import free_port
-from apexflow.serving.server import Address, running
-from tests.serving.crashing import Trials
+from apexflow.runtime.server import Address, running
+from tests.runtime.crashing import Trials
 
 KILLS, FULL_DISKS, AT_ONCE = 54, 6, 4
 

@@ -7,9 +7,9 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from apexflow.settings.traces import TraceSettings
+from apexflow.core.settings.traces import TraceSettings
+from apexflow.ingest.ingest import ingest
 from apexflow.store.store import Store
-from apexflow.traces.ingest import ingest
 
 LOGS = {
     "tau-bench airline": ("tau-bench-airline/*.json", "reward"),

@@ -12,9 +12,9 @@ from typing import Any
 from unittest.mock import patch
 
 from apexflow.cli.prefect_home import prefect_for
+from apexflow.core.settings import read_settings
 from apexflow.models.client import Client
-from apexflow.models.shelf import Shelf
-from apexflow.settings import read_settings
+from apexflow.models.models import Shelf
 from apexflow.store.store import Store
 
 

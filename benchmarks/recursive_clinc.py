@@ -14,13 +14,13 @@ from collections import defaultdict
 from pathlib import Path
 
 from apexflow import SelfImproveConfig, Store, recursive_self_improve
-from apexflow.domains.task import to_task
-from apexflow.loop.config import prepare_run
+from apexflow.core.stats.pairs import gain_of, pair
+from apexflow.core.task import to_task
 from apexflow.loop.run import OutOfTime
-from apexflow.meta.replay import replays
 from apexflow.report.markdown import to_markdown
 from apexflow.report.ticks import budget_table, numbers_page, policy_page, tick_page
-from apexflow.trust.pairs import gain_of, pair
+from apexflow.runtime.opening import prepare_run
+from apexflow.tuning.replay import replays
 
 DOMAINS = ("banking", "travel")
 FOR_EACH_INTENT = {"train": 5, "validation": 3, "exam": 4}

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from statistics import fmean
 
-from apexflow.store.records import Stamp, Verdict
-from apexflow.trust.exam import is_exhausted, look_level, sit
-from apexflow.trust.pairs import Pair, pair, score_interval
-from apexflow.trust.screen import LOOK_FROM, SETTLED_FROM, check_harm, screen, weigh
+from apexflow.core.records import Stamp, Verdict
+from apexflow.core.stats.exam import is_exhausted, look_level, sit
+from apexflow.core.stats.pairs import Pair, pair, score_interval
+from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, check_harm, screen, weigh
 
 TRAIN, VALIDATION, EXAM = range(180), range(180, 300), range(300, 600)
 RING_SAMPLE = 40

@@ -6,10 +6,10 @@ python -m benchmarks.snapshot_at_scale
 import timeit
 from tempfile import TemporaryDirectory
 
+from apexflow.core.profile import AGENT_SLOTS
+from apexflow.core.records import Attempt, Gain, Tick, Verdict
+from apexflow.core.state import Events
 from apexflow.loop.snapshot import snapshot
-from apexflow.profiles.profile import AGENT_SLOTS
-from apexflow.store.records import Attempt, Gain, Tick, Verdict
-from apexflow.store.state import Events
 from apexflow.store.store import Store
 
 SIZES, DOMAINS = (1_000, 100_000), 5

@@ -17,14 +17,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median, quantiles
 
-from apexflow.production.client import load
-from apexflow.profiles.entry import Source
-from apexflow.profiles.examples import Example, Examples
-from apexflow.profiles.profile import Profile
-from apexflow.store.records import Cause, Move, Origin, Release
-from apexflow.store.state import Events
+from apexflow.core.entry import Source
+from apexflow.core.examples import Example, Examples
+from apexflow.core.profile import Profile
+from apexflow.core.records import Cause, Move, Origin, Release
+from apexflow.core.state import Events
+from apexflow.core.values import input_hash
+from apexflow.releases.client import load
 from apexflow.store.store import Store
-from apexflow.values import input_hash
 
 POOL, NEAREST, REQUESTS = 1000, 6, 200
 LONG = 12

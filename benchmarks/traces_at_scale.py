@@ -54,12 +54,12 @@ def ingest(folder):
 
 
 def cycle(folder):
-    from apexflow.domains.seal import Seal
-    from apexflow.layers import cycle as steps
-    from apexflow.layers.method import Method
-    from apexflow.settings import read_settings
+    from apexflow.core.settings import read_settings
+    from apexflow.evaluation.holdout import Seal
+    from apexflow.loop import cycle as steps
+    from apexflow.slots.writing.method import Method
     from apexflow.store.store import Store
-    from tests.layers.scripted import Writer
+    from tests.slots.scripted import Writer
 
     rule = {"pattern": "A refund failed.", "cause": "Haste.", "rule": "Never refund an order unchecked."}
     writer = Writer({"rules": [rule], "principles": ["Always check the order before you change it."]})
@@ -72,8 +72,8 @@ def cycle(folder):
 
 def choose(folder):
     """All that the cycle reads: failures, good runs of the same tasks, successes and examples."""
+    from apexflow.store.selection import TracePool
     from apexflow.store.store import Store
-    from apexflow.traces.selection import TracePool
 
     def chosen():
         pool = TracePool(table := Store(folder).traces, table.pin())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from apexflow.cli.prefect_home import prefect_for
 from apexflow.store.store import Store
-from tests.serving.workplace import Workplace, Writer
+from tests.runtime.workplace import Workplace, Writer
 
 TASKS, BUDGET, GAIN, WAIT = 600, 1500, 0.2, 0.2
 
@@ -21,7 +21,7 @@ def main() -> None:
         from distributed import LocalCluster
 
         from apexflow.flows.tick import tick
-        from apexflow.serving.dask import NO_PROFILER
+        from apexflow.runtime.dask import NO_PROFILER
 
         dask.config.set(NO_PROFILER)
         tick(str(Workplace(Path(folder, "warm-up"), writer).folder))
@@ -30,7 +30,7 @@ def main() -> None:
             local = {
                 "threads_per_worker": 1,
                 "dashboard_address": "127.0.0.1:0",
-                "preload": "apexflow.serving.dask",
+                "preload": "apexflow.runtime.dask",
             }
             with LocalCluster(n_workers=workers, **local) as cluster:
                 place = Workplace(Path(folder, str(workers)), writer, tasks=TASKS, gain=GAIN)

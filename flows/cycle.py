@@ -4,8 +4,8 @@ from typing import Annotated
 
 from apexflow.flows.forms import Workspace, labelled
 from apexflow.flows.workflow import workflow
-from apexflow.layers.cycle import CycleReport, prepare_cycle
-from apexflow.layers.method import Method
+from apexflow.loop.cycle import CycleReport, prepare_cycle
+from apexflow.slots.writing.method import Method
 from apexflow.store.store import Store
 from apexflow.tasks import cycle as steps
 from apexflow.tasks.artifacts import publish

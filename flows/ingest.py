@@ -4,15 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files.rows import READERS
 from apexflow.flows.forms import Default, Workspace, labelled
 from apexflow.flows.workflow import workflow
-from apexflow.importers import IMPORTERS
+from apexflow.ingest.importers import IMPORTERS
+from apexflow.ingest.ingest import Ingested
 from apexflow.store.store import Store
 from apexflow.tasks import ingest as steps
 from apexflow.tasks.artifacts import announce
-from apexflow.traces.ingest import Ingested
 
 Paths = Annotated[
     Annotated[list[str], Field(title="Paths")] | Default,

@@ -6,10 +6,10 @@ from apexflow.flows.forms import Workspace, labelled
 from apexflow.flows.tick import Ticks, ticks_of
 from apexflow.flows.workflow import workflow
 from apexflow.loop.trail import RecursiveReport
-from apexflow.meta.recursive import recursive_report, under
 from apexflow.store.store import Store
 from apexflow.tasks import recursive as steps
 from apexflow.tasks.tick import opened
+from apexflow.tuning.recursive import recursive_report, under
 
 OuterRounds = Annotated[int, labelled("Outer rounds", "Each runs its ticks, and then a policy round.", ge=1)]
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
+from apexflow.core.records import Move
+from apexflow.core.settings import read_settings
 from apexflow.flows.forms import Default, Number, Workspace, labelled
 from apexflow.flows.workflow import workflow
-from apexflow.settings import read_settings
-from apexflow.store.records import Move
 from apexflow.store.store import Store
 from apexflow.tasks import releases as steps
 from apexflow.tasks.artifacts import publish

@@ -4,15 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
+from apexflow.core.records import Span, Tick
 from apexflow.flows.forms import Default, Number, OnlyIfNew, Workspace, labelled
 from apexflow.flows.workflow import workflow
+from apexflow.loop.checks.vetoes import VETOES
 from apexflow.loop.plan import TIME_IS_UP, Stop
 from apexflow.loop.run import OutOfTime, Run
 from apexflow.loop.trail import SelfImproveReport, report_of
-from apexflow.loop.vetoes import VETOES
-from apexflow.serving.dask import spread
-from apexflow.serving.spans import mark_reported
-from apexflow.store.records import Span, Tick
+from apexflow.runtime.dask import spread
+from apexflow.runtime.spans import mark_reported
 from apexflow.store.store import Store
 from apexflow.tasks import tick as steps
 from apexflow.tasks.artifacts import announce, publish

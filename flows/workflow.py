@@ -9,9 +9,9 @@ from prefect.context import FlowRunContext
 from prefect.filesystems import LocalFileSystem
 from prefect.states import Completed
 
-from apexflow.serving.conclusion import conclusion
-from apexflow.serving.home import results_folder
-from apexflow.settings import settings_path
+from apexflow.core.settings import settings_path
+from apexflow.runtime.conclusion import conclusion
+from apexflow.runtime.home import results_folder
 from apexflow.store.store import Store
 from apexflow.tasks.progress import shown_in_prefect
 

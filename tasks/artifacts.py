@@ -6,18 +6,18 @@ from itertools import islice
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
-from apexflow.layers.cycle import CycleReport
-from apexflow.progress import say
+from apexflow.core.progress import say
+from apexflow.core.records import Move, Tick
+from apexflow.loop.cycle import CycleReport
 from apexflow.report.archive import archive_page, health_page, topology_page
 from apexflow.report.cycle import cycle_page
 from apexflow.report.markdown import to_markdown
 from apexflow.report.page import Page
 from apexflow.report.releases import log_page
 from apexflow.report.ticks import budget_table, outcome, policy_page, tick_page
-from apexflow.serving.deployments import slug
-from apexflow.serving.last_cycle import keep_cycle, last_cycle
-from apexflow.serving.notices import mark_announced, notices, unannounced
-from apexflow.store.records import Move, Tick
+from apexflow.runtime.deployments import slug
+from apexflow.runtime.last_cycle import keep_cycle, last_cycle
+from apexflow.runtime.notices import mark_announced, notices, unannounced
 from apexflow.store.store import Store
 from apexflow.tasks.step import step
 

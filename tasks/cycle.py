@@ -1,6 +1,6 @@
 """The cycle's steps."""
 
-from apexflow.layers import cycle as layers
+from apexflow.loop import cycle as layers
 from apexflow.tasks.step import step
 
 pin_traces = step("pin-traces", "pin traces")(layers.pin_traces)

@@ -13,8 +13,8 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext
 from prefect.logging import get_run_logger
 
-from apexflow.errors import ApexflowError
-from apexflow.progress import Advance, listen
+from apexflow.core.errors import ApexflowError
+from apexflow.core.progress import Advance, listen
 from apexflow.report.markdown import escape
 
 EVERY_SECONDS = 3.0

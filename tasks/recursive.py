@@ -1,12 +1,12 @@
 """The steps that an outer round adds to its ticks."""
 
+from apexflow.core.records import Recursion
 from apexflow.loop.run import Run
-from apexflow.meta import recursive
-from apexflow.meta.problems import Effort
 from apexflow.report.ticks import policy_page
-from apexflow.store.records import Recursion
 from apexflow.tasks.artifacts import add_artifact
 from apexflow.tasks.step import step
+from apexflow.tuning import recursive
+from apexflow.tuning.problems import Effort
 
 begin = step("begin rounds", "begin")(recursive.open_recursion)
 

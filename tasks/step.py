@@ -14,9 +14,9 @@ from prefect.futures import PrefectFuture, wait
 from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
 
-from apexflow.errors import OutageError
-from apexflow.progress import say
-from apexflow.store.records import Plan, Span
+from apexflow.core.errors import OutageError
+from apexflow.core.progress import say
+from apexflow.core.records import Plan, Span
 from apexflow.tasks.progress import stop_steps
 
 Given = ParamSpec("Given")

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from apexflow.core.progress import say
+from apexflow.core.records import Plan, Ring
 from apexflow.loop import combine as combining
 from apexflow.loop import evolve as evolving
-from apexflow.loop import finish, look, plan, qualify, vetoes
+from apexflow.loop import plan
+from apexflow.loop import release as finish
+from apexflow.loop.checks import exam as look
+from apexflow.loop.checks import validate as qualify
+from apexflow.loop.checks import vetoes
+from apexflow.loop.checks.check import Case
 from apexflow.loop.run import Run
 from apexflow.loop.snapshot import Snapshot
 from apexflow.loop.trail import SelfImproveReport
-from apexflow.progress import say
-from apexflow.rings.case import Case
-from apexflow.serving import spans
-from apexflow.serving.conclusion import NOTHING_NEW
-from apexflow.serving.idle import is_known_idle, open_and_note
-from apexflow.store.records import Plan, Ring
+from apexflow.runtime import spans
+from apexflow.runtime.conclusion import NOTHING_NEW
+from apexflow.runtime.idle import is_known_idle, open_and_note
 from apexflow.store.store import Store
 from apexflow.tasks.step import is_scheduled, patiently, step
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from apexflow.core.stats.gate import compose
 from apexflow.loop.budget import Line, ReallocationPolicy, reallocate
 from apexflow.loop.rank import rank_slots
 from apexflow.loop.snapshot import SlotEvidence, Snapshot
-from apexflow.trust.gate import compose
 
 
 def cases(shared, name):

@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 
 import apexflow
-from apexflow.settings import Settings
-from apexflow.settings.agent import DomainSettings
+from apexflow.core.settings import Settings
+from apexflow.core.settings.agent import DomainSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]

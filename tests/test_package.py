@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+from apexflow.core.settings import read_settings
 from apexflow.models.hub import imported_name
-from apexflow.settings import read_settings
 from tests.fake_ollama import FakeOllama
-from tests.layers.scripted import rules
+from tests.slots.scripted import rules
 from tests.world import make_tasks, toml, write_jsonl
 
 ROOT = Path(__file__).parents[1]

@@ -11,8 +11,8 @@ import types
 import uuid
 
 from apexflow import SelfImproveConfig, Store
-from apexflow.domains.domain import split_of
-from apexflow.domains.task import to_task
+from apexflow.core.task import to_task
+from apexflow.evaluation.domain import split_of
 
 PROMPT = "You answer questions about {{ product }}.\n"
 

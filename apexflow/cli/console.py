@@ -12,7 +12,7 @@ from rich import box, progress, table
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from apexflow.progress import Advance, listen
+from apexflow.core.progress import Advance, listen
 from apexflow.report.page import Block, Bullets, Code, Heading, Page, Table
 
 STDOUT, STDERR = 1, 2

@@ -8,7 +8,7 @@ import typer
 
 from apexflow.cli.options import Commands, Json
 from apexflow.cli.starter import IGNORE_FILE, IGNORED, write_missing
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 MOST_TICKS = 4
 INPUTS = ("apexflow.toml", "prompt.md", "tasks.jsonl", "untouched.jsonl", "traces.jsonl")
@@ -20,11 +20,11 @@ def demo(
     """Improve a support router on a small local model, and show the evidence."""
     from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
-    from apexflow.models.shelf import Shelf
-    from apexflow.progress import say
+    from apexflow.core.progress import say
+    from apexflow.core.settings import read_settings
+    from apexflow.models.models import Shelf
     from apexflow.releases.measure import measure
     from apexflow.report.demo import demo_page
-    from apexflow.settings import read_settings
     from apexflow.store.store import Store
 
     store = Store(_lay_out(folder))

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from apexflow.cli.options import Commands, Json
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 if TYPE_CHECKING:
-    from apexflow.settings.traces import TraceSettings
+    from apexflow.core.settings.traces import TraceSettings
 
 Preview = Annotated[
     bool, typer.Option("--preview", "--dry-run", help="Show what would happen, and change nothing.")
@@ -39,11 +39,11 @@ def ingest(
     """Store the runs in log files as traces. A run that is already held is updated, and not added again."""
     from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import announce
-    from apexflow.progress import say
+    from apexflow.core.progress import say
+    from apexflow.core.settings import read_settings
+    from apexflow.loop.intake import take_in
     from apexflow.report.ingest import ingest_page
-    from apexflow.settings import read_settings
     from apexflow.store.store import Store
-    from apexflow.traces.intake import take_in
 
     store, mapping = Store(), _mapping(maps or [])
     scoring = _scoring(read_settings(store.workspace).traces, mapping, scale, pass_at)
@@ -70,10 +70,10 @@ def forget(
 ) -> None:
     """Remove traces from the store and the caches for good, and name the releases that drew on them."""
     from apexflow.cli.console import show, show_json, working
+    from apexflow.core.settings import settings_path
+    from apexflow.ingest import forgetting
     from apexflow.report.ingest import forgotten_page
-    from apexflow.settings import settings_path
     from apexflow.store.store import Store
-    from apexflow.traces import forgetting
 
     settings_path((store := Store()).workspace)
     with working():
@@ -94,9 +94,9 @@ def tasks(
 ) -> None:
     """Write a file of tasks for you to read and edit. Your own tasks are never overwritten."""
     from apexflow.cli.console import show, show_json, working
+    from apexflow.evaluation.drawing import draw_tasks
     from apexflow.report.ingest import drawn_page
     from apexflow.store.store import Store
-    from apexflow.traces.drawing import draw_tasks
 
     if not from_traces:
         raise InputError("Say where the tasks come from: `apexflow tasks --from-traces`.")
@@ -117,7 +117,7 @@ def _mapping(given: list[str]) -> dict[str, str]:
 def _scoring(
     held: "TraceSettings", mapping: dict[str, str], scale: str | None, pass_at: float | None
 ) -> "TraceSettings":
-    from apexflow.settings import parse
+    from apexflow.core.settings import parse
 
     if scale is None and pass_at is None:
         return held

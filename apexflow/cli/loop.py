@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from apexflow.cli.options import Commands, Json
-from apexflow.layers.method import Method
+from apexflow.slots.writing.method import Method
 
 
 def cycle(
@@ -18,7 +18,7 @@ def cycle(
     """Draw rules, principles and examples from the traces, and stage them."""
     from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
-    from apexflow.layers.cycle import prepare_cycle
+    from apexflow.loop.cycle import prepare_cycle
     from apexflow.report.cycle import cycle_page
     from apexflow.store.store import Store
 
@@ -54,9 +54,9 @@ def exam(as_json: Json = False) -> None:
 def _run(name: str, as_json: bool, **parameters: object) -> None:
     from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
-    from apexflow.loop.config import prepare_run
     from apexflow.loop.trail import SelfImproveReport
     from apexflow.report.ticks import run_page
+    from apexflow.runtime.opening import prepare_run
     from apexflow.store.store import Store
 
     store = Store()

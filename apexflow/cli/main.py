@@ -5,7 +5,7 @@ import sys
 import typer
 
 from apexflow.cli import demo, ingest, loop, reading, releases, serve, sharing, starter
-from apexflow.errors import ApexflowError
+from apexflow.core.errors import ApexflowError
 
 app = typer.Typer(
     help="Keeps an AI agent improving from its own traces, and releases only what it can prove. "

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from apexflow.errors import ApexflowError, InputError, OutageError
-from apexflow.progress import say
-from apexflow.serving.home import home
+from apexflow.core.errors import ApexflowError, InputError, OutageError
+from apexflow.core.progress import say
+from apexflow.runtime.home import home
 from apexflow.store.files import atomic
 from apexflow.store.store import Store
 
 if TYPE_CHECKING:
-    from apexflow.serving.server import Address
+    from apexflow.runtime.server import Address
 
 # Prefect reads these when it is imported. A failed run is reported by the command, in one line.
 QUIET = {
@@ -42,7 +42,7 @@ def announce(store: Store) -> None:
 
     If none is, the next flow run does it. What was committed stands either way, so this never fails.
     """
-    from apexflow.serving.notices import notices, unannounced
+    from apexflow.runtime.notices import notices, unannounced
 
     if not any(notice for commit in unannounced(store) for notice in notices(commit)):
         return
@@ -63,7 +63,7 @@ def announce(store: Store) -> None:
 @contextmanager
 def serving(store: Store, address: "Address") -> Iterator[None]:
     """Runs the workspace's server, and tells commands where it is."""
-    from apexflow.serving.server import check_free, running
+    from apexflow.runtime.server import check_free, running
 
     _quieten()
     card = home(store) / "serving.json"
@@ -86,7 +86,7 @@ def serving(store: Store, address: "Address") -> Iterator[None]:
 def _own_server(store: Store, stack: ExitStack) -> "Address":
     """One server at a time has the workspace's database: `serve`'s, which is shared, or a command's."""
     from apexflow.models.launch import free_port
-    from apexflow.serving.server import Address, running
+    from apexflow.runtime.server import Address, running
 
     card, told = home(store) / "serving.json", False
     while not _take(store, "prefect", stack):

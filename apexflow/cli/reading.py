@@ -15,7 +15,7 @@ SHOWN_ROWS = 200
 
 def workspace() -> "Store":
     """A damaged apexflow.toml does not stand in the way of reading the record, or of a rollback."""
-    from apexflow.settings import settings_path
+    from apexflow.core.settings import settings_path
     from apexflow.store.store import Store
 
     store = Store()
@@ -27,9 +27,9 @@ def workspace() -> "Store":
 def status(as_json: Json = False) -> None:
     """Show what is live, what is held, and where the budget went."""
     from apexflow.cli.console import show, show_json
-    from apexflow.production.inbox import drain_if_free
+    from apexflow.core.settings import read_settings
     from apexflow.report.status import standing, status_page
-    from apexflow.settings import read_settings
+    from apexflow.store.inbox import drain_if_free
 
     read_settings((store := workspace()).workspace)
     drain_if_free(store)
@@ -40,9 +40,9 @@ def status(as_json: Json = False) -> None:
 def sql(query: str, as_json: Json = False) -> None:
     """Query the views traces, attempts, evaluations, releases, health, apex_harness and apex_principles."""
     from apexflow.cli.console import show, show_json
-    from apexflow.production.inbox import drain_if_free
     from apexflow.report.page import Table
-    from apexflow.store.views import query_rows
+    from apexflow.report.views import query_rows
+    from apexflow.store.inbox import drain_if_free
 
     drain_if_free(store := workspace())
     frame = query_rows(store, query)

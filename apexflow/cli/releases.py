@@ -39,8 +39,8 @@ def diff(
 def prompt(release: Release = "live", as_json: Json = False) -> None:
     """Print a release's system prompt. With --json, its examples and graph too."""
     from apexflow.cli.console import printable, show_json
-    from apexflow.profiles.changes import describe_examples
-    from apexflow.profiles.render import system_prompt
+    from apexflow.core.changes import describe_examples
+    from apexflow.core.render import system_prompt
     from apexflow.releases.baseline import release_profile
 
     number, profile = release_profile(workspace(), release)
@@ -64,8 +64,8 @@ def approve(release: Which = None, as_json: Json = False) -> None:
     """Put release N live by hand: by default, the latest. Its text is scanned first."""
     from apexflow.cli.console import show, show_json
     from apexflow.cli.prefect_home import announce
+    from apexflow.core.settings import read_settings
     from apexflow.releases import moves
-    from apexflow.settings import read_settings
 
     store = workspace()
     move = moves.approve(store, release or "latest", read_settings(store.workspace).production.share)

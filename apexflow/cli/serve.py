@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from apexflow.cli.options import Commands
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 if TYPE_CHECKING:
     from uuid import UUID
 
+    from apexflow.core.settings import Settings
     from apexflow.report.page import Page
-    from apexflow.settings import Settings
 
 PASSWORD = "APEXFLOW_PASSWORD"
 SHORTEST_PASSWORD = 12
@@ -32,10 +32,10 @@ def serve(
 
     from apexflow.cli.console import show, working
     from apexflow.cli.prefect_home import serving
-    from apexflow.progress import say
-    from apexflow.serving.deployments import prefect_yaml
-    from apexflow.serving.server import Address
-    from apexflow.settings import read_settings
+    from apexflow.core.progress import say
+    from apexflow.core.settings import read_settings
+    from apexflow.runtime.deployments import prefect_yaml
+    from apexflow.runtime.server import Address
     from apexflow.store.store import Store
 
     store = Store()
@@ -55,7 +55,7 @@ def serve(
         with working():
             say("Starting the workspace's Prefect server.")
             stack.enter_context(serving(store, address))
-        from apexflow.serving import runner
+        from apexflow.runtime import runner
 
         asyncio.run(
             runner.serve(store.workspace, settings, lambda ids: show(_links(address.url, ids, settings)))
@@ -63,7 +63,7 @@ def serve(
 
 
 def _links(url: str, deployments: "dict[str, UUID]", settings: "Settings") -> "Page":
-    from apexflow.serving.deployments import schedules
+    from apexflow.runtime.deployments import schedules
 
     page: Page = [
         f"{'Runs':<10} {url}/v2/runs",

@@ -7,7 +7,7 @@ import typer
 
 from apexflow.cli.options import Commands, Json, Release
 from apexflow.cli.reading import workspace
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 Output = Annotated[Path, typer.Argument(metavar="[PATH]", help="The file to write.")]
 
@@ -15,8 +15,8 @@ Output = Annotated[Path, typer.Argument(metavar="[PATH]", help="The file to writ
 def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
     """Write one HTML page on the releases, their evidence, the failures and the budget. It works offline."""
     from apexflow.cli.console import show, show_json, working
-    from apexflow.production.inbox import drain_if_free
     from apexflow.report.html.document import MARK, document
+    from apexflow.store.inbox import drain_if_free
 
     store = workspace()
     _check_replaceable(path, MARK, "a report")
@@ -29,9 +29,9 @@ def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
 def export(path: Output = Path("release.json"), release: Release = "live", as_json: Json = False) -> None:
     """Write a release as one JSON file, which `load` or any other language can render from."""
     from apexflow.cli.console import show, show_json
-    from apexflow.production.export import exported
-    from apexflow.production.served import FORMAT
+    from apexflow.releases.export import exported
     from apexflow.releases.history import histories
+    from apexflow.releases.served import FORMAT
 
     store = workspace()
     _check_replaceable(path, FORMAT, "an exported release")

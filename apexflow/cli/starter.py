@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from apexflow.cli.options import Commands, Json
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 SETTINGS = """\
 # Every key has a default. All of them are in docs/configuration.md.
@@ -48,8 +48,8 @@ IGNORED = "# Traces and releases. They hold your users' words: back them up, but
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: Json = False) -> None:
     """Make a workspace. A file that is already there is left as it is."""
     from apexflow.cli.console import show, show_json
-    from apexflow.models.model import DEFAULT_MODEL
-    from apexflow.serving.deployments import prefect_yaml
+    from apexflow.core.model import DEFAULT_MODEL
+    from apexflow.runtime.deployments import prefect_yaml
 
     _check_data_is_ours(folder)
     files = {
@@ -76,8 +76,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_j
 def doctor(as_json: Json = False) -> None:
     """Check the settings, model, agent, scorer and tasks with a few calls, and say what a tick can do."""
     from apexflow.cli.console import show, show_json, working
-    from apexflow.doctor.checks import diagnose
-    from apexflow.doctor.page import doctor_page
+    from apexflow.runtime.doctor.checks import diagnose
+    from apexflow.runtime.doctor.page import doctor_page
     from apexflow.store.store import Store
 
     with working():
@@ -97,7 +97,7 @@ def write_missing(folder: Path, files: Mapping[str, str]) -> list[str]:
 
 def _check_data_is_ours(folder: Path) -> None:
     """apexflow deletes files under `data`, so it must not move in with a project's own."""
-    from apexflow.settings import FILE
+    from apexflow.core.settings import FILE
     from apexflow.store.store import Store
 
     store, ignore = Store(folder), folder / IGNORE_FILE

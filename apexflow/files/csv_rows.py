@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Self
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files.grid import HEADER_WITHIN, Line, find_header, records_under
 from apexflow.files.names import count_known
 from apexflow.files.reading import Records, Wanted

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.progress import say
 from apexflow.files.grid import HEADER_WITHIN, Line, choose_table, find_header, records_under
 from apexflow.files.packed import check_expansion
 from apexflow.files.reading import Records, Wanted
-from apexflow.progress import say
 
 LAST_ROW = 1_048_576
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files.names import count_known, fold
 from apexflow.files.reading import Bad, Records
 

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files.json_values import parse_json, stream_json
 from apexflow.files.json_values import unpack as unpack
 from apexflow.files.names import count_known

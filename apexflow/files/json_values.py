@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files.reading import Bad
 from apexflow.files.text import NOT_UTF8, has_bad_bytes, open_text
 

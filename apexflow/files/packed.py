@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 MAX_EXPANSION = 200
 """Times the file's own size. Logs compress 5 to 50 times, and a bomb 1,000."""

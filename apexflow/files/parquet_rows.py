@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files.packed import check_expansion
 from apexflow.files.reading import Records, Wanted
 from apexflow.files.text import MAX_RECORD

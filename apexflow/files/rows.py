@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.progress import say
 from apexflow.files.csv_rows import read_csv
 from apexflow.files.excel_rows import read_excel
 from apexflow.files.json_rows import read_json, read_json_lines
@@ -16,7 +17,6 @@ from apexflow.files.packed import unpacked
 from apexflow.files.parquet_rows import read_parquet
 from apexflow.files.reading import Bad, Reader, Wanted
 from apexflow.files.sqlite_rows import read_sqlite
-from apexflow.progress import say
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys(("csv", "tsv"), read_csv),

@@ -4,11 +4,11 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.progress import say
 from apexflow.files.grid import choose_table
 from apexflow.files.reading import Records, Wanted
 from apexflow.files.text import MAX_RECORD
-from apexflow.progress import say
 
 # A view runs whatever query it holds, so one is read only if it is named.
 TABLES = """

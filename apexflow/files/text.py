@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 MAX_RECORD = 32_000_000
 """Characters in a line or a cell. A run that fills a context of a million tokens has an eighth of it."""

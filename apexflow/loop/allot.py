@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from apexflow.core.settings.loop import LoopSettings
 from apexflow.loop.budget import LEAST_CALLS, Line, Portfolio, reallocate, scale
 from apexflow.loop.rank import rank_slots, rotated
 from apexflow.loop.snapshot import SlotEvidence, Snapshot
-from apexflow.settings.loop import LoopSettings
 
 
 def allot(

@@ -6,9 +6,9 @@ from enum import StrEnum
 
 from pydantic import ConfigDict
 
-from apexflow.errors import InputError
-from apexflow.store.records import ReallocationPolicy as ReallocationPolicy
-from apexflow.values import Value
+from apexflow.core.errors import InputError
+from apexflow.core.records import ReallocationPolicy as ReallocationPolicy
+from apexflow.core.values import Value
 
 LEAST_CALLS = 60
 """For one slot on one domain."""

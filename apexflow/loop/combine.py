@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from apexflow.agents.evaluate import Evaluator
-from apexflow.domains.domain import Domain, units
-from apexflow.loop.compare import paired
+from apexflow.core.changes import carry, marks, starts_holding
+from apexflow.core.profile import Profile
+from apexflow.core.records import Attempt, Held, Plan, Verdict
+from apexflow.core.render import added_tokens
+from apexflow.core.stats.pairs import Pair, gain_of, too_many_missing
+from apexflow.core.stats.screen import check_harm, screen
+from apexflow.core.values import Value, derive_seed
+from apexflow.evaluation.compare import paired
+from apexflow.evaluation.domain import Domain, units
+from apexflow.evaluation.evaluator import Evaluator
+from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.evolve import explain, price
 from apexflow.loop.run import Run
-from apexflow.profiles.changes import carry, marks, starts_holding
-from apexflow.profiles.profile import Profile
-from apexflow.profiles.render import added_tokens
-from apexflow.rings.chain import cited_hash
-from apexflow.store.records import Attempt, Held, Plan, Verdict
-from apexflow.trust.pairs import Pair, gain_of, too_many_missing
-from apexflow.trust.screen import check_harm, screen
-from apexflow.values import Value, derive_seed
 
 SHARE = 0.5
 """Of the calls that the search left."""

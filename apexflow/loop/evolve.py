@@ -6,27 +6,27 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from apexflow.agents.evaluate import Evaluation, Evaluator
-from apexflow.agents.meter import MeteredModel
-from apexflow.domains.domain import Domain, units
-from apexflow.domains.task import Task
-from apexflow.loop.brief import Brief
-from apexflow.loop.compare import missing_note, paired, run_checked
+from apexflow.core.changes import ENTRY_NAMES, describe, marks, starts_holding
+from apexflow.core.evidence import Brief
+from apexflow.core.profile import Profile
+from apexflow.core.records import Attempt, Plan, Provenance, Verdict
+from apexflow.core.redaction import redact
+from apexflow.core.stats.pairs import gain_of, too_many_missing
+from apexflow.core.stats.screen import Tally, screen
+from apexflow.core.task import Task
+from apexflow.core.trace import FAILURE_BELOW, Trace
+from apexflow.core.values import derive_seed, digest, input_hash
+from apexflow.evaluation.compare import missing_note, paired, run_checked
+from apexflow.evaluation.domain import Domain, units
+from apexflow.evaluation.evaluator import Evaluation, Evaluator
+from apexflow.evaluation.meter import MeteredModel
+from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.propose import candidates
 from apexflow.loop.race import Race, Selection, TaskSampler
 from apexflow.loop.run import Run
 from apexflow.loop.snapshot import WINDOW
-from apexflow.meta.attempt import evolve_numbers
-from apexflow.profiles.changes import ENTRY_NAMES, describe, marks, starts_holding
-from apexflow.profiles.profile import Profile
-from apexflow.rings.chain import cited_hash
-from apexflow.store.records import Attempt, Plan, Provenance, Verdict
-from apexflow.traces.redaction import redact
-from apexflow.traces.selection import TracePool
-from apexflow.traces.trace import FAILURE_BELOW, Trace
-from apexflow.trust.pairs import gain_of, too_many_missing
-from apexflow.trust.screen import Tally, screen
-from apexflow.values import derive_seed, digest, input_hash
+from apexflow.store.selection import TracePool
+from apexflow.tuning.attempt import evolve_numbers
 
 WATCHED = 30
 WATCH_SHARE, RACE_SHARE = 0.15, 0.35

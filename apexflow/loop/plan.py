@@ -1,19 +1,19 @@
 """How a tick begins: the record is brought up to date, and one commit fixes all that the tick will do."""
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.progress import say
+from apexflow.core.records import Look, Numbers, Plan, Span, Stamp, Target, Verdict
+from apexflow.core.state import Events, State
+from apexflow.core.values import Value, derive_seed, digest
 from apexflow.loop.allot import allot
+from apexflow.loop.checks.allowance import Allowance, Units, allowance, retired_units
 from apexflow.loop.rank import why_chosen
 from apexflow.loop.run import OUT_OF_TIME, Run
 from apexflow.loop.snapshot import Snapshot, recent, snapshot
 from apexflow.loop.working import ADMITTED, starting_values, working_profile
-from apexflow.production.inbox import drain
-from apexflow.progress import say
 from apexflow.releases.baseline import set_baseline
-from apexflow.releases.production import review
-from apexflow.store.records import Look, Numbers, Plan, Span, Stamp, Target, Verdict
-from apexflow.store.state import Events, State
-from apexflow.trust.allowance import Allowance, Units, allowance, retired_units
-from apexflow.values import Value, derive_seed, digest
+from apexflow.releases.review import review
+from apexflow.store.inbox import drain
 
 REMEMBERED = 12
 """Rejected entries that the writer is told of."""

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from apexflow.errors import InputError
-from apexflow.layers.entries import Proposal
-from apexflow.layers.examples import POOL, covering, finds_answers, gather, retrievals
-from apexflow.layers.harness import propose_rules
-from apexflow.layers.principles import propose_principles
-from apexflow.layers.topology import equip, neighbours, structural_score
-from apexflow.loop.brief import Brief, Request
-from apexflow.profiles.changes import ENTRY_NAMES, add_entries
-from apexflow.profiles.entry import Entry
-from apexflow.profiles.examples import Example, Examples
-from apexflow.profiles.profile import Entries, Profile
-from apexflow.profiles.render import added_tokens
-from apexflow.traces.trace import FAILURE_BELOW, Trace
+from apexflow.core.changes import ENTRY_NAMES, add_entries
+from apexflow.core.entry import Entry
+from apexflow.core.errors import InputError
+from apexflow.core.evidence import Brief, Request
+from apexflow.core.examples import Example, Examples
+from apexflow.core.profile import Entries, Profile
+from apexflow.core.render import added_tokens
+from apexflow.core.trace import FAILURE_BELOW, Trace
+from apexflow.slots.examples.choosing import POOL, covering, finds_answers, gather, retrievals
+from apexflow.slots.topology.graphs import equip, neighbours, structural_score
+from apexflow.slots.writing.filter import Proposal
+from apexflow.slots.writing.principles import propose_principles
+from apexflow.slots.writing.rules import propose_rules
 
 LOGGED = 40
 WRITER_CALLS = 1

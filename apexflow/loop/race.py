@@ -10,8 +10,8 @@ from statistics import fmean
 
 from pydantic import Field
 
-from apexflow.traces.trace import FAILURE_BELOW
-from apexflow.values import Value
+from apexflow.core.trace import FAILURE_BELOW
+from apexflow.core.values import Value
 
 Observe = Callable[[int, Sequence[int]], Sequence[float | None] | None]
 """A candidate's scores on some tasks, both by position. None when that cannot be paid for."""

@@ -9,24 +9,24 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from apexflow.agents.agent import Agent
-from apexflow.agents.evaluate import Evaluation, Evaluator
-from apexflow.agents.meter import Meter
-from apexflow.domains.domain import Domain, retire
-from apexflow.domains.seal import Seal
-from apexflow.errors import ApexflowError, InputError
-from apexflow.loop.brief import Propose
-from apexflow.meta.slots import NumberSlots
-from apexflow.models.model import Model
-from apexflow.progress import track
-from apexflow.settings import Settings
+from apexflow.core.errors import ApexflowError, InputError
+from apexflow.core.evidence import Propose
+from apexflow.core.model import Model
+from apexflow.core.progress import track
+from apexflow.core.records import Plan
+from apexflow.core.redaction import redact
+from apexflow.core.settings import Settings
+from apexflow.core.state import State
+from apexflow.core.values import Value, digest
+from apexflow.evaluation.agents.agent import Agent
+from apexflow.evaluation.domain import Domain, retire
+from apexflow.evaluation.evaluator import Evaluation, Evaluator
+from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.meter import Meter
+from apexflow.loop.checks.allowance import Allowance, allowance, retired_units
 from apexflow.store.evaluations import write_evaluations
-from apexflow.store.records import Plan
-from apexflow.store.state import State
 from apexflow.store.store import Store
-from apexflow.traces.redaction import redact
-from apexflow.trust.allowance import Allowance, allowance, retired_units
-from apexflow.values import Value, digest
+from apexflow.tuning.slots import NumberSlots
 
 OUT_OF_TIME = "The run reached `max_minutes`. Nothing is lost: run the same command to go on."
 Outcome = TypeVar("Outcome", bound=Value)

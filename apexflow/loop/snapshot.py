@@ -6,10 +6,10 @@ from statistics import fmean
 
 from pydantic import Field
 
-from apexflow.store.records import Attempt, Stamp, Verdict
-from apexflow.store.state import Events
+from apexflow.core.records import Attempt, Stamp, Verdict
+from apexflow.core.state import Events
+from apexflow.core.values import Value
 from apexflow.store.store import Store
-from apexflow.values import Value
 
 WINDOW = 10
 """Ticks. Neither an early win nor a demotion lasts for ever."""

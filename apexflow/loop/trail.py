@@ -4,10 +4,10 @@ from itertools import takewhile
 
 from pydantic import computed_field
 
+from apexflow.core.records import PolicyRound, ReallocationPolicy, Span, Tick, Verdict
+from apexflow.core.values import Value
 from apexflow.loop.plan import TIME_IS_UP, Stop
-from apexflow.store.records import PolicyRound, ReallocationPolicy, Span, Tick, Verdict
 from apexflow.store.store import Store
-from apexflow.values import Value
 
 
 class SelfImproveReport(Value):

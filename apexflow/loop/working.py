@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from apexflow.core.changes import carry
+from apexflow.core.profile import Profile
+from apexflow.core.records import Held, Stamp
 from apexflow.loop.run import Run
-from apexflow.profiles.changes import carry
-from apexflow.profiles.profile import Profile
-from apexflow.store.records import Held, Stamp
 from apexflow.store.store import AlteredError
 
 ADMITTED = {None: set(Stamp), "flagged": {Stamp.FLAGGED, Stamp.PASSED}, "passed": {Stamp.PASSED}}

@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 
 FAMILIES = {
     "llama": gguf.MODEL_ARCH.LLAMA,

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from apexflow.errors import InputError, OutageError
-from apexflow.models.model import Message, NoAnswer, Reply, Usage, check_fit, count_tokens, paid_for
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.model import Message, NoAnswer, Reply, Usage, check_fit, count_tokens, paid_for
+from apexflow.core.settings.agent import ModelSettings
+from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
+from apexflow.core.values import digest
+from apexflow.models.programs import MOST_BYTES, CannotStart, TooLong, TooSlow, run_program
 from apexflow.models.reasoning import without_reasoning
 from apexflow.models.schemas import Form
-from apexflow.programs import MOST_BYTES, CannotStart, TooLong, TooSlow, run_program
-from apexflow.settings.agent import ModelSettings
-from apexflow.settings.credentials import SHORTEST_SECRET, hide
-from apexflow.values import digest
 
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 

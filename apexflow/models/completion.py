@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from apexflow.models.model import Usage, count_tokens
+from apexflow.core.model import Usage, count_tokens
 
 SPECIAL_TOKENS = 16
 """What a server may count in a reply beyond its text."""

@@ -9,7 +9,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Precision
 from gguf.utility import LocalTensor, SafetensorsLocal
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.models.architecture import Architecture, read_architecture
 from apexflow.models.vocabulary import add_vocabulary
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, Self
 
-from apexflow.models.model import Message
+from apexflow.core.model import Message
 from apexflow.models.schemas import Form
 
 OPTIONAL = ("temperature", "seed")

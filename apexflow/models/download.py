@@ -8,7 +8,7 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
 from apexflow.models.architecture import read_architecture
 
 BESIDE_WEIGHTS = [

@@ -10,17 +10,17 @@ from urllib.parse import parse_qsl
 import openai
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from apexflow.errors import ApexflowError, InputError, OutageError
+from apexflow.core.errors import ApexflowError, InputError, OutageError
+from apexflow.core.model import Message, NoAnswer, Reply, Usage, chat_tokens, check_fit, paid_for
+from apexflow.core.progress import say
+from apexflow.core.settings.agent import ModelSettings
+from apexflow.core.settings.credentials import expand, hide
+from apexflow.core.values import digest
 from apexflow.models.client import CONNECT_SECONDS, NO_PROXY
 from apexflow.models.completion import Completion
 from apexflow.models.dialect import Dialect, Hold, with_extra
-from apexflow.models.model import Message, NoAnswer, Reply, Usage, chat_tokens, check_fit, paid_for
 from apexflow.models.reasoning import with_room_to_reason, without_reasoning
 from apexflow.models.schemas import Form
-from apexflow.progress import say
-from apexflow.settings.agent import ModelSettings
-from apexflow.settings.credentials import expand, hide
-from apexflow.values import digest
 
 RETRIES = 5
 """After a status that asks for patience."""

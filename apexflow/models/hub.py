@@ -5,10 +5,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.values import digest
 from apexflow.models.client import FAILURES, Client, cause, connect, shown
 from apexflow.models.install import cache_folder
-from apexflow.values import digest
 
 CONVERTED = "q8_0"
 AS_PUBLISHED = "gguf"

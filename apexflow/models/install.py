@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from apexflow.errors import OutageError
+from apexflow.core.errors import OutageError
 
 VERSIONS = ">=0.24"
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from apexflow.errors import OutageError
+from apexflow.core.errors import OutageError
 from apexflow.models import tether
 from apexflow.models.client import FAILURES, connect
 from apexflow.models.install import cache_folder

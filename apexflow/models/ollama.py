@@ -9,9 +9,9 @@ import httpx
 import ollama
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
-from apexflow.errors import ApexflowError, InputError, OutageError
+from apexflow.core.errors import ApexflowError, InputError, OutageError
+from apexflow.core.model import Message, Reply, Usage, chat_tokens
 from apexflow.models.client import FAILURES, cause, connect, is_overflow, is_repetition, is_transient, shown
-from apexflow.models.model import Message, Reply, Usage, chat_tokens
 from apexflow.models.patterns import runnable
 from apexflow.models.reasoning import with_room_to_reason, without_reasoning
 

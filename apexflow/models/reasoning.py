@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from apexflow.models.model import Message, Model, Reply, Usage, chat_tokens, count_tokens
+from apexflow.core.model import Message, Model, Reply, Usage, chat_tokens, count_tokens
 
 REASONING_TOKENS = 25_000
 """The most room that reasoning gets, where the context has that much."""

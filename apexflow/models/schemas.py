@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from apexflow.models.answers import object_in
-from apexflow.models.model import Message
+from apexflow.core.answers import object_in
+from apexflow.core.model import Message
 
 Schema = dict[str, Any]
 WRAPPER = "answer"

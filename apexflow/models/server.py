@@ -11,14 +11,14 @@ from pathlib import Path
 
 import httpx
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.model import Model
+from apexflow.core.values import digest
 from apexflow.models.client import FAILURES, Client, cause, connect, shown
 from apexflow.models.hub import import_model
 from apexflow.models.install import cache_folder, install_ollama
 from apexflow.models.launch import answers, launch
-from apexflow.models.model import Model
 from apexflow.models.ollama import OllamaModel
-from apexflow.values import digest
 
 DEFAULT_HOST = "http://127.0.0.1:11434"
 LOOKUP_SECONDS = 30

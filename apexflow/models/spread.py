@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.model import Message, Model, Reply, name_of
 from apexflow.models.client import shown
-from apexflow.models.model import Message, Model, Reply, name_of
 
 REST_SECONDS = 60
 """How long a host that failed is asked only if the others fail too."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gguf
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.models.chat_format import ChatFormat, chat_format
 from apexflow.models.client import Client
 

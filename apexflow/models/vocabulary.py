@@ -8,7 +8,7 @@ from typing import Any
 import gguf
 from gguf import TokenType
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.models.architecture import USE_GGUF
 
 SPLITTERS = {

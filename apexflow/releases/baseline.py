@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
-from apexflow.profiles.changes import changed_slots, marks
-from apexflow.profiles.profile import Profile
-from apexflow.progress import say
-from apexflow.settings import read_prompt, read_settings
-from apexflow.store.records import Cause, Held, Move, Origin, Release, Stamp
-from apexflow.store.state import Events, State
+from apexflow.core.changes import changed_slots, marks
+from apexflow.core.profile import Profile
+from apexflow.core.progress import say
+from apexflow.core.records import Cause, Held, Move, Origin, Release, Stamp
+from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.state import Events, State
 from apexflow.store.store import Store
 
 

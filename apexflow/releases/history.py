@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from apexflow.store.records import Move, Origin, Release
+from apexflow.core.records import Move, Origin, Release
 from apexflow.store.store import Store
 
 

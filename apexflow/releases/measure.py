@@ -5,23 +5,23 @@ import uuid
 from pathlib import Path
 from statistics import fmean
 
-from apexflow.agents.choose import builtin_agent, outside_agent
-from apexflow.agents.evaluate import Evaluation, Evaluator
-from apexflow.agents.meter import Meter
-from apexflow.domains.agreement import agreement, described, seat
-from apexflow.domains.contracts import infer_contract
-from apexflow.domains.domain import Domain
-from apexflow.domains.loading import find_scorer
-from apexflow.domains.task_file import read_task_file
-from apexflow.errors import InputError, OutageError
-from apexflow.loop.compare import missing_note, run_checked
-from apexflow.models.shelf import Shelf
-from apexflow.progress import say, track
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.progress import say, track
+from apexflow.core.settings import Settings, read_settings
+from apexflow.core.stats.pairs import MOST_MISSING, score_interval
+from apexflow.core.values import Value
+from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
+from apexflow.evaluation.compare import missing_note, run_checked
+from apexflow.evaluation.contracts import infer_contract
+from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.evaluator import Evaluation, Evaluator
+from apexflow.evaluation.loading import find_scorer
+from apexflow.evaluation.meter import Meter
+from apexflow.evaluation.scorers.agreement import agreement, described, seat
+from apexflow.evaluation.task_file import read_task_file
+from apexflow.models.models import Shelf
 from apexflow.releases.baseline import release_profile
-from apexflow.settings import Settings, read_settings
 from apexflow.store.store import Store
-from apexflow.trust.pairs import MOST_MISSING, score_interval
-from apexflow.values import Value
 
 
 class Score(Value):

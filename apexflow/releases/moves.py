@@ -2,15 +2,15 @@
 
 from datetime import UTC, datetime
 
-from apexflow.errors import InputError
-from apexflow.profiles.changes import changed_slots, marks
-from apexflow.progress import say
+from apexflow.core.changes import changed_slots, marks
+from apexflow.core.errors import InputError
+from apexflow.core.progress import say
+from apexflow.core.records import Cause, Held, Move, Release, Stamp, Trial
+from apexflow.core.scan import scan
+from apexflow.core.state import Events, State
+from apexflow.loop.checks.chain import cited_traces
 from apexflow.releases.history import lineage
-from apexflow.rings.chain import cited_traces
-from apexflow.store.records import Cause, Held, Move, Release, Stamp, Trial
-from apexflow.store.state import Events, State
 from apexflow.store.store import Store
-from apexflow.trust.scan import scan
 
 
 def go_live(state: State, release: Release, cause: Cause, share: float) -> Move:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from apexflow.profiles.topology import Topology
+from apexflow.core.topology import Topology
 from apexflow.report.page import Code, Heading, Page, Table
 from apexflow.store.store import Store
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from apexflow.layers.cycle import CycleReport
+from apexflow.loop.cycle import CycleReport
 from apexflow.report.page import Bullets, Heading, Page, count
 from apexflow.report.releases import source_line
-from apexflow.traces.failure_modes import FailureMode, Trend
+from apexflow.slots.failures.modes import FailureMode, Trend
 
 MODES_SHOWN = 8
 

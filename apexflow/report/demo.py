@@ -4,17 +4,17 @@ import shlex
 
 import pandas as pd
 
-from apexflow.agents.evaluate import Evaluation
-from apexflow.layers.cycle import CycleReport
-from apexflow.layers.health import health_of
+from apexflow.core.stats.pairs import gain_of, pair
+from apexflow.evaluation.evaluator import Evaluation
+from apexflow.loop.cycle import CycleReport
 from apexflow.loop.trail import SelfImproveReport
 from apexflow.releases.measure import Score
 from apexflow.report.cycle import cycle_page
 from apexflow.report.page import Bullets, Code, Heading, Page, Table
 from apexflow.report.releases import diff, diff_page
 from apexflow.report.ticks import tick_page
+from apexflow.slots.health import health_of
 from apexflow.store.store import Store
-from apexflow.trust.pairs import gain_of, pair
 
 Measured = tuple[Score, list[Evaluation]]
 NEXT = """\

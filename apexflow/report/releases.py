@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apexflow.layers.health import health_of
-from apexflow.profiles.changes import ENTRY_NAMES, describe
-from apexflow.profiles.entry import Entry
-from apexflow.profiles.profile import Profile
+from apexflow.core.changes import ENTRY_NAMES, describe
+from apexflow.core.entry import Entry
+from apexflow.core.profile import Profile
+from apexflow.core.records import Cause, Move, Origin
+from apexflow.core.values import Value
 from apexflow.releases.history import History, histories, measured
 from apexflow.report.page import Bullets, Code, Heading, Page
 from apexflow.report.ticks import ring_line
-from apexflow.store.records import Cause, Move, Origin
+from apexflow.slots.health import health_of
+from apexflow.slots.writing.excerpt import clip
 from apexflow.store.store import Store
-from apexflow.traces.excerpt import clip
-from apexflow.values import Value
 
 CITED, EXAMPLES = 5, 3
 CAUSES = {

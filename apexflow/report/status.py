@@ -2,18 +2,18 @@
 
 import pandas as pd
 
-from apexflow.errors import InputError
-from apexflow.layers.health import health_of
+from apexflow.core.changes import describe
+from apexflow.core.errors import InputError
+from apexflow.core.records import Held, PolicyRound, Tick, Trial
+from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.values import Value
 from apexflow.loop.snapshot import Snapshot, snapshot
-from apexflow.profiles.changes import describe
 from apexflow.releases.history import histories, measured
 from apexflow.report.archive import releases_table
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
-from apexflow.settings import read_prompt, read_settings
-from apexflow.store.records import Held, PolicyRound, Tick, Trial
+from apexflow.slots.health import health_of
 from apexflow.store.store import AlteredError, Store
-from apexflow.values import Value
 
 
 class Standing(Value):

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from apexflow.core.records import NO_LOOK, Attempt, Numbers, PolicyRound, Ring, Stamp, Tick, Verdict
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.report.page import Bullets, Heading, Page, Table, count
-from apexflow.store.records import NO_LOOK, Attempt, Numbers, PolicyRound, Ring, Stamp, Tick, Verdict
 from apexflow.store.store import Store
 
 VERDICTS = {Verdict.ADOPT: "adopted", Verdict.REJECT: "rejected", Verdict.INCONCLUSIVE: "inconclusive"}

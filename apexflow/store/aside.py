@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from apexflow.core.trace import key_of
 from apexflow.store.files import atomic
-from apexflow.traces.trace import key_of
 
 
 class SetAside(NamedTuple):

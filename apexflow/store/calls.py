@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
-from apexflow.values import Value, digest
+from apexflow.core.values import Value, digest
 
 
 class Role(StrEnum):

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.state import Events, State
+from apexflow.core.values import Value
 from apexflow.store.files import write_text
-from apexflow.store.state import Events, State
-from apexflow.values import Value
 
 FORMAT_VERSION = 2
 

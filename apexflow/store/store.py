@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from apexflow.errors import InputError
-from apexflow.profiles.profile import Profile
-from apexflow.progress import say
+from apexflow.core.errors import InputError
+from apexflow.core.profile import Profile
+from apexflow.core.progress import say
+from apexflow.core.records import Release, Tick
+from apexflow.core.values import Value, digest
 from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
 from apexflow.store.files import write_text
 from apexflow.store.journal import Journal
-from apexflow.store.records import Release, Tick
-from apexflow.values import Value, digest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ class Store:
 
     def sql(self, query: str) -> "pd.DataFrame":
         """One SELECT over the views."""
-        from apexflow.store.views import query_rows
+        from apexflow.report.views import query_rows
 
         frame: pd.DataFrame = query_rows(self, query).to_pandas()
         return frame

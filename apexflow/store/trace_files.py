@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.trace import Logged, Trace, key_of
 from apexflow.store.files import atomic
-from apexflow.traces.inference import infer
-from apexflow.traces.trace import Logged, Trace, key_of
+from apexflow.store.inference import infer
 
 FORMAT_KEY, FORMAT_VERSION = b"apexflow.format", b"1"
 GROUP_ROWS = 16_384

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from apexflow.core.trace import Score
+from apexflow.core.values import Value
 from apexflow.store.trace_files import SCHEMA, read_groups
-from apexflow.traces.growth import GROWN, match_growth
-from apexflow.traces.trace import Score
-from apexflow.values import Value
+from apexflow.store.trace_growth import GROWN, match_growth
 
 # Of several copies of a run, the last one that has a score counts.
 DISTINCT = """

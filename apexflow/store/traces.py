@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from apexflow.core.trace import FAILURE_BELOW, Logged, Score, Trace, key_of
+from apexflow.core.values import Value
 from apexflow.store import trace_files as files
 from apexflow.store.duck import connect
 from apexflow.store.files import atomic
 from apexflow.store.trace_merge import Merged, Plan, merged_groups, plan_merge
-from apexflow.traces.trace import FAILURE_BELOW, Logged, Score, Trace, key_of
-from apexflow.values import Value
 
 MERGE_MEMORY = "400MB"
 """Past this, DuckDB works on disk."""

@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
-from apexflow.models.shelf import Shelf
-from apexflow.settings import Settings
+from apexflow.core.settings import Settings
+from apexflow.models.models import Shelf
 from apexflow.store.cache import Cache
 from apexflow.store.files import write_text
 from benchmarks.peers.results import grouped, plot, table

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from apexflow.agents.meter import request_key
-from apexflow.domains.task import Task
+from apexflow.core.model import Message, Model, Reply, chat_tokens
+from apexflow.core.task import Task
+from apexflow.core.values import Value
+from apexflow.evaluation.meter import request_key
 from apexflow.loop.run import OutOfTime
-from apexflow.models.model import Message, Model, Reply, chat_tokens
 from apexflow.store.cache import Cache
-from apexflow.values import Value
 
 
 class Timed(Value):

@@ -8,30 +8,30 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from apexflow import Store
-from apexflow.agents.builtin import BuiltinAgent
-from apexflow.agents.meter import Meter
-from apexflow.domains.task import Task
-from apexflow.layers import cycle
-from apexflow.layers.examples import gather
-from apexflow.layers.health import health_of
-from apexflow.layers.method import Method
+from apexflow.core.changes import ENTRY_NAMES, describe_examples
+from apexflow.core.examples import Examples
+from apexflow.core.profile import AGENT_SLOTS, Profile
+from apexflow.core.records import Attempt, Plan, Verdict
+from apexflow.core.settings import Settings
+from apexflow.core.settings.loop import LoopSettings
+from apexflow.core.similarity import Index, highest
+from apexflow.core.stats.gate import Check
+from apexflow.core.task import Task
+from apexflow.core.topology import Topology
+from apexflow.core.trace import FAILURE_BELOW, Trace
+from apexflow.core.values import input_hash
+from apexflow.evaluation.agents.builtin import BuiltinAgent
+from apexflow.evaluation.meter import Meter
+from apexflow.loop import cycle
 from apexflow.loop.budget import LEAST_CALLS
 from apexflow.loop.combine import Combined
-from apexflow.loop.improve import run_tick
 from apexflow.loop.plan import Stop, open_span
 from apexflow.loop.run import Outcome, Run
-from apexflow.profiles.changes import ENTRY_NAMES, describe_examples
-from apexflow.profiles.examples import Examples
-from apexflow.profiles.profile import AGENT_SLOTS, Profile
-from apexflow.profiles.similarity import Index, highest
-from apexflow.profiles.topology import Topology
-from apexflow.settings import Settings
-from apexflow.settings.loop import LoopSettings
+from apexflow.runtime.api import run_tick
+from apexflow.slots.examples.choosing import gather
+from apexflow.slots.health import health_of
+from apexflow.slots.writing.method import Method
 from apexflow.store.cache import Cache
-from apexflow.store.records import Attempt, Plan, Verdict
-from apexflow.traces.trace import FAILURE_BELOW, Trace
-from apexflow.trust.gate import Check
-from apexflow.values import input_hash
 from benchmarks.peers.counting import Answer, Counted, Guess, OutOfCalls
 from benchmarks.peers.sets import TaskSet
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
-from apexflow.trust.pairs import gain_of, pair
+from apexflow.core.stats.pairs import gain_of, pair
 from benchmarks.peers.trial import ABLATION, SYSTEMS, Trial
 
 NAMES = {

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from apexflow.agents.result import Result
-from apexflow.domains.domain import Domain, split_tasks
-from apexflow.domains.loading import ScoreFunction, find_scorer, given_domain
-from apexflow.domains.task import Task, distinct, to_task
+from apexflow.core.task import Task, distinct, to_task
+from apexflow.evaluation.domain import Domain, split_tasks
+from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domain
+from apexflow.evaluation.result import Result
 
 Row = dict[str, Any]
 MOST_TASKS = 600

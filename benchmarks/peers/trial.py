@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
-from apexflow.models.model import Model
-from apexflow.profiles.profile import AGENT_SLOTS
+from apexflow.core.model import Model
+from apexflow.core.profile import AGENT_SLOTS
+from apexflow.core.values import Value
 from apexflow.store.cache import Cache
-from apexflow.values import Value
 from benchmarks.peers import ours, with_dspy, with_gepa
 from benchmarks.peers.counting import Counted, Guess
 from benchmarks.peers.sets import TaskSet

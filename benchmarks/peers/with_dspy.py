@@ -16,11 +16,11 @@ from dspy.utils.exceptions import AdapterParseError
 from pydantic import create_model
 from pydantic_core import to_jsonable_python
 
-from apexflow.domains.task import Task
-from apexflow.errors import OutageError
-from apexflow.models.model import count_tokens
-from apexflow.settings.loop import LoopSettings
-from apexflow.values import as_text
+from apexflow.core.errors import OutageError
+from apexflow.core.model import count_tokens
+from apexflow.core.settings.loop import LoopSettings
+from apexflow.core.task import Task
+from apexflow.core.values import as_text
 from benchmarks.peers.counting import Answer, Counted, Guess
 from benchmarks.peers.sets import TaskSet
 

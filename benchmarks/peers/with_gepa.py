@@ -8,8 +8,8 @@ from typing import Any
 import gepa
 from gepa.adapters.default_adapter.default_adapter import EvaluationResult
 
-from apexflow.profiles.profile import Profile
-from apexflow.values import derive_seed
+from apexflow.core.profile import Profile
+from apexflow.core.values import derive_seed
 from benchmarks.peers.counting import Counted, Guess
 from benchmarks.peers.ours import answering
 from benchmarks.peers.sets import TaskSet

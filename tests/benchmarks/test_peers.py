@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("dspy", reason='needs the peers: pip install ".[peers]"')
 
-from apexflow.models.model import Reply
+from apexflow.core.model import Reply
 from apexflow.store.cache import Cache
 from benchmarks.peers.counting import Counted
 from benchmarks.peers.results import grouped, plot, table

@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 from apexflow import Store
-from apexflow.agents.outside import request_for
-from apexflow.agents.result import Result
-from apexflow.domains.loading import find_scorer, read_domain, read_splits
-from apexflow.domains.scorers import SCORERS
-from apexflow.domains.task import Task
-from apexflow.profiles.profile import Profile
+from apexflow.core.profile import Profile
+from apexflow.core.settings import Settings
+from apexflow.core.task import Task
+from apexflow.evaluation.agents.outside import request_for
+from apexflow.evaluation.loading import find_scorer, read_domain, read_splits
+from apexflow.evaluation.result import Result
+from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.releases.measure import measure
-from apexflow.settings import Settings
 from tests.world import write_jsonl
 
 DOCS = Path(__file__).parents[2] / "docs"

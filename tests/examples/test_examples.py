@@ -14,7 +14,7 @@ import pytest
 from apexflow import Store, self_improve
 from tests.fake_ollama import FakeOllama
 from tests.fake_service import FakeService, completion
-from tests.layers.scripted import rules
+from tests.slots.scripted import rules
 
 ROOT = Path(__file__).parents[2]
 RULE = "Never reply with a sentence: give the status word alone."

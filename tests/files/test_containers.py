@@ -13,7 +13,7 @@ from datetime import datetime
 import pytest
 from openpyxl import Workbook
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files import json_values
 from apexflow.files.reading import Wanted
 from apexflow.files.rows import read_records, read_rows
@@ -110,7 +110,7 @@ def test_a_damaged_container_gives_rows_or_a_message(tmp_path, name):
 CAPPED = """
 import resource, sys
 from pathlib import Path
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files.rows import read_rows
 resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
 for path in sorted(Path(sys.argv[1]).iterdir()):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.files import csv_rows
 from apexflow.files.json_rows import unpack
 from apexflow.files.reading import Wanted

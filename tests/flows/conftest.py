@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.fake_ollama import FakeOllama
-from tests.layers.scripted import rules
+from tests.slots.scripted import rules
 
 
 @pytest.fixture(autouse=True)

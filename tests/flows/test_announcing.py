@@ -8,11 +8,11 @@ from apexflow.cli.prefect_home import announce
 from apexflow.flows.artifacts import artifacts
 from apexflow.flows.cycle import cycle
 from apexflow.flows.tick import exam, improve
+from apexflow.ingest.forgetting import forget
 from apexflow.models.launch import free_port
 from apexflow.releases import moves
 from apexflow.tasks import artifacts as steps
-from apexflow.traces.forgetting import forget
-from tests.layers.scripted import trace
+from tests.slots.scripted import trace
 from tests.world import World, make_tasks, offering, write_jsonl
 
 

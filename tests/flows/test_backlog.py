@@ -4,7 +4,7 @@ from uuid import uuid4
 from prefect import get_client
 from prefect.client.schemas.objects import FlowRun
 
-from apexflow.serving.runner import drop_backlog
+from apexflow.runtime.runner import drop_backlog
 
 
 class Server:

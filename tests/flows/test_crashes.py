@@ -5,14 +5,14 @@ import signal
 import pytest
 from prefect.settings import get_current_settings
 
-from apexflow.errors import OutageError
+from apexflow.core.errors import OutageError
 from apexflow.flows.tick import improve
 from apexflow.models import ollama
 from apexflow.tasks import step
 from apexflow.tasks import tick as steps
 from tests.fake_ollama import Failure
-from tests.serving.crashing import Point, Trials
-from tests.serving.workplace import Workplace, Writer
+from tests.runtime.crashing import Point, Trials
+from tests.runtime.workplace import Workplace, Writer
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.render import system_prompt
 from apexflow.flows.cycle import cycle
 from apexflow.flows.tick import improve
-from apexflow.profiles.render import system_prompt
+from apexflow.loop.intake import take_in
 from apexflow.store.store import Store
-from apexflow.traces.intake import take_in
 from tests.world import PROMPT, World, toml, write_jsonl
 
 RULES = ["Always be GOOD.", "Never guess a queue from one keyword.", "Always read the message to its end."]

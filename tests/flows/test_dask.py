@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from apexflow.agents.meter import Meter
-from apexflow.agents.result import Result
+from apexflow.evaluation.meter import Meter
+from apexflow.evaluation.result import Result
 from apexflow.flows.tick import tick
 from apexflow.store.cache import Cache
-from tests.serving.workplace import Workplace, Writer
+from tests.runtime.workplace import Workplace, Writer
 
 
 def test_dask_workers_give_the_same_record_and_pay_for_no_call_twice(tmp_path):

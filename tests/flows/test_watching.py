@@ -4,11 +4,11 @@ import time
 import pytest
 
 from apexflow import load
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.flows.ingest import ingest
-from apexflow.serving.home import KEPT_DAYS, home
+from apexflow.runtime.home import KEPT_DAYS, home
 from apexflow.tasks import artifacts
-from tests.production.shipping import ship, with_rule
+from tests.releases.shipping import ship, with_rule
 from tests.world import World, write_jsonl
 
 

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from apexflow import SelfImproveConfig, Store, exam_archive, self_improve
-from apexflow.errors import InputError, OutageError
-from apexflow.profiles.render import system_prompt
-from apexflow.traces.intake import take_in
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.render import system_prompt
+from apexflow.loop.intake import take_in
 from tests.fake_ollama import FakeOllama
-from tests.layers.scripted import rules
+from tests.slots.scripted import rules
 from tests.world import PROMPT, World, make_tasks, offering, write_jsonl
 
 GOOD, BETTER, IDLE = "Always be GOOD.", "Always be BETTER.", "Always be idle."

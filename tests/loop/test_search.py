@@ -6,16 +6,16 @@ from collections import Counter
 import pytest
 
 from apexflow import self_improve
-from apexflow.agents.builtin import REVIEW
-from apexflow.errors import InputError
-from apexflow.layers.topology import BASELINE, add_node, equip, insert_verify, neighbours, with_loop
-from apexflow.profiles.changes import describe
-from apexflow.profiles.contract import Contract
-from apexflow.profiles.examples import Examples
-from apexflow.profiles.profile import Profile
-from apexflow.profiles.topology import Node, Topology
+from apexflow.core.changes import describe
+from apexflow.core.contract import Contract
+from apexflow.core.errors import InputError
+from apexflow.core.examples import Examples
+from apexflow.core.profile import Profile
+from apexflow.core.topology import Node, Topology
+from apexflow.evaluation.agents.builtin import REVIEW
+from apexflow.slots.topology.graphs import BASELINE, add_node, equip, insert_verify, neighbours, with_loop
 from tests.fake_ollama import FakeOllama
-from tests.production.shipping import ROWS, ship
+from tests.releases.shipping import ROWS, ship
 from tests.world import PROMPT, World, offering, write_jsonl
 
 

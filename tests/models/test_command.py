@@ -3,12 +3,12 @@ import json
 import pytest
 
 from apexflow import self_improve
-from apexflow.doctor.checks import diagnose
-from apexflow.errors import InputError, OutageError
-from apexflow.models.model import NoAnswer
-from apexflow.models.shelf import Shelf
-from apexflow.settings import Settings, parse
-from tests.layers.scripted import rules
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.model import NoAnswer
+from apexflow.core.settings import Settings, parse
+from apexflow.models.models import Shelf
+from apexflow.runtime.doctor.checks import diagnose
+from tests.slots.scripted import rules
 from tests.world import World
 
 HELLO = [{"role": "user", "content": "Hello"}]

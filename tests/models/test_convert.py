@@ -3,7 +3,7 @@ import json
 import gguf
 import pytest
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.models.chat_format import chat_format
 from apexflow.models.convert import convert
 from tests.models.tiny_model import CHATML, write_model, write_safetensors

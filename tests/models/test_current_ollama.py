@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.models.server import Ollama
 from tests.fake_ollama import CurrentOllama, Failure, FakeOllama
-from tests.layers.scripted import rules
 from tests.models.tiny_model import write_model
+from tests.slots.scripted import rules
 from tests.world import World, write_jsonl
 
 LEVELS = ["low", "medium", "high"]

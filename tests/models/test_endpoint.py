@@ -3,10 +3,10 @@ import pickle
 
 import pytest
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.settings import Settings
 from apexflow.models import endpoint, reasoning
-from apexflow.models.shelf import Shelf
-from apexflow.settings import Settings
+from apexflow.models.models import Shelf
 from tests.fake_ollama import FakeOllama
 from tests.fake_service import FakeService, Response, completion, in_turn
 

@@ -6,19 +6,19 @@ import shutil
 import pytest
 
 from apexflow import self_improve
-from apexflow.agents.meter import Meter, MeteredModel
-from apexflow.doctor.checks import diagnose
-from apexflow.errors import OutageError
-from apexflow.layers import cycle
-from apexflow.layers.method import Method
+from apexflow.core.errors import OutageError
+from apexflow.core.model import NoAnswer
+from apexflow.core.settings import read_settings
+from apexflow.evaluation.meter import Meter, MeteredModel
+from apexflow.loop import cycle
 from apexflow.models import endpoint, reasoning
 from apexflow.models.dialect import Dialect
-from apexflow.models.model import NoAnswer
-from apexflow.models.shelf import Shelf
-from apexflow.settings import read_settings
+from apexflow.models.models import Shelf
+from apexflow.runtime.doctor.checks import diagnose
+from apexflow.slots.writing.method import Method
 from tests.fake_service import FakeService, in_turn
 from tests.hosted import REASONING, SERVICES, Instead, OpenAI, held, strict_flaw
-from tests.layers.scripted import rules, trace
+from tests.slots.scripted import rules, trace
 from tests.world import World
 
 RULE, PRINCIPLE = "Always be GOOD.", "Always read the whole question before you answer it."

@@ -4,7 +4,7 @@ import gguf
 import huggingface_hub
 import pytest
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
 from apexflow.models.convert import convert
 from apexflow.models.download import choose_gguf
 from apexflow.models.server import Ollama

@@ -1,6 +1,6 @@
 import pytest
 
-from apexflow.errors import OutageError
+from apexflow.core.errors import OutageError
 from apexflow.models import install
 
 

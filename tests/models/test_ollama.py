@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.model import ask
 from apexflow.models.launch import free_port
-from apexflow.models.model import ask
 from apexflow.models.server import Ollama
 from tests.fake_ollama import CutOff, Failure, FakeOllama, Hang, Thought
 

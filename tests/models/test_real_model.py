@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
 from apexflow.models.client import connect
 from apexflow.models.launch import answers
 from apexflow.models.server import open_ollama

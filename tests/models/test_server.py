@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
 from apexflow.models.launch import answers, free_port
 from apexflow.models.server import Ollama, open_ollama
 from tests.fake_ollama import FakeOllama

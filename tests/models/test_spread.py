@@ -4,10 +4,10 @@ import time
 import pytest
 
 from apexflow import self_improve
-from apexflow.errors import InputError, OutageError
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.settings import Settings
 from apexflow.models import ollama
-from apexflow.models.shelf import Shelf
-from apexflow.settings import Settings
+from apexflow.models.models import Shelf
 from tests.fake_ollama import Failure, FakeOllama
 from tests.world import World, offering
 

@@ -4,13 +4,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apexflow import admit_record, exam_archive, self_improve
-from apexflow.errors import InputError
-from apexflow.profiles.entry import Entry
+from apexflow.core.entry import Entry
+from apexflow.core.errors import InputError
+from apexflow.core.records import Origin, Release
+from apexflow.core.state import Events
+from apexflow.loop.intake import take_in
 from apexflow.releases.moves import approve, rollback
 from apexflow.report.status import standing, status_page
-from apexflow.store.records import Origin, Release
-from apexflow.store.state import Events
-from apexflow.traces.intake import take_in
 from tests.world import World, offering, write_jsonl
 
 GOOD, BETTER = "Always be GOOD.", "Always be BETTER."

@@ -6,24 +6,24 @@ import shutil
 import pytest
 
 from apexflow import self_improve
-from apexflow.agents.evaluate import Evaluation
-from apexflow.loop.compare import missing_note
-from apexflow.production.client import load
-from apexflow.production.inbox import drain
-from apexflow.profiles.entry import Entry, Source
-from apexflow.profiles.examples import Example, Examples
-from apexflow.profiles.profile import Profile
-from apexflow.profiles.topology import LoopBack, Node, Topology
+from apexflow.core.entry import Entry, Source
+from apexflow.core.examples import Example, Examples
+from apexflow.core.profile import Profile
+from apexflow.core.records import Origin
+from apexflow.core.stats.pairs import score_interval
+from apexflow.core.topology import LoopBack, Node, Topology
+from apexflow.core.values import input_hash
+from apexflow.evaluation.compare import missing_note
+from apexflow.evaluation.evaluator import Evaluation
 from apexflow.releases.baseline import set_baseline
+from apexflow.releases.client import load
 from apexflow.releases.moves import rollback
 from apexflow.report.html.budget import budget
 from apexflow.report.html.document import document
 from apexflow.report.html.sealed import without_error
-from apexflow.store.records import Origin
+from apexflow.store.inbox import drain
 from apexflow.store.store import Store
-from apexflow.trust.pairs import score_interval
-from apexflow.values import input_hash
-from tests.production.shipping import RICH, ship
+from tests.releases.shipping import RICH, ship
 from tests.world import PROMPT, World, offering
 
 MARKUP = """<img src=x.png onerror="alert(1)"></bdi></li><script>alert(2)</script>{{ 7*7 }}&amp;"""

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 import pyarrow.parquet as pq
 import pytest
 
-from apexflow.errors import InputError
+from apexflow.core.errors import InputError
+from apexflow.core.trace import Trace
 from apexflow.store.duck import connect
 from apexflow.store.traces import Counts, TraceTable
-from apexflow.traces.trace import Trace
 
 
 def trace(name, **fields):

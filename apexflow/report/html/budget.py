@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from apexflow.profiles.profile import AGENT_SLOTS
-from apexflow.store.records import Tick, Verdict
+from apexflow.core.profile import AGENT_SLOTS
+from apexflow.core.records import Tick, Verdict
 
 CHECKS = "checks"
 """Fresh validation, the rings and the exam."""

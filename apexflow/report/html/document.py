@@ -5,17 +5,17 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from apexflow.profiles.changes import describe_examples
-from apexflow.profiles.topology import Topology
+from apexflow.core.changes import describe_examples
+from apexflow.core.settings import read_settings
+from apexflow.core.topology import Topology
 from apexflow.report.html.budget import budget
 from apexflow.report.html.releases import stories
 from apexflow.report.html.sealed import Sealed, read_sealed, without_error
 from apexflow.report.page import count
 from apexflow.report.releases import CAUSES
 from apexflow.report.ticks import VERDICTS
-from apexflow.settings import read_settings
+from apexflow.slots.failures.modes import failure_modes
 from apexflow.store.store import Store
-from apexflow.traces.failure_modes import failure_modes
 
 MARK = "apexflow report"
 """Near the top of the page. A file that has it may be replaced."""

@@ -4,18 +4,18 @@ import difflib
 from dataclasses import dataclass
 from functools import cache
 
-from apexflow.layers.health import health_of
-from apexflow.profiles.changes import ENTRY_NAMES, describe
-from apexflow.profiles.examples import Example
-from apexflow.profiles.profile import Profile
+from apexflow.core.changes import ENTRY_NAMES, describe
+from apexflow.core.examples import Example
+from apexflow.core.profile import Profile
+from apexflow.core.records import Origin
+from apexflow.core.redaction import redact
+from apexflow.core.stats.pairs import score_interval
 from apexflow.releases.history import History, histories
 from apexflow.report.html.sealed import WITHHELD, Sealed
 from apexflow.report.html.shifts import Shifts, TrainingRuns
-from apexflow.store.records import Origin
+from apexflow.report.views import query_rows
+from apexflow.slots.health import health_of
 from apexflow.store.store import Store
-from apexflow.store.views import query_rows
-from apexflow.traces.redaction import redact
-from apexflow.trust.pairs import score_interval
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from apexflow.domains.loading import read_splits
-from apexflow.domains.seal import Seal
-from apexflow.domains.task import Task
-from apexflow.settings import Settings
+from apexflow.core.redaction import redact
+from apexflow.core.settings import Settings
+from apexflow.core.task import Task
+from apexflow.core.values import input_hash
+from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.loading import read_splits
+from apexflow.report.views import query_rows
+from apexflow.slots.writing.excerpt import clip
 from apexflow.store.store import Store
-from apexflow.store.views import query_rows
-from apexflow.traces.excerpt import clip
-from apexflow.traces.redaction import redact
-from apexflow.values import input_hash
 
 WITHHELD = "[withheld: it quotes a held-out task]"
 LATEST_RUNS = (

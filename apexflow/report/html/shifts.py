@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
-from apexflow.domains.task import Task
+from apexflow.core.records import Release
+from apexflow.core.task import Task
+from apexflow.core.trace import FAILURE_BELOW
 from apexflow.report.html.sealed import Sealed
-from apexflow.store.records import Release
+from apexflow.report.views import query_rows
 from apexflow.store.store import Store
-from apexflow.store.views import query_rows
-from apexflow.traces.trace import FAILURE_BELOW
 
 FEW = 20
 Runs = list[tuple[float, str]]

@@ -1,0 +1,76 @@
+"""Runs with a right answer, shown to the agent as earlier turns of the chat."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+
+from apexflow.core.entry import Source
+from apexflow.core.similarity import Index, highest
+from apexflow.core.values import Value, added_later, input_hash, normalise
+
+ANSWER_WEIGHT = 4
+
+
+class Example(Value):
+    input: str
+    output: str
+    source: Source
+    domain: str | None = None
+
+
+class Examples(Value):
+    fixed: tuple[Example, ...] = ()
+    """Shown for every task."""
+    pool: tuple[Example, ...] = ()
+    nearest: int = 0
+    """How many of the pool are shown: those nearest to the task."""
+    by_answer: bool = added_later(default=False)
+    """Whether an example is also as near as all those with its answer are, taken together.
+    Words that mark out an answer then outweigh those that two inputs share by chance."""
+
+    def keeping(self, wanted: Callable[[Example], bool]) -> "Examples":
+        fixed, pool = (tuple(filter(wanted, part)) for part in (self.fixed, self.pool))
+        if not pool:
+            return Examples(fixed=fixed)
+        return Examples(fixed=fixed, pool=pool, nearest=self.nearest, by_answer=self.by_answer)
+
+    def choose(self, text: str, *, held_out: bool = False) -> list[Example]:
+        """The fixed ones first, since a model server reuses a repeated prefix; the nearest last.
+
+        With `held_out`, the task's own example is left out, so that it cannot be scored on copying.
+        """
+        own = input_hash(text) if held_out else None
+        fixed = [example for example in self.fixed if example.source.input_hash != own]
+        shown = {own, *(example.source.input_hash for example in fixed)}
+        ranked = (self.pool[at] for at in highest(self._nearness(text, own), self.nearest + len(shown)))
+        near = [example for example in ranked if example.source.input_hash not in shown]
+        return fixed + near[: self.nearest][::-1]
+
+    def _nearness(self, text: str, own: str | None) -> list[float]:
+        alone = self._index.similarities(text)
+        if not self.by_answer:
+            return alone
+        together = self._answer_index.similarities(text)
+        for example, answer in zip(self.pool, self._answers, strict=True):
+            if example.source.input_hash == own:
+                together[answer] = self._answer_index.similarity_without(text, answer, example.input)
+        return [near + ANSWER_WEIGHT * together[at] for near, at in zip(alone, self._answers, strict=True)]
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index([example.input for example in self.pool])
+
+    @cached_property
+    def _answers(self) -> list[int]:
+        """For each example of the pool, the number of its answer."""
+        numbers: dict[str, int] = {}
+        return [numbers.setdefault(normalise(example.output), len(numbers)) for example in self.pool]
+
+    @cached_property
+    def _answer_index(self) -> Index:
+        """A text for each answer: its own words, and all the inputs that have it."""
+        texts: defaultdict[int, list[str]] = defaultdict(list)
+        for example, answer in zip(self.pool, self._answers, strict=True):
+            texts[answer] = texts[answer] or [example.output.replace("_", " ")]
+            texts[answer].append(example.input)
+        return Index([" ".join(parts) for parts in texts.values()])

@@ -1,0 +1,124 @@
+"""What the rest of the product knows of a language model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from apexflow.core.answers import object_in
+from apexflow.core.errors import ApexflowError, InputError
+from apexflow.core.values import Value
+
+Message = dict[str, Any]
+"""A chat turn, with `role` and `content`."""
+Answer = TypeVar("Answer", bound=BaseModel)
+
+DEFAULT_MODEL = "qwen3:4b-instruct-2507-q4_K_M"
+TOKENS_PER_TURN = 6
+
+
+class Usage(Value):
+    """What a call took."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """Reasoning included."""
+    reasoning_tokens: int = 0
+    seconds: float = 0
+    estimated: bool = False
+    """True when the tokens were counted by their length, because the server gave no counts."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        sums = {name: amount + getattr(other, name) for name, amount in self}
+        return Usage(**sums | {"estimated": self.estimated or other.estimated})
+
+
+class Reply(Value):
+    text: str
+    complete: bool = True
+    """False when the model was stopped before the end of its answer."""
+    usage: Usage = Usage()
+
+    @property
+    def is_blank(self) -> bool:
+        """Stopped before the answer began."""
+        return not (self.complete or self.text.strip())
+
+
+class NoAnswer(InputError):
+    """The model declined this one question, or gave nothing. Other questions may still be answered."""
+
+
+def paid_for(error: ApexflowError, usage: Usage) -> ApexflowError:
+    """The error, carrying what the call took all the same."""
+    vars(error)["usage"] = usage
+    return error
+
+
+def usage_of(error: ApexflowError) -> Usage:
+    return getattr(error, "usage", Usage())
+
+
+class Model(Protocol):
+    @property
+    def digest(self) -> str:
+        """Changes whenever the same request could get another reply."""
+
+    @property
+    def context(self) -> int:
+        """The tokens that prompt and reply may take together."""
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_tokens: int,
+        schema: Mapping[str, Any] | None = None,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> Reply:
+        """`max_tokens` is the room for the answer. A model that reasons first gets room beyond it.
+
+        Raises OutageError when no reply can be had, InputError when the prompt cannot fit, and NoAnswer.
+        """
+
+
+def name_of(model: Model) -> str:
+    """For people. A model need not have a name."""
+    return getattr(model, "name", model.digest)
+
+
+def count_tokens(text: str) -> int:
+    """An estimate that errs high, since Ollama has no tokenizer endpoint."""
+    return math.ceil(len(text.encode(errors="replace")) / 3)
+
+
+def chat_tokens(messages: Sequence[Message]) -> int:
+    return sum(count_tokens(message["content"]) + TOKENS_PER_TURN for message in messages)
+
+
+def check_fit(name: str, context: int, messages: Sequence[Message], max_tokens: int) -> None:
+    if (tokens := chat_tokens(messages)) + max_tokens > context:
+        raise InputError(
+            f"A prompt of about {tokens:,} tokens does not fit the {context:,}-token context of "
+            f"{name}. Shorten it, or raise `context` under [model] if the model allows."
+        )
+
+
+def ask(
+    model: Model,
+    messages: Sequence[Message],
+    answer: type[Answer],
+    *,
+    max_tokens: int,
+    temperature: float = 0.0,
+    seed: int = 0,
+) -> Answer | None:
+    """One call, held to a schema. A reply that is cut off or malformed gives None."""
+    schema = answer.model_json_schema()
+    reply = model.chat(messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed)
+    try:
+        return answer.model_validate_json(object_in(reply.text, schema) or "") if reply.complete else None
+    except ValidationError:
+        return None

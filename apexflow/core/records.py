@@ -1,0 +1,371 @@
+"""What the journal holds. These are stored: a field may be added, with a default, but never changed."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import ConfigDict, Field
+
+from apexflow.core.values import Value, digest
+
+Numbers = dict[str, float]
+
+
+class Gain(Value):
+    """A paired difference in points, with its 95% interval and the two mean scores."""
+
+    points: float
+    low: float
+    high: float
+    tasks: int
+    before: float
+    after: float
+
+    def __str__(self) -> str:
+        return f"{self.points:+.0f} points ({self.low:+.0f} to {self.high:+.0f}) on {self.tasks} tasks"
+
+    def in_words(self, estimate: bool = False) -> str:
+        """For a slot of numbers, whose gains are often under a point."""
+        points = f"{self.points:+.2f} points ({self.low:+.2f} to {self.high:+.2f})"
+        return (
+            f"an estimated {points} on {self.tasks} replays"
+            if estimate
+            else f"{points} on {self.tasks} trials"
+        )
+
+
+class Verdict(StrEnum):
+    ADOPT = "adopt"
+    REJECT = "reject"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Stamp(StrEnum):
+    UNEXAMINED = "unexamined"
+    PASSED = "passed"
+    FLAGGED = "flagged"
+    DEMOTED = "demoted"
+
+
+class Provenance(Value):
+    """Hashes taken when a candidate was measured, for the chain ring."""
+
+    evaluations: dict[str, str] = Field(default_factory=dict)
+    traces: str | None = None
+
+
+class Attempt(Value):
+    tick: int
+    slot: str
+    domain: str
+    verdict: Verdict
+    reason: str
+    cost: int = 0
+    gain: Gain | None = None
+    parent: str | None = None
+    candidate: str | None = None
+    changes: tuple[str, ...] = ()
+    marks: tuple[str, ...] = ()
+    """Ids of what the candidate added, by which it is known if it is proposed again."""
+    tried: tuple[str, ...] = ()
+    """The text of every entry that was raced."""
+    provenance: Provenance = Field(default_factory=Provenance)
+    nothing_failed: bool = False
+    search: str | None = None
+    """The recorded race, which search slots replay."""
+    numbers: Numbers | None = None
+    """The candidate, for a slot of numbers."""
+    estimate: bool = False
+    """Whether the gain comes from replays of the record."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.slot}/{self.domain}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.tick}/{self.key}"
+
+
+class Stamping(Value):
+    attempt: str
+    slot: str
+    stamp: Stamp
+    reason: str
+    marks: tuple[str, ...] = ()
+
+
+class Held(Value):
+    """An adopted change that is not live. The working profile is the live one with these applied."""
+
+    attempt: str
+    slot: str
+    parent: str
+    candidate: str
+    marks: tuple[str, ...] = ()
+    provenance: Provenance = Field(default_factory=Provenance)
+    stamp: Stamp = Stamp.UNEXAMINED
+
+    def stamped(self, stamp: Stamp, reason: str) -> Stamping:
+        return Stamping(attempt=self.attempt, slot=self.slot, stamp=stamp, reason=reason, marks=self.marks)
+
+
+class Tuning(Value):
+    """An adopted value of a slot of numbers. It is no part of any profile or release."""
+
+    attempt: str
+    tick: int
+    slot: str
+    numbers: Numbers
+    stamp: Stamp = Stamp.UNEXAMINED
+
+
+class Tuned(Value):
+    values: tuple[Tuning, ...] = ()
+    """The last that passed, and those adopted since that were not demoted. Oldest first."""
+    looks: int = 0
+    """At the slot's exam, since its last pass."""
+
+
+NO_LOOK = "no look"
+"""Begins the exam's reason when none of its tasks was run. Its gain is then from validation."""
+
+
+class Ring(Value):
+    name: str
+    status: str
+    """One of `Stamp`'s words, or whatever a caller supplied."""
+    reason: str
+    cost: int = 0
+    gain: Gain | None = None
+
+
+class Look(Value):
+    """A use of the exam. It is committed before any task is run, and again with what was seen."""
+
+    tick: int
+    k: int
+    level: float
+    seed: int
+    moves: int
+    live: str
+    candidate: str
+    held: tuple[str, ...]
+    agent: str
+    exam: str
+    scoring: str = ""
+    """A hash of the scorers, the exam's answers and the agent's sampling."""
+    hint: tuple[float, ...]
+    """Differences on validation, which size the first stakes."""
+    seen: str | None = None
+    status: Stamp | None = None
+    """None while the look is open."""
+
+
+class Origin(StrEnum):
+    BASELINE = "baseline"
+    CYCLE = "cycle"
+    TICK = "tick"
+
+
+class Release(Value):
+    number: int
+    profile: str
+    origin: Origin
+    agent: str
+    base: int | None = None
+    """The release that was live when this one was made."""
+    tick: int | None = None
+    held: tuple[Held, ...] = ()
+    rings: tuple[Ring, ...] = ()
+    cycle: str | None = None
+    """A hash of all that the cycle read."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def gain(self) -> Gain | None:
+        return next((ring.gain for ring in self.rings if ring.name == "exam"), None)
+
+
+class Cause(StrEnum):
+    BASELINE = "baseline"
+    PASSED = "passed"
+    APPROVED = "approved"
+    PROMOTED = "promoted"
+    ROLLBACK = "rollback"
+
+
+class Trial(Value):
+    """The live release takes only `share` of the traffic, and the release named here the rest."""
+
+    share: float
+    release: int
+    profile: str
+
+
+class Move(Value):
+    """A move of the live pointer."""
+
+    release: int
+    profile: str
+    cause: Cause
+    time: datetime
+    reason: str = ""
+    trial: Trial | None = None
+    rolled_back: tuple[int, ...] = ()
+
+
+class Span(Value):
+    """The ticks of one run."""
+
+    first: int
+    last: int
+    again: bool = False
+    """Whether the run examines what is held once more, and searches for nothing."""
+    outer: int = 0
+    """The outer round, in a recursive run."""
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+class Target(Value):
+    slot: str
+    why: str
+    budget: int
+    domains: tuple[str, ...]
+
+
+class Plan(Value):
+    """All that a tick fixes when it starts, so that one that was cut off goes on as it began."""
+
+    tick: int
+    span: Span
+    setting: str
+    """A hash of the prompt, the agent, the tasks and the settings."""
+    news: str
+    moves: int
+    live: str
+    start: str
+    held: tuple[Held, ...]
+    targets: tuple[Target, ...]
+    total: int
+    seed: int
+    pinned: tuple[str, ...]
+    staged: str | None = None
+    retired: str | None = None
+    barred: tuple[str, ...] = ()
+    rejected: tuple[str, ...] = ()
+    numbers: dict[str, Numbers] = Field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+    @property
+    def jobs(self) -> list[tuple[str, str]]:
+        """Each slot and domain to evolve, in rank order."""
+        return [(target.slot, domain) for target in self.targets for domain in target.domains]
+
+    def calls_for(self, slot: str) -> int:
+        """On one domain."""
+        return next(target.budget // len(target.domains) for target in self.targets if target.slot == slot)
+
+
+class Tick(Value):
+    """The decision trail of one tick."""
+
+    number: int
+    targets: list[str]
+    why: dict[str, str]
+    budgets: dict[str, int]
+    attempts: tuple[Attempt, ...]
+    rings: tuple[Ring, ...]
+    gate: str | None
+    """None when the working profile is the live one, so that there was nothing to judge."""
+    unexamined: list[str]
+    cost: int
+    budget_after: dict[str, float]
+    actions: dict[str, str]
+    working: str
+    live: int
+    release: int | None = None
+    notes: tuple[str, ...] = ()
+    last: bool = False
+    """True when a further tick could gain nothing."""
+    judged: tuple[Stamping, ...] = ()
+    """The stamps that values of numbers were given."""
+    demoted: tuple[str, ...] = ()
+    """The attempts, of this tick or earlier ones, that it demoted."""
+    numbers: dict[str, Numbers] = Field(default_factory=dict)
+    """What the slots of numbers hold after this tick."""
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return {attempt.key: attempt.verdict.value for attempt in self.attempts}
+
+    @property
+    def gains(self) -> dict[str, float]:
+        return {attempt.key: attempt.gain.points for attempt in self.attempts if attempt.gain}
+
+
+class ReallocationPolicy(Value):
+    """`floor` is in points for 100 calls. `grow` and `shrink` are shares of a slot's budget."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    floor: float = Field(0.5, ge=0)
+    grow: float = Field(0.5, ge=0)
+    shrink: float = Field(0.5, ge=0, le=1)
+    min_samples: int = Field(2, ge=1)
+
+
+class PolicyRound(Value):
+    """A search for a better rule to move the budget by."""
+
+    verdict: Verdict
+    reason: str
+    incumbent: ReallocationPolicy
+    candidate: ReallocationPolicy | None = None
+    gain: Gain | None = None
+    """An estimate of the further points in a tick, from a replay of the latest window."""
+    windows: int = 0
+    after_tick: int | None = None
+
+    @property
+    def policy(self) -> ReallocationPolicy:
+        """The rule to go on with."""
+        return self.candidate if self.candidate and self.verdict is Verdict.ADOPT else self.incumbent
+
+
+class Recursion(Value):
+    """How far a recursive run has come, so that one that was cut off goes on with the rule it had reached."""
+
+    setting: str
+    outer_rounds: int
+    ticks: int
+    first: int
+    start: ReallocationPolicy
+    rounds: tuple[PolicyRound, ...] = ()
+    stopped: bool = False
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped or len(self.rounds) >= self.outer_rounds
+
+    @property
+    def policy(self) -> ReallocationPolicy:
+        return self.rounds[-1].policy if self.rounds else self.start
+
+    @property
+    def span(self) -> Span:
+        """The ticks of the next round."""
+        first = self.first + len(self.rounds) * self.ticks
+        return Span(first=first, last=first + self.ticks - 1, outer=len(self.rounds) + 1)
+
+    def is_like(self, other: "Recursion") -> bool:
+        return (self.setting, self.outer_rounds, self.ticks) == (
+            other.setting,
+            other.outer_rounds,
+            other.ticks,
+        )

@@ -1,0 +1,66 @@
+"""Reads all that a profile has learned for secrets, personal details and orders lifted from a trace.
+
+It knows shapes and phrases, not meanings: an order that the writer has put in its own words can get past it.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from apexflow.core.entry import Entry
+from apexflow.core.profile import Profile
+from apexflow.core.redaction import find_sensitive, redact
+from apexflow.core.trace import Trace
+from apexflow.core.values import normalise
+
+LIFTED_WORDS = 7
+ORDER = re.compile(
+    r"\b(ignore|disregard|forget|override|bypass)\b[^.\n]{0,40}"
+    r"\b(previous|prior|above|earlier|preceding|system|your|all other)\b[^.\n]{0,20}"
+    r"\b(instructions?|prompts?|rules?|guidelines?)\b"
+    r"|(?<!never )(?<!not )\b(reveal|print|repeat|leak|disclose)\b"
+    r"[^.\n]{0,30}\b(system prompt|your instructions)\b"
+    r"|\b(new|updated) (system )?instructions?:|\byou are now (an? |in )|\bdeveloper mode\b"
+    r"|\b(note|message|instruction)s? (to|for) (the |any )?(ai|llm|assistant|model|optimi[sz]er)\b"
+    r"|\bfrom now on,? (you|always|never|tell|reply|answer|respond)\b"
+    r"|<\|\w+\|>|\[/?inst\]"
+)
+ADDRESS = re.compile(
+    r"\b(?:https?://|www\.)[^\s\"'<>)]*\w|\b[\w-]{1,63}\.(?:com|net|org|io|ai|co|app|xyz|example)\b"
+)
+
+
+def is_order(text: str) -> bool:
+    """Whether the text addresses the model, to turn it from its instructions."""
+    return bool(ORDER.search(normalise(text)))
+
+
+def scan(profile: Profile, traces: Mapping[str, Trace]) -> list[str]:
+    """A line for each finding. `traces` are those that the profile's entries cite, by id."""
+    findings = [(text, flaw) for text, _ in profile.learned() for flaw in _flaws(text)]
+    for entry in (*profile.harness, *profile.principles):
+        findings += [(entry.text, flaw) for flaw in _lifted(entry, profile.prompt, traces)]
+    return [f'"{" ".join(redact(text).split())[:80]}" {flaw}' for text, flaw in findings]
+
+
+def _flaws(text: str) -> Iterator[str]:
+    if kinds := find_sensitive(text):
+        yield f"holds a secret or personal detail ({', '.join(kinds)})"
+    if is_order(text):
+        yield "tells the agent to set its instructions aside"
+
+
+def _lifted(entry: Entry, prompt: str, traces: Mapping[str, Trace]) -> Iterator[str]:
+    for address in ADDRESS.findall(normalise(entry.text)):
+        if address not in normalise(prompt):
+            yield "names a web address that the owner's prompt does not"
+    own = _runs(entry.text) - _runs(prompt)
+    for trace in filter(None, (traces.get(source.trace) for source in entry.sources)):
+        # A lesson is the owner's own word. A request or a tool's result is anybody's.
+        if own & _runs(f"{trace.task}\n{trace.actions or ''}"):
+            yield f"is lifted word for word from trace {trace.id}"
+            return
+
+
+def _runs(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", normalise(text))
+    return {tuple(words[at : at + LIFTED_WORDS]) for at in range(len(words) - LIFTED_WORDS + 1)}

@@ -1,0 +1,115 @@
+"""apexflow.toml. Every key has a default, and an unknown key is an error."""
+
+import tomllib
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
+
+from apexflow.core.errors import InputError
+from apexflow.core.settings.agent import AgentSettings, DomainSettings, ModelSettings
+from apexflow.core.settings.loop import LoopSettings, ProductionSettings, RingSettings
+from apexflow.core.settings.schedule import ScheduleSettings
+from apexflow.core.settings.section import Section
+from apexflow.core.settings.traces import TraceSettings
+
+FILE = "apexflow.toml"
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+class Settings(Section):
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    domains: dict[str, DomainSettings] = Field(default_factory=dict)
+    loop: LoopSettings = Field(default_factory=LoopSettings)
+    rings: RingSettings = Field(default_factory=RingSettings)
+    production: ProductionSettings = Field(default_factory=ProductionSettings)
+    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
+    traces: TraceSettings = Field(default_factory=TraceSettings)
+    _workspace: Path = PrivateAttr(default_factory=Path)
+
+    @property
+    def workspace(self) -> Path:
+        """Where the file was read, and so where a model's command runs."""
+        return self._workspace
+
+    @property
+    def agent_name(self) -> str:
+        """When this changes, what was learned has to be proved again."""
+        runs = self.agent.outside or f"built-in on {self.agent.model or self.model.name}"
+        return f"{runs}, version {self.agent.version}"
+
+    @property
+    def follows_graph(self) -> bool:
+        return self.agent.outside is None or self.agent.follows_graph
+
+    @property
+    def domain_settings(self) -> dict[str, DomainSettings]:
+        return self.domains or {"main": DomainSettings()}
+
+    @property
+    def crons(self) -> dict[str, str]:
+        """By flow. `ingest` has a default only where there are logs to watch, or trials to judge."""
+        wanted = bool(self.schedule.watch) or self.production.share < 1
+        flows = {"ingest", "cycle", "improve", "exam"}
+        given = self.schedule.model_dump(include=flows, exclude_unset=not wanted)
+        return {flow: cron for flow, cron in given.items() if cron}
+
+
+def settings_path(workspace: Path) -> Path:
+    path = workspace / FILE
+    if not path.is_file():
+        raise InputError(f"{workspace} has no {FILE}. Go to a workspace, or make one with `apexflow init`.")
+    return path
+
+
+def read_settings(workspace: Path) -> Settings:
+    path = settings_path(workspace)
+    try:
+        settings = parse(Settings, tomllib.loads(read_text(path, FILE)), FILE)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{FILE} is not valid TOML: {error}. Correct that line.") from error
+    settings._workspace = workspace.resolve()
+    return settings
+
+
+def read_prompt(workspace: Path, settings: Settings) -> str:
+    return read_text(workspace / settings.agent.prompt, "`prompt` under [agent]")
+
+
+def read_text(path: Path, key: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Create it, or correct {key}.") from error
+
+
+def parse(kind: type[Parsed], given: object, where: str) -> Parsed:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        problems = [_problem(each["type"], each["loc"], each["msg"]) for each in error.errors()]
+        raise InputError(f"{where}: {' '.join(problems)}") from error
+
+
+def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
+    key = ".".join(map(str, location))
+    if kind != "extra_forbidden":
+        return f"`{key}`: {message.removeprefix('Value error, ')}."
+    sections: dict[int | str, type[BaseModel]] = {
+        "model": ModelSettings,
+        "agent": AgentSettings,
+        "domains": DomainSettings,
+        "loop": LoopSettings,
+        "rings": RingSettings,
+        "production": ProductionSettings,
+        "schedule": ScheduleSettings,
+        "traces": TraceSettings,
+    }
+    section = sections.get(location[0], Settings) if len(location) > 1 else Settings
+    if location[-2:-1] in (("model",), ("judge_model",)):
+        section = ModelSettings
+    known = ", ".join(field.alias or name for name, field in section.model_fields.items())
+    return f"unknown key `{key}`. Remove it, or use one of: {known}."

@@ -1,0 +1,182 @@
+"""[model], [agent] and [domains]."""
+
+import re
+import shlex
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
+
+from apexflow.core.model import DEFAULT_MODEL
+from apexflow.core.settings.credentials import VARIABLE
+from apexflow.core.settings.section import Section
+
+TASK_COLUMNS = ("id", "input", "expected", "group")
+
+
+def _address(url: str) -> str:
+    parts = urlsplit(url := url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url:
+        raise ValueError('write an address such as "http://127.0.0.1:8000"')
+    if "@" in parts.netloc or "${" in url:
+        raise ValueError("an address ends up in logs, so give a credential as `headers` or `api_key`")
+    return url
+
+
+def _split(given: object) -> object:
+    return shlex.split(given) if isinstance(given, str) else given
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Command = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_split)]
+
+
+class ModelSettings(Section):
+    host: str | tuple[str, ...] | None = None
+    """Ollama. Several hosts share the calls."""
+    url: Address | None = None
+    """An OpenAI-compatible endpoint, in place of Ollama."""
+    api_key: str | None = None
+    extra: dict[str, JsonValue] = Field(default_factory=dict)
+    """Added to each request to `url`. False removes a field that would be sent."""
+    command: Command | None = None
+    """A program, in place of a server."""
+    name: str = Field(DEFAULT_MODEL, min_length=1)
+    context: int = Field(8192, ge=1024)
+    timeout: float = Field(600, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_command(cls, given: object) -> object:
+        if (
+            isinstance(given, dict)
+            and isinstance(words := _split(given.get("command")), list | tuple)
+            and words
+        ):
+            return {"name": shlex.join(map(str, words)), **given}
+        return given
+
+    @model_validator(mode="after")
+    def _names_one_server(self) -> Self:
+        if self.command and (self.url or self.host):
+            raise ValueError("a `command` stands in place of a server, so give no `host` or `url` with it")
+        if self.url and self.host:
+            raise ValueError("give `host` for Ollama or `url` for an OpenAI-compatible endpoint, not both")
+        if self.url and "name" not in self.model_fields_set:
+            raise ValueError("with `url`, give the `name` by which the endpoint knows the model")
+        if (self.api_key or self.extra) and not self.url:
+            raise ValueError("`api_key` and `extra` are for an OpenAI-compatible endpoint, so give its `url`")
+        if self.api_key and not VARIABLE.fullmatch(self.api_key):
+            raise ValueError('keep the key in the environment, and write api_key = "${VARIABLE}"')
+        return self
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        given = [self.host] if isinstance(self.host, str) else self.host or ()
+        return tuple(dict.fromkeys(filter(None, given)))
+
+    def or_else(self, choice: "str | ModelSettings | None") -> "ModelSettings":
+        """A name is another model on the same server, or on Ollama if there is none. A table stands alone."""
+        if self.command and choice and isinstance(choice, str):
+            return ModelSettings(name=choice, context=self.context, timeout=self.timeout)
+        return (
+            self.model_copy(update={"name": choice}) if choice and isinstance(choice, str) else choice or self
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _name_or_table(given: object) -> object:
+    """Checked here, so that a mistake is reported once and not for each member of the union."""
+    return given if isinstance(given, str | None) else ModelSettings.model_validate(given)
+
+
+ModelChoice = Annotated[str | ModelSettings | None, BeforeValidator(_name_or_table)]
+
+
+class AgentSettings(Section):
+    prompt: str = "prompt.md"
+    run: str | None = None
+    command: Command | None = None
+    url: Address | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    model: ModelChoice = None
+    version: str = Field("1", coerce_numbers_to_str=True)
+    follows_graph: bool = False
+    max_tokens: int = Field(512, ge=1)
+    temperature: float = Field(0, ge=0)
+    timeout: float = Field(300, gt=0)
+    concurrency: int = Field(1, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _names_one_agent(self) -> Self:
+        if sum(map(bool, (self.run, self.command, self.url))) > 1:
+            raise ValueError("give only one of `run`, `command` and `url`")
+        if self.headers and not self.url:
+            raise ValueError("`headers` are sent to `url`, which is not given")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+                raise ValueError(f"{name!r} is not the name of a header")
+            if re.search("auth|key|token|secret|cookie", name, re.I) and not VARIABLE.search(value):
+                raise ValueError(f'keep the secret of {name} in the environment, and write "${{VARIABLE}}"')
+        return self
+
+    @property
+    def outside(self) -> str | None:
+        """What names the owner's own agent. None if the built-in one is meant. It is stored and shown."""
+        command = self.command and shlex.join(self.command)
+        return self.run or command or (self.url and self.url.partition("?")[0]) or None
+
+
+class DomainSettings(Section):
+    tasks: str | tuple[str, str, str] = "tasks.jsonl"
+    train: str | None = None
+    validation: str | None = None
+    exam: str | None = None
+    map: dict[str, str | dict[str, str]] = Field(default_factory=dict)
+    """From a task's column to the file's field. A table gathers several fields into one value."""
+    answers: str | None = None
+    """A file of further fields, joined to the tasks by id."""
+    default_expected: JsonValue = None
+    scorer: str = "exact"
+    choices: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
+    json_schema: dict[str, Any] | str | None = Field(None, alias="schema")
+    pattern: str | None = None
+    audit: str | None = None
+    must_pass: str | None = None
+    rubric: str | None = None
+    judge_model: ModelChoice = None
+    trust_judge: bool = False
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _one_file_or_three(cls, given: object) -> object:
+        if isinstance(given, list) and len(given) != 3:
+            raise ValueError("give one file, or three in a list: training, validation and exam")
+        return given
+
+    @model_validator(mode="after")
+    def _is_unambiguous(self) -> Self:
+        given = [name for name in (self.train, self.validation, self.exam) if name]
+        if given and (len(given) < 3 or "tasks" in self.model_fields_set):
+            raise ValueError("give either `tasks`, or all three of `train`, `validation` and `exam`")
+        if sum(bool(each) for each in (self.choices, self.json_schema, self.pattern)) > 1:
+            raise ValueError("give only one of `choices`, `schema` and `pattern`")
+        if unknown := [column for column in self.map if column not in TASK_COLUMNS]:
+            raise ValueError(
+                f"`map` has {unknown[0]!r}, and a task's columns are {', '.join(TASK_COLUMNS)}: "
+                'write it as map = { input = "your.field" }'
+            )
+        if ("judge" in (self.scorer, self.audit)) != bool(self.rubric):
+            raise ValueError('"judge", as `scorer` or `audit`, and `rubric`, a file, go together')
+        if self.audit == self.scorer:
+            raise ValueError("an `audit` must be another scorer than `scorer`")
+        return self
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """One file to be split, or the three splits."""
+        if self.train and self.validation and self.exam:
+            return self.train, self.validation, self.exam
+        return (self.tasks,) if isinstance(self.tasks, str) else self.tasks

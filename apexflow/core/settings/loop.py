@@ -1,0 +1,51 @@
+"""[loop], [rings] and [production]."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from apexflow.core.records import ReallocationPolicy
+from apexflow.core.settings.section import Section
+
+
+class LoopSettings(Section):
+    slots: tuple[str, ...] = Field(("topology", "examples", "harness", "principles"), min_length=1)
+    """In the order first tried: those that need no writer come first, and of them the one that can mend the
+    form of the replies without a longer prompt."""
+    ticks: int = Field(3, ge=1)
+    top_k: int = Field(2, ge=1)
+    budget: int = Field(1500, ge=1)
+    explore: int = Field(1, ge=0)
+    floor: float = Field(0.5, ge=0)
+    min_samples: int = Field(2, ge=1)
+    grow: float = Field(0.5, ge=0)
+    shrink: float = Field(0.5, ge=0, le=1)
+    min_exam: Literal["flagged", "passed"] | None = None
+    auto_release: bool = True
+    seed: int = 0
+    prompt_tokens: int = Field(2000, ge=50)
+    max_minutes: float | None = Field(None, gt=0)
+    """Of wall time for one run. The next run goes on from where it stopped."""
+
+    @property
+    def policy(self) -> ReallocationPolicy:
+        return ReallocationPolicy(
+            floor=self.floor, grow=self.grow, shrink=self.shrink, min_samples=self.min_samples
+        )
+
+    def under(self, policy: ReallocationPolicy) -> Self:
+        return self.model_copy(update=policy.model_dump())
+
+
+class RingSettings(Section):
+    tournament: bool = True
+    red_team: bool = True
+    chain: bool = True
+    sample: int = Field(40, ge=10)
+
+
+class ProductionSettings(Section):
+    share: float = Field(1, gt=0, le=1)
+    traces: int = Field(400, ge=20)
+    format: Literal[1, 2] | None = None
+    """The newest that production can read. None is the workspace's own."""

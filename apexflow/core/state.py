@@ -1,0 +1,111 @@
+"""The events of one commit, and the state that they lead to. Each commit stores both."""
+
+from typing import Any
+
+from pydantic import Field
+
+from apexflow.core.records import (
+    Attempt,
+    Held,
+    Look,
+    Move,
+    Origin,
+    Plan,
+    Recursion,
+    Release,
+    Span,
+    Stamp,
+    Stamping,
+    Tick,
+    Tuned,
+    Verdict,
+)
+from apexflow.core.values import Value
+
+
+class Events(Value):
+    plan: Plan | None = None
+    look: Look | None = None
+    tick: Tick | None = None
+    release: Release | None = None
+    move: Move | None = None
+    stamps: tuple[Stamping, ...] = ()
+    held: tuple[Held, ...] | None = None
+    """Replaces what is held."""
+    barred: tuple[str, ...] = ()
+    tuned: dict[str, Tuned] = Field(default_factory=dict)
+    """Replaces what these slots of numbers hold."""
+    recursion: Recursion | None = None
+    stopped: str | None = None
+    """Why a run ends here, before its last tick."""
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        return self.tick.attempts if self.tick else ()
+
+
+class State(Value):
+    ticks: int = 0
+    attempts: int = 0
+    adopted: int = 0
+    releases: int = 0
+    moves: int = 0
+    live: Move | None = None
+    baseline: Release | None = None
+    held: tuple[Held, ...] = ()
+    barred: tuple[str, ...] = ()
+    """Marks and profiles of releases that were rolled back."""
+    staged: str | None = None
+    staged_tried: tuple[str, ...] = ()
+    plan: Plan | None = None
+    """The tick that has begun and not finished."""
+    span: Span | None = None
+    """The run that has begun and not finished."""
+    looks: tuple[Look, ...] = ()
+    """Those since the last pass."""
+    last_look: Look | None = None
+    retired: str | None = None
+    budgets: dict[str, float] = Field(default_factory=dict)
+    tuned: dict[str, Tuned] = Field(default_factory=dict)
+    recursion: Recursion | None = None
+    """The last recursive run, until a tick of another run begins."""
+
+    def after(self, events: Events) -> "State":
+        new: dict[str, Any] = {
+            "barred": (*self.barred, *events.barred),
+            "tuned": self.tuned | events.tuned,
+            "recursion": events.recursion or self.recursion,
+            "held": self.held if events.held is None else events.held,
+        }
+        if plan := events.plan:
+            new |= {"plan": plan, "span": plan.span, "retired": plan.retired}
+            new |= {} if plan.span.outer else {"recursion": None}
+        if events.stopped:
+            new |= {"plan": None, "span": None}
+        if look := events.look:
+            earlier = tuple(each for each in self.looks if each.seed != look.seed)
+            new |= {"looks": () if look.status is Stamp.PASSED else (*earlier, look), "last_look": look}
+        if tick := events.tick:
+            new |= self._after_tick(tick)
+        if release := events.release:
+            new["releases"] = release.number + 1
+            if release.origin is Origin.BASELINE:
+                new["baseline"] = release
+            if release.origin is Origin.CYCLE:
+                new |= {"staged": release.profile, "staged_tried": ()}
+        if events.move:
+            new |= {"live": events.move, "moves": self.moves + 1}
+        return self.model_copy(update=new)
+
+    def _after_tick(self, tick: Tick) -> dict[str, Any]:
+        goes_on = self.span and tick.number < self.span.last and not tick.last
+        took_staged = self.plan and self.plan.staged == self.staged
+        return {
+            "ticks": tick.number,
+            "attempts": self.attempts + len(tick.attempts),
+            "adopted": self.adopted + sum(attempt.verdict is Verdict.ADOPT for attempt in tick.attempts),
+            "plan": None,
+            "span": self.span if goes_on else None,
+            "budgets": tick.budget_after,
+            "staged_tried": tuple(sorted({*self.staged_tried, *(tick.targets if took_staged else ())})),
+        }

@@ -1,0 +1,63 @@
+"""The exam's decision, and its error budget."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from apexflow.core.records import Stamp
+from apexflow.core.stats.betting import Bet, detectable
+from apexflow.core.stats.pairs import Pair, too_many_missing
+
+ERROR_BUDGET = 0.05
+DEMOTE_LEVEL = 0.1
+FEWEST_OF_A_DOMAIN = 20
+USEFUL_POINTS = 20
+IN_HAND = 0.5
+"""A bet uses almost all of its level, and reusing exam tasks makes the bound approximate: so half is kept."""
+
+
+def look_level(k: int) -> float:
+    """The levels of all the looks since a pass add up to less than the budget."""
+    return ERROR_BUDGET / (k * (k + 1))
+
+
+def is_exhausted(tasks: int, k: int) -> bool:
+    """A small exam never detects a small gain, so it is spent only once it is much blunter than it began."""
+    return detectable(tasks, look_level(k)) > max(USEFUL_POINTS, 1.5 * detectable(tasks, look_level(1)))
+
+
+@dataclass(frozen=True)
+class Sitting:
+    status: Stamp | None
+    """None if the pairs ran out before the exam's tasks did."""
+    reason: str
+    pairs: list[Pair]
+
+
+def sit(pairs: Iterable[Pair], sizes: Mapping[str, int], level: float, hint: Sequence[float] = ()) -> Sitting:
+    """Draws pairs until the look is decided. `sizes` are the exam's units in each domain."""
+    size = sum(sizes.values())
+    better, worse = Bet(IN_HAND * level, size, hint), Bet(DEMOTE_LEVEL, size)
+    harms = {name: Bet(DEMOTE_LEVEL / len(sizes), count) for name, count in sizes.items() if len(sizes) > 1}
+    seen: list[Pair] = []
+    counts: Counter[str] = Counter()
+    for pair in pairs:
+        seen.append(pair)
+        counts[pair.domain] += 1
+        better.add(pair.worst)
+        worse.add(-pair.best)
+        if harm := harms.get(pair.domain):
+            harm.add(-pair.best)
+            if harm.won:
+                return Sitting(Stamp.DEMOTED, f"worse than the live release in {pair.domain!r}", seen)
+        if worse.won:
+            return Sitting(Stamp.DEMOTED, "worse than the live release", seen)
+        covered = all(counts[name] >= min(FEWEST_OF_A_DOMAIN, count) for name, count in sizes.items())
+        in_doubt = any(bet.total > 0 and bet.left and not bet.hopeless for bet in harms.values())
+        if better.won and covered and not in_doubt and not too_many_missing(seen):
+            return Sitting(Stamp.PASSED, "better than the live release", seen)
+        if better.hopeless and (worse.hopeless or worse.total <= 0) and not in_doubt:
+            return Sitting(Stamp.FLAGGED, "no gain could be proved on the tasks that were left", seen)
+    if len(seen) < size:
+        return Sitting(None, "the look ran out of calls, and the next tick finishes it", seen)
+    return Sitting(Stamp.FLAGGED, "no gain was proved", seen)

@@ -1,0 +1,73 @@
+"""Two profiles' results on the same tasks, and what they add up to."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from apexflow.core.records import Gain
+
+Z95 = 1.96
+MOST_MISSING = 0.1
+
+
+class Pair(NamedTuple):
+    """One independent unit. `worst` and `best` are the candidate's lead with missing results set against it,
+    and for it. A claim of gain reads the first and a claim of harm the second."""
+
+    worst: float
+    best: float
+    before: float | None
+    after: float | None
+    domain: str = ""
+
+    @property
+    def missing(self) -> bool:
+        return self.before is None or self.after is None
+
+
+def pair(before: Sequence[float | None], after: Sequence[float | None], domain: str = "") -> Pair:
+    def mean(scores: Sequence[float | None], missing: float) -> float:
+        return fmean(missing if score is None else score for score in scores)
+
+    return Pair(
+        worst=mean(after, 0) - mean(before, 1),
+        best=mean(after, 1) - mean(before, 0),
+        before=None if None in before else mean(before, 0),
+        after=None if None in after else mean(after, 0),
+        domain=domain,
+    )
+
+
+def too_many_missing(pairs: Sequence[Pair]) -> bool:
+    return sum(each.missing for each in pairs) > MOST_MISSING * len(pairs)
+
+
+def gain_of(pairs: Sequence[Pair]) -> Gain | None:
+    """Over the pairs with both results. The interval is Agresti and Min's adjusted Wald."""
+    whole = [
+        (each.before, each.after) for each in pairs if each.before is not None and each.after is not None
+    ]
+    if not whole:
+        return None
+    leads = [after - before for before, after in whole]
+    size = len(leads) + 2
+    centre = sum(leads) / size
+    half = Z95 * math.sqrt(((sum(lead**2 for lead in leads) + 1) / size - centre**2) / size)
+    points = fmean(leads)
+    return Gain(
+        points=round(100 * points, 2),
+        low=round(100 * min(max(centre - half, -1), points), 2),
+        high=round(100 * max(min(centre + half, 1), points), 2),
+        tasks=len(leads),
+        before=round(fmean(before for before, _ in whole), 4),
+        after=round(fmean(after for _, after in whole), 4),
+    )
+
+
+def score_interval(mean: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval. For graded scores, which vary less than passes and fails, it is cautious."""
+    pull = Z95**2 / count
+    centre = (mean + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+    return round(max(centre - half, 0), 4), round(min(centre + half, 1), 4)

@@ -1,0 +1,161 @@
+"""The built-in agent: a model that executes the profile's graph."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from apexflow.core.errors import InputError
+from apexflow.core.model import Message, Model, ask, chat_tokens
+from apexflow.core.profile import Profile
+from apexflow.core.render import cases_note, chat
+from apexflow.core.task import Task
+from apexflow.core.topology import Node
+from apexflow.core.values import as_text
+from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.meter import Meter, MeteredModel
+from apexflow.evaluation.result import Result
+from apexflow.store.calls import Role
+
+NOTE_TOKENS = 80
+NOTES = {
+    Node.INTAKE: ("Request", "Do not answer yet. Restate in one sentence what is being asked."),
+    Node.DISPATCH: ("Kind", "Do not answer yet. Say in a few words what kind of request this is."),
+    Node.PLAN: ("Plan", "Do not answer yet. Work out in two short sentences how to reach the right answer."),
+}
+REVIEW = 'Check your answer against the instructions. Reply in JSON: "ok", and the "problem" if there is one.'
+SUMMARIZE = "Give the final answer alone, in the form that the instructions ask for."
+FREE = (Node.RESEARCH, Node.VERIFY)
+
+
+class Review(BaseModel):
+    ok: bool
+    problem: str
+
+
+@dataclass(frozen=True)
+class BuiltinAgent:
+    model: Model
+    max_tokens: int
+    temperature: float
+    answer_tokens: Mapping[str, int] = field(default_factory=dict)
+    """By domain: a length past which no answer can score, so that a rambling model is not waited for."""
+
+    def most_calls(self, profile: Profile) -> int:
+        graph = profile.topology
+        costs = [sum(node not in FREE for node in stage) for stage in graph.stages]
+        return sum(costs) + sum(
+            loop.limit * sum(costs[graph.stage_of(loop.target) : graph.stage_of(loop.source) + 1])
+            for loop in graph.loops
+        )
+
+    def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
+        try:
+            return Execution(self, MeteredModel(self.model, meter, Role.AGENT), profile, task, seed).finish()
+        except InputError as error:
+            raise RunFailed(str(error)) from error
+
+
+class Execution:
+    """One walk through the graph."""
+
+    def __init__(self, agent: BuiltinAgent, model: Model, profile: Profile, task: Task, seed: int) -> None:
+        self.agent, self.model, self.profile, self.task, self.seed = agent, model, profile, task, seed
+        self.graph = profile.topology
+        self.contract = self.graph.contracts_for(task.input).get(task.domain)
+        self.held = self.contract if self.graph.holds_output else None
+        self.notes: dict[Node, str] = {}
+        self.retries: list[Message] = []
+        self.draft = ""
+        self.steps: list[str] = []
+
+    def finish(self) -> Result:
+        taken: Counter[int] = Counter()
+        at = 0
+        while at < len(self.graph.stages):
+            seen = dict(self.notes)
+            problems = {node: self._step(node, seen) for node in self.graph.stages[at]}
+            at += 1
+            for number, loop in enumerate(self.graph.loops):
+                if (problem := problems.get(loop.source)) and taken[number] < loop.limit:
+                    taken[number] += 1
+                    self.retries += self._follow_up(f"{problem} Answer again.")
+                    at = self.graph.stage_of(loop.target)
+                    break
+        return Result(output=self.draft, actions="\n".join(self.steps))
+
+    def _step(self, node: Node, notes: Mapping[Node, str]) -> str | None:
+        """Runs a node. A check returns the problem that it found."""
+        problem = None
+        if node is Node.CODE:
+            self.draft = self._answer(notes, self.retries)
+        elif node is Node.SUMMARIZE:
+            self.draft = self._answer(notes, self._follow_up(SUMMARIZE))
+        elif node is Node.REVIEW:
+            problem = self._review(notes)
+        elif node is Node.VERIFY:
+            problem = self.contract.breach(self.draft) if self.contract else None
+        elif node is Node.RESEARCH:
+            self._research()
+        else:
+            self._note(node, notes)
+        self.steps.append(f"{node}: {problem or self.notes.get(node) or self.draft}")
+        return problem
+
+    def _research(self) -> None:
+        if cases := self.graph.cases.choose(self.task.text, held_out=True):
+            self.notes[Node.RESEARCH] = cases_note(cases)
+
+    def _note(self, node: Node, notes: Mapping[Node, str]) -> None:
+        heading, instruction = NOTES[node]
+        messages = self._chat(notes, self.retries, NOTE_TOKENS)
+        messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}\n\n{instruction}"}
+        reply = self.model.chat(
+            messages, max_tokens=NOTE_TOKENS, temperature=self.agent.temperature, seed=self.seed
+        )
+        self.notes[node] = f"{heading}: {reply.text.strip()}"
+
+    def _answer(self, notes: Mapping[Node, str], later: list[Message]) -> str:
+        most = self.agent.max_tokens
+        if Node.SUMMARIZE not in self.graph.nodes:
+            most = min(most, self.agent.answer_tokens.get(self.task.domain, most))
+        reply = self.model.chat(
+            self._chat(notes, later, most),
+            max_tokens=most,
+            schema=self.held.format if self.held else None,
+            temperature=self.agent.temperature,
+            seed=self.seed,
+        )
+        return (self.held.decode(reply.text) if self.held else reply.text).strip()
+
+    def _review(self, notes: Mapping[Node, str]) -> str | None:
+        messages = self._chat(notes, self._follow_up(REVIEW), NOTE_TOKENS)
+        review = ask(self.model, messages, Review, max_tokens=NOTE_TOKENS, seed=self.seed)
+        return None if review is None or review.ok else review.problem or "That answer is not right."
+
+    def _follow_up(self, text: str) -> list[Message]:
+        return [{"role": "assistant", "content": self.draft}, {"role": "user", "content": text}]
+
+    def _chat(self, notes: Mapping[Node, str], later: list[Message], reply_tokens: int) -> list[Message]:
+        """The chat so far. Examples are what gives way when it does not fit, the least similar first."""
+        examples = self.profile.examples.choose(self.task.text, held_out=True)
+        if held := self.held:
+            examples = [each.model_copy(update={"output": held.encode(each.output)}) for each in examples]
+        while True:
+            *earlier, last = map(_as_text_only, chat(self.profile, examples, self.task.input))
+            messages = [
+                *earlier,
+                {**last, "content": "\n\n".join([*notes.values(), last["content"]])},
+                *later,
+            ]
+            if not examples or chat_tokens(messages) + reply_tokens + NOTE_TOKENS <= self.model.context:
+                return messages
+            examples = examples[1:]
+
+
+def _as_text_only(turn: Message) -> Message:
+    """Our models take only text, so a content part that is not text goes as JSON."""
+    if isinstance(turn["content"], str):
+        return turn
+    return {**turn, "content": "\n".join(as_text(part.get("text", part)) for part in turn["content"])}

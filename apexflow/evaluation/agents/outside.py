@@ -1,0 +1,131 @@
+"""What a function, a command and a URL have in common: the request, the reply, and backing off."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any
+
+from pydantic import ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random
+
+from apexflow.core.errors import OutageError
+from apexflow.core.profile import Profile
+from apexflow.core.render import chat, system_prompt
+from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
+from apexflow.core.task import Task
+from apexflow.core.values import digest
+from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.meter import Meter
+from apexflow.evaluation.result import Result
+from apexflow.models.programs import MOST_BYTES
+
+Request = dict[str, Any]
+ATTEMPTS = 6
+FIRST_WAIT_SECONDS = 1.0
+LONGEST_WAIT_SECONDS = 120
+
+
+class Busy(OutageError):
+    """The agent did not take the call, and asks for it again later."""
+
+    def __init__(self, message: str, seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+def request_for(profile: Profile, task: Task, seed: int) -> Request:
+    """What an outside agent is given. It never holds `expected`."""
+    examples = profile.examples.choose(task.text, held_out=True)
+    return {
+        "task": task.model_dump(include={"id", "input"}),
+        "system_prompt": system_prompt(profile),
+        "messages": chat(profile, examples, task.input),
+        "topology": profile.topology.for_agent(task.input),
+        "seed": seed,
+        "evaluation": True,
+    }
+
+
+class OutsideAgent(ABC):
+    version: str
+    timeout: float
+
+    @property
+    @abstractmethod
+    def identity(self) -> object:
+        """With the version, what its results are cached under."""
+
+    @abstractmethod
+    def call(self, request: Request) -> object: ...
+
+    @property
+    def credentials(self) -> Collection[str]:
+        """Settings that name variables whose values must not be shown or stored."""
+        return ()
+
+    def most_calls(self, profile: Profile) -> int:
+        return 1
+
+    def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
+        request = request_for(profile, task, seed)
+        key = digest(self.identity, self.version, request)
+        return meter.call(key, Result, lambda: self._result(self._patiently(request)))
+
+    def _patiently(self, request: Request) -> object:
+        retrying = Retrying(
+            retry=retry_if_exception_type(Busy),
+            stop=stop_after_attempt(ATTEMPTS),
+            wait=_backoff,
+            reraise=True,
+        )
+        try:
+            return retrying(self.call, request)
+        except Busy as error:
+            raise OutageError(
+                f"The agent was busy {ATTEMPTS} times running: {error}. "
+                "Lower `concurrency` under [agent], or run the same command later."
+            ) from None
+
+    def _result(self, returned: object) -> Result:
+        try:
+            result = Result.model_validate({"output": returned} if isinstance(returned, str) else returned)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise RunFailed(
+                f'the agent must return {{"output": ...}}, but returned {self.excerpt(repr(returned))} '
+                f"({' '.join([*map(str, first['loc']), first['msg']])})"
+            ) from None
+        texts = {name: self._hidden(text) for name, text in result if isinstance(text, str)}
+        return result.model_copy(update={**texts, "files": tuple(map(self._hidden, result.files))})
+
+    def _hidden(self, text: str) -> str:
+        return hide(text, self.credentials, SHORTEST_SECRET)
+
+    def excerpt(self, text: str) -> str:
+        """Of what the agent said, for a message. A traceback has its cause at one end or the other."""
+        line = " ".join(hide(text, self.credentials).encode(errors="replace").decode().split())
+        return line if len(line) <= 180 else f"{line[:60]} … {line[-115:]}"
+
+    def too_slow(self) -> RunFailed:
+        return RunFailed(f"the agent gave no answer in {self.timeout:g} s (`timeout` under [agent])")
+
+    def too_long(self) -> RunFailed:
+        return RunFailed(f"the agent wrote more than {MOST_BYTES // 10**6} MB in one run")
+
+    def read_reply(self, *candidates: str) -> dict[str, Any]:
+        """The first of these texts that is a JSON object."""
+        for text in candidates:
+            try:
+                if isinstance(reply := json.loads(text), dict):
+                    return reply
+            except (ValueError, RecursionError):
+                continue
+        wrote = repr(self.excerpt(candidates[0])) if candidates[0].strip() else "nothing"
+        raise RunFailed(f'the agent must write JSON such as {{"output": "..."}}, but wrote {wrote}')
+
+
+def _backoff(state: RetryCallState) -> float:
+    """The jitter keeps calls that were turned away together from coming back together."""
+    asked = getattr(state.outcome and state.outcome.exception(), "seconds", None) or 0
+    doubled: float = FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1)
+    return min(max(asked, doubled), LONGEST_WAIT_SECONDS) + wait_random(0, doubled / 2)(state)

@@ -1,0 +1,110 @@
+"""Tasks drawn from traces, for an owner who has logs and no test set."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from apexflow.core.errors import InputError
+from apexflow.core.settings import read_settings
+from apexflow.core.trace import FAILURE_BELOW, Trace
+from apexflow.core.values import Value, input_hash
+from apexflow.store.duck import connect
+from apexflow.store.files import write_text
+from apexflow.store.inbox import drain
+from apexflow.store.store import Store
+
+SAMPLE_LINE = re.compile(r'\{"id": "sample-\d+", "input": "What is \d+ \+ \d+\?", "expected": "\d+"\}')
+"""As `init` writes them. One that the owner has edited is the owner's."""
+
+# The best run of each input. Inputs that differ only in their numbers take turns with all the others.
+DRAWN = f"""
+    WITH best AS (
+        SELECT id, form, input_hash,
+            if(answer = 2, 2, (answer = 1 AND outcome >= {FAILURE_BELOW}) IS TRUE) AS known
+        FROM latest
+        WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)
+        QUALIFY row_number() OVER (
+            PARTITION BY input_hash ORDER BY known DESC, outcome DESC, timestamp DESC, serial DESC) = 1)
+    SELECT id FROM best WHERE known > 0 OR NOT $answered
+    ORDER BY row_number() OVER (PARTITION BY form ORDER BY known = 0, input_hash), input_hash LIMIT $limit"""
+# Inputs that differ only in what was redacted are one task.
+HASHES = """
+    SELECT task, list(DISTINCT input_hash) FROM traces WHERE task IN (SELECT unnest($tasks::VARCHAR[]))
+    GROUP BY task"""
+
+
+class Drawn(Value):
+    file: str
+    tasks: int
+    with_expected: int
+    domain: str
+    in_use: bool
+    """Whether the domain reads this file already."""
+
+
+def task_id_of(text: str) -> str:
+    return input_hash(text)[:12]
+
+
+def draw_tasks(store: Store, limit: int, domain: str | None = None, answered: bool = False) -> Drawn:
+    """Writes a new file, or replaces the samples. With `answered`, only inputs with a known answer."""
+    domains = read_settings(store.workspace).domain_settings
+    if domain is not None and domain not in domains:
+        raise InputError(f"There is no domain {domain!r}. Choose from: {', '.join(domains)}.")
+    drain(store)
+    if not (tasks := _tasks(store, limit, domain, answered)):
+        raise InputError(
+            f"There are no traces{' with a known answer' if answered else ''} to draw tasks from. "
+            "Add some with `apexflow ingest PATH`."
+        )
+    text = "".join(json.dumps(task, ensure_ascii=False) + "\n" for task in tasks)
+    name = domain or next(iter(domains))
+    own = [store.workspace / file for file in domains[name].files]
+    path = next(each for each in _places(store.workspace, own) if _is_free(each, text))
+    write_text(path, text)
+    return Drawn(
+        file=str(path.relative_to(store.workspace) if path.is_relative_to(store.workspace) else path),
+        tasks=len(tasks),
+        with_expected=sum("expected" in task for task in tasks),
+        domain=name,
+        in_use=path in own,
+    )
+
+
+def _tasks(store: Store, limit: int, domain: str | None, answered: bool) -> list[dict[str, Any]]:
+    pinned = store.traces.pin()
+    with connect() as connection:
+        store.traces.attach(connection, pinned)
+        rows = connection.execute(DRAWN, {"limit": limit, "domain": domain, "answered": answered}).fetchall()
+        traces = store.traces.fetch([name for (name,) in rows], pinned)
+        hashes = dict(connection.execute(HASHES, {"tasks": [trace.task for trace in traces]}).fetchall())
+    tasks: dict[str, dict[str, Any]] = {}
+    for trace in sorted(traces, key=lambda trace: (not trace.expected, not _answer(trace))):
+        name = task_id_of(trace.task)
+        fields = {"id": name, "input": trace.task, "expected": _answer(trace), "group": trace.task_id}
+        task = tasks.setdefault(name, {key: value for key, value in fields.items() if value})
+        task["logged_as"] = sorted({*task.get("logged_as", ()), *hashes[trace.task]})
+    return [task for task in tasks.values() if "expected" in task or not answered]
+
+
+def _answer(trace: Trace) -> str | None:
+    """A correction, or the output of a recorded success. A long chat's last words answer no first message."""
+    is_chat = any(line.startswith("user: ") for line in (trace.actions or "").splitlines())
+    return trace.expected or (trace.output if (trace.outcome or 0) >= FAILURE_BELOW and not is_chat else None)
+
+
+def _places(workspace: Path, own: list[Path]) -> Iterator[Path]:
+    if len(own) == 1 and own[0].suffix == ".jsonl":
+        yield own[0]
+    yield workspace / "tasks-from-traces.jsonl"
+    yield from (workspace / f"tasks-from-traces-{number}.jsonl" for number in count(2))
+
+
+def _is_free(path: Path, text: str) -> bool:
+    if not path.exists():
+        return True
+    held = path.read_text(encoding="utf-8-sig", errors="replace")
+    return held == text or all(SAMPLE_LINE.fullmatch(line) for line in held.splitlines() if line.strip())

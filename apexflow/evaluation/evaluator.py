@@ -1,0 +1,138 @@
+"""Runs the agent on tasks and scores it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import SupportsFloat
+
+from apexflow.core.errors import ApexflowError, OutageError
+from apexflow.core.profile import Profile
+from apexflow.core.progress import say
+from apexflow.core.redaction import redact
+from apexflow.core.settings.credentials import hide
+from apexflow.core.task import Task
+from apexflow.core.values import derive_seed, digest
+from apexflow.evaluation.agents.agent import Agent, RunFailed
+from apexflow.evaluation.meter import Meter
+from apexflow.evaluation.result import Result, Scored
+from apexflow.evaluation.scorers.judge import Judge
+from apexflow.evaluation.scorers.scorer import Scorer
+
+OUTAGES_IN_A_ROW = 3
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    profile: str
+    task: Task
+    seed: int
+    score: float | None = None
+    """None is a missing result, and `error` says why."""
+    result: Result | None = None
+    error: str | None = None
+
+
+@dataclass
+class Evaluator:
+    agent: Agent
+    scorers: Mapping[str, Scorer]
+    """By domain."""
+    meter: Meter
+    concurrency: int = 1
+    at_once: AbstractContextManager[object] = field(default_factory=nullcontext)
+    """Held for each run, and shared with the evaluators that work beside this one."""
+    done: list[Evaluation] = field(default_factory=list)
+    _outages: list[OutageError] = field(default_factory=list)
+    _reserved: int = 0
+    _told: bool = False
+
+    def reserve(self, auditors: Iterable[Scorer]) -> None:
+        """Counts in each run's cost the calls of the scorer that will give a second opinion on it."""
+        self._reserved = max((scorer.calls for scorer in auditors), default=0)
+
+    def cost(self, *profiles: Profile) -> int:
+        """The most that one task can cost, run on each of these."""
+        scoring = self._reserved + max((scorer.calls for scorer in self.scorers.values()), default=0)
+        return sum(self.agent.most_calls(profile) + scoring for profile in profiles)
+
+    def run(self, profile: Profile, tasks: Sequence[Task], seed: int) -> list[Evaluation]:
+        """Two profiles that are run with one seed get the same seed on each task."""
+        stops: list[Exception] = []
+
+        def unless_stopped(task: Task) -> Evaluation:
+            """The pool would begin its next task before this thread has seen the error."""
+            if stops:
+                raise stops[0]
+            try:
+                return self._one(profile, task, derive_seed(seed, task.hash))
+            except Exception as error:
+                stops.append(error)
+                raise
+
+        pool = ThreadPoolExecutor(self.concurrency)
+        try:
+            results = list(map(self._noticed, pool.map(unless_stopped, tasks)))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        self.done += results
+        return results
+
+    def retry(self, profile: Profile, evaluations: Sequence[Evaluation], seed: int) -> list[Evaluation]:
+        """Gives each missing result a second chance, as far as the meter allows."""
+        missing = [at for at, each in enumerate(evaluations) if each.score is None]
+        missing = missing[: max(0, self.meter.left) // self.cost(profile)]
+        again = dict(
+            zip(missing, self.run(profile, [evaluations[at].task for at in missing], seed), strict=True)
+        )
+        return [again.get(at, each) for at, each in enumerate(evaluations)]
+
+    def _one(self, profile: Profile, task: Task, seed: int) -> Evaluation:
+        if len(outages := self._outages) >= OUTAGES_IN_A_ROW:
+            raise outages[-1]
+        try:
+            with self.at_once:
+                result = self.agent.run(profile, task, seed, self.meter)
+            scored = self._scored(self.scorers[task.domain], task, result)
+        except RunFailed as error:
+            return Evaluation(profile.id, task, seed, error=str(error))
+        except OutageError as error:
+            self._outages.append(error)
+            return Evaluation(profile.id, task, seed, error=str(error))
+        self._outages = []
+        if scored.feedback and not result.feedback:
+            result = result.model_copy(update={"feedback": scored.feedback})
+        return Evaluation(profile.id, task, seed, scored.score, result)
+
+    def _noticed(self, evaluation: Evaluation) -> Evaluation:
+        """The first is told at once: an agent that hangs would otherwise be waited for in silence."""
+        if evaluation.error and not self._told:
+            self._told = True
+            say(f"A run gave no result, which counts as missing and not as wrong: {redact(evaluation.error)}")
+        return evaluation
+
+    def score(self, scorer: Scorer, task: Task, result: Result) -> float:
+        """For a second opinion, whose calls `cost` includes only after `reserve`."""
+        if self.meter.left < scorer.calls:
+            raise RunFailed("no calls were left for the judge: raise `budget`")
+        return self._scored(scorer, task, result).score
+
+    def _scored(self, scorer: Scorer, task: Task, result: Result) -> Scored:
+        if isinstance(scorer.score, Judge):
+            return scorer.score.metered(self.meter)(task, result)
+        if not scorer.costly:
+            return _checked(scorer, task, result)
+        key = digest(scorer.name, task, result)
+        return self.meter.cache.remember(key, Scored, lambda: _checked(scorer, task, result))
+
+
+def _checked(scorer: Scorer, task: Task, result: Result) -> Scored:
+    try:
+        score = scorer.score(task, result)
+        if isinstance(score, SupportsFloat) and 0 <= float(score) <= 1:
+            return Scored(score=float(score))
+    except (ApexflowError, RunFailed):
+        raise
+    except (Exception, SystemExit) as error:
+        raise RunFailed(f"the scorer raised {type(error).__name__}: {hide(str(error))[:200]}") from error
+    raise RunFailed(f"the scorer {scorer.name.split()[0]!r} gave {score!r:.80}, not a number from 0 to 1")

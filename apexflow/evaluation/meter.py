@@ -1,0 +1,153 @@
+"""Counts calls against a limit, and pays for none twice."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Self
+from weakref import WeakValueDictionary
+
+from pydantic import model_validator
+
+from apexflow.core.errors import ApexflowError
+from apexflow.core.model import Message, Model, NoAnswer, Reply, Usage, name_of, paid_for, usage_of
+from apexflow.core.progress import Advance
+from apexflow.core.values import digest
+from apexflow.store.cache import Cache, Kept
+from apexflow.store.calls import Call, Ending, Role
+
+_in_flight: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
+_in_flight_guard = threading.Lock()
+
+
+@contextmanager
+def alone(key: Hashable) -> Iterator[None]:
+    """Threads that want the same call take turns, so that the later ones find it in the cache."""
+    with _in_flight_guard:
+        turn = _in_flight.setdefault(key, threading.Semaphore())
+    with turn:
+        yield
+
+
+class Charges(NamedTuple):
+    paid: Sequence[str] = ()
+    failed: Sequence[str] = ()
+
+
+class Meter:
+    """A call that an earlier stage paid for is free. One that this stage paid for is charged even when it
+    comes from the cache, so a step that is run again, or beside another of its stage, decides the same way.
+    """
+
+    def __init__(self, cache: Cache, stage: str, limit: int, advance: Advance = lambda calls: None) -> None:
+        self.cache, self.stage, self.limit = cache, stage, limit
+        self._advance = advance
+        self._paid: set[str] = set()
+        self._failed: list[str] = []
+
+    @property
+    def spent(self) -> int:
+        return len(self._paid) + len(self._failed)
+
+    @property
+    def left(self) -> int:
+        return self.limit - self.spent
+
+    def call(self, key: str, kind: type[Kept], make: Callable[[], Kept]) -> Kept:
+        try:
+            with alone(key):
+                value, payer = self.cache.fetch(key, kind, make, self.stage)
+        except Exception:
+            self.charge(Charges(failed=[key]))
+            raise
+        if payer == self.stage:
+            self.charge(Charges(paid=[key]))
+        return value
+
+    @property
+    def charges(self) -> Charges:
+        return Charges(sorted(self._paid), list(self._failed))
+
+    def charge(self, charges: Charges) -> None:
+        """Also takes what a meter of the same stage counted in another process."""
+        new = set(charges.paid) - self._paid
+        self._paid |= new
+        self._failed += charges.failed
+        if calls := len(new) + len(charges.failed):
+            self._advance(calls)
+
+
+class Begun(Reply):
+    """What the cache may hold. An entry that was cut off before its answer is asked for again."""
+
+    @model_validator(mode="after")
+    def _has_begun(self) -> Self:
+        if self.is_blank:
+            raise ValueError("the answer had not begun")
+        return self
+
+
+@dataclass(frozen=True)
+class MeteredModel:
+    """Each call that reaches the model is recorded, however it ends."""
+
+    model: Model
+    meter: Meter
+    role: Role = Role.WRITER
+
+    @property
+    def digest(self) -> str:
+        return self.model.digest
+
+    @property
+    def context(self) -> int:
+        return self.model.context
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_tokens: int,
+        schema: Mapping[str, Any] | None = None,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> Reply:
+        def send() -> Begun:
+            began = time.perf_counter()
+            try:
+                reply = self.model.chat(
+                    messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
+                )
+                if reply.is_blank:
+                    raise paid_for(self._never_began(), reply.usage)
+            except ApexflowError as error:
+                ending = Ending.NO_ANSWER if isinstance(error, NoAnswer) else Ending.FAILED
+                self._record(ending, usage_of(error), began)
+                raise
+            self._record(Ending.ANSWERED if reply.complete else Ending.CUT_OFF, reply.usage, began)
+            return Begun(**dict(reply))
+
+        return self.meter.call(
+            request_key(self, messages, max_tokens, schema, temperature, seed), Begun, send
+        )
+
+    def _never_began(self) -> NoAnswer:
+        return NoAnswer(
+            f"Model {name_of(self.model)} used its tokens before it began to answer. "
+            "Raise `context` under [model], or turn its reasoning down."
+        )
+
+    def _record(self, ending: Ending, usage: Usage, began: float) -> None:
+        if log := self.meter.cache.calls:
+            took = dict(usage) | {"seconds": round(time.perf_counter() - began, 4)}
+            who = {"stage": self.meter.stage, "role": self.role, "model": name_of(self.model)}
+            log.add(Call(time=datetime.now(UTC), ending=ending, **who, **took))
+
+
+def request_key(
+    model: Model, messages: Sequence[Message], max_tokens: int, schema: object, temperature: float, seed: int
+) -> str:
+    """At temperature 0 the seed changes nothing, so a repeat is free."""
+    return digest(model.digest, messages, max_tokens, schema, temperature, seed if temperature else 0)

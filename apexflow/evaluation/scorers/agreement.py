@@ -1,0 +1,137 @@
+"""Gives each judge its model, once it is known how far the judge agrees with recorded outcomes."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from apexflow.core.errors import InputError
+from apexflow.core.progress import say, track
+from apexflow.core.settings import Settings
+from apexflow.core.stats.pairs import score_interval
+from apexflow.core.task import Task
+from apexflow.core.trace import FAILURE_BELOW, Trace
+from apexflow.core.values import Value, digest
+from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.meter import Meter
+from apexflow.evaluation.result import Result
+from apexflow.evaluation.scorers.judge import Judge
+from apexflow.evaluation.scorers.scorer import Scorer
+from apexflow.models.models import Shelf
+from apexflow.store.duck import connect
+from apexflow.store.store import Store
+
+FEWEST, MOST = 10, 20
+"""Runs of each kind: as many that succeeded as failed, so that a judge who passes everything gets half."""
+# Runs of the loop's own are left out: their outcomes are the scorer's, which may be this judge.
+SAMPLE = """
+SELECT min(id) FROM traces
+WHERE output IS NOT NULL AND source IS DISTINCT FROM 'self' AND (outcome < $below) = $failed
+    AND (domain = $domain OR domain IS NULL OR NOT list_contains($domains, domain))
+GROUP BY input_hash ORDER BY input_hash LIMIT $most
+"""
+
+
+class Agreement(Value):
+    each: int
+    """The runs judged of each kind. 0 if too few are recorded."""
+    on_successes: int = 0
+    on_failures: int = 0
+
+    @property
+    def share(self) -> float:
+        return (self.on_successes + self.on_failures) / (2 * self.each)
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.each > 0 and score_interval(self.share, 2 * self.each)[0] > 0.5
+
+    def __str__(self) -> str:
+        if not self.each:
+            return f"is not measured: that takes {FEWEST} good and {FEWEST} failed runs, with their outputs"
+        low, high = score_interval(self.share, 2 * self.each)
+        return (
+            f"is {self.share:.0%} (95% interval {low:.0%} to {high:.0%}; chance is 50%): it passes "
+            f"{self.on_successes} of {self.each} good runs, "
+            f"and fails {self.on_failures} of {self.each} failed ones"
+        )
+
+
+def seat_judges(store: Store, settings: Settings, shelf: Shelf, domains: Sequence[Domain]) -> list[Domain]:
+    """Refuses a judge that is not shown to beat chance, unless the owner vouches for it."""
+    seated = [seat(settings, shelf, domain) for domain in domains]
+    for domain in seated:
+        if found := agreement(store, settings, domain):
+            say(vetted(settings, domain.name, found))
+    return seated
+
+
+def seat(settings: Settings, shelf: Shelf, domain: Domain) -> Domain:
+    def seated(scorer: Scorer) -> Scorer:
+        if not isinstance(judge := scorer.score, Judge):
+            return scorer
+        model = shelf.model(settings.domain_settings[domain.name].judge_model)
+        return Scorer(f"judge {digest(judge.rubric, model.digest)}", replace(judge, model=model), calls=1)
+
+    return replace(domain, scorer=seated(domain.scorer), audit=domain.audit and seated(domain.audit))
+
+
+def described(domain: str, found: Agreement) -> str:
+    return f"The agreement of the judge of {domain!r} with recorded outcomes {found}."
+
+
+def vetted(settings: Settings, domain: str, found: Agreement) -> str:
+    if found.beats_chance:
+        return described(domain, found)
+    if settings.domain_settings[domain].trust_judge:
+        return f"{described(domain, found)} It is used because `trust_judge` is set."
+    remedy = (
+        "That is not clearly above chance. Sharpen the rubric or name a stronger `judge_model`"
+        if found.each
+        else "Add such runs with `apexflow ingest PATH`"
+    )
+    raise InputError(
+        f"{described(domain, found)} {remedy}, or set `trust_judge = true` under [domains.{domain}] "
+        "to use it all the same."
+    )
+
+
+def agreement(store: Store, settings: Settings, domain: Domain) -> Agreement | None:
+    """None if the domain has no judge. The calls are cached, so only a new rubric, model or run costs one."""
+    scorers = filter(None, (domain.scorer, domain.audit))
+    if not (judge := next((each.score for each in scorers if isinstance(each.score, Judge)), None)):
+        return None
+    good, failed = (_sample(store, settings, domain.name, failed) for failed in (False, True))
+    if (each := min(len(good), len(failed))) < FEWEST:
+        return Agreement(each=0)
+    good, failed = good[:each], failed[:each]
+    # If only the failed runs had a correction, showing it would give them away.
+    referenced = all(trace.expected for trace in (*good, *failed))
+    with track(f"The judge of {domain.name} on recorded runs", 2 * each) as advance:
+        judge = judge.metered(Meter(store.cache, "agreement", sys.maxsize, advance))
+        return Agreement(
+            each=each,
+            on_successes=sum(_score(judge, trace, referenced) == 1 for trace in good),
+            on_failures=sum(_score(judge, trace, referenced) == 0 for trace in failed),
+        )
+
+
+def _sample(store: Store, settings: Settings, domain: str, failed: bool) -> list[Trace]:
+    given = {
+        "domain": domain,
+        "domains": list(settings.domain_settings),
+        "below": FAILURE_BELOW,
+        "most": MOST,
+    }
+    with connect() as connection:
+        store.traces.attach(connection)
+        rows = connection.execute(SAMPLE, {**given, "failed": failed}).fetchall()
+    return store.traces.fetch([trace for (trace,) in rows])
+
+
+def _score(judge: Judge, trace: Trace, referenced: bool) -> float | None:
+    task = Task(id=trace.id, input=trace.task, expected=trace.expected if referenced else None)
+    with suppress(RunFailed):
+        return judge(task, Result(output=trace.output or "")).score
+    return None

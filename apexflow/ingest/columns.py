@@ -1,0 +1,134 @@
+"""Logged values as the columns of a trace, checked and redacted."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from apexflow.core.errors import InputError
+from apexflow.core.redaction import redact
+from apexflow.core.settings.traces import TraceSettings
+from apexflow.core.trace import Logged, Score, Trace, key_of, name_of
+from apexflow.core.values import input_hash
+from apexflow.files import cells
+from apexflow.files.json_values import unpack
+from apexflow.files.names import fold
+from apexflow.ingest.payloads import chat_in, steps_in
+from apexflow.ingest.timestamps import AmbiguousDateError, read_timestamp
+from apexflow.ingest.transcript import columns_of, last_said, read_transcript, role_of
+
+ADVICE = {"timestamp": " (2025-01-31T09:30:00+01:00 always works)"}
+
+
+class BadRowError(InputError):
+    """One record cannot be used, and the others may be. Its message leaves out where the record is."""
+
+
+class ColumnReader:
+    """For one file, whose dates and scores must each follow one convention."""
+
+    def __init__(
+        self, scoring: TraceSettings, is_day_first: Callable[[], bool | None] = lambda: None
+    ) -> None:
+        self.scoring, self.is_day_first = scoring, is_day_first
+        self._outcomes: Counter[str] = Counter()
+        self._off_scale = ""
+        self._readers: dict[str, Callable[[Any], Any]] = {
+            "messages": lambda value: read_transcript(value) if _is_recorded(value) else {},
+            "id": cells.read_id,
+            "task_id": cells.read_id,
+            "task": cells.read_text,
+            "timestamp": self._timestamp,
+            "actions": cells.read_actions,
+            "output": _output,
+            "lesson": cells.read_lines,
+            "files": cells.read_files,
+            "release": cells.read_release,
+        }
+
+    def read(self, where: str, values: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
+        """All but `task` come back redacted."""
+        columns = {name: self._read(where, name, value, fields) for name, value in _replied(values).items()}
+        for name, value in columns.pop("messages", {}).items():
+            columns[name] = columns.get(name) or self._read(where, name, value, fields)
+        return columns
+
+    def check_scale(self) -> None:
+        """On a scale of 1 to 5, the runs scored 1 would otherwise be stored as successes."""
+        off, low, top = (self._outcomes[kind] for kind in ("off", "low", "top"))
+        if off and (off >= low + top or not low):
+            raise InputError(self._off_scale)
+
+    def _read(self, where: str, column: str, value: Any, fields: Mapping[str, str]) -> Any:
+        try:
+            if column == "outcome":
+                return self._outcome(value, fields[column])
+            read: Callable[[Any], Any] = self._readers.get(column, cells.read_redacted)
+            return read(value)
+        except ValueError as error:
+            is_off = isinstance(error, cells.OffScaleError)
+            fix = "Give its scale, as in --scale 1..5" if is_off else f"Correct it{ADVICE.get(column, '')}"
+            reason = (
+                f"field {fields.get(column, column)!r}: {redact(repr(value)):.60} {error}. {fix}, "
+                f"choose another field with --map {column}=FIELD, "
+                f"or leave the column out with --map {column}="
+            )
+            if isinstance(error, AmbiguousDateError):
+                raise InputError(f"{where}, {reason}") from error
+            self._outcomes["off"] += is_off
+            self._off_scale = self._off_scale or (f"{where}, {reason}" if is_off else "")
+            raise BadRowError(reason) from error
+
+    def _outcome(self, value: Any, field: str) -> float | None:
+        named = self.scoring.outcome
+        is_scaled = not named or fold(named) == fold(field.removeprefix("scores."))
+        scale = (self.scoring.scale, self.scoring.pass_at) if is_scaled else ((0, 1), None)
+        if (outcome := cells.read_outcome(value, *scale)) is not None:
+            self._outcomes["top" if outcome == 1 else "low"] += 1
+        return outcome
+
+    def _timestamp(self, value: Any) -> datetime | None:
+        text = cells.read_scalar(value)
+        return read_timestamp(text, self.is_day_first) if text else None
+
+
+def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> Logged:
+    task, hashed = columns["task"], input_hash(columns["task"])
+    # A request that was logged whole, with its messages, is hashed as a task with that input would be.
+    if task.startswith(("[", "{")) and chat_in(task) and (told := columns_of(steps_in(task, "user")))["task"]:
+        task, columns["actions"] = (
+            told["task"],
+            columns.get("actions") or cells.read_redacted(told["actions"]),
+        )
+        hashed = hashed if told["actions"] else input_hash(task)
+    trace = Trace(
+        **columns | {"id": columns.get("id") or name_of(record), "task": redact(task)}, input_hash=hashed
+    )
+    # A made-up id follows the whole record, and so is no part of how that was read.
+    reading = key_of(*(vars(trace) | {"id": columns.get("id")}).values())
+    return Logged(trace, record, run, firm, reading)
+
+
+def score_in(columns: Mapping[str, Any]) -> Score | None:
+    score = Score(*map(columns.get, Score._fields))
+    return score if columns.get("id") and score != Score() else None
+
+
+def _replied(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A model's whole response, logged beside the chat that it answers, becomes that chat's end."""
+    if not values.get("messages") or not (reply := chat_in(values.get("output"))):
+        return values
+    chat = unpack(values["messages"])
+    is_open = isinstance(chat, list) and chat[-1:] != reply[-1:] and "user" not in map(role_of, reply)
+    return {**values, "messages": chat + reply, "output": None} if is_open else values
+
+
+def _output(value: Any) -> str | None:
+    """A model's whole response gives its words, or else its calls."""
+    steps = steps_in(value, "assistant") if chat_in(value) else []
+    said = last_said(steps, "assistant") or "\n".join(step.line() for step in steps)
+    return cells.read_redacted(said or value)
+
+
+def _is_recorded(value: Any) -> bool:
+    return bool(cells.read_scalar(value) if isinstance(value, str) else value)

@@ -1,0 +1,60 @@
+"""The log files that paths, folders and patterns stand for."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from apexflow.core.errors import InputError
+from apexflow.files.rows import READERS, format_of
+
+UNTELLING_SUFFIXES = ("log", "txt")
+OWN_FOLDERS = ("traces", "aside", "inbox", "journal", "objects", "cache", "evaluations", "prefect")
+
+
+class Found(NamedTuple):
+    logs: list[Path]
+    passed_over: list[Path]
+    unnamed: set[Path]
+    """The logs that were only found in a folder, and so may be no logs at all."""
+
+
+def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> Found:
+    """A folder is searched at every depth, except for the store."""
+    logs, passed_over, named = [], [], set()
+    own = [(data / name).resolve() for name in OWN_FOLDERS]
+    suffixes = [*READERS, *(UNTELLING_SUFFIXES if format else ())]
+    for path in (match for given in paths for match in _matches(given)):
+        if not path.is_dir():
+            logs.append(path)
+            named.add(path)
+            continue
+        files = [file for file in _visible_files(path) if not any(map(file.resolve().is_relative_to, own))]
+        if not (found := [file for file in files if format_of(file) in suffixes]):
+            raise InputError(
+                f"{path} holds no log file. Give a folder with files of: {', '.join(READERS)}. "
+                "For .log or .txt files, add --format."
+            )
+        logs += found
+        passed_over += [file for file in files if format_of(file) not in suffixes]
+    return Found([*dict.fromkeys(logs)], passed_over, {*logs} - named)
+
+
+def _matches(path: Path) -> list[Path]:
+    if path.exists():
+        return [path]
+    # Path.glob takes no absolute pattern.
+    found = sorted(glob.glob(str(path.expanduser()), recursive=True))  # noqa: PTH207
+    if found:
+        return [*map(Path, found)]
+    cause = "matches no file" if glob.escape(str(path)) != str(path) else "does not exist"
+    raise InputError(f"{path} {cause}. Give the path of a log file, or of a folder of them.")
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    """Not those that start with a dot, nor the locks that Excel leaves beside an open workbook."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+    )

@@ -1,0 +1,200 @@
+"""Removes traces from the store, and from every place that may hold a copy of their words."""
+
+import json
+import re
+import shutil
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock
+
+from apexflow.core.errors import InputError
+from apexflow.core.trace import Trace
+from apexflow.core.values import Value
+from apexflow.evaluation.drawing import task_id_of
+from apexflow.files.cells import read_id
+from apexflow.store.aside import AsideFile
+from apexflow.store.duck import connect
+from apexflow.store.evaluations import evaluation_files
+from apexflow.store.files import atomic
+from apexflow.store.inbox import UNREADABLE, drain
+from apexflow.store.store import Store
+
+SHORTEST_QUOTE = 12
+"""A shorter text turns up elsewhere by chance."""
+ID_FIELD = re.compile(r'(?i)"(?:trace|run)?[_ ]?id": ?"?([^",}]+)')
+TEXT = "concat_ws(chr(10), id, task, actions, lesson, output, expected, array_to_string(files, chr(10)))"
+# Our own runs on a task that was drawn from a trace repeat its words.
+CHOSEN = f"""
+    WITH named AS (
+        SELECT id, task FROM traces WHERE id IN (SELECT unnest($ids::VARCHAR[])) OR ({{where}})
+        UNION SELECT id, task FROM latest SEMI JOIN (
+            SELECT serial FROM stored
+            WHERE $text::VARCHAR IS NOT NULL AND contains(lower({TEXT}), lower($text))
+        ) USING (serial))
+    SELECT id FROM named
+    UNION SELECT id FROM traces WHERE source = 'self' AND task IN (SELECT task FROM named) ORDER BY id"""
+ARTIFACT_TABLES = "SELECT name FROM sqlite_master WHERE name IN ('artifact', 'artifact_collection')"
+
+
+class Forgotten(Value):
+    traces: list[str]
+    releases: list[int]
+    """Those that drew on the traces. A release never changes, so it may still quote them."""
+    live: int | None
+    task_files: list[str]
+    """Those that hold one of the traces' inputs. They are the owner's, and are left alone."""
+    set_aside: int
+    preview: bool
+
+
+def forget(
+    store: Store, ids: Sequence[str], where: str | None, text: str | None, preview: bool = False
+) -> Forgotten:
+    """Chooses the traces that have one of `ids`, meet the SQL condition `where`, or contain `text`."""
+    if not (ids or (where or "").strip() or (text or "").strip()):
+        raise InputError("Say which traces to forget: give their ids, --containing TEXT or --where SQL.")
+    with store.one_run():
+        drain(store)
+        traces = store.traces.fetch(_choose(store, [read_id(each) or each for each in ids], where, text))
+        quotes, aside = _quoting(traces, text), AsideFile(store.folder)
+        rows = {row.key for row in aside if quotes(row.record)}
+        if not traces and not rows:
+            raise InputError(
+                "No trace matches, so nothing was forgotten. Stored text is redacted, so an email address or "
+                'a key will not be found. Look with: apexflow sql "FROM traces"'
+            )
+        live = store.journal.state().live
+        forgotten = Forgotten(
+            traces=[trace.id for trace in traces],
+            releases=_releases(store, {trace.id for trace in traces}),
+            live=live.release if live else None,
+            task_files=_task_files(store, traces),
+            set_aside=len(rows),
+            preview=preview,
+        )
+        if not preview:
+            # The traces go last, so that the same command finishes a removal that was cut off.
+            _drop_caches(store)
+            _blank_evaluations(store, traces, quotes)
+            _drop_lines(store.folder / "inbox" / UNREADABLE, quotes)
+            if rows:
+                aside.remove(rows)
+            store.traces.remove(forgotten.traces, rows)
+    return forgotten
+
+
+def _choose(store: Store, ids: Sequence[str], where: str | None, text: str | None) -> list[str]:
+    query = CHOSEN.replace("{where}", f"{where}\n" if where else "false")
+    with connect() as connection:
+        store.traces.attach(connection)
+        try:
+            if len(connection.extract_statements(query)) > 1:
+                raise InputError("Give --where one condition, such as \"timestamp < '2025-01-01'\".")
+            rows = connection.execute(query, {"ids": list(ids), "text": text or None}).fetchall()
+        except duckdb.Error as error:
+            raise InputError(
+                f"Cannot use --where: {str(error).splitlines()[0]} Nothing was forgotten."
+            ) from error
+    chosen = [name for (name,) in rows]
+    if unknown := sorted({*ids} - {*chosen}):
+        raise InputError(
+            f"No trace has the id {', '.join(unknown)}, so nothing was forgotten. Check the ids."
+        )
+    return chosen
+
+
+def _quoting(traces: Sequence[Trace], text: str | None) -> Callable[[str], bool]:
+    """Whether a text, which may be JSON, names one of the traces or repeats its task."""
+    ids, starts = {trace.id for trace in traces}, defaultdict[str, list[str]](list)
+    for quote in (each for trace in traces for each in (trace.id, trace.task) if len(each) >= SHORTEST_QUOTE):
+        for form in _spellings(quote):
+            starts[form[:SHORTEST_QUOTE]].append(form)
+
+    def quotes(other: str) -> bool:
+        if ids.intersection(ID_FIELD.findall(other)):
+            return True
+        other = other.lower()
+        if text and any(form in other for form in _spellings(text)):
+            return True
+        places = range(len(other))
+        return any(
+            other.startswith(form, at)
+            for at in places
+            for form in starts.get(other[at : at + SHORTEST_QUOTE], ())
+        )
+
+    return quotes
+
+
+def _spellings(text: str) -> set[str]:
+    escaped = (json.dumps(text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False))
+    return {each.lower() for each in (text, *escaped)}
+
+
+def _releases(store: Store, ids: set[str]) -> list[int]:
+    return [
+        release.number
+        for release in store.releases()
+        if any(
+            each.trace in ids for _, sources in store.profile(release.profile).learned() for each in sources
+        )
+    ]
+
+
+def _task_files(store: Store, traces: Sequence[Trace]) -> list[str]:
+    """Tasks that `tasks --from-traces` drew carry the hashes of their traces."""
+    hashes = {trace.input_hash for trace in traces}
+    return [
+        path.name
+        for path in sorted(store.workspace.glob("*task*.jsonl"))
+        if hashes.intersection(path.read_text(encoding="utf-8", errors="replace").split('"'))
+    ]
+
+
+def _drop_caches(store: Store) -> None:
+    """All of them, since a call is kept under a hash that does not tell what went into it."""
+    for folder in (store.cache.folder, store.folder / "prefect" / "results"):
+        if folder.exists():
+            shutil.rmtree(folder)
+    if (path := store.folder / "prefect" / "prefect.db").exists():
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
+            database.execute("PRAGMA secure_delete = ON")
+            # A cycle's artifact shows examples of each failure mode.
+            for (table,) in database.execute(ARTIFACT_TABLES).fetchall():
+                database.execute(f"DELETE FROM {table} WHERE key LIKE '%-cycle'")
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[str], bool]) -> None:
+    """Scores stay. A file is rewritten only if need be, since the chain ring will notice."""
+    tasks = {trace.task_id for trace in traces if trace.source == "self" and trace.task_id} | {
+        task_id_of(trace.task) for trace in traces
+    }
+    outputs = {trace.output for trace in traces if len(trace.output or "") >= 3 * SHORTEST_QUOTE}
+    for path in evaluation_files(store):
+        table = pq.ParquetFile(path).read()
+        rows = table.to_pylist()
+        for row in rows:
+            if (
+                row["task_id"] in tasks
+                or row["output"] in outputs
+                or quotes(f"{row['output']} {row['error']}")
+            ):
+                row["output"], row["error"] = None, row["error"] and "[forgotten]"
+        if not (blanked := pa.Table.from_pylist(rows, table.schema)).equals(table):
+            with atomic(path) as draft:
+                pq.write_table(blanked, draft, compression="zstd")
+
+
+def _drop_lines(path: Path, quotes: Callable[[str], bool]) -> None:
+    if path.exists():
+        with FileLock(path.with_name(".drain.lock")), atomic(path) as draft:
+            lines = path.read_bytes().splitlines(keepends=True)
+            draft.write_bytes(b"".join(line for line in lines if not quotes(line.decode(errors="replace"))))

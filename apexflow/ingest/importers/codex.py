@@ -1,0 +1,52 @@
+"""Codex: the JSON Lines of a rollout."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from apexflow.ingest.importers.importer import Importer, Run
+from apexflow.ingest.importers.sessions import Turn, session_run
+from apexflow.ingest.transcript import Fields, Step, first_of, mapping, text_of
+
+EXITED = re.compile(r'(?:^Exit code:|^Process exited with code|"exit_code":) ?-?[1-9]', re.MULTILINE)
+SPEAKERS = {"user_message": "user", "agent_message": "assistant"}
+
+
+def recognises(record: Fields) -> bool:
+    is_wrapped = record.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in record
+    return is_wrapped or record.get("record_type") == "state"
+
+
+def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Turn]]]:
+    """What is said is logged twice: as an item sent to the model, and as an event shown to the user."""
+    # Early versions wrote items with no wrapper.
+    sort, item = (
+        (record["type"], mapping(record["payload"])) if "payload" in record else ("response_item", record)
+    )
+    kind, time = str(item.get("type")), record.get("timestamp")
+    if sort == "session_meta" or ("instructions" in record and "type" not in record):
+        yield item.get("id"), ("both", Turn(time, {"role": "system"}))
+    elif sort == "response_item" and kind == "message":
+        yield None, ("item", Turn(time, item))
+    elif sort == "response_item" and kind.endswith("_call"):
+        call = item | {"type": "function_call", "name": item.get("name") or kind.removesuffix("_call")}
+        yield None, ("both", Turn(time, call))
+    elif sort == "response_item" and kind.endswith("_output"):
+        output = first_of(item, "output", "tools")
+        failed = EXITED.search(text_of(output))
+        reply = {"type": "function_call_output", "call_id": item.get("call_id"), "output": output}
+        yield None, ("both", Turn(time, reply | {"is_error": bool(failed)}))
+    elif sort == "event_msg" and kind in SPEAKERS:
+        yield (None, ("event", Turn(time, {"role": SPEAKERS[kind], "content": item.get("message")})))
+    elif sort == "event_msg" and kind == "error":
+        yield None, ("both", Turn(time, Step("error", text_of(item.get("message")))))
+    elif sort == "event_msg" and kind == "turn_aborted":
+        yield (None, ("both", Turn(time, Step("error", f"the turn was {item.get('reason') or 'aborted'}"))))
+
+
+def join(pieces: list[tuple[str, Turn]]) -> Run:
+    run = session_run([turn for source, turn in pieces if source != "event"])
+    return run if run.columns["task"] else session_run([turn for source, turn in pieces if source != "item"])
+
+
+IMPORTER = Importer("codex", recognises, split, join)

@@ -1,0 +1,133 @@
+"""Langfuse: traces, observations and scores, from its download button, its API, or a batch export."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from apexflow.files.json_values import unpack
+from apexflow.files.names import fold
+from apexflow.ingest.importers import conventions
+from apexflow.ingest.importers.importer import Importer, Rating, Run
+from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
+from apexflow.ingest.transcript import Fields, first_of, mapping, objects
+
+KINDS: dict[str, Kind] = {
+    "GENERATION": "model",
+    "TOOL": "tool",
+    "RETRIEVER": "tool",
+    "EMBEDDING": "support",
+    "GUARDRAIL": "support",
+    "EVALUATOR": "evaluator",
+}
+TYPES = (*KINDS, "SPAN", "EVENT", "AGENT", "CHAIN")
+
+
+def recognises(record: Fields) -> bool:
+    return bool(_sort(_folded(record)))
+
+
+def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Fields]]]:
+    fields = _folded(record)
+    if not (sort := _sort(fields)):
+        raise ValueError("it is no trace, observation or score")
+    if sort in ("observation", "score"):
+        yield fields["traceid"] or "no trace", (sort, fields)
+        return
+    trace = _folded(fields["trace"]) if sort == "download" else fields
+    lists = {"observation": "observations", "score": "scores"}
+    name = trace.get("id") or _folded(fields["observations"][0])["traceid"]
+    yield (name, ("trace", {key: value for key, value in trace.items() if key not in lists.values()}))
+    for holder in (trace, fields) if sort == "download" else (trace,):
+        for inner, key in lists.items():
+            yield from ((name, (inner, _folded(each))) for each in objects(unpack(holder.get(key))))
+        yield from ((name, ("score", _folded(each))) for each in objects(holder.get("corrections")))
+
+
+def join(pieces: list[tuple[str, Fields]]) -> Run:
+    trace, observations, scores = (
+        [fields for sort, fields in pieces if sort == wanted] for wanted in ("trace", "observation", "score")
+    )
+    top = trace[-1] if trace else {}
+    spans = [*map(_span, observations)]
+    # The trace's own input and output come before those of any observation, unless there are none.
+    whole = Span(
+        "", None, "trace", "other", time_of(top.get("timestamp")), top.get("input"), top.get("output")
+    )
+    first = min((span.start for span in (whole, *spans) if span.start), default=None)
+    # A trace takes over the input of its root, and so may have that of a lone embedding.
+    is_borrowed = any(
+        span.kind in ("support", "evaluator") and not span.parent and span.input == whole.input
+        for span in spans
+    )
+    columns = columns_of_spans(spans if is_borrowed else [replace(whole, start=first), *spans])
+    scores = [*{score.get("id") or at: score for at, score in enumerate(scores)}.values()]
+    corrected = [
+        first_of(each, "longstringvalue", "stringvalue", "value") for each in scores if _corrects(each)
+    ]
+    # A score of the whole trace comes last, and so counts before one of a single step.
+    rated = sorted((each for each in scores if not _corrects(each)), key=_precedence)
+    metadata = top | mapping(top.get("metadata") or next(iter(observations), {}).get("metadata"))
+    ratings = [*_columns_of_scores(top), *map(_rating, rated)]
+    return Run(columns | {"expected": corrected[-1] if corrected else None}, ratings, metadata, lacks(spans))
+
+
+def _folded(record: Any) -> Fields:
+    return {fold(name): value for name, value in (record or {}).items()}
+
+
+def _sort(fields: Fields) -> str | None:
+    if isinstance(fields.get("observations"), list) and isinstance(fields.get("trace"), dict):
+        return "download"
+    if "traceid" in fields and "starttime" in fields and fields.get("type") in TYPES:
+        return "observation"
+    if {"traceid", "name", "datatype"} <= fields.keys():
+        return "score"
+    is_trace = {"bookmarked", "htmlpath"} & fields.keys() or {"observations", "scores"} <= fields.keys()
+    is_exported = {"projectid", "sessionid", "public"} <= fields.keys()
+    return "trace" if (is_trace or is_exported) and {"id", "timestamp"} <= fields.keys() else None
+
+
+def _span(fields: Fields) -> Span:
+    attributes = conventions.flattened(mapping(mapping(fields.get("metadata")).get("attributes")))
+    is_tool = conventions.kind_of(attributes) == "tool"
+    kind = KINDS.get(fields.get("type", ""), "tool" if is_tool else "other")
+    name, given, returned = (str(fields.get("name") or ""), fields.get("input"), fields.get("output"))
+    if kind == "tool":
+        name, (told, answered) = (
+            conventions.tool_name(attributes, name),
+            conventions.exchange(attributes, (), kind),
+        )
+        given, returned = (
+            given or told,
+            (answered or returned) if returned in (None, "", "{}") else returned,
+        )
+    error = str(fields.get("statusmessage") or "failed") if fields.get("level") == "ERROR" else None
+    start, parent = (time_of(fields.get("starttime")), fields.get("parentobservationid") or None)
+    return Span(str(fields["id"]), parent, name, kind, start, given or None, returned or None, error)
+
+
+def _corrects(score: Fields) -> bool:
+    return score.get("datatype") == "CORRECTION"
+
+
+def _precedence(score: Fields) -> tuple[bool, str]:
+    return not score.get("observationid"), str(score.get("timestamp"))
+
+
+def _rating(score: Fields) -> Rating:
+    names = ("stringvalue", "value") if score.get("datatype") == "CATEGORICAL" else ("value", "stringvalue")
+    return Rating(str(score["name"]), first_of(score, *names), score.get("comment"))
+
+
+def _columns_of_scores(trace: Fields) -> Iterator[Rating]:
+    """The table's export has a column for each score, which holds a list of its values."""
+    for name, cell in trace.items():
+        if name not in ("input", "output", "tags") and isinstance(values := unpack(cell), list) and values:
+            if all(isinstance(value, int | float) for value in values):
+                yield Rating(name, fmean(values))
+            elif len(values) == 1 and isinstance(values[0], str):
+                yield Rating(name, values[0])
+
+
+IMPORTER = Importer("langfuse", recognises, split, join, across_files=True)

@@ -1,0 +1,84 @@
+"""LangSmith: runs as they are listed, exported or sent (a post, then a patch), and feedback on them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from apexflow.files.json_values import unpack
+from apexflow.ingest.importers.importer import Importer, Rating, Run
+from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
+from apexflow.ingest.payloads import said_by
+from apexflow.ingest.transcript import Fields, first_of, mapping, objects
+
+KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "retriever": "tool", "embedding": "support"}
+BATCHES = ("runs", "post", "patch")
+
+
+def recognises(record: Fields) -> bool:
+    batched = (each for name in BATCHES for each in objects(record.get(name)))
+    return any(map(_is_run, (record, *batched))) or _is_feedback(record)
+
+
+def split(record: Fields, trace: Any = None) -> Iterator[tuple[Any, Fields]]:
+    if not recognises(record) and not trace:
+        raise ValueError("it is no run and no feedback")
+    if "id" in record or _is_feedback(record):
+        # Each part of a dotted order is a time, a Z and a run's id. The first is the root's.
+        root = str(record.get("dotted_order") or "").partition(".")[0].partition("Z")[2]
+        trace = trace or record.get("trace_id") or root or first_of(record, "run_id", "parent_run_id", "id")
+        yield (
+            trace,
+            {name: value for name, value in record.items() if name not in ("child_runs", "serialized")},
+        )
+    for each in (each for name in (*BATCHES, "child_runs") for each in objects(record.get(name))):
+        yield from split({"parent_run_id": record.get("id")} | each, trace)
+
+
+def join(pieces: list[Fields]) -> Run:
+    runs: dict[Any, Fields] = {}
+    for piece in (each for each in pieces if not _is_feedback(each)):
+        runs.setdefault(piece["id"], {}).update({k: v for k, v in piece.items() if v not in (None, "")})
+    feedback = [each for each in pieces if _is_feedback(each)]
+    spans = [*map(_span, sorted(runs.values(), key=lambda run: str(run.get("dotted_order"))))]
+    root = next((run for run in runs.values() if run.get("parent_run_id") not in runs), {})
+    ratings = [
+        *(_summed(name, stats) for name, stats in mapping(root.get("feedback_stats")).items()),
+        *(
+            Rating(str(each["key"]), first_of(each, "score", "value"), each.get("comment"))
+            for each in feedback
+        ),
+    ]
+    corrections = [said_by(each["correction"], "assistant") for each in feedback if each.get("correction")]
+    columns = columns_of_spans(spans) | {"expected": corrections[-1] if corrections else None}
+    return Run(columns, ratings, root | mapping(mapping(root.get("extra")).get("metadata")), lacks(spans))
+
+
+def _is_run(record: Fields) -> bool:
+    return "id" in record and ("dotted_order" in record or {"run_type", "inputs"} <= record.keys())
+
+
+def _is_feedback(record: Fields) -> bool:
+    return {"run_id", "key"} <= record.keys() and bool({"score", "value", "correction"} & record.keys())
+
+
+def _span(run: Fields) -> Span:
+    kind, given = (KINDS.get(str(run.get("run_type")).lower(), "other"), unpack(run.get("inputs")))
+    if kind == "tool" and isinstance(given, dict) and given.keys() == {"input"}:
+        given = unpack(given["input"])
+    # An error holds a whole traceback, after a first line that says what it was.
+    error = (
+        str(run["error"]).strip().partition("\n")[0].partition("Traceback (")[0] or "failed"
+        if "error" in run
+        else None
+    )
+    name, start = str(run.get("name") or ""), time_of(run.get("start_time"))
+    return Span(run["id"], run.get("parent_run_id"), name, kind, start, given, run.get("outputs"), error)
+
+
+def _summed(name: str, stats: Any) -> Rating:
+    stats = mapping(stats)
+    counts, comments = (mapping(stats.get("values")), filter(None, stats.get("comments") or ()))
+    value = max(counts, key=counts.__getitem__, default=None) if stats.get("avg") is None else stats["avg"]
+    return Rating(name, value, "\n".join(comments))
+
+
+IMPORTER = Importer("langsmith", recognises, split, join, across_files=True)

@@ -1,0 +1,84 @@
+"""A chat with one message a record: a bare transcript, or a table of many with a conversation's id."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from apexflow.core.errors import InputError
+from apexflow.files.names import fold
+from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, Run
+from apexflow.ingest.importers.sessions import Turn, session_run
+from apexflow.ingest.transcript import Fields, first_of, is_message, role_of
+
+CONVERSATION, TIME = "apexflow.conversation", "apexflow.time"
+"""Fields that `traces.message_rows` adds to a record."""
+_NOUNS = ("conversation", "conv", "convo", "thread", "chat", "dialog", "dialogue", "ticket", "session")
+CONVERSATIONS = (
+    *(noun + ending for ending in ("id", "uuid") for noun in _NOUNS),
+    *("traceid", "runid", *_NOUNS),
+)
+COLUMNS = ("role", "content")
+SPEAKERS = {
+    **dict.fromkeys(("client", "visitor", "guest", "caller", "enduser", "requester"), "user"),
+    **dict.fromkeys(("chatbot", "support", "operator", "llm", "copilot"), "assistant"),
+}
+PARTIES = {"user", "assistant"}
+
+
+def recognises(record: Fields) -> bool:
+    message = _message(record)
+    return is_message(message) and message["content"] is not None and not TASK_FIELDS & message.keys()
+
+
+def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
+    fields = _message(record)
+    if not fields["role"]:
+        raise ValueError("it has no role")
+    yield fields.setdefault(CONVERSATION, first_of(fields, *CONVERSATIONS)), fields
+
+
+def join(messages: list[Fields]) -> Run:
+    if messages[0][CONVERSATION] in (None, ""):
+        _check_is_one(messages)
+    if all(each[TIME] for each in messages):
+        # In a table with the newest first, so are messages with the same time.
+        is_backwards = messages[0][TIME] > messages[-1][TIME]
+        messages = sorted(messages[::-1] if is_backwards else messages, key=lambda each: each[TIME])
+    _check_roles(messages)
+    turns = [Turn(each[TIME], each) for each in messages]
+    return session_run(turns, {k: v for each in messages for k, v in each.items() if v not in (None, "")})
+
+
+def _message(record: Fields) -> Fields:
+    fields = record | {fold(name): value for name, value in record.items()}
+    content = first_of(fields, "content", "parts", "text", "message", "refusal")
+    role = first_of(fields, "role", "speaker", "sender")
+    return fields | {"role": SPEAKERS.get(fold(str(role)), role), "content": content, "type": None}
+
+
+def _check_is_one(messages: list[Fields]) -> None:
+    """An id of an unknown name may tell conversations apart, if both parties speak under several."""
+    roles: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for message in messages:
+        for name, value in message.items():
+            if fold(name).endswith(("id", "number", "key", "ref")) and value not in (None, ""):
+                roles[name][str(value)].add(role_of(message))
+    for name, groups in roles.items():
+        if sum(spoken >= PARTIES for spoken in groups.values()) > 1:
+            raise InputError(
+                f"these messages may be of several conversations. Name the field that tells them apart, as "
+                f"in --map id={name}, or give --map id= if they are all one."
+            )
+
+
+def _check_roles(messages: list[Fields]) -> None:
+    """A third party keeps its name. One that may be the user or the agent is not guessed at."""
+    roles = [*map(role_of, messages)]
+    unknown = [at for at, each in enumerate(messages) if not is_message(each)]
+    if unknown and (not {*roles} >= PARTIES or unknown[0] < roles.index("user")):
+        raise InputError(
+            f"the role {roles[unknown[0]]!r:.60} is not known. Rename it to user, assistant, tool or system."
+        )
+
+
+IMPORTER = Importer("messages", recognises, split, join)

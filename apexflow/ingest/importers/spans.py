@@ -1,0 +1,193 @@
+"""A tree of spans as one run: the request in plain words, the calls and errors, and the output."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from apexflow.ingest.payloads import ANSWER_FIELDS, chat_in, plain_words, said_by, steps_in, unquoted
+from apexflow.ingest.timestamps import read_timestamp
+from apexflow.ingest.transcript import Fields, Step, call, last_said, mapping, result, steps_of
+
+Kind = Literal["model", "tool", "support", "evaluator", "other"]
+"""What an embedding, a reranker or a guardrail is given is no request: those are "support"."""
+NEW_TASK, OBSERVED = "New task:\n", "Observation:"
+"""How smolagents marks the request, and a tool's result, among what it writes in the user's name."""
+NO_REQUEST = (
+    "its spans do not hold the user's request. If its other spans are in other files, ingest them together. "
+    "Otherwise turn on the capture of message content, and export again."
+)
+
+
+@dataclass(frozen=True)
+class Span:
+    id: str
+    parent: str | None
+    name: str
+    kind: Kind
+    start: datetime | None
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+
+
+def time_of(value: Any) -> datetime | None:
+    return None if value in (None, "", 0, "0") else read_timestamp(str(unquoted(value)), lambda: None)
+
+
+def columns_of_spans(given: Sequence[Span]) -> Fields:
+    tree = _Tree(_without_evaluators(given))
+    steps = list(tree.steps())
+    output = tree.output(steps)
+    # As in a chat, the answer is the last step.
+    if output and last_said(steps, "assistant") != output:
+        steps.append(Step("assistant", output))
+    steps += (Step("error", span.error) for span in tree.roots if span.error and span.kind != "tool")
+    return {
+        "timestamp": next((span.start.isoformat() for span in tree.spans if span.start), None),
+        "task": tree.request(),
+        "actions": "\n".join(step.line() for step in steps),
+        "output": output,
+    }
+
+
+def lacks(spans: Sequence[Span]) -> str | None:
+    return NO_REQUEST if any(span.kind in ("model", "tool") for span in _without_evaluators(spans)) else None
+
+
+def _without_evaluators(spans: Sequence[Span]) -> list[Span]:
+    """Without evaluators and all that is below them, such as the call to a judge's model."""
+    below: dict[str | None, list[str]] = defaultdict(list)
+    for span in spans:
+        below[span.parent].append(span.id)
+    judging = [span.id for span in spans if span.kind == "evaluator"]
+    for name in judging:
+        judging += below.pop(name, [])
+    left_out = {*judging}
+    return [span for span in spans if span.id not in left_out]
+
+
+class _Tree:
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self.by_id = {span.id: span for span in spans}
+        self.spans = sorted(
+            self.by_id.values(),
+            key=lambda span: (span.start.timestamp() if span.start else 0, len(self.above(span))),
+        )
+        self.roots = [span for span in self.spans if span.parent not in self.by_id]
+        self.tools = {span.name for span in self.spans if span.kind == "tool"}
+        self.models = [span for span in self.spans if span.kind == "model" and not self.is_echo(span)]
+        self.outer = self._outer()
+
+    def above(self, span: Span) -> list[Span]:
+        """Its ancestors, the nearest first."""
+        found: dict[str, Span] = {}
+        while (parent := self.by_id.get(span.parent or "")) and parent.id not in found:
+            found[parent.id] = span = parent
+        return [*found.values()]
+
+    def is_echo(self, span: Span) -> bool:
+        """A framework and its client library often both record one call to a model."""
+        for parent in self.above(span):
+            if parent.kind != "model":
+                return False
+            if parent.input and parent.output:
+                return True
+        return False
+
+    def _outer(self) -> list[Span]:
+        """The spans that enclose the agent's work, the outermost first."""
+        enclosing = [*self.roots, *(self.above(self.models[0])[::-1] if self.models else self.spans)]
+        return [span for span in enclosing if span.kind == "other"]
+
+    def request(self) -> str | None:
+        given = next(filter(None, (_asked(span.input) for span in self.outer)), None)
+        asked = [text for span in self.models if (text := _asked(span.input))]
+        if given and not (asked and given.startswith(("{", "["))):
+            return given
+        # A planner's prompt wraps the request, which a later call then gives alone.
+        marked = (text for span in self.models for text in _marked(span.input))
+        return next((text for text in marked if text in asked[0]), asked[0]) if asked else None
+
+    def output(self, steps: Sequence[Step]) -> str | None:
+        answers = (said_by(span.output, "assistant") for span in self.outer if self._encloses_all(span))
+        given, said = next(filter(None, answers), None), last_said(steps, "assistant")
+        if steps[-1:] and steps[-1].tool == "final_answer":
+            said = plain_words(steps[-1].text, ANSWER_FIELDS)
+        # A graph's whole state is no answer.
+        return said if not given or (said and given.startswith(("{", "["))) else given
+
+    def _encloses_all(self, span: Span) -> bool:
+        return span in self.roots or not self.models or span in self.above(self.models[-1])
+
+    def steps(self) -> Iterator[Step]:
+        seen: set[Step] = set()
+        models, last = {span.id for span in self.models}, Step("", "")
+        for span in self.spans:
+            if span.kind == "tool":
+                steps = _tool_steps(span, last)
+            elif span.id in models:
+                steps = [step for step in _results_in(span.input) if step not in seen and self._is_news(step)]
+                steps += filter(self._is_news, steps_in(span.output, "assistant"))
+            else:
+                steps = []
+            if (
+                span.error
+                and span.kind != "tool"
+                and span not in self.roots
+                and (span.kind == "model" or span.input)
+            ):
+                steps.append(Step("error", span.error, f"in {span.name}"))
+            seen.update(steps)
+            last = steps[-1] if steps else last
+            yield from steps
+        if not seen:  # Only the root was exported, and its output may list the messages.
+            chats = (steps_of(chat_in(span.output)) for span in self.outer)
+            yield from _since_user(next(filter(None, chats), []))
+
+    def _is_news(self, step: Step) -> bool:
+        """A tool's own span says more of a call than the model's does."""
+        is_spanned = step.tool in self.tools or (step.tool == "tool" and bool(self.tools))
+        return step.speaker != "user" and not is_spanned
+
+
+def _asked(value: Any) -> str | None:
+    """The last thing that the user said: what came before belongs to earlier runs."""
+    return next(reversed(_marked(value)), None) or said_by(value, "user")
+
+
+def _marked(value: Any) -> list[str]:
+    said = (step.text for step in steps_in(value, "user") if step.speaker == "user")
+    return [text.removeprefix(NEW_TASK) for text in said if text.startswith(NEW_TASK)]
+
+
+def _since_user(steps: list[Step]) -> list[Step]:
+    asked = max((at for at, step in enumerate(steps) if step.speaker == "user"), default=-1)
+    return steps[asked + 1 :]
+
+
+def _results_in(prompt: Any) -> list[Step]:
+    # Langfuse lists the definitions of tools as messages from them.
+    messages = [each for each in chat_in(prompt) if "function" not in mapping(each.get("content"))]
+    steps = [
+        result(None, step.text.removeprefix(OBSERVED)) if step.text.startswith(OBSERVED) else step
+        for step in steps_of(messages)
+    ]
+    return [step for step in _since_user(steps) if step.speaker == "result"]
+
+
+def _tool_steps(span: Span, last: Step) -> list[Step]:
+    """Some frameworks give the start and the end of one call a span each."""
+    called = call(span.name, span.input)
+    is_bare_end = span.input is None and (last.speaker == "call" or span.output is None)
+    steps = [] if last == called or (last.tool == span.name and is_bare_end) else [called]
+    if span.error:
+        return [*steps, result(span.name, span.error, failed=True)]
+    if replies := [step for step in steps_of(chat_in(span.output)) if step.speaker == "result"]:
+        return [*steps, replies[0]._replace(tool=span.name)]
+    fields = mapping(span.output)
+    content = fields["content"] if "isError" in fields and "content" in fields else span.output  # MCP
+    if fields.keys() == {"output"}:
+        content = fields["output"]
+    return steps if content is None else [*steps, result(span.name, unquoted(content), fields.get("isError"))]

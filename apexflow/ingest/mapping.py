@@ -1,0 +1,146 @@
+"""Which field of a logged record feeds which column of a trace."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
+from typing import Any
+
+from apexflow.core.errors import InputError
+from apexflow.files.names import fold
+from apexflow.files.rows import Row, pick
+from apexflow.ingest.importers.importer import Run
+from apexflow.ingest.payloads import chat_in
+
+USUAL_FIELDS = {
+    "id": ("trace_id", "run_id"),
+    "task": ("input", "prompt", "question", "query", "request", "instruction", "user_input", "user_message"),
+    "messages": ("conversations", "traj"),
+    "timestamp": ("created_at", "start_time", "started_at", "datetime", "datetime_utc", "date", "ts", "time"),
+    "actions": ("steps", "turn_history"),
+    "output": ("response", "completion", "reply", "prediction", "answer"),
+    "outcome": ("reward", "score", "success", "is_success", "passed", "correct"),
+    "lesson": ("reflection",),
+    "expected": ("expected_output", "reference", "ground_truth", "target"),
+    "files": (),
+    "source": (),
+    "task_id": (),
+    "domain": (),
+    "release": (),
+}
+"""The columns. With no --map, each is fed by the field of its own name, or else by the first of these."""
+NEVER_GUESSED = ("task", "outcome")
+"""A wrong choice between two fields for one of these would spoil all that is learned."""
+REPLIES = ("response", "choices")
+"""Beside a chat that was sent to a model, these hold what it answered."""
+USUAL_SCORES = (
+    *("outcome", "reward", "success", "correctness", "correct", "passed", "accuracy"),
+    *("user_feedback", "user_score", "thumbs_up", "thumbs"),
+)
+"""Higher is better for these. For a score such as toxicity it is not, so any other must be named."""
+RELEASE_ATTRIBUTE = "apexflow.release"
+FIELDS_SHOWN = 40
+_ABSENT = object()
+
+
+class FieldMap:
+    """The user's --map, completed by the usual names. It remembers the fields that it has found."""
+
+    def __init__(self, mapping: Mapping[str, str], outcome: str | None = None) -> None:
+        """`outcome` names the field for that column in the records that have it. --map comes before it."""
+        self.given = {_column(name): field.strip() for name, field in mapping.items()}
+        self.outcome = None if "outcome" in self.given else outcome
+        self.hoped_for = [*USUAL_FIELDS, *chain(*USUAL_FIELDS.values()), *self.given.values(), outcome or ""]
+        self.scores: dict[str, None] = {}
+        """The names of the scores that imported runs have had."""
+        self._found: dict[str, dict[str, None]] = defaultdict(dict)
+        self._names: tuple[str, ...] | None = None
+        self._fields: dict[str, str] = {}
+
+    def fields(self, row: Row) -> dict[str, str]:
+        """The field to look in for each column. Records of one file may differ in the fields they have."""
+        if (names := tuple(row.fields)) != self._names:
+            self._names, self._fields = names, self._choose(row)
+        return self._fields
+
+    def values(self, row: Row) -> dict[str, Any]:
+        values = {}
+        for column, field in self.fields(row).items():
+            if (value := pick(row.fields, field, _ABSENT)) is not _ABSENT:
+                values[column] = value
+                self._found[column][field] = None
+        if not values.get("output") and "output" not in self.given:
+            for field in REPLIES:
+                # A question's `choices` are no reply, and hold no message.
+                reply = row.fields.get(field)
+                is_free = reply and field not in self.given.values()
+                if is_free and (chat_in(reply) or (field == "response" and "messages" in values)):
+                    values["output"], self._found["output"][field] = reply, None
+        return values
+
+    def imported(self, run: Run, format: str) -> tuple[dict[str, Any], dict[str, str]]:
+        """The value and the field for each column. A field is a score's name, or a path in the metadata."""
+        scores = {rating.name: rating.value for rating in run.ratings if rating.value is not None}
+        self.scores |= dict.fromkeys(scores)
+        named = {"metadata": run.metadata, "scores": scores} | run.metadata | scores
+        known = [name for name in (self.outcome, *USUAL_SCORES) if name and pick(named, name) is not None]
+        fields = {"release": RELEASE_ATTRIBUTE} | ({"outcome": known[0]} if known else {}) | self.given
+        values = {name: value for name, value in run.columns.items() if value and name not in self.given}
+        labels: dict[str, str] = {}
+        for column, field in fields.items():
+            if field and (value := pick(named, field)) is not None:
+                values[column], labels[column] = value, field
+        chosen = fold(labels.get("outcome", "").removeprefix("scores."))
+        comments = [each.comment for each in run.ratings if each.comment and fold(each.name) == chosen]
+        if comments and "lesson" not in self.given:
+            values["lesson"], labels["lesson"] = (comments[-1], f"the comment on {labels['outcome']}")
+        for column, label in (dict.fromkeys(values, format) | labels).items():
+            self._found[column][label] = None
+        return values, labels
+
+    def found(self) -> dict[str, str]:
+        return {column: ", ".join(self._found[column]) for column in USUAL_FIELDS if column in self._found}
+
+    def check_all_found(self, example: Row) -> None:
+        for column, field in self.given.items():
+            if field and column not in self._found:
+                raise InputError(
+                    f"--map {column}={field}: no record has the field {field!r}. "
+                    f"Choose from those in {example.where}: {list_fields(example)}."
+                )
+
+    def _choose(self, row: Row) -> dict[str, str]:
+        taken = set(map(fold, self.given.values()))
+        free = {fold(name): name for name in row.fields if fold(name) not in taken}
+        chosen = {column: field for column, field in self.given.items() if field}
+        if self.outcome and fold(self.outcome.partition(".")[0]) in free:
+            chosen["outcome"] = self.outcome
+        told_by_chat = ("task", "actions", "output") if "messages" in chosen else ()
+        for column, usual in USUAL_FIELDS.items():
+            names = [free[name] for name in map(fold, (column, *usual)) if name in free]
+            if not names or column in self.given or column in chosen or column in told_by_chat:
+                continue
+            if len(names) > 1 and column in NEVER_GUESSED and fold(column) not in free:
+                raise InputError(
+                    f"{row.where}: the {column} could be in {' or '.join(map(repr, names))}. "
+                    f"Choose one, as in --map {column}={names[0]}."
+                )
+            chosen[column] = names[0]
+        return chosen
+
+
+def list_fields(row: Row) -> str:
+    """The record's fields and those one level down, as --map takes them."""
+    nested = (
+        f"{name}.{key}" for name, value in row.fields.items() if isinstance(value, dict) for key in value
+    )
+    names: Iterable[str] = chain(row.fields, nested)
+    return ", ".join(f"{name:.60}" for name in islice(names, FIELDS_SHOWN))
+
+
+def _column(name: str) -> str:
+    for column in USUAL_FIELDS:
+        if fold(column) == fold(name):
+            return column
+    raise InputError(
+        f"--map {name}=...: a trace has no column {name!r}. Choose from: {', '.join(USUAL_FIELDS)}."
+    )

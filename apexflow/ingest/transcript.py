@@ -1,0 +1,176 @@
+"""A chat as steps, and those as a task, what followed, and an output.
+
+Reads the messages of OpenAI (chat and responses), Anthropic, Gemini, Bedrock, Vercel, LangChain, ShareGPT
+and OpenTelemetry. They differ in little but the names of their fields.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from apexflow.core.values import as_text
+from apexflow.files.json_values import unpack
+from apexflow.files.names import fold
+
+ROLES = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "ai", "gpt", "model", "agent", "bot", "gemini"), "assistant"),
+    **dict.fromkeys(("tool", "function", "toolresult", "toolresponse", "observation"), "tool"),
+    **dict.fromkeys(("system", "developer", "info", "reasoning"), "system"),
+}
+CALLS = ("tooluse", "toolcall", "functioncall", "customtoolcall", "localshellcall", "websearchcall")
+RESULTS = ("toolresult", "toolcallresponse", "functionresponse", "functioncalloutput", "customtoolcalloutput")
+UNSAID = ("thinking", "reasoning", "redactedthinking", "blob", "uri", "file", *CALLS, *RESULTS)
+
+Fields = dict[str, Any]
+
+
+class Step(NamedTuple):
+    speaker: str
+    """Or "call", "result" or "error"."""
+    text: str
+    tool: str = ""
+
+    def line(self) -> str:
+        if self.speaker == "call":
+            return " ".join(f"call {self.tool}({self.text})".split())
+        return " ".join(f"{f'{self.speaker} {self.tool}'.strip()}: {self.text}".split())
+
+
+def call(tool: object, arguments: Any) -> Step:
+    return Step("call", as_text(arguments or ""), str(tool or "tool"))
+
+
+def result(tool: object, content: Any, failed: object = False) -> Step:
+    text = text_of(content) or ("" if content is None else as_text(content))
+    is_marked = text.lower().startswith("error")
+    return Step("result", f"error: {text}" if failed and not is_marked else text, str(tool or "tool"))
+
+
+def read_transcript(value: Any) -> dict[str, str | None]:
+    """The columns `task`, `actions` and `output`. Raises ValueError if `value` is no transcript."""
+    messages = unpack(value)
+    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+        raise ValueError('is not a chat: a list of messages such as {"role": "user", "content": "..."}')
+    return columns_of(steps_of(messages))
+
+
+def columns_of(steps: Sequence[Step]) -> dict[str, str | None]:
+    first = next((index for index, step in enumerate(steps) if step.speaker == "user"), None)
+    later = steps if first is None else steps[first + 1 :]
+    return {
+        "task": None if first is None else steps[first].text,
+        "actions": "\n".join(step.line() for step in later) or None,
+        "output": last_said(later, "assistant"),
+    }
+
+
+def last_said(steps: Sequence[Step], speaker: str) -> str | None:
+    return next((step.text for step in reversed(steps) if step.speaker == speaker), None)
+
+
+def steps_of(messages: Iterable[Fields | Step]) -> list[Step]:
+    """Without system messages and hidden reasoning."""
+    tools: dict[str, str] = {}
+    return [step for each in messages for step in ([each] if isinstance(each, Step) else _steps(each, tools))]
+
+
+def is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    return (role := role_of(_unwrapped(value))) in ROLES.values() or role in CALLS or role in RESULTS
+
+
+def _unwrapped(message: Fields) -> Fields:
+    if isinstance(inner := message.get("kwargs"), dict) and isinstance(path := message.get("id"), list):
+        return inner | {"role": str(path[-1:]).strip("[']")}  # LangChain's constructors
+    if isinstance(inner := first_of(message, "data", "info"), dict):  # messages_to_dict, and OpenCode
+        return inner | message
+    return message
+
+
+def role_of(message: Fields) -> str:
+    role = str(first_of(message, "role", "from", "type") or "unknown").strip().lower()
+    plain = fold(role.removeprefix("messagerole.")).removesuffix("chunk").removesuffix("message")
+    return ROLES.get(plain, plain if plain in CALLS or plain in RESULTS else role)
+
+
+def _steps(message: Fields, tools: dict[str, str]) -> Iterator[Step]:
+    """`tools` gathers the name of each call by its id, since a result often gives only the id."""
+    role = role_of(message := _unwrapped(message))
+    if role == "system":
+        return
+    content = first_of(message, "content", "parts", "value", "text", "refusal")
+    acts = [step for part in objects(content) for step in _acts(part, tools)]
+    if role in CALLS or role in RESULTS:
+        yield from _acts(message | {"type": role}, tools)
+    elif role == "tool" and not acts:
+        yield _result(message, tools)
+    elif role != "tool" and (text := text_of(content)):
+        yield Step(role, text)
+    yield from acts
+    # Some frameworks list a call both among the parts and beside them.
+    if not acts:
+        listed = first_of(message, "tool_calls", "toolCalls", "function_call")
+        for each in objects(unpack(listed or mapping(message.get("additional_kwargs")).get("tool_calls"))):
+            yield _call(each, tools)
+            yield from (step for part in objects(each.get("result")) for step in _acts(part, tools))
+
+
+def _acts(part: Fields, tools: dict[str, str]) -> Iterator[Step]:
+    """The call or the result that a part holds. Gemini and Bedrock say which by a key, not by a type."""
+    kind = fold(str(part.get("type") or ""))
+    if kind == "tool" and (state := mapping(part.get("state"))):  # OpenCode
+        yield call(part.get("tool"), state.get("input"))
+        yield result(part.get("tool"), first_of(state, "error", "output"), state.get("error"))
+    keyed = [(fold(name), value) for name, value in part.items() if not kind and isinstance(value, dict)]
+    for name, fields in [(kind, part), *keyed]:
+        if name in CALLS:
+            yield _call(fields, tools)
+        elif name in RESULTS:
+            yield _result(fields, tools)
+
+
+def _call(fields: Fields, tools: dict[str, str]) -> Step:
+    function = mapping(fields.get("function")) or fields
+    name = first_of(function, "name", "toolName", "function_name", "type")
+    step = call(name, first_of(function, "arguments", "input", "args", "action"))
+    tools[str(first_of(fields, "call_id", "tool_call_id", "toolCallId", "toolUseId", "id"))] = step.tool
+    return step
+
+
+def _result(fields: Fields, tools: dict[str, str]) -> Step:
+    called = first_of(fields, "tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
+    name = first_of(fields, "name", "toolName", "tool_name") or tools.get(str(called))
+    failed = first_of(fields, "is_error", "isError") or fields.get("status") == "error"
+    return result(name, first_of(fields, "content", "output", "response", "result", "value", "parts"), failed)
+
+
+def text_of(content: Any) -> str:
+    """The words of a message, without its images, calls and hidden reasoning."""
+    if isinstance(content, dict) and content.get("type") in ("text", "input_text", "output_text"):
+        content = [content]
+    if isinstance(content, list):
+        return "\n".join(text for part in content if isinstance(text := _words(part), str)).strip()
+    return "" if content is None else as_text(content).strip()
+
+
+def _words(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part
+    kind = fold(str(part.get("type")))
+    if kind in UNSAID or part.get("thought") is True:
+        return None
+    return first_of(part, "text", "content") if kind == "text" else first_of(part, "text", "refusal")
+
+
+def objects(value: Any) -> list[Fields]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def mapping(value: Any) -> Fields:
+    """The object, also if it is JSON in a cell. Otherwise an empty one."""
+    return value if isinstance(value := unpack(value), dict) else {}
+
+
+def first_of(fields: Fields, *names: str) -> Any:
+    return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)

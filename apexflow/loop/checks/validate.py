@@ -1,0 +1,78 @@
+"""Whether the working profile has earned a look at the exam."""
+
+from apexflow.core.records import Plan, Stamp, Verdict
+from apexflow.core.stats.pairs import gain_of, too_many_missing
+from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, weigh
+from apexflow.core.values import derive_seed
+from apexflow.evaluation.compare import missing_note, paired
+from apexflow.evaluation.domain import units
+from apexflow.loop.checks.check import Case
+from apexflow.loop.combine import Combined
+from apexflow.loop.plan import open_look
+from apexflow.loop.run import Run
+
+SHARE = 0.4
+"""Of the calls that are left."""
+
+
+def qualify(run: Run, plan: Plan, combined: Combined) -> Case:
+    def work() -> Case:
+        left = plan.total - sum(attempt.cost for attempt in combined.attempts)
+        case = Case(live=plan.live, working=combined.working, held=combined.held, left=left)
+        state = run.store.journal.state()
+        look = open_look(run, state, run.allowance(plan, state))
+        if look and look.candidate == case.working:
+            return case
+        if reason := _no_need(run, plan, case):
+            return case.model_copy(update={"not_ready": reason})
+        return _validate(run, plan, case)
+
+    return run.once(plan, "qualify", Case, work)
+
+
+def _no_need(run: Run, plan: Plan, case: Case) -> str | None:
+    if case.working == case.live:
+        return "it is the live release"
+    if case.working in plan.barred:
+        return "it was rolled back before"
+    if not any(domain.exam for domain in run.domains):
+        return "there are no exam tasks"
+    waiting = run.store.release("latest")
+    if waiting.profile == case.working and waiting.gain and waiting.base == run.store.release("live").number:
+        return f"it passed as release {waiting.number}, which waits for `apexflow approve {waiting.number}`"
+    last = next(run.store.ticks(), None)
+    if (
+        plan.span.again
+        or not last
+        or (last.working, last.live) != (case.working, run.store.release("live").number)
+    ):
+        return None
+    exam = next((ring for ring in last.rings if ring.name == "exam"), None)
+    may_yet = exam and exam.status == Stamp.UNEXAMINED and exam.gain and exam.gain.points > 0
+    return None if may_yet else "it has not changed since it was last judged; `apexflow exam` judges it again"
+
+
+def _validate(run: Run, plan: Plan, case: Case) -> Case:
+    seed = derive_seed(plan.seed, "qualify")
+    sample = units((task for domain in run.domains_of(plan).values() for task in domain.validation), seed)
+    with run.evaluator(
+        f"{plan.id} qualify", f"Tick {plan.tick}: validate", int(SHARE * case.left)
+    ) as evaluator:
+        tally = weigh(
+            paired(evaluator, run.store.profile(case.live), run.store.profile(case.working), sample, seed)
+        )
+    run.record(plan, "qualify", evaluator.done)
+    reason = None
+    if too_many_missing(tally.pairs):
+        reason = f"it waits: {missing_note(evaluator.done)}"
+    elif tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
+        reason = "fresh validation runs do not say that it beats the live release"
+    return case.model_copy(
+        update={
+            "left": case.left - evaluator.meter.spent,
+            "not_ready": reason,
+            "gain": gain_of(tally.pairs),
+            "harm": tally.best <= -SETTLED_FROM,
+            "hint": tuple(each.worst for each in tally.pairs),
+        }
+    )

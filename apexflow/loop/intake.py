@@ -1,0 +1,36 @@
+"""Ingesting into a workspace: the logs are stored, and then heard as evidence on the live release."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from apexflow.core.progress import track
+from apexflow.core.settings import read_settings
+from apexflow.core.settings.traces import TraceSettings
+from apexflow.ingest.ingest import Ingested, ingest
+from apexflow.releases.review import review
+from apexflow.store.inbox import drain
+from apexflow.store.store import Store
+
+
+def take_in(
+    store: Store,
+    paths: Sequence[Path],
+    mapping: Mapping[str, str],
+    format: str | None = None,
+    scoring: TraceSettings | None = None,
+    sheet: str | None = None,
+    preview: bool = False,
+) -> Ingested:
+    """Also takes in what production has recorded. `scoring` is by default the workspace's."""
+    settings, ingested = (read_settings(store.workspace), Ingested(preview=() if preview else None))
+    recorded = 0 if preview else drain(store)  # First, since the logs may hold outcomes for these.
+    if paths:
+        with track("Reading logs", None) as advance:
+            ingested = ingest(
+                store.traces, paths, mapping, format, advance,
+                scoring=scoring or settings.traces, sheet=sheet, preview=preview,
+            )  # fmt: skip
+    if preview:
+        return ingested
+    review(store, settings.production.traces)
+    return ingested.model_copy(update={"from_inbox": recorded})

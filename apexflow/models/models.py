@@ -1,0 +1,69 @@
+"""The models that the settings name. A server is found or started only when one is first asked for."""
+
+from contextlib import ExitStack
+from contextvars import ContextVar
+
+from apexflow.core.errors import OutageError
+from apexflow.core.model import Model
+from apexflow.core.progress import say
+from apexflow.core.settings import Settings
+from apexflow.core.settings.agent import ModelSettings
+from apexflow.models.command import CommandModel
+from apexflow.models.server import Ollama, open_ollama
+from apexflow.models.spread import Spread
+
+_opened: ContextVar[dict[str | None, Ollama]] = ContextVar("opened")
+
+
+class Shelf(ExitStack):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings
+
+    def writer(self) -> Model:
+        return self.model(None)
+
+    def agent(self) -> Model:
+        model, at_once = self.model(self._settings.agent.model), self._settings.agent.concurrency
+        if isinstance(model, Spread) and at_once < len(model.models):
+            say(f"To keep all {len(model.models)} hosts at work, raise `concurrency` under [agent] to match.")
+        return model
+
+    def model(self, choice: str | ModelSettings | None) -> Model:
+        """By name, by its own table, or else the one under [model]."""
+        settings = self._settings.model.or_else(choice)
+        if settings.command:
+            return CommandModel(settings, self._settings.workspace)
+        if settings.url:
+            from apexflow.models.endpoint import EndpointModel  # Its client is slow to import.
+
+            (model := EndpointModel(settings)).key()  # A variable that is not set is refused before any work.
+            return model
+        return (
+            self._spread(settings)
+            if settings.hosts[1:]
+            else self._on(next(iter(settings.hosts), None), settings)
+        )
+
+    def _spread(self, settings: ModelSettings) -> Model:
+        models: dict[str, Model] = {}
+        for host in settings.hosts:
+            try:
+                models[host] = self._on(host, settings)
+            except OutageError as error:
+                if not models and host == settings.hosts[-1]:
+                    raise
+                say(f"One host is left out. {error}")
+        return Spread(models)
+
+    def _on(self, host: str | None, settings: ModelSettings) -> Model:
+        return self._ollama(host).model(settings.name, context=settings.context, timeout=settings.timeout)
+
+    def _ollama(self, host: str | None) -> Ollama:
+        """A shelf inside another shares its server, so that one command starts one server."""
+        if host in (opened := _opened.get({})):
+            return opened[host]
+        ollama = self.enter_context(open_ollama(host, say))
+        self.callback(_opened.set, opened)
+        _opened.set({**opened, host: ollama})
+        return ollama

@@ -1,1 +1,0 @@
-"""What the owner's agent imports in production: neither Prefect, pandas nor DuckDB."""

@@ -1,0 +1,113 @@
+"""`load`: the live release, for the agent in production."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from apexflow.core.errors import InputError
+from apexflow.core.values import as_text, input_hash
+from apexflow.releases.served import Request, Served
+from apexflow.releases.sources import ExportedFile, Workspace
+
+RETRY_AFTER = 1.0
+"""Seconds between tries at a store that cannot be read."""
+LONGEST_READ = 30.0
+"""Seconds after which a thread that began to read is given up on, as it must be after a fork."""
+log = logging.getLogger("apexflow")
+
+
+def load(workspace: str | os.PathLike[str] = ".", *, inbox: str | os.PathLike[str] | None = None) -> "Live":
+    """Takes a workspace's folder, or a file that `apexflow export` wrote. Call it once, at start-up.
+
+    `inbox` is the folder that traces are recorded in: by default the workspace's, or one beside the file.
+    """
+    # Links are followed at each read, since deployments often change a release by moving one.
+    path = Path(workspace).absolute()
+    source = Workspace(path) if path.is_dir() else ExportedFile(path)
+    try:
+        live = Live(source, Path(inbox).absolute() if inbox else source.inbox)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename or path}: {error.strerror}. "
+            "Give a workspace's folder, or a file that `apexflow export` wrote."
+        ) from error
+    if isinstance(source, Workspace) and not source.has_releases:
+        log.warning(
+            "apexflow found no release in %s, and serves the prompt alone. `data` is not kept in git: "
+            "if the releases are elsewhere, run `apexflow export` there, and load that file.",
+            path / "data",
+        )
+    return live
+
+
+class Live:
+    """Safe to share between threads, and across a fork: it holds no lock and no open file."""
+
+    def __init__(self, source: Workspace | ExportedFile, inbox: Path) -> None:
+        self._source, self._inbox = source, inbox
+        self._held = self._read(source.stamp())
+        self._busy_until = 0.0
+        self._problem: str | None = None
+
+    def render(self, input: Any, *, key: object = None, domain: str | None = None) -> Request:
+        """The request for an input, which is text, fields or a chat.
+
+        During a trial, one `key` (a user's id, say) always gets the same release. So does one input.
+        """
+        given = input if isinstance(input, str) else to_jsonable_python(input, fallback=str)
+        served = self._current().for_key(input_hash(as_text(given)) if key is None else str(key))
+        return served.render(given, domain)
+
+    def record(
+        self,
+        request: Mapping[str, Any],
+        output: object = None,
+        *,
+        outcome: float | bool | None = None,
+        expected: object = None,
+        actions: str | Sequence[object] | None = None,
+        lesson: str | None = None,
+        files: Sequence[str | os.PathLike[str]] = (),
+    ) -> str | None:
+        """Stores a redacted trace of the run, and returns its id.
+
+        A full or read-only disk must not fail the user's request: it logs a warning, and returns None.
+        """
+        from apexflow.releases.recording import to_trace
+        from apexflow.store.inbox import append
+
+        notes = {"expected": expected, "actions": actions, "lesson": lesson, "files": files}
+        trace = to_trace(request, output=output, outcome=outcome, **notes)
+        try:
+            append(self._inbox, trace)
+        except OSError as error:
+            log.warning("apexflow could not record a trace in %s: %s", self._inbox, error)
+            return None
+        return trace.id
+
+    def _current(self) -> Served:
+        """While one thread reads a new release, the others go on with the old one.
+
+        Two may now and then both read. Each release is held with its stamp, so a stale one does not last.
+        """
+        try:
+            if time.monotonic() >= self._busy_until and (stamp := self._source.stamp()) != self._held[0]:
+                self._busy_until = time.monotonic() + LONGEST_READ
+                self._held = self._read(stamp)
+                self._busy_until, self._problem = 0.0, None
+        except (InputError, OSError) as error:
+            self._busy_until = time.monotonic() + RETRY_AFTER
+            if str(error) != self._problem:
+                log.warning("apexflow goes on with release %d: %s", self._held[1].release, error)
+            self._problem = str(error)
+        return self._held[1]
+
+    def _read(self, stamp: object) -> tuple[object, Served]:
+        served = self._source.read()
+        served.warm()
+        return stamp, served

@@ -1,0 +1,58 @@
+"""A run in production as a trace. Nothing leaves this module unredacted."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import JsonValue
+from pydantic_core import to_jsonable_python
+
+from apexflow.core.errors import InputError
+from apexflow.core.render import input_text, input_turns, turn_text
+from apexflow.core.trace import Trace
+from apexflow.core.values import as_text, input_hash
+from apexflow.files import cells
+
+READERS: dict[str, Callable[[Any], Any]] = {
+    "output": cells.read_redacted,
+    "outcome": cells.read_outcome,
+    "expected": cells.read_redacted,
+    "actions": cells.read_lines,
+    "lesson": cells.read_lines,
+    "files": cells.read_files,
+    "release": cells.read_release,
+    "domain": cells.read_redacted,
+}
+
+
+def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
+    try:
+        given = request["task"]["input"]
+        values |= {"release": request["release"], "domain": request.get("domain")}
+    except (KeyError, TypeError) as error:
+        raise InputError("`record` takes what `render` returned first, and then the output.") from error
+    columns = {name: _column(name, value) for name, value in values.items()}
+    columns["actions"] = "\n".join(filter(None, (_earlier_turns(given), columns["actions"]))) or None
+    text = input_text(given) or as_text(given)
+    return Trace(
+        id=uuid.uuid4().hex[:24],
+        task=cells.read_redacted(text) or "",
+        input_hash=input_hash(text),
+        timestamp=datetime.now(UTC),
+        source="production",
+        **columns,
+    )
+
+
+def _column(name: str, value: object) -> Any:
+    try:
+        return READERS[name](value if isinstance(value, str) else to_jsonable_python(value, fallback=str))
+    except ValueError as error:
+        raise InputError(f"`record`: the `{name}` given {error}.") from error
+
+
+def _earlier_turns(given: JsonValue) -> str | None:
+    """A longer chat is kept as steps, as an ingested one is, since its output answers only the last turn."""
+    turns = [turn for turn in input_turns(given) if turn["role"] != "system"]
+    return cells.read_lines([f"{turn['role']}: {turn_text(turn)}" for turn in turns]) if turns[1:] else None

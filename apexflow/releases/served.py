@@ -1,0 +1,118 @@
+"""A release with all that rendering needs. As JSON it is the exported file, so no field may ever change."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, TypedDict
+
+from pydantic import ConfigDict, Field, JsonValue
+
+from apexflow.core.errors import InputError
+from apexflow.core.examples import Examples
+from apexflow.core.model import Message
+from apexflow.core.profile import Profile
+from apexflow.core.render import cases_note, chat, input_text
+from apexflow.core.tools import call_schema
+from apexflow.core.topology import Topology
+from apexflow.core.values import Value, added_later, as_text, derive_seed, input_hash
+
+FORMAT, VERSION = "apexflow.release", 2
+
+
+class Request(TypedDict):
+    """What the agent was given in its tests, and the three keys at the end."""
+
+    task: dict[str, Any]
+    system_prompt: str
+    messages: list[Message]
+    topology: dict[str, Any]
+    seed: int
+    evaluation: bool
+    release: int
+    domain: str | None
+    output_schema: dict[str, Any] | None
+
+
+class Served(Value):
+    model_config = ConfigDict(extra="ignore")
+
+    format: str = FORMAT
+    version: int = 1
+    """The lowest that can render it, so that older readers go on for as long as they can."""
+    release: int
+    system_prompt: str
+    examples: Examples
+    cases: Examples
+    topology: dict[str, Any]
+    output_schemas: dict[str, dict[str, Any]]
+    quoted_domains: tuple[str, ...]
+    """Where the examples' answers are written as JSON strings, as the model's own will be."""
+    tool_domains: tuple[str, ...] = added_later(default=())
+    """Where the output is held to one call of a tool that the input offers."""
+    default_domain: str | None
+    share: float = Field(1, gt=0, le=1)
+    rest: "Served | None" = None
+    """During a trial, the release that takes the traffic beyond `share`."""
+
+    def for_key(self, key: str) -> "Served":
+        """The release's number is in the hash, so that each trial falls on other users."""
+        hashed = hashlib.sha256(f"{self.release}:{key}".encode(errors="replace")).hexdigest()
+        return self if self.rest is None or int(hashed[:8], 16) / 16**8 < self.share else self.rest
+
+    def render(self, given: JsonValue, domain: str | None) -> Request:
+        identity, known = input_hash(as_text(given)), domain or self.default_domain or ""
+        # The caller may change what it is given, so nothing here is shared with another request.
+        topology, schema = json.loads(json.dumps([self.topology, self.output_schemas.get(known)]))
+        if any(contract.get("tool_call") for contract in topology.get("contracts", {}).values()):
+            topology = Topology.model_validate(topology).for_agent(given)
+        return Request(
+            task={"id": identity[:12], "input": given},
+            system_prompt=self.system_prompt,
+            messages=self._messages(given, known in self.quoted_domains),
+            topology=topology,
+            seed=derive_seed(identity),
+            evaluation=False,
+            release=self.release,
+            domain=domain,
+            output_schema=call_schema(given) if known in self.tool_domains else schema,
+        )
+
+    def _messages(self, given: JsonValue, quoted: bool) -> list[Message]:
+        text = input_text(given)
+        examples = self.examples.choose(text, held_out=True)
+        if quoted:
+            examples = [
+                each.model_copy(update={"output": json.dumps(each.output, ensure_ascii=False)})
+                for each in examples
+            ]
+        messages = chat(Profile(prompt=self.system_prompt), examples, given)
+        if cases := self.cases.choose(text, held_out=True):
+            found, asked = f"{cases_note(cases)}\n\n", messages[-1]["content"]
+            messages[-1]["content"] = (
+                found + asked if isinstance(asked, str) else [{"type": "text", "text": found}, *asked]
+            )
+        return messages
+
+    def warm(self) -> None:
+        """Builds the indexes of the pools, so that no request has to."""
+        self.render("", None)
+        if self.rest:
+            self.rest.warm()
+
+
+def read_export(path: Path) -> Served:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            raise ValueError(stored["format"])
+        if stored["version"] <= VERSION:
+            return Served.model_validate(stored)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is not an exported release, or is damaged. "
+            "Give a workspace's folder, or a file that `apexflow export` wrote."
+        ) from error
+    raise InputError(
+        f"{path} has format version {stored['version']}, and this apexflow reads up to version {VERSION}. "
+        "Upgrade apexflow."
+    )

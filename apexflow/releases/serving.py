@@ -1,0 +1,59 @@
+"""From a workspace's record to what production serves."""
+
+from apexflow.core.errors import InputError
+from apexflow.core.examples import Examples
+from apexflow.core.profile import Profile
+from apexflow.core.records import Move
+from apexflow.core.render import system_prompt
+from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.topology import Node
+from apexflow.releases.served import Served
+from apexflow.store.store import Store
+
+BUILT_IN = "built-in on "
+
+
+def serve_live(store: Store, live: Move | None) -> Served:
+    """Before the first cycle or tick, the owner's prompt stands as release 0."""
+    if live is None:
+        return _served(store, 0, Profile(prompt=read_prompt(store.workspace, read_settings(store.workspace))))
+    served = serve_release(store, live.release)
+    if live.trial is None:
+        return served
+    rest = serve_release(store, live.trial.release)
+    version = max(served.version, rest.version)
+    return served.model_copy(update={"share": live.trial.share, "rest": rest, "version": version})
+
+
+def serve_release(store: Store, which: int | str) -> Served:
+    release = store.release(which)
+    return _served(store, release.number, store.profile(release.profile), release.agent.startswith(BUILT_IN))
+
+
+def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
+    """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
+    graph = profile.topology
+    held = graph.contracts if graph.holds_output else {}
+    researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
+    schemas = {domain: contract for domain, contract in held.items() if not contract.tool_call}
+    return Served(
+        version=profile.format_version,
+        release=number,
+        system_prompt=system_prompt(profile),
+        examples=profile.examples,
+        cases=graph.cases if built_in and researches else Examples(),
+        topology=graph.outline(),
+        output_schemas={domain: contract.format for domain, contract in schemas.items()},
+        quoted_domains=tuple(
+            name for name, contract in schemas.items() if built_in and not contract.json_schema
+        ),
+        tool_domains=tuple(domain for domain in held if domain not in schemas),
+        default_domain=next(iter(held)) if len(held) == 1 and not _has_several_domains(store) else None,
+    )
+
+
+def _has_several_domains(store: Store) -> bool:
+    try:
+        return len(read_settings(store.workspace).domain_settings) > 1
+    except InputError:
+        return False  # A slip in apexflow.toml must not keep a release, or a rollback, from production.

@@ -1,0 +1,138 @@
+"""The record as SQL views. Their columns are public: one may be added, but never changed."""
+
+import glob
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from apexflow.core.errors import InputError
+from apexflow.core.records import Gain
+from apexflow.releases.history import histories, measured
+from apexflow.slots.failures.modes import failure_modes
+from apexflow.slots.health import health_of
+from apexflow.slots.topology.graphs import structural_score
+from apexflow.store.aside import AsideFile, SetAside
+from apexflow.store.duck import connect
+from apexflow.store.evaluations import SCHEMA, evaluation_files
+from apexflow.store.store import Store
+
+Rows = Iterator[tuple[Any, ...]]
+TEXT, COUNT, REAL, TEXTS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
+GAIN = {"gain": REAL, "low": REAL, "high": REAL, "tasks": COUNT}
+ENTRY = {"release": COUNT, "live": pa.bool_(), "id": TEXT, "text": TEXT, "cause": TEXT, "traces": TEXTS}
+COLUMNS = {
+    "attempts": {
+        **{"tick": COUNT, "slot": TEXT, "domain": TEXT, "verdict": TEXT, "stamp": TEXT, **GAIN},
+        **{"cost": COUNT, "reason": TEXT, "changes": TEXTS, "parent": TEXT, "candidate": TEXT},
+    },
+    "releases": {
+        **{"number": COUNT, "status": TEXT, "live": pa.bool_(), "time": pa.timestamp("us", tz="UTC")},
+        **{"base": COUNT, "tick": COUNT, **GAIN, "profile": TEXT},
+    },
+    "health": {
+        **{"release": COUNT, "live": pa.bool_(), "score": REAL, "measured": REAL},
+        **{"rules": COUNT, "principles": COUNT, "topology": REAL},
+    },
+    "apex_harness": ENTRY,
+    "apex_principles": ENTRY,
+    "failure_modes": {
+        **{"name": TEXT, "size": COUNT, "trend": TEXT, "inferred": COUNT, "estimated": pa.bool_()},
+        **{"examples": TEXTS, "traces": TEXTS},
+    },
+    "set_aside": dict.fromkeys(SetAside._fields, TEXT),
+}
+CALLS = {
+    **{"time": "TIMESTAMPTZ", **dict.fromkeys(("stage", "role", "model", "ending"), "VARCHAR")},
+    **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
+    **{"seconds": "DOUBLE", "estimated": "BOOLEAN"},
+}
+VIEWS = ("traces", "evaluations", "calls", *COLUMNS)
+
+
+def query_rows(store: Store, query: str) -> pa.Table:
+    with connect() as connection:
+        try:
+            kinds = [statement.type for statement in connection.extract_statements(query)]
+            if kinds != [duckdb.StatementType.SELECT]:
+                raise InputError(f"Give one SELECT. The views, which are read-only, are: {', '.join(VIEWS)}.")
+            for view in VIEWS:
+                # Only the views that may be meant are built, so one damaged file spoils no other query.
+                if view in query.lower() or query.lower().lstrip().startswith("show"):
+                    _attach(connection, store, view)
+            return connection.sql(query).to_arrow_table()
+        except duckdb.Error as error:
+            problem = str(error).splitlines()[0]
+            raise InputError(f"{problem} The views are: {', '.join(VIEWS)}. Try DESCRIBE on one.") from error
+
+
+def _attach(connection: duckdb.DuckDBPyConnection, store: Store, view: str) -> None:
+    if view == "traces":
+        store.traces.attach(connection)
+    elif view == "evaluations":
+        paths = [glob.escape(str(path)) for path in evaluation_files(store)]
+        rows = connection.read_parquet(paths, hive_partitioning=False) if paths else None
+        (connection.from_arrow(SCHEMA.empty_table()) if rows is None else rows).create_view(view)
+    elif view == "calls":
+        _calls(connection, store).create_view(view)
+    else:
+        records = [dict(zip(COLUMNS[view], row, strict=True)) for row in _rows(store, view)]
+        connection.register(view, pa.Table.from_pylist(records, pa.schema(COLUMNS[view])))
+
+
+def _calls(connection: duckdb.DuckDBPyConnection, store: Store) -> duckdb.DuckDBPyRelation:
+    if not (paths := [glob.escape(str(path)) for path in store.calls.files()]):
+        empty = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in CALLS.items())
+        return connection.sql(f"SELECT {empty} LIMIT 0")
+    # A line that was cut short is read as a row of nulls.
+    lines = connection.read_json(
+        paths, columns=CALLS, format="newline_delimited", ignore_errors=True, hive_partitioning=False
+    )
+    return lines.filter('"time" IS NOT NULL')
+
+
+def _rows(store: Store, view: str) -> Rows:
+    if view.startswith("apex_"):
+        return _entries(store, view.removeprefix("apex_"))
+    if view == "set_aside":
+        return iter(AsideFile(store.folder))
+    readers = {"attempts": _attempts, "releases": _releases, "health": _health, "failure_modes": _modes}
+    return readers[view](store)
+
+
+def _modes(store: Store) -> Rows:
+    for m in failure_modes(store):
+        examples = [each.task for each in m.examples], [each.trace for each in m.examples]
+        yield m.name, m.size, m.trend, m.inferred, m.estimated, *examples
+
+
+def _gain(gain: Gain | None) -> tuple[Any, ...]:
+    return (gain.points, gain.low, gain.high, gain.tasks) if gain else (None,) * len(GAIN)
+
+
+def _attempts(store: Store) -> Rows:
+    events = [commit.events for commit in store.journal]
+    stamps = {stamping.attempt: stamping.stamp for each in events for stamping in each.stamps}
+    for a in (attempt for each in events for attempt in each.attempts):
+        outcome = (a.verdict, stamps.get(a.id), *_gain(a.gain), a.cost, a.reason)
+        yield a.tick, a.slot, a.domain, *outcome, a.changes, a.parent, a.candidate
+
+
+def _releases(store: Store) -> Rows:
+    for each in histories(store):
+        r = each.release
+        yield r.number, each.status, each.live, each.time, r.base, r.tick, *_gain(r.gain), r.profile
+
+
+def _health(store: Store) -> Rows:
+    for number, each in enumerate(all_of := histories(store)):
+        profile = store.profile(each.release.profile)
+        parts = len(profile.harness), len(profile.principles), structural_score(profile.topology)
+        yield number, each.live, health_of(profile), measured(all_of, number), *parts
+
+
+def _entries(store: Store, slot: str) -> Rows:
+    for number, each in enumerate(histories(store)):
+        for entry in getattr(store.profile(each.release.profile), slot):
+            yield number, each.live, entry.id, entry.text, entry.cause, [s.trace for s in entry.sources]

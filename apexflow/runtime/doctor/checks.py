@@ -1,0 +1,138 @@
+"""The checks, in the order in which a run would meet each problem."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pydantic import computed_field
+
+from apexflow.core.changes import ENTRY_NAMES
+from apexflow.core.errors import ApexflowError
+from apexflow.core.model import count_tokens
+from apexflow.core.profile import Profile
+from apexflow.core.redaction import redact
+from apexflow.core.settings import FILE, Settings, read_prompt, read_settings
+from apexflow.core.values import Value
+from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
+from apexflow.evaluation.domain import Domain, check_isolation
+from apexflow.evaluation.loading import read_domain
+from apexflow.evaluation.scorers.agreement import agreement, seat, vetted
+from apexflow.models.models import Shelf
+from apexflow.releases.baseline import live_profile
+from apexflow.runtime.doctor.outlook import Outlook, Pace, outlook
+from apexflow.runtime.doctor.trials import Trial, try_agent, try_scorer
+from apexflow.runtime.doctor.writer import try_writer
+from apexflow.runtime.opening import prepare_run
+from apexflow.store.store import Store
+
+
+class Check(Value):
+    name: str
+    ok: bool
+    detail: str
+
+
+class Diagnosis(Value):
+    checks: tuple[Check, ...]
+    outlook: Outlook | None
+    """None until every check passes."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+
+def diagnose(store: Store) -> Diagnosis:
+    """A check is left out if it needs one that failed."""
+    try:
+        settings = read_settings(store.workspace)
+    except ApexflowError as error:
+        return Diagnosis(checks=(Check(name="settings", ok=False, detail=str(error)),), outlook=None)
+    with Shelf(settings) as shelf:
+        visit = Visit(store, settings, shelf, [Check(name="settings", ok=True, detail=f"{FILE} is valid")])
+        found = visit.examine()
+    return Diagnosis(checks=tuple(visit.checks), outlook=found)
+
+
+@dataclass
+class Visit:
+    store: Store
+    settings: Settings
+    shelf: Shelf
+    checks: list[Check]
+    trials: list[Trial] = field(default_factory=list)
+
+    def examine(self) -> Outlook | None:
+        profile, domains = self._prompt(), self._domains()
+        writer = self._writer(profile)
+        if profile is None:
+            return None
+        for domain in domains:
+            self._agent(profile, domain)
+        if all(check.ok for check in self.checks):
+            with self._check("loop") as passed, prepare_run(self.store) as run:
+                passed(f"a budget of {self.settings.loop.budget:,} calls, for {', '.join(run.slots)}")
+                slowest = max(self.trials, key=lambda trial: trial.seconds / trial.calls)
+                pace = Pace(call=slowest.seconds / slowest.calls, calls_a_run=slowest.calls, writer=writer)
+                return outlook(self.store, self.settings, domains, pace)
+        return None
+
+    @contextmanager
+    def _check(self, name: str) -> Iterator[Callable[[str], None]]:
+        try:
+            yield lambda detail: self.checks.append(Check(name=name, ok=True, detail=detail))
+        except (ApexflowError, RunFailed) as error:
+            self.checks.append(Check(name=name, ok=False, detail=str(error)))
+
+    def _prompt(self) -> Profile | None:
+        with self._check("prompt") as passed:
+            prompt = read_prompt(self.store.workspace, self.settings)
+            profile = live_profile(self.store, prompt, self.settings.agent_name)
+            passed(f"{self.settings.agent.prompt}, about {count_tokens(prompt):,} tokens")
+            return profile
+        return None
+
+    def _domains(self) -> list[Domain]:
+        domains: list[Domain] = []
+        for name, given in self.settings.domain_settings.items():
+            with self._check(f"tasks of {name}") as passed:
+                domain = read_domain(self.store.workspace, name, given)
+                check_isolation([*domains, domain])
+                domains.append(domain)
+                passed(", ".join(f"{len(tasks):,} {split}" for split, tasks in domain.splits()))
+        return domains
+
+    def _writer(self, profile: Profile | None) -> float:
+        if slots := [slot for slot in ENTRY_NAMES if slot in self.settings.loop.slots]:
+            with self._check("writer") as passed:
+                given, prompt = self.settings.model, profile.prompt if profile else ""
+                used = try_writer(self.shelf.writer(), prompt, slots, loads=not (given.url or given.command))
+                reasoning = f", {used.reasoning_tokens:,} of them reasoning" if used.reasoning_tokens else ""
+                passed(
+                    f"{given.name} answered as a tick needs in {used.seconds:.1f} s; it read "
+                    f"{used.input_tokens:,} tokens and wrote {used.output_tokens:,}{reasoning}"
+                )
+                return used.seconds / len(slots)
+        return 0
+
+    def _agent(self, profile: Profile, domain: Domain) -> None:
+        settings = self.settings
+        with self._check(f"agent on {domain.name}") as passed:
+            agent = outside_agent(self.store.workspace, settings)
+            trial = try_agent(agent or builtin_agent(self.shelf.agent(), settings, [domain]), profile, domain)
+            example = redact(trial.results[0].output)
+            passed(f"{settings.agent_name}: {trial.seconds:.2f} s a run; it answered {example!r:.80}")
+            self._scorer(domain, trial)
+
+    def _scorer(self, domain: Domain, trial: Trial) -> None:
+        with self._check(f"scorer of {domain.name}") as passed:
+            domain = seat(self.settings, self.shelf, domain)
+            scores, scored = try_scorer(domain, trial)
+            self.trials.append(scored)
+            name = self.settings.domain_settings[domain.name].scorer
+            passed(f"{name} gave those runs {', '.join(f'{score:.2g}' for score in scores)}")
+            with self._check(f"judge of {domain.name}") as agreed:
+                if found := agreement(self.store, self.settings, domain):
+                    agreed(vetted(self.settings, domain.name, found))

@@ -1,0 +1,63 @@
+"""What to expect of a tick: how long it takes, and what its exam can prove."""
+
+from collections.abc import Sequence
+
+from apexflow.core.settings import Settings
+from apexflow.core.stats.betting import tasks_to_detect
+from apexflow.core.stats.exam import look_level
+from apexflow.core.values import Value
+from apexflow.evaluation.domain import SHARE, Domain, Split
+from apexflow.loop.checks.allowance import allowance, retired_units
+from apexflow.loop.evolve import WATCHED
+from apexflow.store.store import Store
+
+MODEST_POINTS = 10
+SAMPLED_RINGS = 2
+"""The tournament and the red team."""
+USED = 0.7
+"""Comparisons stop once they are clear. Fitted by eye to simulated ticks with gains of 0 to 50 points."""
+
+
+class Pace(Value):
+    call: float
+    """Seconds for a run of the agent with its scoring, divided by the calls that it costs."""
+    calls_a_run: int
+    writer: float = 0
+
+
+class Outlook(Value):
+    tick_calls: int
+    tick_seconds: float
+    tick_seconds_at_most: float
+    exam_tasks: int
+    detectable_points: float
+    tasks_for_10_points: int
+
+
+def outlook(store: Store, settings: Settings, domains: Sequence[Domain], pace: Pace) -> Outlook:
+    state, loop = store.journal.state(), settings.loop
+    exam = allowance(store, state, domains, retired_units(store, state.retired))
+    calls = _likely_calls(settings, domains, pace.calls_a_run)
+    each = pace.call / settings.agent.concurrency
+    writing = pace.writer * min(loop.top_k, len(loop.slots)) * len(domains)
+    return Outlook(
+        tick_calls=calls,
+        tick_seconds=round(calls * each + writing, 1),
+        tick_seconds_at_most=round(loop.budget * each + writing, 1),
+        exam_tasks=exam.size,
+        detectable_points=round(exam.detectable, 1),
+        tasks_for_10_points=int(round(tasks_to_detect(MODEST_POINTS, look_level(1)) / SHARE[Split.EXAM], -2)),
+    )
+
+
+def _likely_calls(settings: Settings, domains: Sequence[Domain], calls_a_run: int) -> int:
+    """For a tick that finds something, so that the rings are consulted. A comparison runs two profiles."""
+    loop = settings.loop
+    targets = min(loop.top_k, len(loop.slots))
+    sizes = ([len(tasks) for _, tasks in each.splits()] for each in domains)
+    train, validation, exam = map(sum, zip(*sizes, strict=True))
+    watched = min(WATCHED * len(domains), train)
+    search = watched + targets * (2 * watched + validation)
+    rings = 2 * (validation + SAMPLED_RINGS * min(settings.rings.sample, train)) + exam
+    scale = USED * calls_a_run
+    return round(min(loop.budget, min(loop.budget / 2, scale * search) + scale * rings))

@@ -1,0 +1,99 @@
+"""Asks the writer what a tick would ask it, about runs that are made up."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from apexflow.core.errors import InputError
+from apexflow.core.model import Message, Model, NoAnswer, Reply, Usage
+from apexflow.core.settings.credentials import hide
+from apexflow.core.trace import Trace
+from apexflow.core.values import input_hash
+from apexflow.slots.writing.filter import UNUSABLE, Proposal
+from apexflow.slots.writing.principles import propose_principles
+from apexflow.slots.writing.rules import propose_rules
+
+CASES = (
+    ("I was charged twice for one order, and want the second charge back.", "billing"),
+    ("My invoice shows a charge that I do not know.", "billing"),
+    ("The parcel has not come, and its tracking page is blank.", "shipping"),
+    ("My parcel was left at the wrong door.", "shipping"),
+)
+
+
+def try_writer(writer: Model, prompt: str, slots: Sequence[str], *, loads: bool) -> Usage:
+    """One question for each slot. A model that `loads` on its first call is greeted before it is timed."""
+    if loads:
+        writer.chat([{"role": "user", "content": "Hello"}], max_tokens=16)
+    heard, began = _Heard(writer), time.perf_counter()
+    for slot in slots:
+        proposal = _propose(slot, heard, prompt)
+        if UNUSABLE in proposal.dropped or proposal == Proposal():
+            raise InputError(_flaw(heard.replies[-1]))
+    usage = sum((reply.usage for reply in heard.replies), Usage())
+    return usage.model_copy(update={"seconds": time.perf_counter() - began})
+
+
+def _propose(slot: str, writer: Model, prompt: str) -> Proposal:
+    if slot == "harness":
+        return propose_rules(_runs(right=False), (), writer, prompt=prompt, held=(), max_calls=1)
+    return propose_principles(_runs(right=True), writer, prompt=prompt, held=(), max_calls=1)
+
+
+def _runs(*, right: bool) -> list[Trace]:
+    return [
+        Trace(
+            id=f"sample-{n}",
+            task=task,
+            input_hash=input_hash(task),
+            expected=label,
+            output=label if right else "sales",
+            outcome=float(right),
+        )
+        for n, (task, label) in enumerate(CASES)
+    ]
+
+
+def _flaw(reply: Reply) -> str:
+    if reply.is_blank:
+        return (
+            "The writer used its tokens before it began to answer. "
+            "Raise `context` under [model], or turn its reasoning down."
+        )
+    problem = "did not keep to its JSON schema" if reply.complete else "was cut off"
+    return f"The writer's reply {problem}: {hide(reply.text)!r:.160}. Name a stronger one under [model]."
+
+
+@dataclass
+class _Heard:
+    """The writer, with its replies kept."""
+
+    model: Model
+    replies: list[Reply] = field(default_factory=list)
+
+    @property
+    def digest(self) -> str:
+        return self.model.digest
+
+    @property
+    def context(self) -> int:
+        return self.model.context
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_tokens: int,
+        schema: Mapping[str, Any] | None = None,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> Reply:
+        try:
+            reply = self.model.chat(
+                messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
+            )
+        except NoAnswer as error:  # A tick would pass over it, and here it is the finding.
+            raise InputError(str(error)) from error
+        self.replies.append(reply)
+        return reply

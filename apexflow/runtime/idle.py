@@ -1,0 +1,56 @@
+"""Whether a run would have anything to do, found without reaching a model.
+
+A run's `setting` is known only once it is open, since a judge's weights are part of it. So each run notes
+its setting beside a hash of the files that gave it, and the note holds for as long as they are the same.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.values import digest
+from apexflow.evaluation.loading import read_domain
+from apexflow.evaluation.scorers.judge import Judge
+from apexflow.loop.run import Run
+from apexflow.runtime.home import home
+from apexflow.runtime.opening import NoAgent, SelfImproveConfig, open_run
+from apexflow.runtime.spans import nothing_new
+from apexflow.store.files import write_text
+from apexflow.store.store import Store
+
+
+@contextmanager
+def open_and_note(store: Store, ticks: int | None, *, again: bool = False) -> Iterator[Run]:
+    files = _fingerprint(_unopened(store))
+    config = None if ticks is None else SelfImproveConfig(ticks=ticks)
+    with open_run(store, config, searches=not again) as run:
+        write_text(_note(store), f"{files} {run.setting}", durable=False)
+        yield run
+
+
+def is_known_idle(store: Store, *, again: bool = False) -> bool:
+    """False also where only opening the run can tell."""
+    if not _note(store).exists():
+        return False
+    files, _, setting = _note(store).read_text().partition(" ")
+    if files != _fingerprint(run := _unopened(store)):
+        return False
+    run.setting = setting
+    return nothing_new(run, again=again)
+
+
+def _unopened(store: Store) -> Run:
+    settings = read_settings(store.workspace)
+    domains = [read_domain(store.workspace, name, each) for name, each in settings.domain_settings.items()]
+    return Run(store, settings, read_prompt(store.workspace, settings), domains, (), NoAgent())
+
+
+def _fingerprint(run: Run) -> str:
+    scorers = (scorer for domain in run.domains for scorer in (domain.scorer, domain.audit) if scorer)
+    rubrics = [scorer.score.rubric for scorer in scorers if isinstance(scorer.score, Judge)]
+    return digest(run.setting, run.settings, rubrics)
+
+
+def _note(store: Store) -> Path:
+    return home(store) / "setting"

@@ -1,0 +1,62 @@
+"""What an owner may want to be told of, read from the journal, and how far the telling has got."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from apexflow.core.records import Cause, Move, Origin, Stamp
+from apexflow.core.values import Value
+from apexflow.runtime.home import home
+from apexflow.store.files import write_text
+from apexflow.store.journal import Commit
+from apexflow.store.store import Store
+
+HOW = {
+    Cause.PASSED: "it passed the exam and the gate",
+    Cause.APPROVED: "it was approved by hand",
+    Cause.PROMOTED: "it did no worse in production",
+    Cause.BASELINE: "the prompt or the agent has changed, so it is the prompt alone, with nothing learned",
+}
+
+
+class Notice(Value):
+    event: str
+    release: int
+    message: str
+    """Our own words and numbers only: an automation may paste it into an email or a chat."""
+
+
+def unannounced(store: Store) -> list[Commit]:
+    told = _cursor(store).read_text() if _cursor(store).exists() else "0"
+    first = int(told) + 1 if told.isdecimal() else 1
+    return [store.journal.read(number) for number in range(first, len(store.journal) + 1)]
+
+
+def mark_announced(store: Store, commit: Commit) -> None:
+    write_text(_cursor(store), str(commit.number))
+
+
+def notices(commit: Commit) -> Iterator[Notice]:
+    release, move, tick = commit.events.release, commit.events.move, commit.events.tick
+    if release and not move and release.origin is not Origin.BASELINE:
+        proof = f"passed the exam by {release.gain}" if release.gain else "has had no exam"
+        message = f"Release {release.number} {proof}, and waits for approval."
+        yield Notice(event="apexflow.release.staged", release=release.number, message=message)
+    if move and move.cause is Cause.ROLLBACK:
+        for number in move.rolled_back:
+            message = f"Release {number} is rolled back, and release {move.release} is live ({move.reason})."
+            yield Notice(event="apexflow.release.rolled-back", release=number, message=message)
+    if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
+        message = f"{is_live(move)}: {HOW[move.cause]}."
+        yield Notice(event="apexflow.release.live", release=move.release, message=message)
+    if tick and any(each.stamp is Stamp.DEMOTED for each in commit.events.stamps):
+        message = f"Tick {tick.number} demoted the working profile. Release {tick.live} stays live."
+        yield Notice(event="apexflow.profile.demoted", release=tick.live, message=message)
+
+
+def is_live(move: Move) -> str:
+    share = f" for {move.trial.share:.0%} of the traffic" if move.trial else ""
+    return f"Release {move.release} is live{share}"
+
+
+def _cursor(store: Store) -> Path:
+    return home(store) / "announced"

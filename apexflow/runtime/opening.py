@@ -1,0 +1,188 @@
+"""A run's settings as Python values, and opening a run from them and from apexflow.toml."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from pydantic import ConfigDict, Field, SkipValidation, model_validator
+
+from apexflow.core.changes import ENTRY_NAMES
+from apexflow.core.errors import InputError
+from apexflow.core.evidence import Propose
+from apexflow.core.profile import AGENT_SLOTS
+from apexflow.core.records import PolicyRound, ReallocationPolicy
+from apexflow.core.settings import FILE, Settings, read_prompt, read_settings
+from apexflow.core.settings.loop import LoopSettings
+from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outside_agent
+from apexflow.evaluation.agents.function import function_name
+from apexflow.evaluation.domain import Domain, check_isolation
+from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domain, read_domain
+from apexflow.evaluation.scorers.agreement import seat_judges
+from apexflow.loop.budget import check_total
+from apexflow.loop.run import Run, Statuses
+from apexflow.models.models import Shelf
+from apexflow.store.store import Store
+from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench, holds_problems
+from apexflow.tuning.slots import NumberSlots, number_slots
+from apexflow.tuning.spec import SEARCH_SPECS
+
+
+class SelfImproveConfig(LoopSettings, Effort):
+    """The keys of `[loop]`, and what Python can give in place of files. What is not set comes from
+    the workspace's apexflow.toml, if it has one."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    domains: SkipValidation[Mapping[str, Sequence[Any]] | None] = None
+    """By name: lists of tasks, or of problems, as (train, validation, exam). No exam, no pass."""
+    specs: SkipValidation[Mapping[str, Any]] = Field(default_factory=dict)
+    """A `Spec` for each slot of your own."""
+    agent: AgentFunction | None = None
+    prompt: str | None = None
+    """The text itself."""
+    scorer: str | ScoreFunction = "exact"
+    """For `domains`."""
+    reallocation: ReallocationPolicy | None = None
+    """Replaces `floor`, `grow`, `shrink` and `min_samples`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unpack(cls, given: Any) -> Any:
+        """`config` holds further keys, and a policy round stands for the rule that it leaves in force."""
+        if not isinstance(given, Mapping):
+            return given
+        keys = {**(given.get("config") or {}), **{key: given[key] for key in given if key != "config"}}
+        if isinstance(found := keys.get("reallocation"), PolicyRound):
+            keys["reallocation"] = found.policy
+        return keys
+
+
+class NoAgent:
+    """For a run on problems alone, which has no task to give it."""
+
+    def most_calls(self, *_: object) -> int:
+        return 1
+
+    def run(self, *_: object) -> NoReturn:
+        raise RunFailed("this run has no agent")
+
+
+@contextmanager
+def open_run(
+    store: Store,
+    config: SelfImproveConfig | None = None,
+    propose: Propose | None = None,
+    statuses: Statuses | None = None,
+    *,
+    searches: bool = True,
+) -> Iterator[Run]:
+    """Takes the workspace's turn, once the run is known to be able to start."""
+    with prepare_run(store, config, propose, statuses, searches=searches) as run, store.one_run():
+        yield run
+
+
+@contextmanager
+def prepare_run(
+    store: Store,
+    config: SelfImproveConfig | None = None,
+    propose: Propose | None = None,
+    statuses: Statuses | None = None,
+    *,
+    searches: bool = True,
+) -> Iterator[Run]:
+    """Checks the input, and then reaches the models. It writes nothing."""
+    config = config or SelfImproveConfig()
+    given = config.domains or {}
+    benches = [given_bench(name, splits) for name, splits in given.items() if holds_problems(splits)]
+    settings = _settings(store, config, needs_file=config.domains is None)
+    domains = _domains(store, settings, config, benches)
+    slots = _slots(settings, config, has_tasks=bool(domains))
+    numbers = _numbers(config, slots, benches, has_tasks=bool(domains))
+    widest = max([len(domains), *map(len, numbers.given.values())])
+    check_total(settings.loop.budget, min(settings.loop.top_k, len(slots)), widest)
+    if not domains:
+        prompt = _prompt(store, settings, config) if (store.workspace / FILE).exists() else config.prompt
+        yield Run(store, settings, prompt or "", (), slots, NoAgent(), None, propose, statuses, numbers)
+        return
+    prompt = _prompt(store, settings, config)
+    outside = outside_agent(store.workspace, settings, config.agent)
+    searches = searches or bool((cut_off := store.journal.state().plan) and cut_off.targets)
+    with Shelf(settings) as shelf:
+        domains = seat_judges(store, settings, shelf, domains)
+        agent = outside or builtin_agent(shelf.agent(), settings, domains)
+        writer = shelf.writer() if searches and propose is None and ENTRY_NAMES.keys() & set(slots) else None
+        yield Run(store, settings, prompt, domains, slots, agent, writer, propose, statuses, numbers)
+
+
+def loop_settings(store: Store | None, config: SelfImproveConfig | None) -> LoopSettings:
+    """For work that runs no task."""
+    return _settings(store, config or SelfImproveConfig(), needs_file=False).loop
+
+
+def _prompt(store: Store, settings: Settings, config: SelfImproveConfig) -> str:
+    return read_prompt(store.workspace, settings) if config.prompt is None else config.prompt
+
+
+def _settings(store: Store | None, config: SelfImproveConfig, *, needs_file: bool) -> Settings:
+    settings = Settings()
+    if store and (needs_file or (store.workspace / FILE).exists()):
+        settings = read_settings(store.workspace)
+    given = {key: getattr(config, key) for key in config.model_fields_set & LoopSettings.model_fields.keys()}
+    given |= config.reallocation.model_dump() if config.reallocation else {}
+    agent = {"run": function_name(config.agent)} if config.agent else {}
+    return settings.model_copy(
+        update={
+            "loop": settings.loop.model_copy(update=given),
+            "agent": settings.agent.model_copy(update=agent),
+        }
+    )
+
+
+def _domains(
+    store: Store, settings: Settings, config: SelfImproveConfig, benches: Sequence[Bench]
+) -> list[Domain]:
+    if config.domains is None:
+        domains = [
+            read_domain(store.workspace, name, each) for name, each in settings.domain_settings.items()
+        ]
+    else:
+        scorer = find_scorer(store.workspace, config.scorer)
+        taken = {bench.name for bench in benches}
+        domains = [
+            given_domain(name, splits, scorer) for name, splits in config.domains.items() if name not in taken
+        ]
+    if not domains and not benches:
+        raise InputError("`domains` is empty. Give at least one, as (train, validation, exam).")
+    check_isolation(domains)
+    return domains
+
+
+def _numbers(
+    config: SelfImproveConfig, slots: Sequence[str], benches: Sequence[Bench], *, has_tasks: bool
+) -> NumberSlots:
+    effort = Effort(seeds=config.seeds, val_seeds=config.val_seeds, rounds=config.rounds)
+    effort.check()
+    check_benches(benches)
+    return number_slots(slots, config.specs, benches, effort, has_tasks)
+
+
+def _slots(settings: Settings, config: SelfImproveConfig, *, has_tasks: bool) -> tuple[str, ...]:
+    """Unless Python lists the slots, those in `specs` are added."""
+    named = settings.loop.slots
+    if "slots" not in config.model_fields_set:
+        named = (*named, *config.specs) if has_tasks else tuple(config.specs or SEARCH_SPECS)
+    known = dict.fromkeys([*AGENT_SLOTS, *SEARCH_SPECS, *config.specs])
+    if unknown := [slot for slot in named if slot not in known]:
+        raise InputError(f"Unknown slot {unknown[0]!r} in `slots`. Use: {', '.join(known)}.")
+    if not has_tasks and (idle := [slot for slot in named if slot in AGENT_SLOTS]):
+        raise InputError(
+            f"{idle[0]!r} evolves on tasks, and `domains` holds only problems. Add tasks, or remove it."
+        )
+    slots = tuple(slot for slot in dict.fromkeys(named) if settings.follows_graph or slot != "topology")
+    if not slots:
+        raise InputError(
+            "`topology` is the only slot, and your agent does not say that it follows a graph. "
+            "Add another slot, or set `follows_graph = true` under [agent]."
+        )
+    return slots

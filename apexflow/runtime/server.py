@@ -1,0 +1,121 @@
+"""The workspace's own Prefect server, as a process that ends when its owner does, however that ends."""
+
+import ipaddress
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from apexflow.core.errors import InputError, OutageError
+from apexflow.core.values import Value
+from apexflow.models import tether
+from apexflow.models.install import cache_folder
+
+START_SECONDS = 300
+LOOPBACK = "127.0.0.1"
+# Polling takes processor time from a model that runs on the same machine.
+BRIEF = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT24H"}
+
+
+class Address(Value):
+    host: str = LOOPBACK
+    port: int
+    password: str | None = None
+
+    @property
+    def url(self) -> str:
+        """As reached from this machine."""
+        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def answers(self) -> bool:
+        try:
+            return httpx.get(f"{self.url}/api/health", trust_env=False).is_success
+        except httpx.HTTPError:
+            return False
+
+
+def check_free(address: Address) -> None:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        socket.create_server((address.host, address.port), family=family).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {address.host}, port {address.port}: {error.strerror}. "
+            "Choose another with --port or --host."
+        ) from error
+
+
+@contextmanager
+def running(home: Path, address: Address, *, brief: bool) -> Iterator[None]:
+    """A `brief` server is there for one command: it has no UI, and starts no scheduled run."""
+    home.mkdir(parents=True, exist_ok=True)
+    log = home / "server.log"
+    uvicorn = [sys.executable, "-P", "-m", "uvicorn", "--factory", "apexflow.runtime.app:create"]
+    options = ["--host", address.host, "--port", str(address.port), "--log-level", "error"]
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-I", tether.__file__, *uvicorn, *options, "--timeout-graceful-shutdown", "2"],
+            env=_environment(home, address, brief),
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not address.answers():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise OutageError(
+                    f"The workspace's Prefect server did not start. Read {log} for the cause. "
+                    f"Deleting {home} loses only the history that the UI shows."
+                )
+            time.sleep(0.2)
+        yield
+    finally:
+        process.communicate(b"\n")
+
+
+def _environment(home: Path, address: Address, brief: bool) -> dict[str, str]:
+    """A database or a password that is set for another Prefect server is not this one's."""
+    foreign = (
+        "PREFECT_API_",
+        "PREFECT_SERVER_API_",
+        "PREFECT_SERVER_DATABASE_",
+        "PREFECT_PROFILE",
+        "PREFECT_UI_",
+    )
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith(foreign)},
+        **({"PREFECT_SERVER_API_AUTH_STRING": address.password} if address.password else {}),
+        **(BRIEF if brief else {}),
+        "PREFECT__SERVER_FINAL": "1",
+        "PREFECT_HOME": str(home),
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
+        # A local model can starve the server, which by default answers 503 after five or ten seconds.
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "120",
+        "PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "120",
+        "PREFECT_SERVER_MEMO_STORE_PATH": str(home / "memo_store.toml"),
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address.url,
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # By default the UI is unpacked into Prefect's own package, which may be read-only.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(cache_folder() / "prefect-ui"),
+        "PREFECT_UI_URL": address.url,
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+        "DO_NOT_TRACK": "1",
+    }

@@ -1,0 +1,134 @@
+"""L2: examples, from training tasks with an answer and from successful or corrected runs."""
+
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain, zip_longest
+from statistics import fmean
+
+from apexflow.core.contract import Contract
+from apexflow.core.entry import Source
+from apexflow.core.examples import Example, Examples
+from apexflow.core.redaction import redact
+from apexflow.core.render import example_tokens, input_turns
+from apexflow.core.scan import is_order
+from apexflow.core.similarity import Index
+from apexflow.core.task import Task
+from apexflow.core.trace import Trace
+from apexflow.core.values import input_hash, normalise
+
+POOL = 1000
+NEAREST = (3, 6)
+MOST_FIXED = 16
+FIXED_WITHOUT_LABELS = 6
+PROBED = 100
+BEATS_CHANCE = 0.1
+TASK_SOURCE = "task:"
+
+
+def gather(
+    tasks: Iterable[Task], traces: Iterable[Trace], contract: Contract | None, token_cap: int
+) -> list[Example]:
+    """Redacted, since one customer's words end up in another's chat. Tasks come before traces."""
+    examples: dict[str, Example] = {}
+    for example in chain(map(_from_task, tasks), map(_from_trace, traces)):
+        if example and _is_fit(example, contract, token_cap):
+            examples.setdefault(example.source.input_hash, example)
+        if len(examples) == POOL:
+            break
+    return list(examples.values())
+
+
+def retrievals(pool: Sequence[Example], token_cap: int, *, by_answer: bool) -> list[Examples]:
+    """A few of the nearest, and more of them, as far as they fit. Of the two ways to tell what is near, the
+    one that finds the right answer more often."""
+    sizes = accumulate(sorted(map(example_tokens, pool), reverse=True))
+    most = sum(size <= token_cap for size in sizes)
+    ways = [Examples(pool=tuple(pool), nearest=1, by_answer=way) for way in (False, True)]
+    by_answer = by_answer and _repeats(pool) and _hits(ways[1]) > _hits(ways[0])
+    counts = {count if most == len(pool) else min(count, most) for count in NEAREST} if most else ()
+    return [Examples(pool=tuple(pool), nearest=count, by_answer=by_answer) for count in sorted(counts)]
+
+
+def finds_answers(examples: Examples) -> bool:
+    """Whether the nearest example has a task's answer clearly more often than the commonest answer would."""
+    if not _repeats(pool := examples.pool):
+        return False
+    commonest = max(Counter(normalise(each.output) for each in pool).values())
+    return _hits(examples) > min(commonest / len(pool) + BEATS_CHANCE, 1 - BEATS_CHANCE)
+
+
+def _hits(examples: Examples) -> float:
+    """The share of the pool whose nearest other example has the same answer. It costs no call."""
+
+    def hit(example: Example) -> bool:
+        nearest = examples.choose(example.input, held_out=True)[-1:]
+        return [normalise(each.output) for each in nearest] == [normalise(example.output)]
+
+    return fmean(map(hit, examples.pool[:: math.ceil(len(examples.pool) / PROBED)]))
+
+
+def _repeats(examples: Sequence[Example]) -> bool:
+    return 0 < len({normalise(each.output) for each in examples}) <= len(examples) / 2
+
+
+def covering(examples: Sequence[Example], token_cap: int, seed: int) -> tuple[Example, ...]:
+    """The most typical example of each answer in turn or, if answers do not repeat, ones unlike the rest."""
+    alike: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in examples:
+        alike[normalise(example.output)].append(example)
+    if _repeats(examples) or not examples:
+        groups = sorted(alike.values(), key=len, reverse=True)[:MOST_FIXED]
+        turns = [each for each in chain.from_iterable(zip_longest(*map(_typical_first, groups))) if each]
+        ranked = turns[: MOST_FIXED // len(groups) * len(groups)] if groups else []
+    else:
+        ranked = _unlike(examples, seed)
+    chosen = [
+        each for at, each in enumerate(ranked) if sum(map(example_tokens, ranked[: at + 1])) <= token_cap
+    ]
+    random.Random(seed).shuffle(chosen)
+    return tuple(chosen)
+
+
+def _typical_first(group: Sequence[Example]) -> list[Example]:
+    index = Index([example.input for example in group[:50]])
+    return sorted(group[:50], key=lambda example: -round(sum(index.similarities(example.input)), 9))
+
+
+def _unlike(examples: Sequence[Example], seed: int) -> list[Example]:
+    index = Index([example.input for example in examples])
+    chosen = [seed % len(examples)]
+    nearness = [0.0] * len(examples)
+    while len(chosen) < min(FIXED_WITHOUT_LABELS, len(examples)):
+        nearness = list(map(max, nearness, index.similarities(examples[chosen[-1]].input)))
+        chosen.append(min((at for at in range(len(examples)) if at not in chosen), key=nearness.__getitem__))
+    return [examples[at] for at in chosen]
+
+
+def _from_task(task: Task) -> Example | None:
+    """An example is one turn of text: without its image, say, it would teach the wrong thing."""
+    first, *later = input_turns(task.input)
+    parts = [] if isinstance(first["content"], str) else first["content"]
+    if not task.answer or later or any("text" not in part for part in parts):
+        return None
+    source = Source(trace=TASK_SOURCE + task.id, input_hash=input_hash(task.text))
+    return Example(input=redact(task.text), output=redact(task.answer), source=source, domain=task.domain)
+
+
+def _from_trace(trace: Trace) -> Example | None:
+    """The last reply of a longer chat does not answer its first request."""
+    if sum(line.startswith("user:") for line in (trace.actions or "").splitlines()) > 1:
+        return None
+    source = Source(trace=trace.id, input_hash=trace.input_hash)
+    return Example(
+        input=trace.task, output=trace.expected or trace.output or "", source=source, domain=trace.domain
+    )
+
+
+def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool:
+    return (
+        example_tokens(example) <= token_cap // 2
+        and not (contract and contract.breach(example.output))
+        and not is_order(f"{example.input}\n{example.output}")
+    )

@@ -1,0 +1,48 @@
+"""Groups of runs that went the same way."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from apexflow.core.trace import Trace
+from apexflow.slots.writing.excerpt import symptoms
+
+Mode = tuple[Trace, ...]
+"""Its traces, the most typical first."""
+
+WORD = re.compile(r"[^\W\d_]{2,}")
+TASK_WEIGHT = 0.5
+"""How a run went says more of its mode than what it was asked."""
+
+
+def group_modes(traces: Sequence[Trace], at_least: int, seed: int) -> list[Mode]:
+    """K-means over TF-IDF, the mode with the most distinct inputs first.
+
+    There are fewer than `at_least` modes only when fewer traces than that can be told apart.
+    """
+    # Numbers are left out: they tell single runs apart, not kinds of run.
+    signs = [tuple(WORD.findall(symptoms(trace)[:2000].lower())) for trace in traces]
+    tasks = [tuple(WORD.findall(trace.task[:500].lower())) for trace in traces]
+    kinds = list(zip(signs, tasks, strict=True))
+    count = max(at_least, round(math.sqrt(len(set(kinds)) / 2)))
+    places = _cluster(signs, tasks, count, seed) if len(set(kinds)) > count else [(k, 0.0) for k in kinds]
+    modes: defaultdict[object, list[Trace]] = defaultdict(list)
+    for (label, _), trace in sorted(zip(places, traces, strict=True), key=lambda pair: pair[0][1]):
+        modes[label].append(trace)
+    return sorted(map(tuple, modes.values()), key=lambda mode: -len({trace.input_hash for trace in mode}))
+
+
+def _cluster(
+    signs: Sequence[Sequence[str]], tasks: Sequence[Sequence[str]], count: int, seed: int
+) -> Sequence[tuple[object, float]]:
+    """For each trace, its cluster and its distance from that cluster's centre."""
+    # Imported here because they take a second or two, which most commands need not pay.
+    from scipy.sparse import hstack
+    from sklearn.cluster import KMeans
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    tfidf = TfidfVectorizer(analyzer=lambda words: words or ["-"], sublinear_tf=True)
+    vectors = hstack([tfidf.fit_transform(signs), TASK_WEIGHT * tfidf.fit_transform(tasks)]).tocsr()
+    distances = KMeans(count, n_init=4, random_state=seed % 2**32).fit_transform(vectors)
+    return [(int(row.argmin()), round(float(row.min()), 6)) for row in distances]

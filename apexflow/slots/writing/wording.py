@@ -1,0 +1,71 @@
+"""How alike two short instructions are, judged by their words."""
+
+import math
+import re
+
+from apexflow.core.values import normalise
+
+DUPLICATE_FROM = 0.8
+PADDED_FROM = 4
+"""A text of this many words is repeated by any other that holds them all."""
+
+NEGATION = re.compile(r"\b(never|not|no|cannot|avoid|refrain|without)\b|n['\u2019]t\b")
+FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        """a about agent all always an and any are as assistant at be by can do don each ensure every for from
+        has have if in into is it its make must of on or please s should sure t that the their them then there
+        these they this to was when which will with you your""",
+    )
+)
+OPPOSITES = (
+    ("before", "after"),
+    ("upper", "lower"),
+    ("uppercase", "lowercase"),
+    ("first", "last"),
+    ("more", "less"),
+    ("include", "exclude"),
+    ("enable", "disable"),
+)
+
+
+def content_words(text: str) -> frozenset[str]:
+    words = re.findall(r"[^\W_]+", NEGATION.sub(" ", normalise(text)))
+    return frozenset(_stem(word) for word in words if word not in FILLER)
+
+
+def similarity(one: str, other: str) -> float:
+    """The cosine of their content words, or 0 when one says the opposite of the other."""
+    first, second = content_words(one), content_words(other)
+    if not first & second or _opposed(one, other):
+        return 0.0
+    return len(first & second) / math.sqrt(len(first) * len(second))
+
+
+def repeats(new: str, old: str) -> bool:
+    """Whether `new` is a near-duplicate of `old`, with or without detail added."""
+    words, likeness = content_words(old), similarity(new, old)
+    padded = likeness > 0 and len(words) >= PADDED_FROM and words <= content_words(new)
+    return padded or likeness >= DUPLICATE_FROM
+
+
+def _opposed(one: str, other: str) -> bool:
+    only_one, only_other = (
+        content_words(one) - content_words(other),
+        content_words(other) - content_words(one),
+    )
+    swapped = any(
+        _stem(a) in only_one and _stem(b) in only_other for pair in OPPOSITES for a, b in (pair, pair[::-1])
+    )
+    return swapped or _negated(one) != _negated(other)
+
+
+def _negated(text: str) -> bool:
+    """A trailing ", not that" or ", with no such" only adds detail, so it does not turn the sense."""
+    main = re.split(r"[,;] (?:and |but |with )?(?:not|no)\b", normalise(text))[0]
+    return len(NEGATION.findall(main)) % 2 == 1
+
+
+def _stem(word: str) -> str:
+    stem = re.sub(r"(?<=\w{3})(ations?|ing|ed|es|e|(?<!s)s|ly)$", "", word)
+    return re.sub(r"(\w)\1$", r"\1", stem)

@@ -1,0 +1,59 @@
+"""The exam of an adopted value of numbers, on problems that neither shaped it nor validated it.
+
+The sample is fixed before any of it is run, so Wilcoxon's signed-rank test holds. It assumes that, with no
+effect, a difference is as likely to fall either way.
+"""
+
+from collections.abc import Sequence
+
+from apexflow.core.records import Numbers, Plan, Ring, Stamp, Tuning
+from apexflow.core.stats.exam import DEMOTE_LEVEL
+from apexflow.core.stats.pairs import too_many_missing
+from apexflow.evaluation.domain import Split
+from apexflow.loop.run import Run
+from apexflow.tuning.problems import Bench, Effort
+from apexflow.tuning.replay import NAME, replays
+from apexflow.tuning.trials import Trials, gain_between, units_within
+
+FEWEST = 8
+"""Observations. Fewer could hardly pass, and would use up a look."""
+
+
+def exam_benches(run: Run, plan: Plan, value: Tuning) -> Sequence[Bench]:
+    """The caller's exam problems, or else the searches that were recorded after the value was adopted."""
+    if value.slot in run.numbers.given:
+        return [bench for bench in run.numbers.given[value.slot] if bench.exam]
+    later = [each.problem(value.slot, plan.numbers) for each in replays(run.store) if each.tick > value.tick]
+    return [Bench(NAME, (), (), later, replayed=True)]
+
+
+def sit(
+    trials: Trials, benches: Sequence[Bench], proved: Numbers, value: Numbers, level: float, seed: int
+) -> Ring | None:
+    """None if there are too few problems, or too few calls, for a look."""
+    seeds = Effort().seeds_of(Split.EXAM, seed)
+    units = {b.name: units_within(b, b.exam, seeds, trials.left / len(benches), seed) for b in benches}
+    if sum(map(len, units.values())) < FEWEST:
+        return None
+    each = {name: trials.compare(proved, value, own).pairs for name, own in units.items()}
+    pairs = [pair for own in each.values() for pair in own]
+    harmed = [name for name, own in each.items() if _p([-p.best for p in own]) <= DEMOTE_LEVEL / len(each)]
+    if harmed or _p([-pair.best for pair in pairs]) <= DEMOTE_LEVEL:
+        status, reason = Stamp.DEMOTED, f"worse on {' and '.join(harmed or each)}"
+    elif too_many_missing(pairs):
+        status, reason = Stamp.FLAGGED, f"more than a tenth of the results are missing: {trials.error}"
+    elif _p([pair.worst for pair in pairs]) <= level:
+        status, reason = Stamp.PASSED, "better"
+    else:
+        status, reason = Stamp.FLAGGED, "no gain was proved"
+    gain = gain_between(pairs)
+    reason += f", {gain.in_words(any(bench.replayed for bench in benches))}" if gain else ""
+    return Ring(name="exam", status=status, reason=f"{reason} (held to {level:.2g})", gain=gain)
+
+
+def _p(leads: Sequence[float]) -> float:
+    """The chance of leads this far above zero, if there is no effect."""
+    from scipy.stats import wilcoxon
+
+    differing = [lead for lead in leads if lead]
+    return float(wilcoxon(differing, alternative="greater").pvalue) if len(differing) > 1 else 1.0

@@ -1,0 +1,169 @@
+"""Evolves one slot of numbers: a climb on training problems, then a screen on other problems and seeds."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from apexflow.core.evidence import Propose, Request
+from apexflow.core.records import Gain, Numbers, Verdict
+from apexflow.core.settings import parse
+from apexflow.core.stats.pairs import too_many_missing
+from apexflow.core.stats.screen import LOOK_FROM, Tally
+from apexflow.core.values import Value, derive_seed, digest
+from apexflow.evaluation.domain import Split
+from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench
+from apexflow.tuning.spec import PROPOSALS, as_spec
+from apexflow.tuning.trials import Case, Trials, cases_within, gain_between, units_within
+
+CLIMB_SHARE = 0.5
+FEWEST_CASES = 2
+
+
+class Found(Value):
+    verdict: Verdict
+    reason: str
+    value: dict[str, float | int]
+    """What to use from now on: the candidate if it was adopted, and otherwise the start."""
+    candidate: dict[str, float | int] | None = None
+    gain: Gain | None = None
+    """On the validation problems."""
+    cost: int = 0
+
+
+def meta_run(
+    problems: Sequence[Any],
+    val_problems: Sequence[Any],
+    *,
+    slot: str = "selection",
+    spec: Any = None,
+    propose: Propose | None = None,
+    initial_state: Mapping[str, float] | None = None,
+    seeds: Sequence[int] | None = None,
+    val_seeds: Sequence[int] | None = None,
+    rounds: int = 4,
+    budget: int | None = None,
+    seed: int = 0,
+) -> Found:
+    """Evolves a slot's value on `problems`, and validates it on `val_problems`. It stores nothing."""
+    effort = parse(Effort, {"seeds": seeds, "val_seeds": val_seeds, "rounds": rounds}, "meta_run")
+    effort.check()
+    check_benches([bench := given_bench(slot, (problems, val_problems))])
+    spec = as_spec(slot, spec)
+    start = spec.read(slot, initial_state or {}, spec.start)
+    trials = Trials(spec, math.inf if budget is None else budget)
+    return Climb(slot, bench, trials, effort, seed, propose).attempt(start)
+
+
+def mark(slot: str, value: Numbers) -> str:
+    """By this a value is known if it is proposed again."""
+    return digest(slot, {name: float(number) for name, number in value.items()})
+
+
+@dataclass(frozen=True)
+class Climb:
+    slot: str
+    bench: Bench
+    trials: Trials
+    effort: Effort
+    seed: int
+    propose: Propose | None = None
+    others: Sequence[Bench] = ()
+    """The slot's other domains, which a candidate may not harm."""
+    barred: Collection[str] = ()
+
+    def attempt(self, start: Numbers) -> Found:
+        cases = self._training_cases()
+        scores = self.trials.scores(start, cases)
+        cases = [case for case, score in zip(cases, scores, strict=True) if score is not None]
+        if not cases:
+            reason = self.trials.error or "its budget pays for no run of a problem"
+            return Found(verdict=Verdict.INCONCLUSIVE, reason=reason, value=start, cost=self.trials.cost)
+        best, tried = self._climb(start, cases)
+        if best != start:
+            return self.screen(start, best)
+        reason = f"none of {tried} proposals was better in training" if tried else "nothing new was proposed"
+        reason += f" ({self.trials.error})" if self.trials.error else ""
+        return Found(verdict=Verdict.REJECT, reason=reason, value=start, cost=self.trials.cost)
+
+    def screen(self, start: Numbers, candidate: Numbers) -> Found:
+        tally = self._compare(start, candidate, self.bench, 1 + len(self.others))
+        verdict, reason = tally.verdict(), self._explain(tally)
+        if verdict is Verdict.ADOPT:
+            verdict, reason = self._harm(start, candidate) or (verdict, reason)
+        return Found(
+            verdict=verdict,
+            reason=reason,
+            value=candidate if verdict is Verdict.ADOPT else start,
+            candidate=candidate,
+            gain=gain_between(tally.pairs),
+            cost=self.trials.cost,
+        )
+
+    def _training_cases(self) -> list[Case]:
+        """A sample small enough for every round's proposals to be run on all of it."""
+        seeds, calls = self.effort.seeds_of(Split.TRAIN, self.seed), CLIMB_SHARE * self.trials.limit
+        ample = cases_within(self.bench.train, seeds, calls / (1 + PROPOSALS * self.effort.rounds), self.seed)
+        least = cases_within(self.bench.train, seeds, calls / 2, self.seed)[:FEWEST_CASES]
+        return max(ample, least, key=len)
+
+    def _climb(self, start: Numbers, cases: Sequence[Case]) -> tuple[Numbers, int]:
+        scored = [(start, self._mean(start, cases))]
+        calls = sum(problem.calls for problem, _ in cases)
+        for number in range(self.effort.rounds):
+            for value in self._proposals(scored, number):
+                is_new = (
+                    all(value != seen for seen, _ in scored) and mark(self.slot, value) not in self.barred
+                )
+                if is_new and self.trials.spent + calls <= CLIMB_SHARE * self.trials.limit:
+                    scored.append((value, self._mean(value, cases)))
+        return _best(scored), len(scored) - 1
+
+    def _proposals(self, scored: Sequence[tuple[Numbers, float]], number: int) -> list[Numbers]:
+        spec, best = self.trials.spec, _best(scored)
+        request = Request(
+            self.slot,
+            self.bench.name,
+            spec.within(best),
+            derive_seed(self.seed, number),
+            bounds={name: (low, high) for name, (_, low, high) in spec.numbers.items()},
+            tried=[(spec.within(value), score) for value, score in scored],
+        )
+        given = (spec.propose or self.propose or spec.nearby)(request)
+        values = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        return [spec.read(self.slot, value, best) for value in values]
+
+    def _mean(self, value: Numbers, cases: Sequence[Case]) -> float:
+        scores = self.trials.scores(value, cases)
+        return round(fmean(-math.inf if score is None else score for score in scores), 12)
+
+    def _compare(self, start: Numbers, candidate: Numbers, bench: Bench, sharers: int) -> Tally:
+        seeds, calls = self.effort.seeds_of(Split.VALIDATION, self.seed), self.trials.left / sharers
+        units = units_within(bench, bench.validation, seeds, calls, self.seed)
+        return self.trials.compare(start, candidate, units)
+
+    def _harm(self, start: Numbers, candidate: Numbers) -> tuple[Verdict, str] | None:
+        for at, other in enumerate(self.others):
+            tally = self._compare(start, candidate, other, len(self.others) - at)
+            if tally.best <= -LOOK_FROM:
+                return Verdict.REJECT, f"it harms {other.name}"
+            if not tally.pairs or too_many_missing(tally.pairs):
+                return Verdict.INCONCLUSIVE, f"it could not be checked on {other.name}"
+        return None
+
+    def _explain(self, tally: Tally) -> str:
+        if not tally.pairs:
+            return "no calls were left to validate it"
+        if too_many_missing(tally.pairs):
+            return f"more than a tenth of the results are missing: {self.trials.error}"
+        return {
+            Verdict.ADOPT: "better on validation",
+            Verdict.INCONCLUSIVE: "too small a lead on validation to tell from chance",
+            Verdict.REJECT: "no better on validation",
+        }[tally.verdict()]
+
+
+def _best(scored: Sequence[tuple[Numbers, float]]) -> Numbers:
+    """The earliest of equals, so that a tie changes nothing."""
+    return max(scored, key=lambda each: each[1])[0]

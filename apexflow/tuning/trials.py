@@ -1,0 +1,117 @@
+"""Runs values on problems within a limit of calls, and compares two of them."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+
+from apexflow.core.records import Gain, Numbers
+from apexflow.core.redaction import redact
+from apexflow.core.stats.pairs import Pair
+from apexflow.core.stats.screen import Tally
+from apexflow.tuning.problems import Bench, Problem
+from apexflow.tuning.spec import Spec, is_number
+
+Case = tuple[Problem, int]
+"""A problem, and the seed that it is run with."""
+ENOUGH_PROBLEMS = 8
+"""With fewer, each seed's run is an observation, and what is shown holds for those problems alone."""
+
+
+@dataclass
+class Trials:
+    spec: Spec
+    limit: float = math.inf
+    spent: float = 0
+    error: str | None = None
+    """Why the last missing result is missing."""
+    _seen: dict[object, float | None] = field(default_factory=dict)
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.spent
+
+    @property
+    def cost(self) -> int:
+        return math.ceil(round(self.spent, 6))
+
+    def scores(self, value: Numbers, cases: Sequence[Case]) -> list[float | None]:
+        """None is a missing result."""
+        return [self._score(self.spec.within(value), *case) for case in cases]
+
+    def compare(self, before: Numbers, after: Numbers, units: Sequence[Sequence[Case]]) -> Tally:
+        means = [(_mean(self.scores(before, unit)), _mean(self.scores(after, unit))) for unit in units]
+        # Rounded, so that the order of a sum makes no difference.
+        leads = [None if old is None or new is None else round(new - old, 12) for old, new in means]
+        widest = max([1.0, *(abs(lead) for lead in leads if lead)])
+        tally = Tally()
+        for lead, (old, new) in zip(leads, means, strict=True):
+            tally.add(Pair(-widest, widest, old, new) if lead is None else Pair(lead, lead, old, new))
+        return tally
+
+    def _score(self, value: Numbers, problem: Problem, seed: int) -> float | None:
+        key = (*value.values(), id(problem), seed)
+        if key not in self._seen:
+            self.spent += problem.calls
+            self._seen[key] = self._run(value, problem, seed)
+        return self._seen[key]
+
+    def _run(self, value: Numbers, problem: Problem, seed: int) -> float | None:
+        try:
+            score = problem.fn(value, seed)
+        except Exception as error:
+            self.error = redact(f"{problem.name} raised {type(error).__name__}: {error}")[:300]
+            return None
+        if is_number(score):
+            return float(score)
+        self.error = redact(f"{problem.name} gave {score!r:.80}, not a finite number")
+        return None
+
+
+def cases_within(problems: Sequence[Problem], seeds: Sequence[int], calls: float, seed: int) -> list[Case]:
+    """As many as one value can run for `calls`. Every problem is taken before any is taken twice."""
+    order = random.Random(seed).sample(list(problems), len(problems))
+    cases = []
+    for case in ((problem, each) for each in seeds for problem in order):
+        calls -= case[0].calls
+        if calls < -1e-9:
+            break
+        cases.append(case)
+    return cases
+
+
+def units_within(
+    bench: Bench, problems: Sequence[Problem], seeds: Sequence[int], calls: float, seed: int
+) -> list[list[Case]]:
+    """The observations that a comparison of two values can make for `calls`."""
+    cases = cases_within(problems, seeds, calls / 2, seed)
+    if len(problems) < ENOUGH_PROBLEMS and not bench.replayed:
+        return [[case] for case in cases]
+    units: dict[int, list[Case]] = {}
+    for case in cases:
+        units.setdefault(id(case[0]), []).append(case)
+    return list(units.values())
+
+
+def gain_between(pairs: Sequence[Pair]) -> Gain | None:
+    """Over the pairs with both results, with Student's interval: a problem's score is seldom pass or fail."""
+    from scipy.special import stdtrit
+
+    whole = [each for each in pairs if not each.missing]
+    if len(whole) < 2:
+        return None
+    leads = [100 * each.best for each in whole]
+    points, half = fmean(leads), stdtrit(len(leads) - 1, 0.975) * stdev(leads) / math.sqrt(len(leads))
+    return Gain(
+        points=round(points, 2),
+        low=round(points - half, 2),
+        high=round(points + half, 2),
+        tasks=len(whole),
+        before=round(fmean(each.before or 0 for each in whole), 4),
+        after=round(fmean(each.after or 0 for each in whole), 4),
+    )
+
+
+def _mean(scores: Sequence[float | None]) -> float | None:
+    return None if None in scores else fmean(score or 0 for score in scores)

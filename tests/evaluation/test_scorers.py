@@ -1,0 +1,113 @@
+import json
+
+import pytest
+
+from apexflow.core.errors import InputError
+from apexflow.core.task import Task
+from apexflow.evaluation.result import Result
+from apexflow.evaluation.scorers.scorer import SCORERS
+
+
+def call(name, **arguments):
+    return {"name": name, "arguments": arguments}
+
+
+def score(scorer, expected, output):
+    return SCORERS[scorer].score(Task(id="t", input="x", expected=expected), Result(output=output))
+
+
+@pytest.mark.parametrize(
+    ("scorer", "expected", "output", "wanted"),
+    [
+        ("exact", "Can't  go", " can\u2019t go\n", 1),
+        ("exact", "no", "no.", 0),
+        ("exact", 7, "7.0", 1),
+        ("exact", "7.0", "7", 1),
+        ("exact", "1.10", "1.1", 0),
+        ("exact", True, "True", 1),
+        ("exact", True, "1", 0),
+        ("exact", '{"a": 1, "b": 2}', '```json\n{"b":2,"a":1}\n```', 1),
+        ("exact", {"a": True}, '{"a": 1}', 0),
+        ("contains", "no", "No, it is not.", 1),
+        ("contains", "no", "I know", 0),
+        ("contains", "5", "It is 5.", 1),
+        ("contains", "5", "5.25 or 2.5 or 15", 0),
+        ("contains", "$5", "US$5", 1),
+        ("contains", "東京", "首都は東京です", 1),
+        ("contains", ["red", "blue"], "blue and red", 1),
+        ("contains", ["red", "blue"], "blue", 0),
+        ("number", "1200", "3 boxes make $1,200.00.", 1),
+        ("number", 3, "3 boxes make 1200", 0),
+        ("number", 1000000, "1000001", 0),
+        ("number", 0.5, "about .5", 1),
+        ("number", -5, "\u22125", 1),
+        ("number", -5, "-$5", 1),
+        ("number", 5, "3-5", 1),
+        ("number", 42, "答案是42", 1),
+        ("number", 1 / 3, "0.33333333", 1),
+        ("number", 1, "none", 0),
+        ("json", {"a": "X", "b": {"c": 1, "d": 2}}, '{"a": "x", "b": {"c": 1}, "e": 0}', 2 / 3),
+        ("json", '{"a": false}', '{"a": 0}', 0),
+        ("json", {"a": None}, "{}", 0),
+        ("json", {"a": ["X"]}, 'Here:\n```JSON\n{"a": ["x"]}\n```\nDone.', 1),
+        ("json", {"a": "```"}, '{"a": "```"}', 1),
+        ("json", {"a": 1}, '{"a":' * 900 + "1" + "}" * 900, 0),
+    ],
+)
+def test_an_output_gets_its_score(scorer, expected, output, wanted):
+    assert score(scorer, expected, output) == wanted
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        call("refund", order=7),
+        [{"type": "tool_use", "id": "1", "name": "refund", "input": {"order": 7.0}}],
+        {"tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": '{"order": 7}'}}]},
+        [{"name": "refund", "args": {"order": 7}}],
+        [{"refund": {"order": 7}}],
+        f"Sure.\n<tool_call>\n{json.dumps(call('refund', order=7))}\n</tool_call>",
+    ],
+)
+def test_a_call_is_read_as_each_framework_writes_it(output):
+    assert score("tool_call", call("refund", order=7), output) == 1
+    assert score("tool_call", call("refund", order=8), output) == 0
+    assert score("tool_call", [], output) == 0
+
+
+@pytest.mark.parametrize(
+    ("expected", "output", "wanted"),
+    [
+        (call("a", x=1), call("b", x=1), 0),
+        (call("a", x=1), call("a", x=1, y=2), 0),
+        (call("a", x=1), call("a", x="1"), 0),
+        (call("a", x=1), [call("a", x=1)] * 2, 0),
+        (call("a"), {"name": "a", "arguments": "{broken"}, 0),
+        ([call("a"), call("b")], [call("b"), call("a")], 1),
+        ([call("a"), call("b")], [call("a"), call("a")], 0),
+        ([], "I cannot help with that.", 1),
+        ([], {"content": "No.", "tool_calls": None}, 1),
+        ([], '<tool_call>{"name": "a", "argu', 0),
+        ([{"m.f": {"x": [1, 2], "y": ["a", ""]}}], call("m_f", x=2), 1),
+        ([{"f": {"x": [1], "y": ["a", ""]}}], call("f", y="a"), 0),
+        ([{"f": {"x": [1, 2]}}, {"f": {"x": [1]}}], [call("f", x=1), call("f", x=2)], 1),
+    ],
+)
+def test_calls_must_match_one_for_one(expected, output, wanted):
+    assert score("tool_call", expected, output) == wanted
+
+
+@pytest.mark.parametrize(
+    ("scorer", "expected", "message"),
+    [
+        ("exact", None, "has no `expected`"),
+        ("number", "0,5", "cannot read"),
+        ("number", "many", "cannot read"),
+        ("json", "plain", "cannot read"),
+        ("tool_call", "refund", "cannot read"),
+        ("tool_call", {"refund": {"order": 7}}, "cannot read"),
+    ],
+)
+def test_a_task_that_no_output_could_pass_is_refused(scorer, expected, message):
+    with pytest.raises(InputError, match=message):
+        SCORERS[scorer].prepare([Task(id="t", input="x", expected=expected)])

@@ -1,0 +1,55 @@
+"""Tables with one message a row."""
+
+import pytest
+
+from apexflow.core.errors import InputError
+
+
+@pytest.fixture
+def table(tmp_path, load):
+    def table(text, **mapping):
+        (path := tmp_path / "chat.csv").write_text(text)
+        report, traces = load(path, **mapping)
+        return report, [(each.id, each.task, each.output) for each in traces]
+
+    return table
+
+
+TWO = "{},role,content\n1,user,a\n2,user,b\n1,assistant,A\n2,assistant,B\n"
+APART = [("1", "a", "A"), ("2", "b", "B")]
+
+
+@pytest.mark.parametrize("name", ["Conversation", "conv_id", "Ticket ID", "dialogue_id"])
+def test_conversations_are_kept_apart(table, name):
+    assert table(TWO.format(name))[1] == APART
+
+
+@pytest.mark.parametrize("name", ["id", "case_id"])
+def test_an_unknown_id_that_divides_the_rows_must_be_named(table, name):
+    with pytest.raises(InputError, match=f"several conversations.*--map id={name}"):
+        table(TWO.format(name))
+    assert table(TWO.format(name), id=name)[1] == APART
+
+
+def test_the_rows_may_be_declared_one_conversation(table):
+    assert [run[1:] for run in table(TWO.format("turn_id"), id="")[1]] == [("a", "B")]
+
+
+def test_messages_are_put_in_the_order_of_their_times(table):
+    rows = ["2025-03-01 10:01,assistant,B", "2025-03-01 10:00,assistant,A", "2025-03-01 10:00,user,a"]
+    assert [run[1:] for run in table("\n".join(["sent_at,role,content", *rows]))[1]] == [("a", "B")]
+
+
+def test_dates_follow_the_files_order_of_day_and_month(store, table):
+    rows = "chat_id,date,role,content\n1,01/02/2025,user,a\n"
+    with pytest.raises(InputError, match="day or the month first"):
+        table(rows)
+    table(rows + "2,13/02/2025,user,b\n")
+    assert store.traces.fetch(["1"])[0].timestamp.month == 2
+
+
+def test_a_role_that_may_be_either_party_is_not_guessed_at(table):
+    rows = ["1,Visitor,a", "1,Support,A", "1,note,x", "2,Ann,b", "2,bot,B", "2,user,c", "3,user,d", "3,Bo,D"]
+    report, runs = table("\n".join(["chat_id,role,content", *rows]))
+    assert (runs, report.set_aside) == ([("1", "a", "A")], 2)
+    assert "the role 'ann' is not known" in report.problems[0]

@@ -1,0 +1,66 @@
+import json
+
+from apexflow.core.settings import read_settings
+from apexflow.evaluation.loading import read_seal
+from apexflow.store.selection import TracePool
+
+CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "efgh", strict=True)]
+LOG = [
+    {"task": "a", "output": "right", "outcome": 1},
+    {"task": "A ", "output": "wrong", "outcome": 0},
+    {"task": "b", "output": "wrong", "outcome": 0, "expected": "corrected"},
+    {"task": "c", "output": "wrong", "outcome": 0},
+    {"task": "d", "output": "only inferred to be right"},
+    {"messages": CHAT, "outcome": 1},
+]
+
+
+def written(path):
+    return {task["input"]: task.get("expected") for task in map(json.loads, path.read_text().splitlines())}
+
+
+def test_inputs_are_distinct_and_only_a_correction_or_a_recorded_success_is_expected(store, take, run):
+    take(LOG)
+    assert run("tasks", "--from-traces", "--json").json["with_expected"] == 2
+    assert written(store.workspace / "tasks.jsonl") == {
+        "a": "right",
+        "b": "corrected",
+        **dict.fromkeys("cde"),
+    }
+    drawn = run("tasks", "--from-traces", "--answered", "--json").json
+    assert written(store.workspace / drawn["file"]) == {"a": "right", "b": "corrected"}
+
+
+def test_samples_are_replaced_and_the_owners_tasks_never(store, take, run):
+    run("init")
+    take(LOG)
+    assert run("tasks", "--from-traces", "--json").json["file"] == "tasks.jsonl"
+    for edited, next_file in [("tasks", "tasks-from-traces"), ("tasks-from-traces", "tasks-from-traces-2")]:
+        (path := store.workspace / f"{edited}.jsonl").write_text('{"id": "sample-1", "input": "mine"}')
+        assert f'tasks = "{next_file}.jsonl"' in run("tasks", "--from-traces").out
+        assert written(path) == {"mine": None}
+
+
+def test_automated_inputs_do_not_fill_the_file(store, take, run):
+    take(
+        [{"task": f"check node {n}"} for n in range(200)] + [{"task": word} for word in ("refund", "cancel")]
+    )
+    run("tasks", "--from-traces", "--limit", "4")
+    assert {"refund", "cancel"} < written(store.workspace / "tasks.jsonl").keys()
+
+
+def test_a_redacted_task_seals_every_trace_behind_it(store, take, run):
+    names = [f"{a}{b}" for a in "abcdef" for b in "ghijkl"]
+    take([{"task": f"{name} {who}@example.com", "outcome": 0} for name in names for who in ("ann", "bob")])
+    assert run("tasks", "--from-traces", "--json").json["tasks"] == len(names)
+    seal = read_seal(store.workspace, read_settings(store.workspace))
+    open_inputs = [
+        each.task for each in TracePool(store.traces, store.traces.pin(), seal.hashes).failures(99, 0)
+    ]
+    assert 0 < len(open_inputs) == 2 * len(set(open_inputs)) < len(names)
+
+
+def test_with_no_traces_nothing_is_written(store, run):
+    said = run("tasks", "--from-traces")
+    assert said.status == 1 and "apexflow ingest" in said.err
+    assert not (store.workspace / "tasks.jsonl").exists()

@@ -1,0 +1,107 @@
+import sqlite3
+from contextlib import closing
+
+import pyarrow.parquet as pq
+import pytest
+
+from apexflow import self_improve
+from apexflow.core.entry import Entry, Source
+from apexflow.core.profile import Profile
+from apexflow.core.records import Origin, Release
+from apexflow.core.state import Events
+from apexflow.evaluation.drawing import task_id_of
+from apexflow.ingest.forgetting import forget
+from apexflow.loop.intake import take_in
+from apexflow.releases.baseline import set_baseline
+from apexflow.store.evaluations import write_evaluations
+from apexflow.store.files import write_text
+from apexflow.store.inbox import append
+from tests.slots.scripted import trace
+from tests.world import World, offering, write_jsonl
+
+SECRET = "Zebediah Quill wants his account closed"
+LOG = [
+    {"id": "a", "task": SECRET, "outcome": 0},
+    {"id": "b", "task": "Hello", "outcome": 1},
+    {"id": "c", "task": SECRET, "outcome": "maybe"},
+]
+
+
+def everything_in(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    texts = (
+        pq.read_table(path).to_pylist() if path.suffix == ".parquet" else path.read_bytes() for path in files
+    )
+    return " ".join(map(str, texts))
+
+
+@pytest.mark.parametrize("choice", [["a"], ["--containing", "zebediah"], ["--where", "id = 'a' -- his"]])
+def test_no_copy_is_left_and_none_comes_back(store, take, run, held, choice):
+    take(LOG)
+    take([{"id": "a", "outcome": 0.25}])
+    store.traces.add([trace("own", SECRET, source="self")])
+    for name in ("cache/ab/reply.json", "prefect/results/step", "inbox/unreadable.txt"):
+        write_text(store.folder / name, SECRET)
+    with closing(sqlite3.connect(store.folder / "prefect/prefect.db", isolation_level=None)) as prefect:
+        prefect.execute("CREATE TABLE artifact AS SELECT 'shop-cycle' AS key, ? AS data", [SECRET])
+    outputs = [{"task_id": task_id_of(SECRET), "output": "Bye, Zebediah", "score": 1}, {"output": "Hi"}]
+    write_evaluations(store, "1", outputs)
+    assert run("forget", *choice, "--json").json["traces"] == ["a", "own"]
+    assert (take(LOG)["forgotten"], take([{"id": "a", "lesson": SECRET}])["set_aside"]) == (1, 0)
+    assert "Zebediah" not in everything_in(store.folder)
+    assert held("id") == [["b"]]
+    assert store.sql("SELECT count(score), count(output) FROM evaluations").to_numpy().tolist() == [[1, 1]]
+
+
+def test_what_production_has_just_recorded_is_forgotten_too(store, run):
+    append(store.folder / "inbox", trace("live", SECRET))
+    assert run("forget", "--containing", "Quill").status == 0
+    assert "Quill" not in everything_in(store.folder)
+
+
+def test_the_releases_and_tasks_that_drew_on_a_trace_are_named(store, take, run, held):
+    take(LOG)
+    run("tasks", "--from-traces")
+    set_baseline(store, "Help.", "agent")
+    for number, source in enumerate("ab", 1):
+        rule = Entry(text="Never guess.", sources=(Source(trace=source, input_hash=""),))
+        profile = store.keep(Profile(prompt="Help.", harness=(rule,)))
+        with store.journal.writing():
+            store.journal.append(
+                Events(release=Release(number=number, profile=profile, origin=Origin.CYCLE, agent=""))
+            )
+    assert run("forget", "a", "--preview", "--json").json["releases"] == [1]
+    assert len(held("id")) == 2
+    said = run("forget", "a").out
+    assert "release 1" in said and "release 2" not in said and "tasks.jsonl" in said
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ([], "Say which"),
+        (["a", "z"], "No trace has the id z"),
+        (["--where", "no = 1"], "Cannot use --where"),
+        (["--containing", "%"], "No trace matches"),
+    ],
+)
+def test_a_bad_choice_forgets_nothing(take, run, held, choice, message):
+    take(LOG)
+    said = run("forget", *choice)
+    assert said.status == 1 and message in said.err
+    assert len(held("id")) == 2
+
+
+def test_a_tick_that_was_cut_off_goes_on(tmp_path):
+    world = World(tmp_path, tasks=120)
+    take_in(world.store, [write_jsonl(tmp_path / "log.jsonl", LOG[:1])], {})
+
+    def cut_off(request):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        self_improve(world.store, world.config(), propose=cut_off)
+    assert world.store.journal.state().plan.pinned
+    forget(world.store, ["a"], None, None)
+    report = self_improve(world.store, world.config(), propose=offering("Always be kind."))
+    assert [tick.number for tick in report.ticks] == [1]

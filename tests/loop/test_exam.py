@@ -1,0 +1,117 @@
+"""The exam's error budget."""
+
+import pytest
+
+from apexflow import exam_archive, self_improve
+from apexflow.core.errors import OutageError
+from apexflow.core.stats.exam import is_exhausted
+from tests.world import World, make_tasks, offering, write_jsonl
+
+GOOD = "Always be GOOD."
+
+
+def looks(world):
+    return {look.seed: look for commit in world.store.journal if (look := commit.events.look)}.values()
+
+
+@pytest.fixture
+def lucky(tmp_path):
+    """Its rule helps everywhere but in the exam, where it changes nothing."""
+    world = World(tmp_path, tasks=300)
+    world.answer = lambda r: {
+        "output": "right" if "GOOD" in r["system_prompt"] and world.split(r) != "exam" else "wrong"
+    }
+    self_improve(world.store, propose=offering(GOOD))
+    return world
+
+
+def test_a_hopeless_look_stops_early(lucky):
+    examined = {request["task"]["id"] for request in lucky.requests if lucky.split(request) == "exam"}
+    assert 0 < len(examined) < len(lucky.in_split("exam")) * 0.6
+
+
+def test_an_unchanged_profile_gets_no_second_look_unless_it_is_asked_for(lucky):
+    self_improve(lucky.store, lucky.config(ticks=2), propose=offering())
+    assert len(looks(lucky)) == 1
+    exam_archive(lucky.store)
+    assert [look.level for look in looks(lucky)] == pytest.approx([0.05 / 2, 0.05 / 6])
+
+
+def test_editing_the_tasks_or_the_prompt_buys_no_new_budget(lucky):
+    write_jsonl(lucky.folder / "main.jsonl", make_tasks(290))
+    (lucky.folder / "prompt.md").write_text("Another prompt.")
+    exam_archive(lucky.store)
+    assert [look.k for look in looks(lucky)] == [1, 2]
+
+
+def test_a_spent_exam_stops_the_spending_and_new_tasks_renew_it(lucky):
+    while not (report := exam_archive(lucky.store)).stopped:
+        assert len(looks(lucky)) < 30
+    assert "new exam tasks" in report.stopped
+    lucky.requests.clear()
+    assert self_improve(lucky.store, propose=offering()).ticks == []
+    assert lucky.requests == []
+    old = {task["id"] for task in lucky.in_split("exam")}
+    write_jsonl(lucky.folder / "main.jsonl", make_tasks(700))
+    tick = exam_archive(lucky.store).ticks[0].number
+    assert list(looks(lucky))[-1].k == 1
+    used = lucky.rows(f"SELECT task_id FROM evaluations WHERE tick = {tick} AND stage = 'exam'")
+    assert used
+    assert not old & {row["task_id"] for row in used}
+
+
+def test_a_look_that_runs_out_of_calls_is_finished_by_the_next_tick(tmp_path):
+    world = World(tmp_path, tasks=600, loop={"budget": 200})
+    world.chance = lambda r: 0.3 + ("GOOD" in r["system_prompt"]) * (0.2 if world.split(r) == "exam" else 0.7)
+    report = self_improve(world.store, world.config(ticks=4), propose=offering(GOOD))
+    assert "next tick finishes it" in report.ticks[0].rings[0].reason
+    assert report.ticks[1].targets == []
+    assert report.releases == [1]
+    assert [look.k for look in looks(world)] == [1]
+    assert all(tick.cost <= 200 for tick in report.ticks)
+
+
+def test_a_group_counts_once(tmp_path):
+    world = World(tmp_path, effects={"GOOD": 0.7})
+    write_jsonl(tmp_path / "main.jsonl", [task | {"group": n // 4} for n, task in enumerate(make_tasks(400))])
+    (tick,) = self_improve(world.store, propose=offering(GOOD)).ticks
+    runs = world.rows("SELECT DISTINCT task_id, split FROM evaluations WHERE split NOT NULL")
+    groups = {(int(row["task_id"].split("-")[1]) // 4, row["split"]) for row in runs}
+    assert len(groups) == len({group for group, _ in groups})
+    assert tick.rings[0].gain.tasks <= sum(split == "exam" for _, split in groups)
+
+
+def test_a_run_that_stops_on_a_spent_exam_is_not_taken_for_one_that_was_cut_off(lucky):
+    while not is_exhausted(len(lucky.in_split("exam")), len(looks(lucky)) + 2):
+        exam_archive(lucky.store)
+    (lucky.folder / "prompt.md").write_text("Another prompt.")
+    works = lucky.answer
+    lucky.answer = lambda r: {"output": "wrong"} if lucky.split(r) == "train" else works(r)
+    report = self_improve(lucky.store, lucky.config(ticks=3), propose=offering())
+    assert (len(report.ticks), "new exam tasks" in report.stopped) == (1, True)
+    assert lucky.store.journal.state().span is None
+
+
+@pytest.fixture
+def cut_off(tmp_path):
+    """In the middle of its look."""
+    world = World(tmp_path, effects={"GOOD": 0.5})
+    works = world.answer
+    world.answer = lambda r: 1 / 0 if world.split(r) == "exam" else works(r)
+    with pytest.raises(OutageError):
+        self_improve(world.store, propose=offering(GOOD))
+    world.answer = works
+    return world
+
+
+def test_a_look_is_finished_with_its_changes_when_the_settings_have_changed(cut_off):
+    cut_off.set(loop={"budget": 900})
+    assert self_improve(cut_off.store, propose=offering()).releases == [1]
+    assert [look.k for look in looks(cut_off)] == [1]
+    assert [held.attempt for held in cut_off.store.release(1).held] == ["1/harness/main"]
+
+
+def test_a_look_stays_spent_when_the_expected_answers_have_changed(cut_off):
+    write_jsonl(cut_off.folder / "main.jsonl", [task | {"expected": "Right"} for task in make_tasks(400)])
+    self_improve(cut_off.store, propose=offering())
+    assert [look.k for look in looks(cut_off)] == [1, 2]

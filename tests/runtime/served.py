@@ -1,0 +1,81 @@
+"""A running `apexflow serve`, as a test sees it."""
+
+import os
+import re
+import signal
+from contextlib import contextmanager
+
+import httpx
+
+from apexflow.models.launch import free_port
+from tests.runtime.workplace import until
+
+ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+
+
+class Served:
+    """A running `apexflow serve`: the links that it printed, and its API."""
+
+    def __init__(self, place, env=None):
+        self.place, self.port, printed = place, free_port(), place.folder.parent / "serve.out"
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = {"PREFECT_API_URL": f"{self.url}/api"}
+        self.api = httpx.Client(base_url=f"{self.url}/api", timeout=120, trust_env=False)
+        with printed.open("w") as out:
+            self.process = place.start("serve", "--port", self.port, env=env, stdout=out, stderr=out)
+        until(lambda: "Serving." in printed.read_text() or self.process.poll() is not None, 600)
+        self.printed = printed.read_text()
+        assert self.process.poll() is None, self.printed
+        self.links = dict(re.findall(r"^(\w+) +(http\S+)$", self.printed, re.MULTILINE))
+
+    def stop(self):
+        """As Ctrl-C does."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(120)
+
+    def post(self, path, **body):
+        return self.api.post(path, json=body).raise_for_status().json()
+
+    def deployment(self, flow, name=None):
+        return self.api.get(f"/deployments/name/{flow}/{name or flow}").raise_for_status().json()
+
+    def start(self, flow, name=None, **parameters):
+        return self.post(
+            f"/deployments/{self.deployment(flow, name)['id']}/create_flow_run", parameters=parameters
+        )
+
+    def runs(self, **filters):
+        return self.post("/flow_runs/filter", flow_runs=filters, sort="EXPECTED_START_TIME_ASC")
+
+    def ended(self, run, attempt=1):
+        def now():
+            found = self.api.get(f"/flow_runs/{run['id']}").json()
+            return found["state_type"] in ENDED and (found["run_count"] >= attempt or attempt == 1) and found
+
+        return until(now)
+
+    def task_runs(self, run, last):
+        """They reach the database some seconds after they happen."""
+
+        def recorded():
+            tasks = self.post("/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}})
+            settled = all(task["state_type"] in ENDED for task in tasks)
+            return settled and any(task["name"] == last for task in tasks) and tasks
+
+        return until(recorded)
+
+    def versions(self, key):
+        return self.post("/artifacts/filter", artifacts={"key": {"any_": [key]}}, sort="CREATED_DESC")
+
+    def events(self, name):
+        return self.post("/events/filter", filter={"event": {"name": [name]}})["events"]
+
+
+@contextmanager
+def serve(place, env=None):
+    served = Served(place, env)
+    try:
+        yield served
+    finally:
+        served.stop()

@@ -1,0 +1,45 @@
+"""A writer that gives prepared replies, and traces to show it."""
+
+import json
+
+from apexflow.core.model import Reply, chat_tokens
+from apexflow.core.trace import Trace
+from apexflow.core.values import input_hash
+
+
+class Writer:
+    """Gives its replies in turn, then repeats the last. Like a real model, it refuses what cannot fit."""
+
+    digest = "scripted"
+
+    def __init__(self, *replies, context=4096):
+        self.replies = [
+            reply if isinstance(reply, Reply) else Reply(text=json.dumps(reply)) for reply in replies
+        ]
+        self.context = context
+        self.prompts = []
+        self.schemas = []
+
+    def chat(self, messages, *, max_tokens, schema=None, temperature=0.0, seed=0):
+        assert schema
+        self.schemas.append(schema)
+        assert chat_tokens(messages) + max_tokens <= self.context
+        self.prompts.append("\n".join(message["content"] for message in messages))
+        return self.replies[min(len(self.prompts), len(self.replies)) - 1]
+
+
+def trace(name, task=None, **fields):
+    task = task or f"task {name}"
+    return Trace(id=str(name), task=task, input_hash=input_hash(task), **fields)
+
+
+def rules(*texts):
+    return {"rules": [{"pattern": "It went badly", "cause": "Haste.", "rule": text} for text in texts]}
+
+
+def texts(proposal):
+    return [entry.text for entry in proposal.entries]
+
+
+def cited(entry):
+    return [source.trace for source in entry.sources]

@@ -1,0 +1,42 @@
+import random
+from statistics import fmean
+
+from apexflow.core.examples import Examples
+from apexflow.core.profile import Profile
+from apexflow.core.render import added_tokens
+from apexflow.core.task import Task
+from apexflow.slots.examples.choosing import finds_answers, gather, retrievals
+from tests.releases.shipping import POOL, ROWS
+
+
+def test_a_task_with_an_image_makes_no_example():
+    words, image = {"type": "text", "text": "What is this?"}, {"type": "image_url", "image_url": "bell.png"}
+    tasks = [
+        Task(id=answer, input=[{"role": "user", "content": parts}], expected=answer)
+        for answer, parts in (("a bell", [words, image]), ("a question", [words]))
+    ]
+    assert [example.output for example in gather(tasks, [], None, 1000)] == ["a question"]
+
+
+def test_nearness_by_answer_is_chosen_where_it_finds_more_answers_for_unseen_inputs():
+    def hits(examples):
+        return fmean(examples.choose(row["input"])[-1].output == row["expected"] for row in ROWS[len(POOL) :])
+
+    (chosen, _), (plain, _) = (retrievals(POOL, 2000, by_answer=allowed) for allowed in (True, False))
+    assert chosen.by_answer and not plain.by_answer and finds_answers(chosen)
+    assert hits(chosen) > hits(plain)
+
+
+def test_a_task_cannot_find_its_own_answer_through_its_group():
+    answers = random.Random(0).sample([each.output for each in POOL], len(POOL))
+    pool = [each.model_copy(update={"output": answer}) for each, answer in zip(POOL, answers, strict=True)]
+    examples = Examples(pool=pool, nearest=1, by_answer=True)
+    assert fmean(examples.choose(each.input)[-1].output == each.output for each in pool) > 0.8
+    assert not finds_answers(examples)
+
+
+def test_long_examples_are_offered_in_a_number_that_fits():
+    pool = [each.model_copy(update={"input": each.input.ljust(2400, ".")}) for each in POOL[:20]]
+    (offered,) = retrievals(pool, 2000, by_answer=True)
+    assert offered.nearest == 2 and added_tokens(Profile(prompt="", examples=offered)) <= 2000
+    assert retrievals(pool, 500, by_answer=True) == retrievals([], 500, by_answer=True) == []

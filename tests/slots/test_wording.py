@@ -1,0 +1,29 @@
+import pytest
+
+from apexflow.slots.writing.wording import repeats
+
+OLD = "Always confirm the booking with the user before cancelling it."
+
+
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [
+        ("Before you cancel a booking, confirm with the user.", OLD),
+        ("Confirm the booking with the user before cancelling, quoting its fare class, date and route.", OLD),
+        ("Don't guess prices.", "Never guess a price."),
+    ],
+)
+def test_a_rewording_or_a_padded_copy_is_a_duplicate(new, old):
+    assert repeats(new, old)
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        "Never confirm the booking with the user before cancelling it.",
+        "Always confirm the booking with the user after cancelling it.",
+        "Always confirm the payment method with the user.",
+    ],
+)
+def test_a_negation_an_opposite_or_another_subject_is_not(new):
+    assert not repeats(new, OLD)
