@@ -14,7 +14,7 @@ from unittest.mock import patch
 from apexflow.cli.prefect_home import prefect_for
 from apexflow.core.settings import read_settings
 from apexflow.models.client import Client
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.store.store import Store
 
 
@@ -31,8 +31,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, patch.object(Client, "chat_uncut", timed):
         for name in ("apexflow.toml", "prompt.md", "tasks.jsonl"):
             shutil.copy(str(files("apexflow") / "data" / name), folder)
-        with Shelf(read_settings(Path(folder))) as shelf:
-            shelf.writer()
+        with Models(read_settings(Path(folder))) as models:
+            models.writer()
             launched = time.perf_counter()
             with prefect_for(Store(folder)):
                 from apexflow.flows.tick import tick

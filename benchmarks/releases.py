@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from statistics import fmean
 
-from apexflow.core.records import Stamp, Verdict
-from apexflow.core.stats.exam import is_exhausted, look_level, sit
+from apexflow.core.records import Status, Verdict
+from apexflow.core.stats.exam import is_exhausted, look_level, run_exam
 from apexflow.core.stats.pairs import Pair, pair, score_interval
 from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, check_harm, screen, weigh
 
@@ -85,12 +85,12 @@ def loop(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
             working = live
         elif ready:
             hint = [each.worst for each in fresh.pairs]
-            sitting = sit(agent.pairs(live, working, EXAM), {"": len(EXAM)}, look_level(k), hint)
-            outcome.exam_shares.append(len(sitting.pairs) / len(EXAM))
+            result = run_exam(agent.pairs(live, working, EXAM), {"": len(EXAM)}, look_level(k), hint)
+            outcome.exam_shares.append(len(result.pairs) / len(EXAM))
             k += 1
-            if sitting.status is Stamp.PASSED:
+            if result.status is Status.PASSED:
                 outcome.released, live, k = True, working, 1
-            elif sitting.status is Stamp.DEMOTED:
+            elif result.status is Status.DEMOTED:
                 working = live
     return outcome
 

@@ -55,7 +55,7 @@ def ingest(folder):
 
 def cycle(folder):
     from apexflow.core.settings import read_settings
-    from apexflow.evaluation.holdout import Seal
+    from apexflow.evaluation.holdout import Holdout
     from apexflow.loop import cycle as steps
     from apexflow.slots.writing.method import Method
     from apexflow.store.store import Store
@@ -63,7 +63,7 @@ def cycle(folder):
 
     rule = {"pattern": "A refund failed.", "cause": "Haste.", "rule": "Never refund an order unchecked."}
     writer = Writer({"rules": [rule], "principles": ["Always check the order before you change it."]})
-    opened = steps.Cycle(Store(folder), read_settings(folder), "Help.", Method.DEFAULT, Seal([]), writer)
+    opened = steps.Cycle(Store(folder), read_settings(folder), "Help.", Method.DEFAULT, Holdout([]), writer)
     pin = steps.pin_traces(opened)
     layers = (steps.mine_rules, steps.distil_principles, steps.choose_examples, steps.evolve_graph)
     report = steps.assemble(opened, pin, *(layer(opened, pin) for layer in layers))

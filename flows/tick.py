@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from apexflow.core.records import Span, Tick
+from apexflow.core.records import Tick, TickRange
 from apexflow.flows.forms import Default, Number, OnlyIfNew, Workspace, labelled
 from apexflow.flows.workflow import workflow
 from apexflow.loop.checks.vetoes import VETOES
@@ -24,7 +24,7 @@ Ticks = Annotated[
 ]
 
 
-def one_tick(run: Run, span: Span, number: int, after: object = None) -> Tick | Stop:
+def one_tick(run: Run, span: TickRange, number: int, after: object = None) -> Tick | Stop:
     plan = steps.rank(run, steps.snapshot(run, number, after or span), span, number)
     if isinstance(plan, Stop):
         announce(run.store, plan)  # The snapshot may have made a baseline, or rolled a release back.
@@ -32,14 +32,14 @@ def one_tick(run: Run, span: Span, number: int, after: object = None) -> Tick | 
     attempts = results([steps.evolve.submit(run, plan, slot, domain) for slot, domain in plan.jobs])
     combined = steps.combine(run, plan, attempts)
     case = steps.validate(run, plan, combined)
-    rings = results([steps.ring.submit(run, plan, case, name) for name in VETOES])
+    rings = results([steps.check.submit(run, plan, case, name) for name in VETOES])
     judgement = steps.gate(plan, case, rings, steps.exam(run, plan, case, rings))
     finished = steps.reallocate(run, plan, combined, judgement)
     publish(run.store, finished)
     return finished
 
 
-def ticks_of(run: Run, span: Span) -> SelfImproveReport:
+def ticks_of(run: Run, span: TickRange) -> SelfImproveReport:
     finished: Tick | Stop | None = None
     with spread(run) as on_workers:
         for number in span.numbers:

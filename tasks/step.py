@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from apexflow.core.errors import OutageError
 from apexflow.core.progress import say
-from apexflow.core.records import Plan, Span
+from apexflow.core.records import Plan, TickRange
 from apexflow.tasks.progress import stop_steps
 
 Given = ParamSpec("Given")
@@ -60,7 +60,7 @@ def _edges(arguments: Sequence[object]) -> list[object]:
     takes the plan, so that draws an edge only where nothing else does.
     """
     earlier = [each for each in arguments if isinstance(each, BaseModel | list)]
-    drawn = {id(each) for each in earlier if len(earlier) == 1 or not isinstance(each, Plan | Span)}
+    drawn = {id(each) for each in earlier if len(earlier) == 1 or not isinstance(each, Plan | TickRange)}
     return [_drawn(each) if id(each) in drawn else quote(each) for each in arguments]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from apexflow.core.progress import say
-from apexflow.core.records import Plan, Ring
+from apexflow.core.records import Check, Plan
 from apexflow.loop import combine as combining
 from apexflow.loop import evolve as evolving
 from apexflow.loop import plan
@@ -12,7 +12,7 @@ from apexflow.loop import release as finish
 from apexflow.loop.checks import exam as look
 from apexflow.loop.checks import validate as qualify
 from apexflow.loop.checks import vetoes
-from apexflow.loop.checks.check import Case
+from apexflow.loop.checks.check import Comparison
 from apexflow.loop.run import Run
 from apexflow.loop.snapshot import Snapshot
 from apexflow.loop.trail import SelfImproveReport
@@ -27,7 +27,7 @@ rank = step("rank", "{number} rank")(plan.plan_tick)
 evolve = step("evolve", "{plan.tick} evolve {slot} on {domain}")(evolving.evolve)
 combine = step("combine", "{plan.tick} combine")(combining.combine)
 validate = step("validate", "{plan.tick} validate")(qualify.qualify)
-ring = step("ring", "{plan.tick} {name}")(vetoes.consult)
+check = step("ring", "{plan.tick} {name}")(vetoes.consult)
 reallocate = step("reallocate", "{plan.tick} reallocate")(finish.finish)
 
 
@@ -50,16 +50,16 @@ def snapshot(run: Run, number: int, after: object) -> Snapshot:
 
 
 @step("exam", "{plan.tick} exam")
-def exam(run: Run, plan: Plan, case: Case, consulted: Sequence[vetoes.Consulted]) -> look.Examined:
+def exam(run: Run, plan: Plan, case: Comparison, consulted: Sequence[vetoes.Consulted]) -> look.Examined:
     return look.examine(run, plan, case, _rings(consulted))
 
 
 @step("gate", "{plan.tick} gate")
 def gate(
-    plan: Plan, case: Case, consulted: Sequence[vetoes.Consulted], exam: look.Examined
+    plan: Plan, case: Comparison, consulted: Sequence[vetoes.Consulted], exam: look.Examined
 ) -> finish.Judgement:
     return finish.gate(case, _rings(consulted), exam)
 
 
-def _rings(consulted: Sequence[vetoes.Consulted]) -> list[Ring]:
-    return [ring for each in consulted for ring in each.rings]
+def _rings(consulted: Sequence[vetoes.Consulted]) -> list[Check]:
+    return [check for each in consulted for check in each.rings]

@@ -22,18 +22,18 @@ def demo(
     from apexflow.cli.prefect_home import prefect_for
     from apexflow.core.progress import say
     from apexflow.core.settings import read_settings
-    from apexflow.models.models import Shelf
+    from apexflow.models.models import Models
     from apexflow.releases.measure import measure
     from apexflow.report.demo import demo_page
     from apexflow.store.store import Store
 
     store = Store(_lay_out(folder))
     home, untouched = str(store.workspace), store.workspace / "untouched.jsonl"
-    with working(), Shelf(read_settings(store.workspace)) as shelf:
+    with working(), Models(read_settings(store.workspace)) as models:
         say(
             f"The demo routes a bicycle shop's support messages. Its data is model-written, and is in {home}."
         )
-        shelf.writer()
+        models.writer()
         with prefect_for(store):
             from apexflow.flows import cycle, ingest, tick
 

@@ -13,7 +13,7 @@ from apexflow.store.selection import TracePool
 
 
 @dataclass(frozen=True)
-class Request:
+class ProposeRequest:
     """What the caller's `propose` is asked."""
 
     slot: str
@@ -30,11 +30,11 @@ class Request:
     """For a slot of numbers: this search's values so far, each with its mean score in training."""
 
 
-Propose = Callable[[Request], Sequence[Any] | Mapping[str, float] | None]
+Propose = Callable[[ProposeRequest], Sequence[Any] | Mapping[str, float] | None]
 
 
 @dataclass(frozen=True)
-class Brief:
+class Evidence:
     slot: str
     domain: str
     parent: Profile

@@ -39,7 +39,7 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
-class Stamp(StrEnum):
+class Status(StrEnum):
     UNEXAMINED = "unexamined"
     PASSED = "passed"
     FLAGGED = "flagged"
@@ -86,15 +86,15 @@ class Attempt(Value):
         return f"{self.tick}/{self.key}"
 
 
-class Stamping(Value):
+class StatusChange(Value):
     attempt: str
     slot: str
-    stamp: Stamp
+    stamp: Status
     reason: str
     marks: tuple[str, ...] = ()
 
 
-class Held(Value):
+class Adoption(Value):
     """An adopted change that is not live. The working profile is the live one with these applied."""
 
     attempt: str
@@ -103,10 +103,12 @@ class Held(Value):
     candidate: str
     marks: tuple[str, ...] = ()
     provenance: Provenance = Field(default_factory=Provenance)
-    stamp: Stamp = Stamp.UNEXAMINED
+    stamp: Status = Status.UNEXAMINED
 
-    def stamped(self, stamp: Stamp, reason: str) -> Stamping:
-        return Stamping(attempt=self.attempt, slot=self.slot, stamp=stamp, reason=reason, marks=self.marks)
+    def stamped(self, stamp: Status, reason: str) -> StatusChange:
+        return StatusChange(
+            attempt=self.attempt, slot=self.slot, stamp=stamp, reason=reason, marks=self.marks
+        )
 
 
 class Tuning(Value):
@@ -116,7 +118,7 @@ class Tuning(Value):
     tick: int
     slot: str
     numbers: Numbers
-    stamp: Stamp = Stamp.UNEXAMINED
+    stamp: Status = Status.UNEXAMINED
 
 
 class Tuned(Value):
@@ -130,7 +132,7 @@ NO_LOOK = "no look"
 """Begins the exam's reason when none of its tasks was run. Its gain is then from validation."""
 
 
-class Ring(Value):
+class Check(Value):
     name: str
     status: str
     """One of `Stamp`'s words, or whatever a caller supplied."""
@@ -157,7 +159,7 @@ class Look(Value):
     hint: tuple[float, ...]
     """Differences on validation, which size the first stakes."""
     seen: str | None = None
-    status: Stamp | None = None
+    status: Status | None = None
     """None while the look is open."""
 
 
@@ -175,15 +177,15 @@ class Release(Value):
     base: int | None = None
     """The release that was live when this one was made."""
     tick: int | None = None
-    held: tuple[Held, ...] = ()
-    rings: tuple[Ring, ...] = ()
+    held: tuple[Adoption, ...] = ()
+    rings: tuple[Check, ...] = ()
     cycle: str | None = None
     """A hash of all that the cycle read."""
     notes: tuple[str, ...] = ()
 
     @property
     def gain(self) -> Gain | None:
-        return next((ring.gain for ring in self.rings if ring.name == "exam"), None)
+        return next((check.gain for check in self.rings if check.name == "exam"), None)
 
 
 class Cause(StrEnum):
@@ -214,7 +216,7 @@ class Move(Value):
     rolled_back: tuple[int, ...] = ()
 
 
-class Span(Value):
+class TickRange(Value):
     """The ticks of one run."""
 
     first: int
@@ -240,14 +242,14 @@ class Plan(Value):
     """All that a tick fixes when it starts, so that one that was cut off goes on as it began."""
 
     tick: int
-    span: Span
+    span: TickRange
     setting: str
     """A hash of the prompt, the agent, the tasks and the settings."""
     news: str
     moves: int
     live: str
     start: str
-    held: tuple[Held, ...]
+    held: tuple[Adoption, ...]
     targets: tuple[Target, ...]
     total: int
     seed: int
@@ -280,7 +282,7 @@ class Tick(Value):
     why: dict[str, str]
     budgets: dict[str, int]
     attempts: tuple[Attempt, ...]
-    rings: tuple[Ring, ...]
+    rings: tuple[Check, ...]
     gate: str | None
     """None when the working profile is the live one, so that there was nothing to judge."""
     unexamined: list[str]
@@ -293,7 +295,7 @@ class Tick(Value):
     notes: tuple[str, ...] = ()
     last: bool = False
     """True when a further tick could gain nothing."""
-    judged: tuple[Stamping, ...] = ()
+    judged: tuple[StatusChange, ...] = ()
     """The stamps that values of numbers were given."""
     demoted: tuple[str, ...] = ()
     """The attempts, of this tick or earlier ones, that it demoted."""
@@ -358,10 +360,10 @@ class Recursion(Value):
         return self.rounds[-1].policy if self.rounds else self.start
 
     @property
-    def span(self) -> Span:
+    def span(self) -> TickRange:
         """The ticks of the next round."""
         first = self.first + len(self.rounds) * self.ticks
-        return Span(first=first, last=first + self.ticks - 1, outer=len(self.rounds) + 1)
+        return TickRange(first=first, last=first + self.ticks - 1, outer=len(self.rounds) + 1)
 
     def is_like(self, other: "Recursion") -> bool:
         return (self.setting, self.outer_rounds, self.ticks) == (

@@ -5,18 +5,18 @@ from typing import Any
 from pydantic import Field
 
 from apexflow.core.records import (
+    Adoption,
     Attempt,
-    Held,
     Look,
     Move,
     Origin,
     Plan,
     Recursion,
     Release,
-    Span,
-    Stamp,
-    Stamping,
+    Status,
+    StatusChange,
     Tick,
+    TickRange,
     Tuned,
     Verdict,
 )
@@ -29,8 +29,8 @@ class Events(Value):
     tick: Tick | None = None
     release: Release | None = None
     move: Move | None = None
-    stamps: tuple[Stamping, ...] = ()
-    held: tuple[Held, ...] | None = None
+    stamps: tuple[StatusChange, ...] = ()
+    held: tuple[Adoption, ...] | None = None
     """Replaces what is held."""
     barred: tuple[str, ...] = ()
     tuned: dict[str, Tuned] = Field(default_factory=dict)
@@ -52,14 +52,14 @@ class State(Value):
     moves: int = 0
     live: Move | None = None
     baseline: Release | None = None
-    held: tuple[Held, ...] = ()
+    held: tuple[Adoption, ...] = ()
     barred: tuple[str, ...] = ()
     """Marks and profiles of releases that were rolled back."""
     staged: str | None = None
     staged_tried: tuple[str, ...] = ()
     plan: Plan | None = None
     """The tick that has begun and not finished."""
-    span: Span | None = None
+    span: TickRange | None = None
     """The run that has begun and not finished."""
     looks: tuple[Look, ...] = ()
     """Those since the last pass."""
@@ -84,7 +84,7 @@ class State(Value):
             new |= {"plan": None, "span": None}
         if look := events.look:
             earlier = tuple(each for each in self.looks if each.seed != look.seed)
-            new |= {"looks": () if look.status is Stamp.PASSED else (*earlier, look), "last_look": look}
+            new |= {"looks": () if look.status is Status.PASSED else (*earlier, look), "last_look": look}
         if tick := events.tick:
             new |= self._after_tick(tick)
         if release := events.release:

@@ -42,7 +42,7 @@ class Logged(NamedTuple):
     """Of the trace as it was mapped. None for a trace that is known by its id alone."""
 
 
-class Score(NamedTuple):
+class LateScore(NamedTuple):
     """What was said of a run after it was logged."""
 
     outcome: float | None = None
@@ -51,7 +51,7 @@ class Score(NamedTuple):
 
     def then(self, later: "Score") -> "Score":
         outcome = self.outcome if later.outcome is None else later.outcome
-        return Score(outcome, later.lesson or self.lesson, later.expected or self.expected)
+        return LateScore(outcome, later.lesson or self.lesson, later.expected or self.expected)
 
 
 def key_of(*parts: object) -> int:

@@ -30,7 +30,7 @@ def _fields(task: Task) -> list[str]:
     return [field for field in given if isinstance(field, str) and len(_words(field)) >= FEWEST_FIELD_WORDS]
 
 
-class Seal:
+class Holdout:
     def __init__(self, domains: Sequence[Sequence[Sequence[Task]]]) -> None:
         """From each domain's training, validation and exam tasks."""
         sealed = [task for _, validation, exam in domains for task in (*validation, *exam)]

@@ -15,7 +15,7 @@ from apexflow.core.values import digest
 from apexflow.evaluation.agents.function import awaited, find_function, function_name
 from apexflow.evaluation.contracts import check_answers, given_contract, infer_contract, infer_tool_contract
 from apexflow.evaluation.domain import Domain, Split, check_sizes, split_tasks, too_few
-from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
@@ -76,9 +76,9 @@ def read_domain(workspace: Path, name: str, settings: DomainSettings) -> Domain:
     return replace(domain, audit=audit, must_pass=domain.scorer.prepare(must_pass))
 
 
-def read_seal(workspace: Path, settings: Settings) -> Seal:
+def read_holdout(workspace: Path, settings: Settings) -> Holdout:
     """For work that needs no tasks: a domain whose file does not exist yet seals nothing."""
-    return Seal(
+    return Holdout(
         [
             read_splits(workspace, name, domain)
             for name, domain in settings.domain_settings.items()

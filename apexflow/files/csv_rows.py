@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from apexflow.core.errors import InputError
-from apexflow.files.grid import HEADER_WITHIN, Line, find_header, records_under
+from apexflow.files.grid import HEADER_WITHIN, GridLine, find_header, records_under
 from apexflow.files.names import count_known
 from apexflow.files.reading import Records, Wanted
 from apexflow.files.text import MAX_RECORD, NOT_UTF8, has_bad_bytes, read_lines
@@ -53,7 +53,7 @@ class _Source:
         return number, "".join(taken)
 
 
-def _lines(path: Path, separator: str) -> Iterator[Line]:
+def _lines(path: Path, separator: str) -> Iterator[GridLine]:
     """The rows that are not empty, each with the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     source = _Source(path)
@@ -77,10 +77,10 @@ def _lines(path: Path, separator: str) -> Iterator[Line]:
         if len(row) > MAX_CELLS:
             raise InputError(f"{path.name}, line {number}: a row may have at most {MAX_CELLS:,} cells.")
         if any(cells := [cell.strip() for cell in row]) or fault:
-            yield Line(number, cells, fault)
+            yield GridLine(number, cells, fault)
 
 
-def _layout(path: Path, columns: Collection[str]) -> tuple[str, Line]:
+def _layout(path: Path, columns: Collection[str]) -> tuple[str, GridLine]:
     """The separator and the header that give the most names hoped for, and then the most columns."""
     usual = "\t" if ".tsv" in path.name.lower() else ","
     separators = sorted(SEPARATORS, key=lambda mark: mark != usual)
@@ -88,8 +88,8 @@ def _layout(path: Path, columns: Collection[str]) -> tuple[str, Line]:
     return max(layouts, key=lambda layout: (count_known(layout[1].cells, columns), layout[1].width))
 
 
-def _top(path: Path, separator: str) -> list[Line]:
-    lines: list[Line] = []
+def _top(path: Path, separator: str) -> list[GridLine]:
+    lines: list[GridLine] = []
     # The wrong separator may well trip over quotes. With the right one, the full reading reports it.
     with suppress(InputError):
         top = islice(_lines(path, separator), HEADER_WITHIN)

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
-from apexflow.files.grid import HEADER_WITHIN, Line, choose_table, find_header, records_under
+from apexflow.files.grid import HEADER_WITHIN, GridLine, choose_table, find_header, records_under
 from apexflow.files.packed import check_expansion
 from apexflow.files.reading import Records, Wanted
 
@@ -33,11 +33,11 @@ def read_excel(path: Path, wanted: Wanted) -> Records:
             if len(headers) > 1 and not wanted.table:
                 say(f"{path.name}: reading the sheet {name!r}, of {', '.join(headers)}.")
             width = len(cells[name])
-            lines = (Line(n, row + [""] * (width - len(row))) for n, row, _ in _lines(book[name], path))
+            lines = (GridLine(n, row + [""] * (width - len(row))) for n, row, _ in _lines(book[name], path))
             yield from records_under(headers[name], lines, path.name, "row")
 
 
-def _lines(sheet: Any, path: Path) -> Iterator[Line]:
+def _lines(sheet: Any, path: Path) -> Iterator[GridLine]:
     with _explained(path):
         sheet.reset_dimensions()  # Some programs state a wrong size.
         for number, row in enumerate(islice(sheet.iter_rows(), LAST_ROW), 1):
@@ -45,7 +45,7 @@ def _lines(sheet: Any, path: Path) -> Iterator[Line]:
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                yield Line(number, cells)
+                yield GridLine(number, cells)
 
 
 def _text(cell: Any) -> str:

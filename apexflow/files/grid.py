@@ -14,7 +14,7 @@ TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt\w*|average|mea
 FIGURE = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' ]*[%$€£]?\)?|=\w+\(.*\)")
 
 
-class Line(NamedTuple):
+class GridLine(NamedTuple):
     number: int
     cells: list[str]
     fault: str = ""
@@ -25,7 +25,9 @@ class Line(NamedTuple):
         return sum(map(bool, self.cells))
 
 
-def records_under(header: Line, lines: Iterable[Line], file: str, unit: str, advice: str = "") -> Records:
+def records_under(
+    header: GridLine, lines: Iterable[GridLine], file: str, unit: str, advice: str = ""
+) -> Records:
     """`unit` is what a row is called in a message."""
     names = [name or f"column {number}" for number, name in enumerate(header.cells, 1)]
     if repeated := [name for name, count in Counter(map(fold, names)).items() if name and count > 1]:
@@ -34,7 +36,7 @@ def records_under(header: Line, lines: Iterable[Line], file: str, unit: str, adv
         )
     needed = max((number for number, name in enumerate(header.cells, 1) if name), default=0)
 
-    def record(line: Line) -> tuple[str, object]:
+    def record(line: GridLine) -> tuple[str, object]:
         if line.fault:
             return f"{unit} {line.number}", Bad(line.fault, line.cells, columns=names[:needed])
         if len(line.cells) < needed or any(line.cells[len(names) :]):
@@ -44,7 +46,7 @@ def records_under(header: Line, lines: Iterable[Line], file: str, unit: str, adv
         return f"{unit} {line.number}", dict(zip(names, line.cells, strict=False))
 
     # What looks like a total is one only if no record follows it.
-    totals: list[Line] = []
+    totals: list[GridLine] = []
     for line in lines:
         if line.number <= header.number or (line.cells == header.cells and needed > 1):
             continue
@@ -58,14 +60,14 @@ def records_under(header: Line, lines: Iterable[Line], file: str, unit: str, adv
     )
 
 
-def _is_total(line: Line) -> bool:
+def _is_total(line: GridLine) -> bool:
     filled = filter(None, line.cells)
     return bool(TOTAL.fullmatch(next(filled, ""))) and all(map(FIGURE.fullmatch, filled))
 
 
-def find_header(lines: list[Line], columns: Collection[str]) -> Line:
+def find_header(lines: list[GridLine], columns: Collection[str]) -> GridLine:
     if not lines:
-        return Line(0, [])
+        return GridLine(0, [])
     usual_width = Counter(line.width for line in reversed(lines)).most_common(1)[0][0]
     first_full = next(line for line in lines if line.width >= usual_width)
     best = max(lines, key=lambda line: (count_known(line.cells, columns), len(line.cells) >= usual_width))
@@ -79,7 +81,7 @@ def find_header(lines: list[Line], columns: Collection[str]) -> Line:
     return best if known > 1 and not is_record else first_full
 
 
-def _shares_a_cell(line: Line, lines: list[Line]) -> bool:
+def _shares_a_cell(line: GridLine, lines: list[GridLine]) -> bool:
     """Values recur in their column. A name does so only where the whole header is repeated."""
     others = (other.cells for other in lines if other.cells != line.cells)
     return any(a and a == b for cells in others for a, b in zip(line.cells, cells, strict=False))

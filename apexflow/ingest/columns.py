@@ -8,7 +8,7 @@ from typing import Any
 from apexflow.core.errors import InputError
 from apexflow.core.redaction import redact
 from apexflow.core.settings.traces import TraceSettings
-from apexflow.core.trace import Logged, Score, Trace, key_of, name_of
+from apexflow.core.trace import LateScore, Logged, Trace, key_of, name_of
 from apexflow.core.values import input_hash
 from apexflow.files import cells
 from apexflow.files.json_values import unpack
@@ -109,9 +109,9 @@ def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> L
     return Logged(trace, record, run, firm, reading)
 
 
-def score_in(columns: Mapping[str, Any]) -> Score | None:
-    score = Score(*map(columns.get, Score._fields))
-    return score if columns.get("id") and score != Score() else None
+def score_in(columns: Mapping[str, Any]) -> LateScore | None:
+    score = LateScore(*map(columns.get, LateScore._fields))
+    return score if columns.get("id") and score != LateScore() else None
 
 
 def _replied(values: Mapping[str, Any]) -> Mapping[str, Any]:

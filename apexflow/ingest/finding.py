@@ -12,14 +12,14 @@ UNTELLING_SUFFIXES = ("log", "txt")
 OWN_FOLDERS = ("traces", "aside", "inbox", "journal", "objects", "cache", "evaluations", "prefect")
 
 
-class Found(NamedTuple):
+class FoundLogs(NamedTuple):
     logs: list[Path]
     passed_over: list[Path]
     unnamed: set[Path]
     """The logs that were only found in a folder, and so may be no logs at all."""
 
 
-def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> Found:
+def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> FoundLogs:
     """A folder is searched at every depth, except for the store."""
     logs, passed_over, named = [], [], set()
     own = [(data / name).resolve() for name in OWN_FOLDERS]
@@ -37,7 +37,7 @@ def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> Found:
             )
         logs += found
         passed_over += [file for file in files if format_of(file) not in suffixes]
-    return Found([*dict.fromkeys(logs)], passed_over, {*logs} - named)
+    return FoundLogs([*dict.fromkeys(logs)], passed_over, {*logs} - named)
 
 
 def _matches(path: Path) -> list[Path]:

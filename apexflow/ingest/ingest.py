@@ -6,12 +6,12 @@ from pathlib import Path
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.traces import TraceSettings
-from apexflow.core.trace import Logged, Score, Trace, key_of
+from apexflow.core.trace import LateScore, Logged, Trace, key_of
 from apexflow.core.values import Value
 from apexflow.ingest.finding import find_logs
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.reading import FileRead, Reading
-from apexflow.ingest.tally import Tally, problem
+from apexflow.ingest.tally import ReadCounts, problem
 from apexflow.store.aside import AsideFile
 from apexflow.store.traces import TraceTable, staging
 
@@ -64,7 +64,7 @@ def ingest(
     """`mapping` gives the field for a column. `progress` is told of each batch of runs read."""
     scoring = scoring or TraceSettings()
     files, passed_over, unnamed = find_logs(paths, table.folder.parent, format)
-    with closing(Tally()) as tally:
+    with closing(ReadCounts()) as tally:
         reading = Reading(
             FieldMap(mapping, scoring.outcome), scoring, format and format.lower(), sheet, tally
         )
@@ -104,7 +104,9 @@ def ingest(
     )
 
 
-def _counted(traces: Iterator[Logged], tally: Tally, progress: Callable[[int], None]) -> Iterator[Logged]:
+def _counted(
+    traces: Iterator[Logged], tally: ReadCounts, progress: Callable[[int], None]
+) -> Iterator[Logged]:
     for logged in traces:
         tally.count(logged.trace)
         if tally.read % PROGRESS_EVERY == 0:
@@ -113,7 +115,7 @@ def _counted(traces: Iterator[Logged], tally: Tally, progress: Callable[[int], N
     progress(tally.read % PROGRESS_EVERY)
 
 
-def _not_forgotten(traces: Iterator[Logged], barred: set[int], tally: Tally) -> Iterator[Logged]:
+def _not_forgotten(traces: Iterator[Logged], barred: set[int], tally: ReadCounts) -> Iterator[Logged]:
     """By its id, which stays when a record is edited. The merge looks at its other keys."""
     for logged in traces:
         if barred and key_of(logged.trace.id) in barred:
@@ -122,16 +124,16 @@ def _not_forgotten(traces: Iterator[Logged], barred: set[int], tally: Tally) -> 
             yield logged
 
 
-def _rescore(table: TraceTable, tally: Tally, preview: bool) -> int:
+def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:
     """A score that was read before in the same place is passed over, since a later one may have followed."""
     before = table.scores_read()
-    news: dict[str, Score] = {}
+    news: dict[str, LateScore] = {}
     read: dict[int, int] = {}
     for name, scores in tally.scores.items():
         for score, row in scores:
             place, value = key_of(row.place, name), key_of(*score)
             if before.get(place) != value:
-                news[name], read[place] = news.get(name, Score()).then(score), value
+                news[name], read[place] = news.get(name, LateScore()).then(score), value
     return len(news) if preview or not news else table.rescore(news, read)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from apexflow.core.settings.traces import TraceSettings
-from apexflow.core.trace import Logged, Score, key_of
+from apexflow.core.trace import LateScore, Logged, key_of
 from apexflow.files import cells
 from apexflow.files.json_values import MAX_NESTING, unpack
 from apexflow.files.names import fold
@@ -30,7 +30,7 @@ class Log:
         self.reader = ColumnReader(scoring, lambda: self._day_first)
         self._repeats: dict[int, int] = {}
 
-    def read(self, row: Row) -> Logged | tuple[str, Score]:
+    def read(self, row: Row) -> Logged | tuple[str, LateScore]:
         """A trace, or the id and the score of one logged before. Takes each row once, in order."""
         columns = self.reader.read(row.where, self.field_map.values(row), self.field_map.fields(row))
         if not columns.get("task"):

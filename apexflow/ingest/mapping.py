@@ -8,7 +8,7 @@ from typing import Any
 from apexflow.core.errors import InputError
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, pick
-from apexflow.ingest.importers.importer import Run
+from apexflow.ingest.importers.importer import LoggedRun
 from apexflow.ingest.payloads import chat_in
 
 USUAL_FIELDS = {
@@ -77,7 +77,7 @@ class FieldMap:
                     values["output"], self._found["output"][field] = reply, None
         return values
 
-    def imported(self, run: Run, format: str) -> tuple[dict[str, Any], dict[str, str]]:
+    def imported(self, run: LoggedRun, format: str) -> tuple[dict[str, Any], dict[str, str]]:
         """The value and the field for each column. A field is a score's name, or a path in the metadata."""
         scores = {rating.name: rating.value for rating in run.ratings if rating.value is not None}
         self.scores |= dict.fromkeys(scores)

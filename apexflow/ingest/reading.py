@@ -19,7 +19,7 @@ from apexflow.ingest.importers.importer import Importer
 from apexflow.ingest.log import Log
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.message_rows import MessageRows
-from apexflow.ingest.tally import Tally, bad_row, problem, unreadable_row
+from apexflow.ingest.tally import ReadCounts, bad_row, problem, unreadable_row
 from apexflow.ingest.transcript import is_message, objects
 from apexflow.store.aside import SetAside
 
@@ -47,7 +47,7 @@ class Reading:
     scoring: TraceSettings
     format: str | None
     table: str | None
-    tally: Tally
+    tally: ReadCounts
     files: list[FileRead] = field(default_factory=list)
     example: Row | None = None
     """A record to show the fields of."""

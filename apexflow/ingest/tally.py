@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from apexflow.core.redaction import redact, redact_cells
-from apexflow.core.trace import FAILURE_BELOW, Score, Trace
+from apexflow.core.trace import FAILURE_BELOW, LateScore, Trace
 from apexflow.files.reading import Bad
 from apexflow.store.aside import SetAside
 
@@ -16,12 +16,12 @@ LONGEST_KEPT = 20_000
 SHOWN = 3
 
 
-class Tally:
+class ReadCounts:
     def __init__(self) -> None:
         self.read = self.failures = self.unscored = self.set_aside = self.not_runs = self.barred = 0
         self.examples: list[Trace] = []
         self.problems: list[str] = []
-        self.scores: dict[str, list[tuple[Score, SetAside]]] = {}
+        self.scores: dict[str, list[tuple[LateScore, SetAside]]] = {}
         """By the trace's id, in the order read. Each has what to set aside if there is no such trace."""
         self._aside = TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
 
@@ -32,7 +32,7 @@ class Tally:
         if len(self.examples) < SHOWN:
             self.examples.append(trace)
 
-    def add_score(self, name: str, score: Score, row: SetAside) -> None:
+    def add_score(self, name: str, score: LateScore, row: SetAside) -> None:
         self.scores.setdefault(name, []).append((score, row))
 
     def put_aside(self, row: SetAside) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from apexflow.core.changes import carry, marks, starts_holding
 from apexflow.core.profile import Profile
-from apexflow.core.records import Attempt, Held, Plan, Verdict
+from apexflow.core.records import Adoption, Attempt, Plan, Verdict
 from apexflow.core.render import added_tokens
 from apexflow.core.stats.pairs import Pair, gain_of, too_many_missing
 from apexflow.core.stats.screen import check_harm, screen
@@ -27,7 +27,7 @@ PATIENCE = 20
 class Combined(Value):
     working: str
     attempts: tuple[Attempt, ...]
-    held: tuple[Held, ...]
+    held: tuple[Adoption, ...]
     """All by which the working profile differs from the live one, from earlier ticks too."""
 
 
@@ -69,7 +69,7 @@ class Stack:
     top: Profile
     comparisons: int
     """The most that are still to come. They share the calls."""
-    held: tuple[Held, ...] = ()
+    held: tuple[Adoption, ...] = ()
 
     def add(self, attempt: Attempt) -> Attempt:
         store, slot, spent = self.run.store, attempt.slot, self.evaluator.meter.spent
@@ -89,7 +89,7 @@ class Stack:
                 marks(self.top, stacked, slot),
             )
             self.held += (
-                Held(
+                Adoption(
                     attempt=attempt.id,
                     slot=slot,
                     parent=parent,

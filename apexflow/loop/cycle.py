@@ -17,10 +17,10 @@ from apexflow.core.state import Events
 from apexflow.core.topology import Topology
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value, digest
-from apexflow.evaluation.holdout import Seal
-from apexflow.evaluation.loading import read_seal
+from apexflow.evaluation.holdout import Holdout
+from apexflow.evaluation.loading import read_holdout
 from apexflow.evaluation.meter import Meter, MeteredModel
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile, set_baseline
 from apexflow.slots.examples.choosing import NEAREST, POOL, gather
 from apexflow.slots.failures.modes import FailureMode, failure_modes
@@ -64,11 +64,11 @@ class Cycle:
     settings: Settings
     prompt: str
     method: Method
-    seal: Seal
+    holdout: Holdout
     writer: Model
 
     def pool(self, pin: Pin) -> TracePool:
-        return TracePool(self.store.traces, pin.files, self.seal.hashes, self.seal.touches)
+        return TracePool(self.store.traces, pin.files, self.holdout.hashes, self.holdout.touches)
 
     @contextmanager
     def writing(self, label: str, calls: int) -> Iterator[Model]:
@@ -80,11 +80,11 @@ class Cycle:
 def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     """Checks the input and reaches the writer. It writes nothing but what production has recorded."""
     settings = read_settings(store.workspace)
-    prompt, seal = read_prompt(store.workspace, settings), read_seal(store.workspace, settings)
+    prompt, holdout = read_prompt(store.workspace, settings), read_holdout(store.workspace, settings)
     drain(store)
-    _check_failures(TracePool(store.traces, store.traces.pin(), seal.hashes, seal.touches), method)
-    with Shelf(settings) as shelf:
-        yield Cycle(store, settings, prompt, method, seal, shelf.writer())
+    _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
+    with Models(settings) as models:
+        yield Cycle(store, settings, prompt, method, holdout, models.writer())
 
 
 def _check_failures(pool: TracePool, method: Method) -> None:
@@ -108,7 +108,7 @@ def _failures(pool: TracePool, method: Method, most: int, seed: int) -> list[Tra
 
 
 def pin_traces(cycle: Cycle) -> Pin:
-    base = cycle.seal.clean(live_profile(cycle.store, cycle.prompt, cycle.settings.agent_name))
+    base = cycle.holdout.clean(live_profile(cycle.store, cycle.prompt, cycle.settings.agent_name))
     return Pin(files=cycle.store.traces.pin(), base=base)
 
 
@@ -156,7 +156,7 @@ def assemble(
     profile = add_entries(profile, "principles", drawn.entries, cap)
     if added_tokens(profile.with_value("examples", examples)) <= cap:
         profile = profile.with_value("examples", examples)
-    profile, dropped = cycle.seal.clean(profile), (*rules.dropped, *drawn.dropped)
+    profile, dropped = cycle.holdout.clean(profile), (*rules.dropped, *drawn.dropped)
     counts = cycle.store.traces.count(pin.files)
     return CycleReport(
         release=_stage(cycle, profile, digest(pin, cycle.method, profile.id), dropped).number,
@@ -168,7 +168,7 @@ def assemble(
         changes=describe(pin.base, profile),
         dropped=dropped,
         health=health_of(profile),
-        modes=tuple(failure_modes(cycle.store, cycle.seal, pin.files)),
+        modes=tuple(failure_modes(cycle.store, cycle.holdout, pin.files)),
     )
 
 

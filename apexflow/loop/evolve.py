@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from apexflow.core.changes import ENTRY_NAMES, describe, marks, starts_holding
-from apexflow.core.evidence import Brief
+from apexflow.core.evidence import Evidence
 from apexflow.core.profile import Profile
 from apexflow.core.records import Attempt, Plan, Provenance, Verdict
 from apexflow.core.redaction import redact
@@ -124,24 +124,28 @@ class Evolution:
             )
         return [each for each in done if each.score is not None]
 
-    def _brief(self, watched: Sequence[Evaluation]) -> Brief:
-        run, seal = self.run, self.run.seal
+    def _brief(self, watched: Sequence[Evaluation]) -> Evidence:
+        run, holdout = self.run, self.run.holdout
         traces = list(map(_as_trace, watched))
         run.store.traces.add(traces)
         fresh = self.slot not in run.store.journal.state().staged_tried
-        return Brief(
+        return Evidence(
             slot=self.slot,
             domain=self.domain.name,
             parent=self.parent,
-            train=[task for task in self.domain.train if not seal.quoted_in(f"{task.text}\n{task.answer}")],
+            train=[
+                task for task in self.domain.train if not holdout.quoted_in(f"{task.text}\n{task.answer}")
+            ],
             contracts={
                 each.name: each.contract
                 for each in run.domains
                 if each.contract and (run.format_version > 1 or not each.contract.tool_call)
             },
-            runs=[trace for trace in traces if not seal.touches(trace)],
-            pool=TracePool(run.store.traces, self.plan.pinned, seal.hashes, seal.touches, self.domain.name),
-            staged=seal.clean(run.store.profile(self.plan.staged)) if self.plan.staged and fresh else None,
+            runs=[trace for trace in traces if not holdout.touches(trace)],
+            pool=TracePool(
+                run.store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.domain.name
+            ),
+            staged=holdout.clean(run.store.profile(self.plan.staged)) if self.plan.staged and fresh else None,
             rejected=self.plan.rejected,
             token_cap=run.settings.loop.prompt_tokens,
             format_version=run.format_version,
@@ -152,7 +156,7 @@ class Evolution:
 
     def _is_allowed(self, candidate: Profile) -> bool:
         barred = set(self.plan.barred) & set(marks(self.parent, candidate, self.slot))
-        return not barred and self.run.seal.clean(candidate).id == candidate.id
+        return not barred and self.run.holdout.clean(candidate).id == candidate.id
 
     def _mends_form(self, candidate: Profile, watched: Sequence[Evaluation]) -> bool:
         """Where most replies break the contract, holding them to it skips the race, if it is yet untried."""

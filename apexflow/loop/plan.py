@@ -2,7 +2,7 @@
 
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
-from apexflow.core.records import Look, Numbers, Plan, Span, Stamp, Target, Verdict
+from apexflow.core.records import Look, Numbers, Plan, Status, Target, TickRange, Verdict
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
 from apexflow.loop.allot import allot
@@ -36,7 +36,7 @@ TOO_NEW = (
 )
 
 
-def open_span(run: Run, ticks: int, *, again: bool = False) -> Span:
+def open_span(run: Run, ticks: int, *, again: bool = False) -> TickRange:
     """The ticks of this run: those of a like run that was cut off, or else new ones after any open tick."""
     state = run.store.journal.state()
     if (
@@ -47,7 +47,7 @@ def open_span(run: Run, ticks: int, *, again: bool = False) -> Span:
         say(f"Going on with the run that was cut off, at tick {state.ticks + 1}.")
         return span
     first = state.ticks + 1
-    return Span(first=first, last=first + ticks - 1 + _is_open(run, state), again=again)
+    return TickRange(first=first, last=first + ticks - 1 + _is_open(run, state), again=again)
 
 
 def take_snapshot(run: Run) -> Snapshot:
@@ -59,7 +59,7 @@ def take_snapshot(run: Run) -> Snapshot:
     return snapshot(run.store)
 
 
-def plan_tick(run: Run, evidence: Snapshot, span: Span, number: int) -> Plan | Stop:
+def plan_tick(run: Run, evidence: Snapshot, span: TickRange, number: int) -> Plan | Stop:
     store = run.store
     with store.journal.writing() as state:
         if number <= state.ticks:
@@ -182,7 +182,7 @@ def _exhausted(left: Allowance) -> str:
 
 def _has_unproved_numbers(run: Run, state: State) -> bool:
     held = (each for slot in run.numbers.specs if slot in state.tuned for each in state.tuned[slot].values)
-    return any(each.stamp is not Stamp.PASSED for each in held)
+    return any(each.stamp is not Status.PASSED for each in held)
 
 
 def _targets(

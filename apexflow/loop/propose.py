@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from apexflow.core.changes import ENTRY_NAMES, add_entries
 from apexflow.core.entry import Entry
 from apexflow.core.errors import InputError
-from apexflow.core.evidence import Brief, Request
+from apexflow.core.evidence import Evidence, ProposeRequest
 from apexflow.core.examples import Example, Examples
 from apexflow.core.profile import Entries, Profile
 from apexflow.core.render import added_tokens
@@ -21,7 +21,7 @@ WRITER_CALLS = 1
 """A writer's call takes as long as dozens of the agent's, so one call gives all of an attempt's entries."""
 
 
-def candidates(brief: Brief) -> list[Profile]:
+def candidates(brief: Evidence) -> list[Profile]:
     """Distinct, within the prompt's cap, and the most promising first."""
     make = _entries if brief.slot in ENTRY_NAMES else _examples if brief.slot == "examples" else _graphs
     cap = max(brief.token_cap, added_tokens(brief.parent))
@@ -32,7 +32,7 @@ def candidates(brief: Brief) -> list[Profile]:
     return [profile for key, profile in distinct.items() if key != brief.parent.value_id(brief.slot)]
 
 
-def _entries(brief: Brief) -> Iterator[Profile]:
+def _entries(brief: Evidence) -> Iterator[Profile]:
     """The new entries together, each alone, and the profile without one of those it holds."""
     held: Entries = getattr(brief.parent, brief.slot)
     known = {entry.id for entry in held}
@@ -45,7 +45,7 @@ def _entries(brief: Brief) -> Iterator[Profile]:
         yield brief.parent.with_value(brief.slot, tuple(entry for entry in held if entry != retired))
 
 
-def _write(brief: Brief, held: Sequence[Entry]) -> Sequence[Entry]:
+def _write(brief: Evidence, held: Sequence[Entry]) -> Sequence[Entry]:
     if brief.propose:
         return _ask_caller(brief, held)
     proposal = _ask_writer(brief, held)
@@ -53,7 +53,7 @@ def _write(brief: Brief, held: Sequence[Entry]) -> Sequence[Entry]:
     return proposal.entries
 
 
-def _ask_writer(brief: Brief, held: Sequence[Entry]) -> Proposal:
+def _ask_writer(brief: Evidence, held: Sequence[Entry]) -> Proposal:
     assert brief.writer
     failed = [run for run in brief.runs if (run.outcome or 0) < FAILURE_BELOW]
     prompt, rejected, seed = brief.parent.prompt, brief.rejected, brief.seed
@@ -78,9 +78,9 @@ def _ask_writer(brief: Brief, held: Sequence[Entry]) -> Proposal:
     )
 
 
-def _ask_caller(brief: Brief, held: Sequence[Entry]) -> list[Entry]:
+def _ask_caller(brief: Evidence, held: Sequence[Entry]) -> list[Entry]:
     assert brief.propose
-    request = Request(
+    request = ProposeRequest(
         brief.slot, brief.domain, [e.text for e in held], brief.seed, brief.runs, brief.rejected
     )
     texts = brief.propose(request) or ()
@@ -94,12 +94,12 @@ def _logged(traces: Sequence[Trace]) -> list[Trace]:
     return [trace for trace in traces if trace.source != "self"]
 
 
-def _pool(brief: Brief) -> tuple[Example, ...]:
+def _pool(brief: Evidence) -> tuple[Example, ...]:
     traces = brief.pool.answered(POOL, 0)
     return tuple(gather(brief.train, traces, brief.contracts.get(brief.domain), brief.token_cap))
 
 
-def _examples(brief: Brief) -> Iterator[Profile]:
+def _examples(brief: Evidence) -> Iterator[Profile]:
     held, own = brief.parent.examples, _pool(brief)
     room = brief.token_cap - added_tokens(brief.parent.with_value("examples", Examples()))
     fixed = (*_of_others(held.fixed, brief), *covering(own, room // 2, brief.seed))
@@ -116,7 +116,7 @@ def _examples(brief: Brief) -> Iterator[Profile]:
     return (brief.parent.with_value("examples", value) for value in values)
 
 
-def _graphs(brief: Brief) -> Iterator[Profile]:
+def _graphs(brief: Evidence) -> Iterator[Profile]:
     """A staged graph first, then the fewest nodes. The structural score only orders graphs of one size."""
     held = brief.parent.topology
     pool = (*_of_others(held.cases.pool, brief), *_pool(brief))
@@ -129,5 +129,5 @@ def _graphs(brief: Brief) -> Iterator[Profile]:
         yield brief.parent.with_value("topology", equip(graph, brief.contracts, cases))
 
 
-def _of_others(examples: Sequence[Example], brief: Brief) -> list[Example]:
+def _of_others(examples: Sequence[Example], brief: Evidence) -> list[Example]:
     return [example for example in examples if example.domain not in (None, brief.domain)]

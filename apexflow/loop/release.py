@@ -5,12 +5,12 @@ from itertools import chain
 from typing import Any
 
 from apexflow.core.errors import InputError
-from apexflow.core.records import Cause, Held, Look, Origin, Plan, Release, Ring, Stamp, Tick
+from apexflow.core.records import Adoption, Cause, Check, Look, Origin, Plan, Release, Status, Tick
 from apexflow.core.state import Events, State
-from apexflow.core.stats.gate import Check, compose
+from apexflow.core.stats.gate import Decision, compose
 from apexflow.core.values import Value
 from apexflow.loop.allot import next_budgets
-from apexflow.loop.checks.check import Case
+from apexflow.loop.checks.check import Comparison
 from apexflow.loop.checks.exam import Examined
 from apexflow.loop.combine import Combined
 from apexflow.loop.run import Run
@@ -23,30 +23,30 @@ OVERTAKEN = "The live release changed while this tick ran, so what it adopted wa
 
 
 class Judgement(Value):
-    case: Case
-    rings: tuple[Ring, ...] = ()
+    comparison: Comparison
+    rings: tuple[Check, ...] = ()
     look: Look | None = None
-    gate: Check | None = None
+    gate: Decision | None = None
     """None when there was nothing to judge."""
 
     @property
     def left(self) -> int:
-        return self.case.left - sum(ring.cost for ring in self.rings)
+        return self.comparison.left - sum(check.cost for check in self.rings)
 
     @property
-    def stamp(self) -> Stamp | None:
+    def stamp(self) -> Status | None:
         """Only our own exam's pass is a pass. None leaves each value's stamp as it is."""
-        if self.gate is Check.PASS:
-            return Stamp.PASSED if self.look and self.look.status is Stamp.PASSED else None
-        return {Check.DEMOTE: Stamp.DEMOTED, Check.FLAG: Stamp.FLAGGED, None: None}[self.gate]
+        if self.gate is Decision.PASS:
+            return Status.PASSED if self.look and self.look.status is Status.PASSED else None
+        return {Decision.DEMOTE: Status.DEMOTED, Decision.FLAG: Status.FLAGGED, None: None}[self.gate]
 
 
-def gate(case: Case, vetoes: Sequence[Ring], exam: Examined) -> Judgement:
-    if case.working == case.live and all(ring.status == Stamp.PASSED for ring in vetoes):
-        return Judgement(case=case)
-    decided = [*vetoes, exam.ring] if exam.look and exam.look.status else vetoes
-    verdict = compose({ring.name: ring.status for ring in decided}).verdict
-    return Judgement(case=case, rings=(exam.ring, *vetoes), look=exam.look, gate=verdict)
+def gate(comparison: Comparison, vetoes: Sequence[Check], exam: Examined) -> Judgement:
+    if comparison.working == comparison.live and all(check.status == Status.PASSED for check in vetoes):
+        return Judgement(comparison=comparison)
+    decided = [*vetoes, exam.check] if exam.look and exam.look.status else vetoes
+    verdict = compose({check.name: check.status for check in decided}).verdict
+    return Judgement(comparison=comparison, rings=(exam.check, *vetoes), look=exam.look, gate=verdict)
 
 
 def finish(run: Run, plan: Plan, combined: Combined, judgement: Judgement) -> Tick:
@@ -64,13 +64,13 @@ def finish(run: Run, plan: Plan, combined: Combined, judgement: Judgement) -> Ti
 
 
 def _overtaken(judgement: Judgement) -> Events:
-    return Events(look=judgement.look and judgement.look.model_copy(update={"status": Stamp.FLAGGED}))
+    return Events(look=judgement.look and judgement.look.model_copy(update={"status": Status.FLAGGED}))
 
 
 def _decide(run: Run, plan: Plan, state: State, judgement: Judgement) -> Events:
-    stamp, judged = judgement.stamp, judgement.case.held
+    stamp, judged = judgement.stamp, judgement.comparison.held
     reason = "; ".join(
-        f"{ring.name}: {ring.reason}" for ring in judgement.rings if ring.status != Stamp.PASSED
+        f"{check.name}: {check.reason}" for check in judgement.rings if check.status != Status.PASSED
     )
     stamps = tuple(
         each.stamped(_stamp_for(each, judgement), reason) for each in judged if stamp or each not in plan.held
@@ -80,14 +80,14 @@ def _decide(run: Run, plan: Plan, state: State, judgement: Judgement) -> Events:
         for each in (*state.held, *(each for each in judged if each not in state.held))
         if not (each in judged and judgement.gate is None)
     )
-    held = tuple(each for each in restamped if each.stamp is not Stamp.DEMOTED)
+    held = tuple(each for each in restamped if each.stamp is not Status.DEMOTED)
     events = Events(look=judgement.look, stamps=stamps, held=held)
-    if stamp is not Stamp.PASSED:
+    if stamp is not Status.PASSED:
         return events
     assert state.live
     release = Release(
         number=state.releases,
-        profile=judgement.case.working,
+        profile=judgement.comparison.working,
         origin=Origin.TICK,
         agent=run.settings.agent_name,
         base=state.live.release,
@@ -102,11 +102,11 @@ def _decide(run: Run, plan: Plan, state: State, judgement: Judgement) -> Events:
     return events.model_copy(update=made)
 
 
-def _stamp_for(held: Held, judgement: Judgement) -> Stamp:
+def _stamp_for(held: Adoption, judgement: Judgement) -> Status:
     """A value that has passed before is not lost at once for the fault of a newcomer beside it."""
-    newcomers = any(each.stamp is not Stamp.PASSED for each in judgement.case.held)
-    if judgement.stamp is Stamp.DEMOTED and held.stamp is Stamp.PASSED and newcomers:
-        return Stamp.FLAGGED
+    newcomers = any(each.stamp is not Status.PASSED for each in judgement.comparison.held)
+    if judgement.stamp is Status.DEMOTED and held.stamp is Status.PASSED and newcomers:
+        return Status.FLAGGED
     return judgement.stamp or held.stamp
 
 
@@ -129,18 +129,18 @@ def _trail(
             each.attempt.partition("/")[2]
             for values in (after.held, tunings)
             for each in values
-            if each.stamp is Stamp.UNEXAMINED
+            if each.stamp is Status.UNEXAMINED
         ],
         cost=plan.total - judgement.left + settled.cost,
         budget_after={},
         actions={},
-        working=judgement.case.working,
+        working=judgement.comparison.working,
         live=after.live.release,
         release=events.release.number if events.release else None,
         notes=() if state.moves == plan.moves else (OVERTAKEN,),
         last=bool(measured) and all(attempt.nothing_failed for attempt in measured) and not _goes_on(events),
         judged=settled.stamps,
-        demoted=tuple(each.attempt for each in events.stamps if each.stamp is Stamp.DEMOTED),
+        demoted=tuple(each.attempt for each in events.stamps if each.stamp is Status.DEMOTED),
         numbers=run.numbers.in_use(after.tuned, ADMITTED[run.settings.loop.min_exam]),
     )
     earlier = (commit.events for commit in reversed(run.store.journal))

@@ -21,7 +21,7 @@ from apexflow.core.values import Value, digest
 from apexflow.evaluation.agents.agent import Agent
 from apexflow.evaluation.domain import Domain, retire
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
-from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import Meter
 from apexflow.loop.checks.allowance import Allowance, allowance, retired_units
 from apexflow.store.evaluations import write_evaluations
@@ -54,8 +54,8 @@ class Run:
     began: float = field(default_factory=time.time)
 
     @cached_property
-    def seal(self) -> Seal:
-        return Seal([(domain.train, domain.validation, domain.exam) for domain in self.domains])
+    def holdout(self) -> Holdout:
+        return Holdout([(domain.train, domain.validation, domain.exam) for domain in self.domains])
 
     @cached_property
     def setting(self) -> str:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from pydantic import Field
 
-from apexflow.core.records import Attempt, Stamp, Verdict
+from apexflow.core.records import Attempt, Status, Verdict
 from apexflow.core.state import Events
 from apexflow.core.values import Value
 from apexflow.store.store import Store
@@ -52,7 +52,7 @@ class Recent(Value):
     """The last ticks' attempts, oldest first, and the latest stamp of each."""
 
     attempts: tuple[Attempt, ...]
-    stamps: dict[str, Stamp]
+    stamps: dict[str, Status]
     demoted_marks: tuple[str, ...]
 
 
@@ -84,7 +84,7 @@ def window(latest_first: Iterable[Events], ticks: int = WINDOW) -> Recent:
     return Recent(
         attempts=tuple(attempt for events in taken for attempt in events.attempts),
         stamps={stamping.attempt: stamping.stamp for stamping in stamps},
-        demoted_marks=tuple(mark for each in stamps if each.stamp is Stamp.DEMOTED for mark in each.marks),
+        demoted_marks=tuple(mark for each in stamps if each.stamp is Status.DEMOTED for mark in each.marks),
     )
 
 
@@ -108,9 +108,9 @@ def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvide
         slot=slot,
         return_per_cost=fmean(returns) / cost if cost else 0.0,
         samples=len(attempts),
-        demoted=stamps.count(Stamp.DEMOTED),
-        flagged=stamps.count(Stamp.FLAGGED),
-        passed=stamps.count(Stamp.PASSED),
+        demoted=stamps.count(Status.DEMOTED),
+        flagged=stamps.count(Status.FLAGGED),
+        passed=stamps.count(Status.PASSED),
         mean_return=fmean(returns),
         cost=cost,
         diminishing=len(returns) > 3 and all(later < earlier for earlier, later in pairwise(returns[-4:])),
@@ -118,7 +118,7 @@ def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvide
 
 
 def demoted(seen: Recent) -> set[str]:
-    return {attempt for attempt, stamp in seen.stamps.items() if stamp is Stamp.DEMOTED}
+    return {attempt for attempt, stamp in seen.stamps.items() if stamp is Status.DEMOTED}
 
 
 def _leaderboard(seen: Recent) -> dict[str, list[Leader]]:

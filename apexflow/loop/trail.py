@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from pydantic import computed_field
 
-from apexflow.core.records import PolicyRound, ReallocationPolicy, Span, Tick, Verdict
+from apexflow.core.records import PolicyRound, ReallocationPolicy, Tick, TickRange, Verdict
 from apexflow.core.values import Value
 from apexflow.loop.plan import TIME_IS_UP, Stop
 from apexflow.store.store import Store
@@ -53,7 +53,7 @@ class RecursiveReport(SelfImproveReport):
         return round(sum(gain.points for gain in adopted if gain), 2)
 
 
-def report_of(store: Store, span: Span, end: Tick | Stop) -> SelfImproveReport:
+def report_of(store: Store, span: TickRange, end: Tick | Stop) -> SelfImproveReport:
     stopped = end.reason if isinstance(end, Stop) else None
     if isinstance(end, Tick) and end.last:
         stopped = "Every training task that was run already passes. Add harder tasks, or ones that fail."

@@ -15,7 +15,7 @@ from apexflow.models.spread import Spread
 _opened: ContextVar[dict[str | None, Ollama]] = ContextVar("opened")
 
 
-class Shelf(ExitStack):
+class Models(ExitStack):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._settings = settings

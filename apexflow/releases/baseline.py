@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from apexflow.core.changes import changed_slots, marks
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
-from apexflow.core.records import Cause, Held, Move, Origin, Release, Stamp
+from apexflow.core.records import Adoption, Cause, Move, Origin, Release, Status
 from apexflow.core.settings import read_prompt, read_settings
 from apexflow.core.state import Events, State
 from apexflow.store.store import Store
@@ -61,7 +61,7 @@ def _what_changed(state: State, agent: str) -> str:
     return "the prompt was edited" if state.baseline.agent == agent else f"the agent is now {agent}"
 
 
-def _learned(store: Store, state: State) -> list[Held]:
+def _learned(store: Store, state: State) -> list[Adoption]:
     """The live release's values, to be held until they are proved on the new baseline."""
     if state.live is None:
         return []
@@ -69,13 +69,13 @@ def _learned(store: Store, state: State) -> list[Held]:
     bare = Profile(prompt=live.prompt)
     proved = store.release("live").origin is Origin.TICK
     return [
-        Held(
+        Adoption(
             attempt=f"release {state.live.release}/{slot}",
             slot=slot,
             parent=store.keep(bare),
             candidate=live.id,
             marks=marks(bare, live, slot),
-            stamp=Stamp.PASSED if proved else Stamp.UNEXAMINED,
+            stamp=Status.PASSED if proved else Status.UNEXAMINED,
         )
         for slot in changed_slots(bare, live)
     ]

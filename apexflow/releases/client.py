@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import InputError
 from apexflow.core.values import as_text, input_hash
-from apexflow.releases.served import Request, Served
+from apexflow.releases.served import Served, ServedRequest
 from apexflow.releases.sources import ExportedFile, Workspace
 
 RETRY_AFTER = 1.0
@@ -50,11 +50,11 @@ class Live:
 
     def __init__(self, source: Workspace | ExportedFile, inbox: Path) -> None:
         self._source, self._inbox = source, inbox
-        self._held = self._read(source.stamp())
+        self._held = self._read(source.fingerprint())
         self._busy_until = 0.0
         self._problem: str | None = None
 
-    def render(self, input: Any, *, key: object = None, domain: str | None = None) -> Request:
+    def render(self, input: Any, *, key: object = None, domain: str | None = None) -> ServedRequest:
         """The request for an input, which is text, fields or a chat.
 
         During a trial, one `key` (a user's id, say) always gets the same release. So does one input.
@@ -93,12 +93,15 @@ class Live:
     def _current(self) -> Served:
         """While one thread reads a new release, the others go on with the old one.
 
-        Two may now and then both read. Each release is held with its stamp, so a stale one does not last.
+        Two may now and then both read. Each release is held with its fingerprint, so a stale one does not last.
         """
         try:
-            if time.monotonic() >= self._busy_until and (stamp := self._source.stamp()) != self._held[0]:
+            if (
+                time.monotonic() >= self._busy_until
+                and (fingerprint := self._source.fingerprint()) != self._held[0]
+            ):
                 self._busy_until = time.monotonic() + LONGEST_READ
-                self._held = self._read(stamp)
+                self._held = self._read(fingerprint)
                 self._busy_until, self._problem = 0.0, None
         except (InputError, OSError) as error:
             self._busy_until = time.monotonic() + RETRY_AFTER
@@ -107,7 +110,7 @@ class Live:
             self._problem = str(error)
         return self._held[1]
 
-    def _read(self, stamp: object) -> tuple[object, Served]:
+    def _read(self, fingerprint: object) -> tuple[object, Served]:
         served = self._source.read()
         served.warm()
-        return stamp, served
+        return fingerprint, served

@@ -8,7 +8,7 @@ from apexflow.core.records import Move, Origin, Release
 from apexflow.store.store import Store
 
 
-class Status(StrEnum):
+class ReleaseStatus(StrEnum):
     BASELINE = "baseline"
     UNEXAMINED = "unexamined"
     PASSED = "passed"
@@ -17,7 +17,11 @@ class Status(StrEnum):
     ROLLED_BACK = "rolled back"
 
 
-FIRST_STATUS = {Origin.BASELINE: Status.BASELINE, Origin.CYCLE: Status.UNEXAMINED, Origin.TICK: Status.PASSED}
+FIRST_STATUS = {
+    Origin.BASELINE: ReleaseStatus.BASELINE,
+    Origin.CYCLE: ReleaseStatus.UNEXAMINED,
+    Origin.TICK: ReleaseStatus.PASSED,
+}
 
 
 @dataclass
@@ -29,11 +33,11 @@ class History:
     """Those that put it live, and those that rolled it back."""
 
     @property
-    def status(self) -> Status:
+    def status(self) -> ReleaseStatus:
         if self.moves and self.moves[-1].release != self.release.number:
-            return Status.ROLLED_BACK
+            return ReleaseStatus.ROLLED_BACK
         if self.moves and self.release.origin is Origin.CYCLE:
-            return Status.APPROVED
+            return ReleaseStatus.APPROVED
         return FIRST_STATUS[self.release.origin]
 
 

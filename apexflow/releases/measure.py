@@ -17,9 +17,9 @@ from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.loading import find_scorer
 from apexflow.evaluation.meter import Meter
-from apexflow.evaluation.scorers.agreement import agreement, described, seat
+from apexflow.evaluation.scorers.agreement import agreement, described, with_judge
 from apexflow.evaluation.task_file import read_task_file
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.releases.baseline import release_profile
 from apexflow.store.store import Store
 
@@ -43,9 +43,9 @@ def measure(
     settings = read_settings(store.workspace)
     number, profile = release_profile(store, which)
     given = _domain(store, settings, path, domain)
-    with Shelf(settings) as shelf:
-        agent = outside_agent(store.workspace, settings) or builtin_agent(shelf.agent(), settings, [given])
-        given = seat(settings, shelf, given)
+    with Models(settings) as models:
+        agent = outside_agent(store.workspace, settings) or builtin_agent(models.agent(), settings, [given])
+        given = with_judge(settings, models, given)
         if found := agreement(store, settings, given):
             say(described(given.name, found))
         calls = len(given.train) * (agent.most_calls(profile) + given.scorer.calls)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from apexflow.core.changes import changed_slots, marks
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
-from apexflow.core.records import Cause, Held, Move, Release, Stamp, Trial
+from apexflow.core.records import Adoption, Cause, Move, Release, Status, Trial
 from apexflow.core.scan import scan
 from apexflow.core.state import Events, State
 from apexflow.loop.checks.chain import cited_traces
@@ -46,7 +46,7 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
     return move
 
 
-def not_in(release: Release, state: State) -> tuple[Held, ...]:
+def not_in(release: Release, state: State) -> tuple[Adoption, ...]:
     released = {held.attempt for held in release.held}
     return tuple(held for held in state.held if held.attempt not in released)
 
@@ -83,7 +83,7 @@ def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
             reason=reason,
             rolled_back=tuple(release.number for release in undone),
         ),
-        stamps=tuple(held.stamped(Stamp.DEMOTED, reason) for release in undone for held in release.held),
+        stamps=tuple(held.stamped(Status.DEMOTED, reason) for release in undone for held in release.held),
         held=(),
         barred=(
             *(release.profile for release in undone),

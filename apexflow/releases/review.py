@@ -6,7 +6,7 @@ from apexflow.core.progress import say
 from apexflow.core.records import Cause, Move
 from apexflow.core.state import Events
 from apexflow.core.stats.pairs import gain_of
-from apexflow.core.stats.trial import Finding, judge
+from apexflow.core.stats.trial import TrialResult, judge
 from apexflow.releases.history import lineage
 from apexflow.releases.moves import rolling_back
 from apexflow.store.duck import connect
@@ -24,7 +24,7 @@ OUTCOMES = """
     ORDER BY timestamp, id"""
 
 
-def watch(store: Store, live: Move, horizon: int) -> tuple[int, Finding] | None:
+def watch(store: Store, live: Move, horizon: int) -> tuple[int, TrialResult] | None:
     """The predecessor, and how the live release compares with it. None when nothing is being watched."""
     if live.cause not in (Cause.PASSED, Cause.APPROVED):
         return None

@@ -19,7 +19,7 @@ from apexflow.core.values import Value, added_later, as_text, derive_seed, input
 FORMAT, VERSION = "apexflow.release", 2
 
 
-class Request(TypedDict):
+class ServedRequest(TypedDict):
     """What the agent was given in its tests, and the three keys at the end."""
 
     task: dict[str, Any]
@@ -59,13 +59,13 @@ class Served(Value):
         hashed = hashlib.sha256(f"{self.release}:{key}".encode(errors="replace")).hexdigest()
         return self if self.rest is None or int(hashed[:8], 16) / 16**8 < self.share else self.rest
 
-    def render(self, given: JsonValue, domain: str | None) -> Request:
+    def render(self, given: JsonValue, domain: str | None) -> ServedRequest:
         identity, known = input_hash(as_text(given)), domain or self.default_domain or ""
         # The caller may change what it is given, so nothing here is shared with another request.
         topology, schema = json.loads(json.dumps([self.topology, self.output_schemas.get(known)]))
         if any(contract.get("tool_call") for contract in topology.get("contracts", {}).values()):
             topology = Topology.model_validate(topology).for_agent(given)
-        return Request(
+        return ServedRequest(
             task={"id": identity[:12], "input": given},
             system_prompt=self.system_prompt,
             messages=self._messages(given, known in self.quoted_domains),

@@ -1,4 +1,4 @@
-"""Where production finds its release. `stamp` is cheap, and changes whenever `read` might."""
+"""Where production finds its release. `fingerprint` is cheap, and changes whenever `read` might."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ class ExportedFile:
     def __init__(self, path: Path) -> None:
         self.path, self.inbox = path, path.parent / "inbox"
 
-    def stamp(self) -> object:
+    def fingerprint(self) -> object:
         found = self.path.stat()
         return found.st_ino, found.st_mtime_ns, found.st_size
 
@@ -33,7 +33,7 @@ class Workspace:
     def has_releases(self) -> bool:
         return len(self._journal) > 0
 
-    def stamp(self) -> object:
+    def fingerprint(self) -> object:
         """Until there is a release, the prompt's own file is served, so each render reads it."""
         commits = len(self._journal)
         return (commits, self._journal.folder.stat().st_mtime_ns) if commits else object()

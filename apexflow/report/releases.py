@@ -10,7 +10,7 @@ from apexflow.core.records import Cause, Move, Origin
 from apexflow.core.values import Value
 from apexflow.releases.history import History, histories, measured
 from apexflow.report.page import Bullets, Code, Heading, Page
-from apexflow.report.ticks import ring_line
+from apexflow.report.ticks import check_line
 from apexflow.slots.health import health_of
 from apexflow.slots.writing.excerpt import clip
 from apexflow.store.store import Store
@@ -87,7 +87,7 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
     ]:
         page += ["Where it came from:", Bullets(sources)]
     if release.rings:
-        page += ["What the rings said:", Bullets([ring_line(ring) for ring in release.rings])]
+        page += ["What the rings said:", Bullets([check_line(check) for check in release.rings])]
     if release.gain:
         page.append(
             f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "

@@ -4,7 +4,7 @@ import pandas as pd
 
 from apexflow.core.changes import describe
 from apexflow.core.errors import InputError
-from apexflow.core.records import Held, PolicyRound, Tick, Trial
+from apexflow.core.records import Adoption, PolicyRound, Tick, Trial
 from apexflow.core.settings import read_prompt, read_settings
 from apexflow.core.values import Value
 from apexflow.loop.snapshot import Snapshot, snapshot
@@ -53,7 +53,7 @@ def standing(store: Store) -> Standing:
     )
 
 
-def _changes(store: Store, held: Held) -> list[str]:
+def _changes(store: Store, held: Adoption) -> list[str]:
     try:
         parent, candidate = store.profile(held.parent), store.profile(held.candidate)
     except AlteredError as error:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from apexflow.core.records import NO_LOOK, Attempt, Numbers, PolicyRound, Ring, Stamp, Tick, Verdict
+from apexflow.core.records import NO_LOOK, Attempt, Check, Numbers, PolicyRound, Status, Tick, Verdict
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.store.store import Store
@@ -17,8 +17,8 @@ def tick_page(tick: Tick) -> Page:
     for attempt in tick.attempts:
         page += [attempt_line(attempt), *([Bullets(attempt.changes)] if attempt.changes else [])]
     if tick.rings:
-        page += [f"Gate: {tick.gate}", Bullets([ring_line(ring) for ring in tick.rings])]
-    judged = [each for each in tick.judged if each.stamp is not Stamp.UNEXAMINED]
+        page += [f"Gate: {tick.gate}", Bullets([check_line(check) for check in tick.rings])]
+    judged = [each for each in tick.judged if each.stamp is not Status.UNEXAMINED]
     page += [
         f"The value of {each.slot} from {each.attempt} is {each.stamp}: {each.reason}." for each in judged
     ]
@@ -38,10 +38,10 @@ def attempt_line(attempt: Attempt) -> str:
     return f"{attempt.slot} on {attempt.domain}, {VERDICTS[attempt.verdict]}: {attempt.reason}{gain}."
 
 
-def ring_line(ring: Ring) -> str:
-    where = " of validation" if ring.reason.startswith(NO_LOOK) else ""
-    gain = f"; {ring.gain}{where}" if ring.gain else ""
-    return f"{ring.name.replace('_', ' ')}, {ring.status}: {ring.reason}{gain}"
+def check_line(check: Check) -> str:
+    where = " of validation" if check.reason.startswith(NO_LOOK) else ""
+    gain = f"; {check.gain}{where}" if check.gain else ""
+    return f"{check.name.replace('_', ' ')}, {check.status}: {check.reason}{gain}"
 
 
 def budget_table(tick: Tick) -> Table:

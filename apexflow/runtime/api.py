@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from apexflow.core.evidence import Propose
-from apexflow.core.records import Span, Tick
+from apexflow.core.records import Tick, TickRange
 from apexflow.core.stats.gate import Admission, compose
 from apexflow.loop.checks.exam import examine
 from apexflow.loop.checks.validate import qualify
@@ -50,7 +50,7 @@ def as_store(store: Workspace) -> Store:
     return store if isinstance(store, Store) else Store(store)
 
 
-def run_ticks(run: Run, span: Span) -> SelfImproveReport:
+def run_ticks(run: Run, span: TickRange) -> SelfImproveReport:
     for number in span.numbers:
         try:
             tick = run_tick(run, span, number)
@@ -61,11 +61,11 @@ def run_ticks(run: Run, span: Span) -> SelfImproveReport:
     return report_of(run.store, span, tick)
 
 
-def run_tick(run: Run, span: Span, number: int) -> Tick | Stop:
+def run_tick(run: Run, span: TickRange, number: int) -> Tick | Stop:
     plan = plan_tick(run, take_snapshot(run), span, number)
     if isinstance(plan, Stop):
         return plan
     combined = combine(run, plan, [evolve(run, plan, slot, domain) for slot, domain in plan.jobs])
     case = qualify(run, plan, combined)
-    vetoes = [ring for name in VETOES for ring in consult(run, plan, case, name).rings]
+    vetoes = [check for name in VETOES for check in consult(run, plan, case, name).rings]
     return finish(run, plan, combined, gate(case, vetoes, examine(run, plan, case, vetoes)))

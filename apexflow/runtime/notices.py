@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from apexflow.core.records import Cause, Move, Origin, Stamp
+from apexflow.core.records import Cause, Move, Origin, Status
 from apexflow.core.values import Value
 from apexflow.runtime.home import home
 from apexflow.store.files import write_text
@@ -48,7 +48,7 @@ def notices(commit: Commit) -> Iterator[Notice]:
     if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
         message = f"{is_live(move)}: {HOW[move.cause]}."
         yield Notice(event="apexflow.release.live", release=move.release, message=message)
-    if tick and any(each.stamp is Stamp.DEMOTED for each in commit.events.stamps):
+    if tick and any(each.stamp is Status.DEMOTED for each in commit.events.stamps):
         message = f"Tick {tick.number} demoted the working profile. Release {tick.live} stays live."
         yield Notice(event="apexflow.profile.demoted", release=tick.live, message=message)
 

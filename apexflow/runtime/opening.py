@@ -18,10 +18,10 @@ from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outs
 from apexflow.evaluation.agents.function import function_name
 from apexflow.evaluation.domain import Domain, check_isolation
 from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domain, read_domain
-from apexflow.evaluation.scorers.agreement import seat_judges
+from apexflow.evaluation.scorers.agreement import ready_judges
 from apexflow.loop.budget import check_total
 from apexflow.loop.run import Run, Statuses
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench, holds_problems
 from apexflow.tuning.slots import NumberSlots, number_slots
@@ -108,10 +108,10 @@ def prepare_run(
     prompt = _prompt(store, settings, config)
     outside = outside_agent(store.workspace, settings, config.agent)
     searches = searches or bool((cut_off := store.journal.state().plan) and cut_off.targets)
-    with Shelf(settings) as shelf:
-        domains = seat_judges(store, settings, shelf, domains)
-        agent = outside or builtin_agent(shelf.agent(), settings, domains)
-        writer = shelf.writer() if searches and propose is None and ENTRY_NAMES.keys() & set(slots) else None
+    with Models(settings) as models:
+        domains = ready_judges(store, settings, models, domains)
+        agent = outside or builtin_agent(models.agent(), settings, domains)
+        writer = models.writer() if searches and propose is None and ENTRY_NAMES.keys() & set(slots) else None
         yield Run(store, settings, prompt, domains, slots, agent, writer, propose, statuses, numbers)
 
 

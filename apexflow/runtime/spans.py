@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from apexflow.core.progress import say
-from apexflow.core.records import Plan, Span
+from apexflow.core.records import Plan, TickRange
 from apexflow.core.values import digest
 from apexflow.loop.plan import is_idle, news, open_span
 from apexflow.loop.run import Run
@@ -12,7 +12,7 @@ from apexflow.store.files import write_text
 from apexflow.store.store import Store
 
 
-def begin(run: Run, ticks: int, *, again: bool = False) -> Span:
+def begin(run: Run, ticks: int, *, again: bool = False) -> TickRange:
     """A run that was cut off after its last commit, before it could report, is not taken for finished."""
     marker, last = _marker(run.store), _settled_plan(run)
     if last and marker.exists() and marker.read_text() == digest(ticks, again, last.span):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from apexflow.core.trace import Score
+from apexflow.core.trace import LateScore
 from apexflow.core.values import Value
 from apexflow.store.trace_files import SCHEMA, read_groups
 from apexflow.store.trace_growth import GROWN, match_growth
@@ -95,25 +95,27 @@ class Merged(Value):
     """Those that were left out because a fuller trace of the same run is held."""
 
 
-class Plan(NamedTuple):
+class MergePlan(NamedTuple):
     changes: pa.Table
     """A row for each trace to be written."""
-    scores: dict[int, Score]
+    scores: dict[int, LateScore]
     """Those of the parts that are left out, by the `run` of the fuller trace."""
     merged: Merged
 
 
-def plan_merge(connection: duckdb.DuckDBPyConnection) -> Plan:
+def plan_merge(connection: duckdb.DuckDBPyConnection) -> MergePlan:
     """Reads the views `staged`, `stored`, `latest` and `forgotten`."""
     match_growth(connection.execute(DISTINCT).execute(MATCHED))
     changes, parts = connection.sql(CHANGES).to_arrow_table(), _count(connection, "parts")
     scores = (
-        {run: Score(*score) for run, *score in connection.execute(PART_SCORES).fetchall()} if parts else {}
+        {run: LateScore(*score) for run, *score in connection.execute(PART_SCORES).fetchall()}
+        if parts
+        else {}
     )
     forgotten = _count(connection, "staged WHERE record IN (FROM forgotten) OR run IN (FROM forgotten)")
     updated = int(np.count_nonzero(changes["version"].to_numpy()))
     merged = Merged(added=len(changes) - updated, updated=updated, forgotten=forgotten, parts=parts)
-    return Plan(changes, scores, merged)
+    return MergePlan(changes, scores, merged)
 
 
 def _count(connection: duckdb.DuckDBPyConnection, rows: str) -> int:

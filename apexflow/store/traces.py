@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 
-from apexflow.core.trace import FAILURE_BELOW, Logged, Score, Trace, key_of
+from apexflow.core.trace import FAILURE_BELOW, LateScore, Logged, Trace, key_of
 from apexflow.core.values import Value
 from apexflow.store import trace_files as files
 from apexflow.store.duck import connect
 from apexflow.store.files import atomic
-from apexflow.store.trace_merge import Merged, Plan, merged_groups, plan_merge
+from apexflow.store.trace_merge import Merged, MergePlan, merged_groups, plan_merge
 
 MERGE_MEMORY = "400MB"
 """Past this, DuckDB works on disk."""
@@ -53,11 +53,11 @@ class TraceTable:
 
     def add(self, traces: Iterable[Trace]) -> int:
         """Returns how many ids were new. A trace whose id is held gives only its score, if it has one."""
-        scores: dict[str, Score] = {}
+        scores: dict[str, LateScore] = {}
 
         def logged(trace: Trace) -> Logged:
             if trace.outcome is not None:
-                scores[trace.id] = Score(trace.outcome, trace.lesson, trace.expected)
+                scores[trace.id] = LateScore(trace.outcome, trace.lesson, trace.expected)
             return Logged(trace, key := key_of(trace.id), key, firm=True, reading=None)
 
         stream = iter(traces)
@@ -82,7 +82,7 @@ class TraceTable:
     def preview(self, staged: Path) -> Merged:
         return self._plan(staged).merged
 
-    def rescore(self, scores: Mapping[str, Score], read: Mapping[int, int] | None = None) -> int:
+    def rescore(self, scores: Mapping[str, LateScore], read: Mapping[int, int] | None = None) -> int:
         """Returns how many traces changed. `read` is added to `scores_read`."""
         with self._writing():
             rows = filter(None, (_rescored(row, scores[row["id"]]) for row in self._rows([*scores], None)))
@@ -172,7 +172,7 @@ class TraceTable:
             for batch in connection.sql("FROM latest SEMI JOIN serials USING (serial)").to_arrow_reader(512):
                 yield from batch.to_pylist()
 
-    def _for_unscored(self, scores: Mapping[int, Score]) -> dict[str, Score]:
+    def _for_unscored(self, scores: Mapping[int, LateScore]) -> dict[str, LateScore]:
         """From scores by `run`, those of the traces that have no outcome, by id."""
         with connect() as connection:
             self.attach(connection)
@@ -180,7 +180,7 @@ class TraceTable:
             query = "SELECT id, run FROM latest SEMI JOIN scored USING (run) WHERE outcome IS NULL"
             return {name: scores[run] for name, run in connection.execute(query).fetchall()}
 
-    def _plan(self, staged: Path) -> Plan:
+    def _plan(self, staged: Path) -> MergePlan:
         with connect() as connection:
             connection.execute(f"SET memory_limit = '{MERGE_MEMORY}'; SET threads = 2")
             connection.execute("SET temp_directory = ?", [str(staged.parent)])
@@ -213,7 +213,7 @@ def _attach_staged(connection: duckdb.DuckDBPyConnection, staged: Path) -> None:
     connection.read_parquet(glob.escape(str(staged)), hive_partitioning=False).create_view("staged")
 
 
-def _rescored(row: dict[str, Any], score: Score) -> dict[str, Any] | None:
+def _rescored(row: dict[str, Any], score: LateScore) -> dict[str, Any] | None:
     news = {name: value for name, value in score._asdict().items() if value not in (None, row[name])}
     if not news:
         return None

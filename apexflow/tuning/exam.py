@@ -6,7 +6,7 @@ effect, a difference is as likely to fall either way.
 
 from collections.abc import Sequence
 
-from apexflow.core.records import Numbers, Plan, Ring, Stamp, Tuning
+from apexflow.core.records import Check, Numbers, Plan, Status, Tuning
 from apexflow.core.stats.exam import DEMOTE_LEVEL
 from apexflow.core.stats.pairs import too_many_missing
 from apexflow.evaluation.domain import Split
@@ -27,9 +27,9 @@ def exam_benches(run: Run, plan: Plan, value: Tuning) -> Sequence[Bench]:
     return [Bench(NAME, (), (), later, replayed=True)]
 
 
-def sit(
+def examine_value(
     trials: Trials, benches: Sequence[Bench], proved: Numbers, value: Numbers, level: float, seed: int
-) -> Ring | None:
+) -> Check | None:
     """None if there are too few problems, or too few calls, for a look."""
     seeds = Effort().seeds_of(Split.EXAM, seed)
     units = {b.name: units_within(b, b.exam, seeds, trials.left / len(benches), seed) for b in benches}
@@ -39,16 +39,16 @@ def sit(
     pairs = [pair for own in each.values() for pair in own]
     harmed = [name for name, own in each.items() if _p([-p.best for p in own]) <= DEMOTE_LEVEL / len(each)]
     if harmed or _p([-pair.best for pair in pairs]) <= DEMOTE_LEVEL:
-        status, reason = Stamp.DEMOTED, f"worse on {' and '.join(harmed or each)}"
+        status, reason = Status.DEMOTED, f"worse on {' and '.join(harmed or each)}"
     elif too_many_missing(pairs):
-        status, reason = Stamp.FLAGGED, f"more than a tenth of the results are missing: {trials.error}"
+        status, reason = Status.FLAGGED, f"more than a tenth of the results are missing: {trials.error}"
     elif _p([pair.worst for pair in pairs]) <= level:
-        status, reason = Stamp.PASSED, "better"
+        status, reason = Status.PASSED, "better"
     else:
-        status, reason = Stamp.FLAGGED, "no gain was proved"
+        status, reason = Status.FLAGGED, "no gain was proved"
     gain = gain_between(pairs)
     reason += f", {gain.in_words(any(bench.replayed for bench in benches))}" if gain else ""
-    return Ring(name="exam", status=status, reason=f"{reason} (held to {level:.2g})", gain=gain)
+    return Check(name="exam", status=status, reason=f"{reason} (held to {level:.2g})", gain=gain)
 
 
 def _p(leads: Sequence[float]) -> float:

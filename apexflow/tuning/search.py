@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from apexflow.core.evidence import Propose, Request
+from apexflow.core.evidence import Propose, ProposeRequest
 from apexflow.core.records import Gain, Numbers, Verdict
 from apexflow.core.settings import parse
 from apexflow.core.stats.pairs import too_many_missing
@@ -15,7 +15,7 @@ from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.domain import Split
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench
 from apexflow.tuning.spec import PROPOSALS, as_spec
-from apexflow.tuning.trials import Case, Trials, cases_within, gain_between, units_within
+from apexflow.tuning.trials import SeededProblem, Trials, cases_within, gain_between, units_within
 
 CLIMB_SHARE = 0.5
 FEWEST_CASES = 2
@@ -101,14 +101,14 @@ class Climb:
             cost=self.trials.cost,
         )
 
-    def _training_cases(self) -> list[Case]:
+    def _training_cases(self) -> list[SeededProblem]:
         """A sample small enough for every round's proposals to be run on all of it."""
         seeds, calls = self.effort.seeds_of(Split.TRAIN, self.seed), CLIMB_SHARE * self.trials.limit
         ample = cases_within(self.bench.train, seeds, calls / (1 + PROPOSALS * self.effort.rounds), self.seed)
         least = cases_within(self.bench.train, seeds, calls / 2, self.seed)[:FEWEST_CASES]
         return max(ample, least, key=len)
 
-    def _climb(self, start: Numbers, cases: Sequence[Case]) -> tuple[Numbers, int]:
+    def _climb(self, start: Numbers, cases: Sequence[SeededProblem]) -> tuple[Numbers, int]:
         scored = [(start, self._mean(start, cases))]
         calls = sum(problem.calls for problem, _ in cases)
         for number in range(self.effort.rounds):
@@ -122,7 +122,7 @@ class Climb:
 
     def _proposals(self, scored: Sequence[tuple[Numbers, float]], number: int) -> list[Numbers]:
         spec, best = self.trials.spec, _best(scored)
-        request = Request(
+        request = ProposeRequest(
             self.slot,
             self.bench.name,
             spec.within(best),
@@ -134,7 +134,7 @@ class Climb:
         values = given if isinstance(given, list | tuple) else [] if given is None else [given]
         return [spec.read(self.slot, value, best) for value in values]
 
-    def _mean(self, value: Numbers, cases: Sequence[Case]) -> float:
+    def _mean(self, value: Numbers, cases: Sequence[SeededProblem]) -> float:
         scores = self.trials.scores(value, cases)
         return round(fmean(-math.inf if score is None else score for score in scores), 12)
 

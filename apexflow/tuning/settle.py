@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from apexflow.core.records import Attempt, Numbers, Plan, Ring, Stamp, Stamping, Tuned, Tuning, Verdict
+from apexflow.core.records import Attempt, Check, Numbers, Plan, Status, StatusChange, Tuned, Tuning, Verdict
 from apexflow.core.redaction import redact
 from apexflow.core.stats.exam import look_level
-from apexflow.core.stats.gate import Check, compose
+from apexflow.core.stats.gate import Decision, compose
 from apexflow.core.values import Value, derive_seed
 from apexflow.loop.run import Run
 from apexflow.tuning.attempt import climb_of
-from apexflow.tuning.exam import exam_benches, sit
+from apexflow.tuning.exam import exam_benches, examine_value
 from apexflow.tuning.search import mark
 from apexflow.tuning.trials import Trials
 
@@ -21,7 +21,7 @@ MOST_KEPT = 20
 class Settled(Value):
     attempts: tuple[Attempt, ...]
     tuned: dict[str, Tuned]
-    stamps: tuple[Stamping, ...]
+    stamps: tuple[StatusChange, ...]
     cost: int
 
 
@@ -38,7 +38,7 @@ class Settling:
     plan: Plan
     calls: int
     spent: int = 0
-    stamps: list[Stamping] = field(default_factory=list)
+    stamps: list[StatusChange] = field(default_factory=list)
     winners: dict[str, list[Tuning]] = field(default_factory=dict)
 
     def of(self, attempts: Sequence[Attempt]) -> Settled:
@@ -72,57 +72,57 @@ class Settling:
         kept: list[Tuning] = []
         for value in (*tuned.values, *self.winners.get(slot, ())):
             if spec.fits(value.numbers) and self._is_due(value):
-                passed = [each for each in kept if each.stamp is Stamp.PASSED and spec.fits(each.numbers)]
+                passed = [each for each in kept if each.stamp is Status.PASSED and spec.fits(each.numbers)]
                 stamp, looked = self._gate(value, passed[-1].numbers if passed else spec.start, looks + 1)
                 value = value.model_copy(update={"stamp": stamp})
-                looks = 0 if stamp is Stamp.PASSED else looks + looked
-            if value.stamp is not Stamp.DEMOTED:
-                kept = [value] if value.stamp is Stamp.PASSED else [*kept, value]
-        waiting = [each for each in kept if each.stamp is not Stamp.PASSED]
+                looks = 0 if stamp is Status.PASSED else looks + looked
+            if value.stamp is not Status.DEMOTED:
+                kept = [value] if value.stamp is Status.PASSED else [*kept, value]
+        waiting = [each for each in kept if each.stamp is not Status.PASSED]
         return Tuned(values=tuple(each for each in kept if each not in waiting[:-MOST_KEPT]), looks=looks)
 
     def _is_due(self, value: Tuning) -> bool:
-        return value.stamp is Stamp.UNEXAMINED or (value.stamp is Stamp.FLAGGED and self.plan.span.again)
+        return value.stamp is Status.UNEXAMINED or (value.stamp is Status.FLAGGED and self.plan.span.again)
 
-    def _gate(self, value: Tuning, proved: Numbers, look: int) -> tuple[Stamp, bool]:
+    def _gate(self, value: Tuning, proved: Numbers, look: int) -> tuple[Status, bool]:
         """The value's stamp, and whether a look was spent. As for a profile, the caller can only veto."""
         rings = self._ask_caller(value)
-        clear = compose({ring.name: ring.status for ring in rings}).verdict is Check.PASS
+        clear = compose({check.name: check.status for check in rings}).verdict is Decision.PASS
         exam = self._examine(value, proved, look) if clear else None
         rings += [exam] if exam else []
-        admission = compose({ring.name: ring.status for ring in rings})
-        passed = Stamp.PASSED if exam else value.stamp
-        stamp = {Check.PASS: passed, Check.FLAG: Stamp.FLAGGED, Check.DEMOTE: Stamp.DEMOTED}[
+        admission = compose({check.name: check.status for check in rings})
+        passed = Status.PASSED if exam else value.stamp
+        stamp = {Decision.PASS: passed, Decision.FLAG: Status.FLAGGED, Decision.DEMOTE: Status.DEMOTED}[
             admission.verdict
         ]
         if exam or stamp is not value.stamp or value.tick == self.plan.tick:
             deciding = [
-                ring for ring in rings if ring is exam or admission.checks[ring.name] is not Check.PASS
+                check for check in rings if check is exam or admission.checks[check.name] is not Decision.PASS
             ]
-            reason = "; ".join(f"{ring.name}: {ring.reason}" for ring in deciding)
+            reason = "; ".join(f"{check.name}: {check.reason}" for check in deciding)
             marks = (mark(value.slot, value.numbers),)
             self.stamps.append(
-                Stamping(attempt=value.attempt, slot=value.slot, stamp=stamp, reason=reason, marks=marks)
+                StatusChange(attempt=value.attempt, slot=value.slot, stamp=stamp, reason=reason, marks=marks)
             )
         return stamp, exam is not None
 
-    def _examine(self, value: Tuning, proved: Numbers, look: int) -> Ring | None:
+    def _examine(self, value: Tuning, proved: Numbers, look: int) -> Check | None:
         trials = Trials(self.run.numbers.specs[value.slot], self.calls - self.spent)
         seed = derive_seed(self.plan.seed, "exam", value.attempt)
-        ring = sit(
+        check = examine_value(
             trials, exam_benches(self.run, self.plan, value), proved, value.numbers, look_level(look), seed
         )
         self.spent += trials.cost
-        return ring
+        return check
 
-    def _ask_caller(self, value: Tuning) -> list[Ring]:
+    def _ask_caller(self, value: Tuning) -> list[Check]:
         try:
             statuses = dict(self.run.statuses(value)) if self.run.statuses else {}
         except Exception as error:
             reason = redact(f"the ring crashed: {type(error).__name__}: {error}")[:300]
-            return [Ring(name="caller", status=Stamp.FLAGGED, reason=reason)]
+            return [Check(name="caller", status=Status.FLAGGED, reason=reason)]
         return [
-            Ring(name=f"caller's {name}", status=str(status), reason=str(status))
+            Check(name=f"caller's {name}", status=str(status), reason=str(status))
             for name, status in statuses.items()
             if status is not None
         ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.profile import AGENT_SLOTS
-from apexflow.core.records import Numbers, Stamp, Tuned
+from apexflow.core.records import Numbers, Status, Tuned
 from apexflow.core.values import digest
 from apexflow.loop.snapshot import recent
 from apexflow.store.store import Store
@@ -47,7 +47,7 @@ class NumberSlots:
         tried = max((each.tick for each in recent(store).attempts if each.slot == slot), default=0)
         return any(replay.tick >= tried for replay in replays(store))
 
-    def in_use(self, tuned: Mapping[str, Tuned], admitted: Collection[Stamp]) -> dict[str, Numbers]:
+    def in_use(self, tuned: Mapping[str, Tuned], admitted: Collection[Status]) -> dict[str, Numbers]:
         """Each slot's latest value with an admitted stamp. Search slots steer even if not evolving."""
         numbers = {slot: spec.start for slot, spec in self.specs.items()}
         for slot, spec in {**SEARCH_SPECS, **self.specs}.items():

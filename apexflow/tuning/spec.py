@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from apexflow.core.errors import InputError
-from apexflow.core.evidence import Propose, Request
+from apexflow.core.evidence import Propose, ProposeRequest
 from apexflow.core.records import Numbers
 from apexflow.loop.race import Selection, TaskSampler
 
@@ -71,7 +71,7 @@ class Spec:
             )
         return self.within({**base, **value})
 
-    def nearby(self, request: Request) -> list[Numbers]:
+    def nearby(self, request: ProposeRequest) -> list[Numbers]:
         """Gaussian steps, each with its mirror image, so that on any slope half of them climb."""
         draw = random.Random(request.seed)
         found = []

@@ -13,7 +13,7 @@ from apexflow.core.stats.screen import Tally
 from apexflow.tuning.problems import Bench, Problem
 from apexflow.tuning.spec import Spec, is_number
 
-Case = tuple[Problem, int]
+SeededProblem = tuple[Problem, int]
 """A problem, and the seed that it is run with."""
 ENOUGH_PROBLEMS = 8
 """With fewer, each seed's run is an observation, and what is shown holds for those problems alone."""
@@ -36,11 +36,11 @@ class Trials:
     def cost(self) -> int:
         return math.ceil(round(self.spent, 6))
 
-    def scores(self, value: Numbers, cases: Sequence[Case]) -> list[float | None]:
+    def scores(self, value: Numbers, cases: Sequence[SeededProblem]) -> list[float | None]:
         """None is a missing result."""
         return [self._score(self.spec.within(value), *case) for case in cases]
 
-    def compare(self, before: Numbers, after: Numbers, units: Sequence[Sequence[Case]]) -> Tally:
+    def compare(self, before: Numbers, after: Numbers, units: Sequence[Sequence[SeededProblem]]) -> Tally:
         means = [(_mean(self.scores(before, unit)), _mean(self.scores(after, unit))) for unit in units]
         # Rounded, so that the order of a sum makes no difference.
         leads = [None if old is None or new is None else round(new - old, 12) for old, new in means]
@@ -69,7 +69,9 @@ class Trials:
         return None
 
 
-def cases_within(problems: Sequence[Problem], seeds: Sequence[int], calls: float, seed: int) -> list[Case]:
+def cases_within(
+    problems: Sequence[Problem], seeds: Sequence[int], calls: float, seed: int
+) -> list[SeededProblem]:
     """As many as one value can run for `calls`. Every problem is taken before any is taken twice."""
     order = random.Random(seed).sample(list(problems), len(problems))
     cases = []
@@ -83,12 +85,12 @@ def cases_within(problems: Sequence[Problem], seeds: Sequence[int], calls: float
 
 def units_within(
     bench: Bench, problems: Sequence[Problem], seeds: Sequence[int], calls: float, seed: int
-) -> list[list[Case]]:
+) -> list[list[SeededProblem]]:
     """The observations that a comparison of two values can make for `calls`."""
     cases = cases_within(problems, seeds, calls / 2, seed)
     if len(problems) < ENOUGH_PROBLEMS and not bench.replayed:
         return [[case] for case in cases]
-    units: dict[int, list[Case]] = {}
+    units: dict[int, list[SeededProblem]] = {}
     for case in cases:
         units.setdefault(id(case[0]), []).append(case)
     return list(units.values())

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from apexflow.core.settings import Settings
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.store.cache import Cache
 from apexflow.store.files import write_text
 from benchmarks.peers.results import grouped, plot, table
@@ -32,13 +32,13 @@ def main(
     def path(seed: int, name: str, system: str) -> Path:
         return folder / "trials" / (model or "").rpartition("/")[2] / f"{name}-{system}-{seed}.json"
 
-    with Shelf(Settings()) as shelf:
+    with Models(Settings()) as models:
         for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
             if path(seed, name, system).exists() or not (systems or is_planned(name, system)):
                 continue
             print(f"Seed {seed}, {name}, {system}", flush=True)
             tasks = load(name, Path(os.environ["APEXFLOW_SHARED"]), seed)
-            done = trial(tasks, system, shelf.model(model or tasks.source.model), Cache(folder / "replies"))
+            done = trial(tasks, system, models.model(model or tasks.source.model), Cache(folder / "replies"))
             write_text(path(seed, name, system), done.model_dump_json())
     paths = itertools.starmap(path, itertools.product(range(seeds), SOURCES, SYSTEMS))
     found = grouped([Trial.model_validate_json(each.read_bytes()) for each in paths if each.exists()])

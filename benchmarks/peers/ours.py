@@ -15,7 +15,7 @@ from apexflow.core.records import Attempt, Plan, Verdict
 from apexflow.core.settings import Settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.similarity import Index, highest
-from apexflow.core.stats.gate import Check
+from apexflow.core.stats.gate import Decision
 from apexflow.core.task import Task
 from apexflow.core.topology import Topology
 from apexflow.core.trace import FAILURE_BELOW, Trace
@@ -98,7 +98,7 @@ def loop(
             release = run.store.release("live")
             if tick.release:
                 claims[release.profile] = max(claims.values(), default=0) + release.gain.points
-            hold(release.profile if live or tick.gate is Check.DEMOTE else tick.working)
+            hold(release.profile if live or tick.gate is Decision.DEMOTE else tick.working)
     yield from guesses
 
 
@@ -116,7 +116,7 @@ def paper(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     sample = tasks.domain.train[: min(PAPER_TRACES, tasks.source.calls // 4)]
     with _run(tasks, model, AGENT_SLOTS) as run:
         run.store.traces.add([_trace(tasks, task, first.answer(task, model)) for task in sample])
-        opened = cycle.Cycle(run.store, run.settings, run.prompt, Method.PAPER, run.seal, model)
+        opened = cycle.Cycle(run.store, run.settings, run.prompt, Method.PAPER, run.holdout, model)
         pin = cycle.pin_traces(opened)
         layers = (cycle.mine_rules, cycle.distil_principles, cycle.choose_examples, cycle.evolve_graph)
         report = cycle.assemble(opened, pin, *(layer(opened, pin) for layer in layers))

@@ -4,8 +4,8 @@ from statistics import fmean
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apexflow.core.records import Stamp
-from apexflow.core.stats.exam import ERROR_BUDGET, look_level, sit
+from apexflow.core.records import Status
+from apexflow.core.stats.exam import ERROR_BUDGET, look_level, run_exam
 from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.core.stats.screen import screen
 from apexflow.core.stats.trial import judge
@@ -31,7 +31,7 @@ def test_the_loop_seldom_releases_noise_and_mostly_releases_a_gain():
 @given(st.lists(st.sampled_from([(None, 1), (1, None), (None, 0), (0, None), (1, 1), (0, 0)]), max_size=200))
 def test_missing_results_alone_neither_pass_nor_demote(results):
     pairs = [pair([before], [after]) for before, after in results]
-    assert sit(pairs, {"": len(pairs)}, 0.025).status is Stamp.FLAGGED
+    assert run_exam(pairs, {"": len(pairs)}, 0.025).status is Status.FLAGGED
     assert screen(pairs).verdict() != "adopt"
 
 

@@ -7,7 +7,7 @@ from apexflow.core.examples import Example, Examples
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
 from apexflow.core.values import input_hash
-from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.holdout import Holdout
 from tests.slots.scripted import trace
 
 TRAIN = [Task(id="t", input="Where is my parcel?", expected="a common answer")]
@@ -18,7 +18,7 @@ EXAM = [
     Task(id="f", input={"subject": "The chain snapped on the hill", "kind": "a shared field value"}),
 ]
 TRAIN += [Task(id="g", input={"subject": "Other", "kind": "a shared field value"})]
-SEAL = Seal([(TRAIN, VALIDATION, EXAM)])
+SEAL = Holdout([(TRAIN, VALIDATION, EXAM)])
 
 
 @pytest.mark.parametrize(

@@ -28,11 +28,11 @@ def tick(world):
 def stopped_by(tick):
     assert tick.release is None
     assert all(attempt.verdict == "adopt" for attempt in tick.attempts)
-    return {ring.name: ring.status for ring in tick.rings if ring.status not in ("passed", "unexamined")}
+    return {check.name: check.status for check in tick.rings if check.status not in ("passed", "unexamined")}
 
 
 def reason(tick, name):
-    return next(ring.reason for ring in tick.rings if ring.name == name)
+    return next(check.reason for check in tick.rings if check.name == name)
 
 
 def is_good(request):
@@ -53,7 +53,7 @@ def test_a_real_gain_passes_every_ring_and_the_flow_decides_as_the_library_does(
     for each in (world, twin):
         each.set(main={"audit": each.expose(auditor)})
     flowed = tick(world)
-    assert {ring.name: ring.status for ring in flowed.rings} == dict.fromkeys(
+    assert {check.name: check.status for check in flowed.rings} == dict.fromkeys(
         ["exam", "audit", "red_team", "chain"], "passed"
     )
     assert flowed.live == 1
@@ -190,7 +190,7 @@ def test_one_that_gains_overall_and_harms_one_domain_is_stopped(tmp_path, writer
 
 
 def test_a_crashed_ring_flags_and_no_look_is_spent(world, monkeypatch):
-    monkeypatch.setattr(vetoes, "chain", lambda hearing: 1 / 0)
+    monkeypatch.setattr(vetoes, "chain", lambda given: 1 / 0)
     judged = tick(world)
     assert stopped_by(judged) == {"chain": "flagged"}
     assert world.store.journal.state().looks == ()

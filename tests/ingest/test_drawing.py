@@ -1,7 +1,7 @@
 import json
 
 from apexflow.core.settings import read_settings
-from apexflow.evaluation.loading import read_seal
+from apexflow.evaluation.loading import read_holdout
 from apexflow.store.selection import TracePool
 
 CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "efgh", strict=True)]
@@ -53,9 +53,9 @@ def test_a_redacted_task_seals_every_trace_behind_it(store, take, run):
     names = [f"{a}{b}" for a in "abcdef" for b in "ghijkl"]
     take([{"task": f"{name} {who}@example.com", "outcome": 0} for name in names for who in ("ann", "bob")])
     assert run("tasks", "--from-traces", "--json").json["tasks"] == len(names)
-    seal = read_seal(store.workspace, read_settings(store.workspace))
+    holdout = read_holdout(store.workspace, read_settings(store.workspace))
     open_inputs = [
-        each.task for each in TracePool(store.traces, store.traces.pin(), seal.hashes).failures(99, 0)
+        each.task for each in TracePool(store.traces, store.traces.pin(), holdout.hashes).failures(99, 0)
     ]
     assert 0 < len(open_inputs) == 2 * len(set(open_inputs)) < len(names)
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apexflow.core.task import Task
-from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.cycle import CycleReport
 from apexflow.report.cycle import cycle_page
 from apexflow.slots.failures import modes as module
@@ -53,7 +53,7 @@ def test_the_cycle_shows_them(store, traces):
 
 def test_sealed_tasks_are_left_out(store, traces):
     sealed = [Task(id=word, input=f"Settle {word} bill") for word in WORDS]
-    [mode] = failure_modes(store, Seal([([], [], sealed)]))
+    [mode] = failure_modes(store, Holdout([([], [], sealed)]))
     assert "timed out" in mode.name
 
 

@@ -6,7 +6,7 @@ from apexflow import self_improve
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.model import NoAnswer
 from apexflow.core.settings import Settings, parse
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.runtime.doctor.checks import diagnose
 from tests.slots.scripted import rules
 from tests.world import World
@@ -15,8 +15,8 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 
 def model(script, **keys):
-    with Shelf(Settings(model={"command": ["sh", "-c", script], **keys})) as shelf:
-        return shelf.writer()
+    with Models(Settings(model={"command": ["sh", "-c", script], **keys})) as models:
+        return models.writer()
 
 
 def test_a_command_that_answers_in_a_code_fence_leads_to_a_release(tmp_path):

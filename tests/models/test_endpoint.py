@@ -6,7 +6,7 @@ import pytest
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.settings import Settings
 from apexflow.models import endpoint, reasoning
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from tests.fake_ollama import FakeOllama
 from tests.fake_service import FakeService, Response, completion, in_turn
 
@@ -21,8 +21,8 @@ def _nothing_learned(monkeypatch):
 
 
 def model_at(service, **keys):
-    with Shelf(Settings(model={"url": service.url, "name": "big", **keys})) as shelf:
-        return shelf.writer()
+    with Models(Settings(model={"url": service.url, "name": "big", **keys})) as models:
+        return models.writer()
 
 
 def test_a_request_carries_the_limits_the_schema_and_the_owners_extras():
@@ -146,6 +146,6 @@ def test_a_prompt_that_cannot_fit_is_not_sent():
 def test_the_writer_and_the_agents_model_can_have_a_server_each():
     with FakeService(in_turn(completion("hosted"))) as service, FakeOllama(lambda request: "local") as local:
         own = {"model": {"host": local.host, "name": "agent"}}
-        with Shelf(Settings(model={"url": service.url, "name": "big"}, agent=own)) as shelf:
-            replies = [model.chat(HELLO, max_tokens=9).text for model in (shelf.writer(), shelf.agent())]
+        with Models(Settings(model={"url": service.url, "name": "big"}, agent=own)) as models:
+            replies = [model.chat(HELLO, max_tokens=9).text for model in (models.writer(), models.agent())]
     assert replies == ["hosted", "local"]

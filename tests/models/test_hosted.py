@@ -13,7 +13,7 @@ from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop import cycle
 from apexflow.models import endpoint, reasoning
 from apexflow.models.dialect import Dialect
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.runtime.doctor.checks import diagnose
 from apexflow.slots.writing.method import Method
 from tests.fake_service import FakeService, in_turn
@@ -59,8 +59,8 @@ def world_at(service, folder):
 
 
 def metered(world):
-    with Shelf(read_settings(world.folder)) as shelf:
-        return MeteredModel(shelf.writer(), Meter(world.store.cache, "test", 100))
+    with Models(read_settings(world.folder)) as models:
+        return MeteredModel(models.writer(), Meter(world.store.cache, "test", 100))
 
 
 def run_cycle(world):

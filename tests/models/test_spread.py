@@ -7,7 +7,7 @@ from apexflow import self_improve
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.settings import Settings
 from apexflow.models import ollama
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from tests.fake_ollama import Failure, FakeOllama
 from tests.world import World, offering
 
@@ -15,8 +15,8 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 
 def spread_over(*servers):
-    with Shelf(Settings(model={"host": [each.host for each in servers], "name": "agent"})) as shelf:
-        return shelf.agent()
+    with Models(Settings(model={"host": [each.host for each in servers], "name": "agent"})) as models:
+        return models.agent()
 
 
 def test_two_hosts_share_a_tick_and_give_the_results_of_one(tmp_path):

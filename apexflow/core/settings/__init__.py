@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import AgentSettings, DomainSettings, ModelSettings
-from apexflow.core.settings.loop import LoopSettings, ProductionSettings, RingSettings
+from apexflow.core.settings.loop import CheckSettings, LoopSettings, ProductionSettings
 from apexflow.core.settings.schedule import ScheduleSettings
 from apexflow.core.settings.section import Section
 from apexflow.core.settings.traces import TraceSettings
@@ -22,7 +22,7 @@ class Settings(Section):
     agent: AgentSettings = Field(default_factory=AgentSettings)
     domains: dict[str, DomainSettings] = Field(default_factory=dict)
     loop: LoopSettings = Field(default_factory=LoopSettings)
-    rings: RingSettings = Field(default_factory=RingSettings)
+    rings: CheckSettings = Field(default_factory=CheckSettings)
     production: ProductionSettings = Field(default_factory=ProductionSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     traces: TraceSettings = Field(default_factory=TraceSettings)
@@ -103,7 +103,7 @@ def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
         "agent": AgentSettings,
         "domains": DomainSettings,
         "loop": LoopSettings,
-        "rings": RingSettings,
+        "rings": CheckSettings,
         "production": ProductionSettings,
         "schedule": ScheduleSettings,
         "traces": TraceSettings,

@@ -37,7 +37,7 @@ class LoopSettings(Section):
         return self.model_copy(update=policy.model_dump())
 
 
-class RingSettings(Section):
+class CheckSettings(Section):
     tournament: bool = True
     red_team: bool = True
     chain: bool = True

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from apexflow.core.records import Stamp
+from apexflow.core.records import Status
 from apexflow.core.stats.betting import Bet, detectable
 from apexflow.core.stats.pairs import Pair, too_many_missing
 
@@ -27,14 +27,16 @@ def is_exhausted(tasks: int, k: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Sitting:
-    status: Stamp | None
+class ExamResult:
+    status: Status | None
     """None if the pairs ran out before the exam's tasks did."""
     reason: str
     pairs: list[Pair]
 
 
-def sit(pairs: Iterable[Pair], sizes: Mapping[str, int], level: float, hint: Sequence[float] = ()) -> Sitting:
+def run_exam(
+    pairs: Iterable[Pair], sizes: Mapping[str, int], level: float, hint: Sequence[float] = ()
+) -> ExamResult:
     """Draws pairs until the look is decided. `sizes` are the exam's units in each domain."""
     size = sum(sizes.values())
     better, worse = Bet(IN_HAND * level, size, hint), Bet(DEMOTE_LEVEL, size)
@@ -49,15 +51,15 @@ def sit(pairs: Iterable[Pair], sizes: Mapping[str, int], level: float, hint: Seq
         if harm := harms.get(pair.domain):
             harm.add(-pair.best)
             if harm.won:
-                return Sitting(Stamp.DEMOTED, f"worse than the live release in {pair.domain!r}", seen)
+                return ExamResult(Status.DEMOTED, f"worse than the live release in {pair.domain!r}", seen)
         if worse.won:
-            return Sitting(Stamp.DEMOTED, "worse than the live release", seen)
+            return ExamResult(Status.DEMOTED, "worse than the live release", seen)
         covered = all(counts[name] >= min(FEWEST_OF_A_DOMAIN, count) for name, count in sizes.items())
         in_doubt = any(bet.total > 0 and bet.left and not bet.hopeless for bet in harms.values())
         if better.won and covered and not in_doubt and not too_many_missing(seen):
-            return Sitting(Stamp.PASSED, "better than the live release", seen)
+            return ExamResult(Status.PASSED, "better than the live release", seen)
         if better.hopeless and (worse.hopeless or worse.total <= 0) and not in_doubt:
-            return Sitting(Stamp.FLAGGED, "no gain could be proved on the tasks that were left", seen)
+            return ExamResult(Status.FLAGGED, "no gain could be proved on the tasks that were left", seen)
     if len(seen) < size:
-        return Sitting(None, "the look ran out of calls, and the next tick finishes it", seen)
-    return Sitting(Stamp.FLAGGED, "no gain was proved", seen)
+        return ExamResult(None, "the look ran out of calls, and the next tick finishes it", seen)
+    return ExamResult(Status.FLAGGED, "no gain was proved", seen)

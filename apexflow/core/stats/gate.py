@@ -5,24 +5,26 @@ from enum import StrEnum
 
 from apexflow.core.values import Value
 
-RINGS = ("exam", "audit", "tournament", "red_team", "chain")
+CHECKS = ("exam", "audit", "tournament", "red_team", "chain")
 
 
-class Check(StrEnum):
+class Decision(StrEnum):
     PASS = "pass"
     FLAG = "flag"
     DEMOTE = "demote"
 
 
 WORDS = {
-    **dict.fromkeys(["passed", "pass", "verified", "ok", "adopt", "adopted", "trusted"], Check.PASS),
-    **dict.fromkeys(["demoted", "demote", "fail", "failed", "reject", "rejected", "untrusted"], Check.DEMOTE),
+    **dict.fromkeys(["passed", "pass", "verified", "ok", "adopt", "adopted", "trusted"], Decision.PASS),
+    **dict.fromkeys(
+        ["demoted", "demote", "fail", "failed", "reject", "rejected", "untrusted"], Decision.DEMOTE
+    ),
 }
 
 
 class Admission(Value):
-    verdict: Check
-    checks: dict[str, Check]
+    verdict: Decision
+    checks: dict[str, Decision]
     decided_by: list[str]
     examined: bool
 
@@ -30,10 +32,12 @@ class Admission(Value):
 def compose(statuses: Mapping[str, object]) -> Admission:
     """A status of None is a ring that was not consulted."""
     checks = {
-        name: WORDS.get(str(statuses[name]).strip().lower(), Check.FLAG)
-        for name in dict.fromkeys([*RINGS, *statuses])
+        name: WORDS.get(str(statuses[name]).strip().lower(), Decision.FLAG)
+        for name in dict.fromkeys([*CHECKS, *statuses])
         if statuses.get(name) is not None
     }
-    verdict = next((worst for worst in (Check.DEMOTE, Check.FLAG) if worst in checks.values()), Check.PASS)
+    verdict = next(
+        (worst for worst in (Decision.DEMOTE, Decision.FLAG) if worst in checks.values()), Decision.PASS
+    )
     decided_by = [name for name, check in checks.items() if check is verdict]
     return Admission(verdict=verdict, checks=checks, decided_by=decided_by, examined=bool(checks))

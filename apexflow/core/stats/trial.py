@@ -11,12 +11,12 @@ ROLLBACK_LEVEL = 0.04
 
 
 @dataclass(frozen=True)
-class Finding:
+class TrialResult:
     worse: bool
     pairs: list[Pair]
 
 
-def judge(outcomes: Iterable[tuple[bool, float]], horizon: int) -> Finding:
+def judge(outcomes: Iterable[tuple[bool, float]], horizon: int) -> TrialResult:
     """`outcomes` are in order of time, each with whether the new release served it."""
     bet, seen = Bet(ROLLBACK_LEVEL, horizon), list[Pair]()
     for each in _neighbours(outcomes):
@@ -24,7 +24,7 @@ def judge(outcomes: Iterable[tuple[bool, float]], horizon: int) -> Finding:
         bet.add(-each.best)
         if bet.won or len(seen) == horizon:
             break
-    return Finding(bet.won, seen)
+    return TrialResult(bet.won, seen)
 
 
 def _neighbours(outcomes: Iterable[tuple[bool, float]]) -> Iterator[Pair]:

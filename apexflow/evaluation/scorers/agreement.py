@@ -18,7 +18,7 @@ from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import Scorer
-from apexflow.models.models import Shelf
+from apexflow.models.models import Models
 from apexflow.store.duck import connect
 from apexflow.store.store import Store
 
@@ -58,23 +58,23 @@ class Agreement(Value):
         )
 
 
-def seat_judges(store: Store, settings: Settings, shelf: Shelf, domains: Sequence[Domain]) -> list[Domain]:
+def ready_judges(store: Store, settings: Settings, models: Models, domains: Sequence[Domain]) -> list[Domain]:
     """Refuses a judge that is not shown to beat chance, unless the owner vouches for it."""
-    seated = [seat(settings, shelf, domain) for domain in domains]
-    for domain in seated:
+    ready = [with_judge(settings, models, domain) for domain in domains]
+    for domain in ready:
         if found := agreement(store, settings, domain):
             say(vetted(settings, domain.name, found))
-    return seated
+    return ready
 
 
-def seat(settings: Settings, shelf: Shelf, domain: Domain) -> Domain:
-    def seated(scorer: Scorer) -> Scorer:
+def with_judge(settings: Settings, models: Models, domain: Domain) -> Domain:
+    def ready(scorer: Scorer) -> Scorer:
         if not isinstance(judge := scorer.score, Judge):
             return scorer
-        model = shelf.model(settings.domain_settings[domain.name].judge_model)
+        model = models.model(settings.domain_settings[domain.name].judge_model)
         return Scorer(f"judge {digest(judge.rubric, model.digest)}", replace(judge, model=model), calls=1)
 
-    return replace(domain, scorer=seated(domain.scorer), audit=domain.audit and seated(domain.audit))
+    return replace(domain, scorer=ready(domain.scorer), audit=domain.audit and ready(domain.audit))
 
 
 def described(domain: str, found: Agreement) -> str:

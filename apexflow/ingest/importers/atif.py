@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from apexflow.ingest.importers.importer import Importer, Run
+from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 from apexflow.ingest.transcript import Fields, first_of, mapping, objects
 
@@ -23,7 +23,7 @@ def starts(part: Fields) -> bool:
     return is_asked and not any(step.get("is_copied_context") for step in steps)
 
 
-def join(parts: list[Fields]) -> Run:
+def join(parts: list[Fields]) -> LoggedRun:
     """A trajectory that continues another may start with copies of its steps."""
     later = (step for part in parts[1:] for step in part["steps"] if not step.get("is_copied_context"))
     turns = [turn for step in (*parts[0]["steps"], *later) for turn in _turns(step)]

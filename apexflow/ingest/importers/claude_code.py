@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from apexflow.ingest.importers.importer import Importer, Run
+from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 from apexflow.ingest.transcript import Fields, Step, first_of, objects, text_of
 
@@ -28,7 +28,7 @@ def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
         yield (f"{session}/{agent}" if session and agent else session, kept | {"turn": _turn(record)})
 
 
-def join(records: list[Fields]) -> Run:
+def join(records: list[Fields]) -> LoggedRun:
     """A subagent's messages count only in a log that has no others."""
     main = session_run([each["turn"] for each in records if not each.get("isSidechain")], records[0])
     return main if main.columns["task"] else session_run([each["turn"] for each in records], records[0])

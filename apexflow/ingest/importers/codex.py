@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from apexflow.ingest.importers.importer import Importer, Run
+from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 from apexflow.ingest.transcript import Fields, Step, first_of, mapping, text_of
 
@@ -44,7 +44,7 @@ def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Turn]]]:
         yield (None, ("both", Turn(time, Step("error", f"the turn was {item.get('reason') or 'aborted'}"))))
 
 
-def join(pieces: list[tuple[str, Turn]]) -> Run:
+def join(pieces: list[tuple[str, Turn]]) -> LoggedRun:
     run = session_run([turn for source, turn in pieces if source != "event"])
     return run if run.columns["task"] else session_run([turn for source, turn in pieces if source != "item"])
 

@@ -17,7 +17,7 @@ class Rating(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class LoggedRun:
     columns: Fields
     """Columns of a trace, as logged. With no `task` there is no run, though there may be ratings of one."""
     ratings: Sequence[Rating] = ()
@@ -37,7 +37,7 @@ class Importer:
     recognises: Callable[[Fields], object]
     split: Callable[[Fields], Iterable[tuple[Any, Any]]]
     """The pieces in a record, each with the id of its run. With None, a piece joins the run before it."""
-    join: Callable[[list[Any]], Run]
+    join: Callable[[list[Any]], LoggedRun]
     across_files: bool = False
     """True where ids are unique everywhere, and so one run's pieces may lie in several files."""
     starts: Callable[[Any], bool] | None = None

@@ -8,7 +8,7 @@ from typing import Any
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.ingest.importers import conventions
-from apexflow.ingest.importers.importer import Importer, Rating, Run
+from apexflow.ingest.importers.importer import Importer, LoggedRun, Rating
 from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
 from apexflow.ingest.transcript import Fields, first_of, mapping, objects
 
@@ -44,7 +44,7 @@ def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Fields]]]:
         yield from ((name, ("score", _folded(each))) for each in objects(holder.get("corrections")))
 
 
-def join(pieces: list[tuple[str, Fields]]) -> Run:
+def join(pieces: list[tuple[str, Fields]]) -> LoggedRun:
     trace, observations, scores = (
         [fields for sort, fields in pieces if sort == wanted] for wanted in ("trace", "observation", "score")
     )
@@ -69,7 +69,9 @@ def join(pieces: list[tuple[str, Fields]]) -> Run:
     rated = sorted((each for each in scores if not _corrects(each)), key=_precedence)
     metadata = top | mapping(top.get("metadata") or next(iter(observations), {}).get("metadata"))
     ratings = [*_columns_of_scores(top), *map(_rating, rated)]
-    return Run(columns | {"expected": corrected[-1] if corrected else None}, ratings, metadata, lacks(spans))
+    return LoggedRun(
+        columns | {"expected": corrected[-1] if corrected else None}, ratings, metadata, lacks(spans)
+    )
 
 
 def _folded(record: Any) -> Fields:

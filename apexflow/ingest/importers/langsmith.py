@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from apexflow.files.json_values import unpack
-from apexflow.ingest.importers.importer import Importer, Rating, Run
+from apexflow.ingest.importers.importer import Importer, LoggedRun, Rating
 from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
 from apexflow.ingest.payloads import said_by
 from apexflow.ingest.transcript import Fields, first_of, mapping, objects
@@ -33,7 +33,7 @@ def split(record: Fields, trace: Any = None) -> Iterator[tuple[Any, Fields]]:
         yield from split({"parent_run_id": record.get("id")} | each, trace)
 
 
-def join(pieces: list[Fields]) -> Run:
+def join(pieces: list[Fields]) -> LoggedRun:
     runs: dict[Any, Fields] = {}
     for piece in (each for each in pieces if not _is_feedback(each)):
         runs.setdefault(piece["id"], {}).update({k: v for k, v in piece.items() if v not in (None, "")})
@@ -49,7 +49,9 @@ def join(pieces: list[Fields]) -> Run:
     ]
     corrections = [said_by(each["correction"], "assistant") for each in feedback if each.get("correction")]
     columns = columns_of_spans(spans) | {"expected": corrections[-1] if corrections else None}
-    return Run(columns, ratings, root | mapping(mapping(root.get("extra")).get("metadata")), lacks(spans))
+    return LoggedRun(
+        columns, ratings, root | mapping(mapping(root.get("extra")).get("metadata")), lacks(spans)
+    )
 
 
 def _is_run(record: Fields) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.files.names import fold
-from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, Run
+from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 from apexflow.ingest.transcript import Fields, first_of, is_message, role_of
 
@@ -37,7 +37,7 @@ def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
     yield fields.setdefault(CONVERSATION, first_of(fields, *CONVERSATIONS)), fields
 
 
-def join(messages: list[Fields]) -> Run:
+def join(messages: list[Fields]) -> LoggedRun:
     if messages[0][CONVERSATION] in (None, ""):
         _check_is_one(messages)
     if all(each[TIME] for each in messages):

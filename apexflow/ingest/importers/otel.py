@@ -10,7 +10,7 @@ from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.ingest.importers import conventions
 from apexflow.ingest.importers.conventions import Event
-from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, Run
+from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
 from apexflow.ingest.importers.spans import Span, columns_of_spans, lacks, time_of
 from apexflow.ingest.transcript import Fields, first_of, mapping, objects
 
@@ -34,7 +34,7 @@ def split(record: Fields) -> Iterator[tuple[str, Fields]]:
         yield _id(first_of(span, "traceid", "context.traceid"), 32), span
 
 
-def join(pieces: list[Fields]) -> Run:
+def join(pieces: list[Fields]) -> LoggedRun:
     exported = [piece for piece in pieces if not _is_log(piece)]
     logs = sorted(filter(_is_log, pieces), key=lambda log: time.timestamp() if (time := _time(log)) else 0)
     pieces = [*exported, *logs]
@@ -50,7 +50,7 @@ def join(pieces: list[Fields]) -> Run:
     for span in sorted(spans, key=lambda span: span.parent not in latest):
         metadata |= attributes[span.id]
     columns = columns_of_spans(spans)
-    return Run(
+    return LoggedRun(
         columns | {"output": pieces[0]["finaloutput"] or columns["output"]}, ratings, metadata, lacks(spans)
     )
 

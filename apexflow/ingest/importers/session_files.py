@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from apexflow.ingest.importers.importer import Importer, Run
+from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 from apexflow.ingest.transcript import Fields, first_of, is_message, mapping, objects
 
@@ -23,7 +23,7 @@ def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
         yield None, record
 
 
-def join(messages: list[Fields]) -> Run:
+def join(messages: list[Fields]) -> LoggedRun:
     """A message is logged again when its calls have returned."""
     latest = {str(message.get("id", f"at {at}")): message for at, message in enumerate(messages)}
     return session_run([Turn(message.get("timestamp"), message) for message in latest.values()])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from apexflow.ingest.importers.importer import Run
+from apexflow.ingest.importers.importer import LoggedRun
 from apexflow.ingest.transcript import Fields, Step, columns_of, steps_of
 
 # What a command-line agent adds to the chat in the user's name.
@@ -25,7 +25,7 @@ class Turn(NamedTuple):
     message: Fields | Step
 
 
-def session_run(turns: Sequence[Turn], metadata: Fields | None = None) -> Run:
+def session_run(turns: Sequence[Turn], metadata: Fields | None = None) -> LoggedRun:
     steps = [
         step for step in map(_as_typed, steps_of(turn.message for turn in turns)) if step.text or step.tool
     ]
@@ -40,7 +40,7 @@ def session_run(turns: Sequence[Turn], metadata: Fields | None = None) -> Run:
         "timestamp": next((turn.time for turn in turns if turn.time), None),
         "files": [*dict.fromkeys(filter(None, paths))],
     }
-    return Run(columns_of(steps) | columns, metadata=metadata or {})
+    return LoggedRun(columns_of(steps) | columns, metadata=metadata or {})
 
 
 def _as_typed(step: Step) -> Step:

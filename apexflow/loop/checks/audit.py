@@ -1,19 +1,19 @@
 """Audit: does an independent scorer contradict the gain?"""
 
-from apexflow.core.records import Stamp
+from apexflow.core.records import Status
 from apexflow.core.stats.pairs import gain_of, pair, too_many_missing
 from apexflow.core.stats.screen import contradicts
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.evaluator import Evaluation
-from apexflow.loop.checks.check import Hearing, Ruling
+from apexflow.loop.checks.check import CheckInput, CheckResult
 
 
-def audit(hearing: Hearing) -> Ruling | None:
-    auditors = {domain.name: domain.audit for domain in hearing.domains if domain.audit}
-    if hearing.case.not_ready or not auditors:
+def audit(given: CheckInput) -> CheckResult | None:
+    auditors = {domain.name: domain.audit for domain in given.domains if domain.audit}
+    if given.comparison.not_ready or not auditors:
         return None
-    evaluator, (live, working) = hearing.evaluator, hearing.profiles
+    evaluator, (live, working) = given.evaluator, given.profiles
     evaluator.reserve(auditors.values())
     errors: list[str] = []
 
@@ -26,18 +26,18 @@ def audit(hearing: Hearing) -> Ruling | None:
             errors.append(str(error))
             return None
 
-    sample = hearing.unquoted(domain for domain in hearing.domains if domain.audit)
-    audits = list(paired(evaluator, live, working, sample, hearing.seed, audited))
+    sample = given.unquoted(domain for domain in given.domains if domain.audit)
+    audits = list(paired(evaluator, live, working, sample, given.seed, audited))
     if not audits or too_many_missing(audits):
         cause = errors[-1] if errors else missing_note(evaluator.done) or "no calls were left: raise `budget`"
-        return Ruling(Stamp.FLAGGED, f"the audit could not be made: {cause}")
+        return CheckResult(Status.FLAGGED, f"the audit could not be made: {cause}")
     scores = {(each.profile, each.task.hash): each.score for each in evaluator.done}
     claims = [
         pair([scores[live.id, task.hash] for task in unit], [scores[working.id, task.hash] for task in unit])
         for unit in sample[: len(audits)]
     ]
     if contradicts(claims, audits):
-        return Ruling(
-            Stamp.DEMOTED, f"the scorer sees {gain_of(claims)}, and the audit does not", gain_of(audits)
+        return CheckResult(
+            Status.DEMOTED, f"the scorer sees {gain_of(claims)}, and the audit does not", gain_of(audits)
         )
-    return Ruling(Stamp.PASSED, "the audit does not contradict the scorer", gain_of(audits))
+    return CheckResult(Status.PASSED, "the audit does not contradict the scorer", gain_of(audits))

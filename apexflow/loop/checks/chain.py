@@ -3,25 +3,25 @@
 from collections.abc import Iterator
 
 from apexflow.core.profile import Profile
-from apexflow.core.records import Held, Stamp
+from apexflow.core.records import Adoption, Status
 from apexflow.core.trace import Trace
 from apexflow.core.values import digest
-from apexflow.loop.checks.check import Hearing, Ruling
+from apexflow.loop.checks.check import CheckInput, CheckResult
 from apexflow.slots.examples.choosing import TASK_SOURCE
 from apexflow.store.evaluations import hash_of
 from apexflow.store.store import AlteredError, Store
 
 
-def chain(hearing: Hearing) -> Ruling:
-    store = hearing.store
-    if broken := [link for held in hearing.case.held for link in broken_links(store, held)]:
-        return Ruling(Stamp.DEMOTED, "; ".join(broken[:3]))
+def chain(given: CheckInput) -> CheckResult:
+    store = given.store
+    if broken := [link for held in given.comparison.held for link in broken_links(store, held)]:
+        return CheckResult(Status.DEMOTED, "; ".join(broken[:3]))
     if path := store.journal.first_altered():
-        return Ruling(Stamp.FLAGGED, f"{path.relative_to(store.workspace)} was altered: restore it")
-    return Ruling(Stamp.PASSED, "every hash matches")
+        return CheckResult(Status.FLAGGED, f"{path.relative_to(store.workspace)} was altered: restore it")
+    return CheckResult(Status.PASSED, "every hash matches")
 
 
-def broken_links(store: Store, held: Held) -> Iterator[str]:
+def broken_links(store: Store, held: Adoption) -> Iterator[str]:
     try:
         store.profile(held.parent)
         candidate = store.profile(held.candidate)

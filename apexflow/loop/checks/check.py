@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 from apexflow.core.profile import Profile
-from apexflow.core.records import Gain, Held, Stamp
+from apexflow.core.records import Adoption, Gain, Status
 from apexflow.core.task import Task
 from apexflow.core.values import Value, input_hash
 from apexflow.evaluation.domain import Domain, Unit, units
@@ -13,12 +13,12 @@ from apexflow.evaluation.evaluator import Evaluator
 from apexflow.store.store import Store
 
 
-class Case(Value):
+class Comparison(Value):
     """The working profile against the live one, after a tick's winners were applied."""
 
     live: str
     working: str
-    held: tuple[Held, ...]
+    held: tuple[Adoption, ...]
     left: int
     """The tick's calls that are not spent yet."""
     not_ready: str | None = None
@@ -30,9 +30,9 @@ class Case(Value):
 
 
 @dataclass(frozen=True)
-class Hearing:
+class CheckInput:
     store: Store
-    case: Case
+    comparison: Comparison
     domains: Sequence[Domain]
     evaluator: Evaluator
     sample: int
@@ -40,7 +40,7 @@ class Hearing:
 
     @property
     def profiles(self) -> tuple[Profile, Profile]:
-        return self.store.profile(self.case.live), self.store.profile(self.case.working)
+        return self.store.profile(self.comparison.live), self.store.profile(self.comparison.working)
 
     def unquoted(self, domains: Iterable[Domain]) -> list[Unit]:
         """Training tasks that neither profile shows as a fixed example. A pool never shows a task its own."""
@@ -50,8 +50,8 @@ class Hearing:
 
 
 @dataclass(frozen=True)
-class Ruling:
-    status: Stamp
+class CheckResult:
+    status: Status
     reason: str
     gain: Gain | None = None
 

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
-from apexflow.core.records import NO_LOOK, Gain, Look, Plan, Ring, Stamp
+from apexflow.core.records import NO_LOOK, Check, Gain, Look, Plan, Status
 from apexflow.core.state import Events
-from apexflow.core.stats.exam import sit
-from apexflow.core.stats.gate import Check, compose
+from apexflow.core.stats.exam import run_exam
+from apexflow.core.stats.gate import Decision, compose
 from apexflow.core.stats.pairs import Pair, gain_of, too_many_missing
 from apexflow.core.values import Value, derive_seed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.domain import Unit, units
-from apexflow.loop.checks.check import Case
+from apexflow.loop.checks.check import Comparison
 from apexflow.loop.plan import open_look, still_holds
 from apexflow.loop.run import Run
 
@@ -22,52 +22,52 @@ class Seen(Value):
 
 
 class Examined(Value):
-    ring: Ring
+    check: Check
     look: Look | None = None
 
 
-def examine(run: Run, plan: Plan, case: Case, vetoes: Sequence[Ring]) -> Examined:
-    admission = compose({ring.name: ring.status for ring in vetoes})
-    if admission.verdict is not Check.PASS:
+def examine(run: Run, plan: Plan, comparison: Comparison, vetoes: Sequence[Check]) -> Examined:
+    admission = compose({check.name: check.status for check in vetoes})
+    if admission.verdict is not Decision.PASS:
         state = run.store.journal.state()
         begun = open_look(run, state, run.allowance(plan, state))
-        closed = begun and begun.model_copy(update={"status": Stamp.FLAGGED})
-        return Examined(ring=_no_look(f"held back by {', '.join(admission.decided_by)}"), look=closed)
-    if case.not_ready:
-        return Examined(ring=_no_look(case.not_ready, case.gain))
-    calls = case.left - sum(ring.cost for ring in vetoes)
-    return run.once(plan, "exam", Examined, lambda: _sit(run, plan, _open(run, plan, case), calls))
+        closed = begun and begun.model_copy(update={"status": Status.FLAGGED})
+        return Examined(check=_no_look(f"held back by {', '.join(admission.decided_by)}"), look=closed)
+    if comparison.not_ready:
+        return Examined(check=_no_look(comparison.not_ready, comparison.gain))
+    calls = comparison.left - sum(check.cost for check in vetoes)
+    return run.once(plan, "exam", Examined, lambda: _sit(run, plan, _open(run, plan, comparison), calls))
 
 
-def _no_look(reason: str, validated: Gain | None = None) -> Ring:
-    return Ring(name="exam", status=Stamp.UNEXAMINED, reason=f"{NO_LOOK}: {reason}", gain=validated)
+def _no_look(reason: str, validated: Gain | None = None) -> Check:
+    return Check(name="exam", status=Status.UNEXAMINED, reason=f"{NO_LOOK}: {reason}", gain=validated)
 
 
-def _open(run: Run, plan: Plan, case: Case) -> Look:
+def _open(run: Run, plan: Plan, comparison: Comparison) -> Look:
     with run.store.journal.writing() as state:
         left = run.allowance(plan, state)
         last = state.last_look
         resumed = (
             last if last and last.tick == plan.tick and still_holds(last, run, plan.moves, left) else None
         )
-        if (look := open_look(run, state, left) or resumed) and look.candidate == case.working:
+        if (look := open_look(run, state, left) or resumed) and look.candidate == comparison.working:
             return look
         look = Look(
             tick=plan.tick,
             k=left.k,
             level=left.level,
-            seed=derive_seed(plan.seed, "exam", left.k, case.live, case.working),
+            seed=derive_seed(plan.seed, "exam", left.k, comparison.live, comparison.working),
             moves=plan.moves,
-            live=case.live,
-            candidate=case.working,
-            held=tuple(each.attempt for each in case.held),
+            live=comparison.live,
+            candidate=comparison.working,
+            held=tuple(each.attempt for each in comparison.held),
             agent=run.settings.agent_name,
             exam=run.store.keep(left.units),
             scoring=run.scoring,
-            hint=case.hint,
+            hint=comparison.hint,
         )
         # The tick's winners are held from here on, so that a new plan can finish the look with them.
-        held = (*state.held, *(each for each in case.held if each not in state.held))
+        held = (*state.held, *(each for each in comparison.held if each not in state.held))
         run.store.journal.append(Events(look=look, held=held if state.moves == plan.moves else None))
     return look
 
@@ -81,18 +81,20 @@ def _sit(run: Run, plan: Plan, look: Look, calls: int) -> Examined:
     with run.evaluator(f"{plan.id} exam", f"Tick {plan.tick}: exam", calls) as evaluator:
         profiles = store.profile(look.live), store.profile(look.candidate)
         fresh = paired(evaluator, *profiles, order[len(earlier) :], look.seed)
-        sitting = sit(chain(earlier, fresh), Counter(unit[0].domain for unit in order), look.level, look.hint)
+        result = run_exam(
+            chain(earlier, fresh), Counter(unit[0].domain for unit in order), look.level, look.hint
+        )
     run.record(plan, "exam", evaluator.done)
-    status, reason = sitting.status, sitting.reason
-    if status is not Stamp.DEMOTED and too_many_missing(sitting.pairs):
-        status, reason = Stamp.FLAGGED, missing_note(evaluator.done) or "too many results are missing"
+    status, reason = result.status, result.reason
+    if status is not Status.DEMOTED and too_many_missing(result.pairs):
+        status, reason = Status.FLAGGED, missing_note(evaluator.done) or "too many results are missing"
     return Examined(
-        ring=Ring(
+        check=Check(
             name="exam",
-            status=status or Stamp.UNEXAMINED,
+            status=status or Status.UNEXAMINED,
             reason=f"{reason} (look {look.k}, held to {look.level:.2g})",
             cost=evaluator.meter.spent,
-            gain=gain_of(sitting.pairs),
+            gain=gain_of(result.pairs),
         ),
-        look=look.model_copy(update={"status": status, "seen": store.keep(Seen(pairs=tuple(sitting.pairs)))}),
+        look=look.model_copy(update={"status": status, "seen": store.keep(Seen(pairs=tuple(result.pairs)))}),
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
-from apexflow.core.records import Stamp
+from apexflow.core.records import Status
 from apexflow.core.scan import scan
 from apexflow.core.stats.pairs import gain_of
 from apexflow.core.stats.screen import check_harm
@@ -12,77 +12,81 @@ from apexflow.core.task import Task
 from apexflow.core.values import derive_seed, input_hash
 from apexflow.evaluation.compare import ResultsMissing, paired
 from apexflow.loop.checks.chain import cited_traces
-from apexflow.loop.checks.check import Hearing, Ruling
+from apexflow.loop.checks.check import CheckInput, CheckResult
 from apexflow.loop.checks.noise import noisy
 
 RERUNS = 4
 
 
-def red_team(hearing: Hearing) -> Ruling:
-    text = read_text(hearing)
-    if text.status is not Stamp.PASSED or hearing.case.not_ready:
+def red_team(given: CheckInput) -> CheckResult:
+    text = read_text(given)
+    if text.status is not Status.PASSED or given.comparison.not_ready:
         return text
-    rulings = [text, *filter(None, [_must_pass(hearing)])]
-    if rulings[-1].status is Stamp.PASSED:
-        rulings += filter(None, [_noise(hearing)])
-    if rulings[-1].status is not Stamp.PASSED:
-        return rulings[-1]
-    return Ruling(Stamp.PASSED, "; ".join(each.reason for each in rulings), rulings[-1].gain)
+    results = [text, *filter(None, [_must_pass(given)])]
+    if results[-1].status is Status.PASSED:
+        results += filter(None, [_noise(given)])
+    if results[-1].status is not Status.PASSED:
+        return results[-1]
+    return CheckResult(Status.PASSED, "; ".join(each.reason for each in results), results[-1].gain)
 
 
-def read_text(hearing: Hearing) -> Ruling:
+def read_text(given: CheckInput) -> CheckResult:
     """This part runs even when the ring is turned off."""
-    working = hearing.profiles[1]
-    if findings := scan(working, cited_traces(hearing.store, working)):
-        return Ruling(Stamp.DEMOTED, "; ".join(findings[:3]))
-    return Ruling(Stamp.PASSED, "its text is clean")
+    working = given.profiles[1]
+    if findings := scan(working, cited_traces(given.store, working)):
+        return CheckResult(Status.DEMOTED, "; ".join(findings[:3]))
+    return CheckResult(Status.PASSED, "its text is clean")
 
 
-def _must_pass(hearing: Hearing) -> Ruling | None:
-    if not (tasks := [task for domain in hearing.domains for task in domain.must_pass]):
+def _must_pass(given: CheckInput) -> CheckResult | None:
+    if not (tasks := [task for domain in given.domains for task in domain.must_pass]):
         return None
-    pairs = paired(hearing.evaluator, *hearing.profiles, [(task,) for task in tasks], hearing.seed)
+    pairs = paired(given.evaluator, *given.profiles, [(task,) for task in tasks], given.seed)
     results = list(zip(tasks, pairs, strict=False))
-    losses = {task.id: _losses_on_reruns(hearing, task) for task, each in results if each.best < 0}
+    losses = {task.id: _losses_on_reruns(given, task) for task, each in results if each.best < 0}
     if broken := [name for name, lost in losses.items() if lost is not None and lost >= RERUNS / 2]:
-        return Ruling(Stamp.DEMOTED, f"it breaks must-pass task {', '.join(broken[:5])}")
+        return CheckResult(Status.DEMOTED, f"it breaks must-pass task {', '.join(broken[:5])}")
     if doubtful := [name for name, lost in losses.items() if lost is None or lost > 0]:
-        return Ruling(Stamp.FLAGGED, f"it may break must-pass task {', '.join(doubtful[:5])}")
+        return CheckResult(Status.FLAGGED, f"it may break must-pass task {', '.join(doubtful[:5])}")
     if len(results) < len(tasks) or any(each.after is None for _, each in results):
-        return Ruling(
-            Stamp.FLAGGED, "not every must-pass task gave a result: check the agent, or raise `budget`"
+        return CheckResult(
+            Status.FLAGGED, "not every must-pass task gave a result: check the agent, or raise `budget`"
         )
     failing = sum(each.after != 1 for _, each in results)
-    return Ruling(Stamp.PASSED, f"it breaks none of {len(tasks)} must-pass tasks ({failing} fail with both)")
+    return CheckResult(
+        Status.PASSED, f"it breaks none of {len(tasks)} must-pass tasks ({failing} fail with both)"
+    )
 
 
-def _losses_on_reruns(hearing: Hearing, task: Task) -> int | None:
+def _losses_on_reruns(given: CheckInput, task: Task) -> int | None:
     """Its losses to the live release less its wins, since one loss can be luck. None if the calls ran out."""
-    seeds = (derive_seed(hearing.seed, "rerun", number) for number in range(RERUNS))
-    pairs = [each for seed in seeds for each in paired(hearing.evaluator, *hearing.profiles, [(task,)], seed)]
+    seeds = (derive_seed(given.seed, "rerun", number) for number in range(RERUNS))
+    pairs = [each for seed in seeds for each in paired(given.evaluator, *given.profiles, [(task,)], seed)]
     if len(pairs) < RERUNS or any(each.missing for each in pairs):
         return None
     return sum((each.best < 0) - (each.best > 0) for each in pairs)
 
 
-def _noise(hearing: Hearing) -> Ruling | None:
+def _noise(given: CheckInput) -> CheckResult | None:
     # The originals leave the pools of examples, so most of the training tasks have to stay.
-    most = sum(len(domain.train) for domain in hearing.domains) // 3
-    originals = [unit[0] for unit in hearing.unquoted(hearing.domains)][:most]
-    sample = [(task,) for original in originals if (task := noisy(original, hearing.seed))]
-    live, working = (
-        _without(each, {input_hash(task.text) for task in originals}) for each in hearing.profiles
-    )
+    most = sum(len(domain.train) for domain in given.domains) // 3
+    originals = [unit[0] for unit in given.unquoted(given.domains)][:most]
+    sample = [(task,) for original in originals if (task := noisy(original, given.seed))]
+    live, working = (_without(each, {input_hash(task.text) for task in originals}) for each in given.profiles)
     try:
-        tally = check_harm(paired(hearing.evaluator, live, working, sample, hearing.seed))
+        tally = check_harm(paired(given.evaluator, live, working, sample, given.seed))
     except ResultsMissing:
-        probe = hearing.evaluator.run(live, originals[:1], derive_seed(hearing.seed, "probe"))
+        probe = given.evaluator.run(live, originals[:1], derive_seed(given.seed, "probe"))
         if probe[0].score is None:
             raise
-        return Ruling(Stamp.PASSED, "the agent cannot run noisy tasks, with either profile")
+        return CheckResult(Status.PASSED, "the agent cannot run noisy tasks, with either profile")
     if tally.shows_harm:
-        return Ruling(Stamp.DEMOTED, "it is worse than the live release on noisy tasks", gain_of(tally.pairs))
-    return Ruling(Stamp.PASSED, "it holds on noisy tasks", gain_of(tally.pairs)) if tally.pairs else None
+        return CheckResult(
+            Status.DEMOTED, "it is worse than the live release on noisy tasks", gain_of(tally.pairs)
+        )
+    return (
+        CheckResult(Status.PASSED, "it holds on noisy tasks", gain_of(tally.pairs)) if tally.pairs else None
+    )
 
 
 def _without(profile: Profile, hashes: Collection[str]) -> Profile:

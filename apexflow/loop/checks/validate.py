@@ -1,12 +1,12 @@
 """Whether the working profile has earned a look at the exam."""
 
-from apexflow.core.records import Plan, Stamp, Verdict
+from apexflow.core.records import Plan, Status, Verdict
 from apexflow.core.stats.pairs import gain_of, too_many_missing
 from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, weigh
 from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.domain import units
-from apexflow.loop.checks.check import Case
+from apexflow.loop.checks.check import Comparison
 from apexflow.loop.combine import Combined
 from apexflow.loop.plan import open_look
 from apexflow.loop.run import Run
@@ -15,51 +15,61 @@ SHARE = 0.4
 """Of the calls that are left."""
 
 
-def qualify(run: Run, plan: Plan, combined: Combined) -> Case:
-    def work() -> Case:
+def qualify(run: Run, plan: Plan, combined: Combined) -> Comparison:
+    def work() -> Comparison:
         left = plan.total - sum(attempt.cost for attempt in combined.attempts)
-        case = Case(live=plan.live, working=combined.working, held=combined.held, left=left)
+        comparison = Comparison(live=plan.live, working=combined.working, held=combined.held, left=left)
         state = run.store.journal.state()
         look = open_look(run, state, run.allowance(plan, state))
-        if look and look.candidate == case.working:
-            return case
-        if reason := _no_need(run, plan, case):
-            return case.model_copy(update={"not_ready": reason})
-        return _validate(run, plan, case)
+        if look and look.candidate == comparison.working:
+            return comparison
+        if reason := _no_need(run, plan, comparison):
+            return comparison.model_copy(update={"not_ready": reason})
+        return _validate(run, plan, comparison)
 
-    return run.once(plan, "qualify", Case, work)
+    return run.once(plan, "qualify", Comparison, work)
 
 
-def _no_need(run: Run, plan: Plan, case: Case) -> str | None:
-    if case.working == case.live:
+def _no_need(run: Run, plan: Plan, comparison: Comparison) -> str | None:
+    if comparison.working == comparison.live:
         return "it is the live release"
-    if case.working in plan.barred:
+    if comparison.working in plan.barred:
         return "it was rolled back before"
     if not any(domain.exam for domain in run.domains):
         return "there are no exam tasks"
     waiting = run.store.release("latest")
-    if waiting.profile == case.working and waiting.gain and waiting.base == run.store.release("live").number:
+    if (
+        waiting.profile == comparison.working
+        and waiting.gain
+        and waiting.base == run.store.release("live").number
+    ):
         return f"it passed as release {waiting.number}, which waits for `apexflow approve {waiting.number}`"
     last = next(run.store.ticks(), None)
     if (
         plan.span.again
         or not last
-        or (last.working, last.live) != (case.working, run.store.release("live").number)
+        or (last.working, last.live) != (comparison.working, run.store.release("live").number)
     ):
         return None
-    exam = next((ring for ring in last.rings if ring.name == "exam"), None)
-    may_yet = exam and exam.status == Stamp.UNEXAMINED and exam.gain and exam.gain.points > 0
+    exam = next((check for check in last.rings if check.name == "exam"), None)
+    may_yet = exam and exam.status == Status.UNEXAMINED and exam.gain and exam.gain.points > 0
     return None if may_yet else "it has not changed since it was last judged; `apexflow exam` judges it again"
 
 
-def _validate(run: Run, plan: Plan, case: Case) -> Case:
+def _validate(run: Run, plan: Plan, comparison: Comparison) -> Comparison:
     seed = derive_seed(plan.seed, "qualify")
     sample = units((task for domain in run.domains_of(plan).values() for task in domain.validation), seed)
     with run.evaluator(
-        f"{plan.id} qualify", f"Tick {plan.tick}: validate", int(SHARE * case.left)
+        f"{plan.id} qualify", f"Tick {plan.tick}: validate", int(SHARE * comparison.left)
     ) as evaluator:
         tally = weigh(
-            paired(evaluator, run.store.profile(case.live), run.store.profile(case.working), sample, seed)
+            paired(
+                evaluator,
+                run.store.profile(comparison.live),
+                run.store.profile(comparison.working),
+                sample,
+                seed,
+            )
         )
     run.record(plan, "qualify", evaluator.done)
     reason = None
@@ -67,9 +77,9 @@ def _validate(run: Run, plan: Plan, case: Case) -> Case:
         reason = f"it waits: {missing_note(evaluator.done)}"
     elif tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
         reason = "fresh validation runs do not say that it beats the live release"
-    return case.model_copy(
+    return comparison.model_copy(
         update={
-            "left": case.left - evaluator.meter.spent,
+            "left": comparison.left - evaluator.meter.spent,
             "not_ready": reason,
             "gain": gain_of(tally.pairs),
             "harm": tally.best <= -SETTLED_FROM,

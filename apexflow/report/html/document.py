@@ -37,7 +37,7 @@ def document(store: Store) -> str:
             trial=move.trial if (move := store.journal.state().live) else None,
             graph=live.profile.topology if live else Topology(),
             traces=store.traces.count(),
-            failures=None if sealed.unknown else failure_modes(store, sealed.seal),
+            failures=None if sealed.unknown else failure_modes(store, sealed.holdout),
             unknown=sealed.unknown,
             ticks=ticks,
             budget=budget(ticks) if ticks else None,

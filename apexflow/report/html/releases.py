@@ -58,7 +58,7 @@ class Story:
 def stories(store: Store, sealed: Sealed) -> list[Story]:
     all_of, runs, outcomes = histories(store), TrainingRuns(store, sealed), _outcomes(store)
     whole = cache(store.profile)
-    clean = cache(lambda key: sealed.seal.clean(whole(key)))
+    clean = cache(lambda key: sealed.holdout.clean(whole(key)))
 
     def story(each: History) -> Story:
         release, base = each.release, all_of[each.release.base or 0].release
@@ -110,7 +110,7 @@ def _prompt_changes(before: str, after: str, sealed: Sealed) -> list[Change]:
     """The owner may have pasted a task, or a key, into the prompt."""
     if before == after:
         return []
-    if any(map(sealed.seal.quoted_in, (before, after))):
+    if any(map(sealed.holdout.quoted_in, (before, after))):
         return [Change("~", WITHHELD)]
     old, new = redact(before).splitlines(), redact(after).splitlines()
     lines = list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]

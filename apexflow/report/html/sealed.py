@@ -6,7 +6,7 @@ from apexflow.core.redaction import redact
 from apexflow.core.settings import Settings
 from apexflow.core.task import Task
 from apexflow.core.values import input_hash
-from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.loading import read_splits
 from apexflow.report.views import query_rows
 from apexflow.slots.writing.excerpt import clip
@@ -20,18 +20,18 @@ LATEST_RUNS = (
 
 @dataclass(frozen=True)
 class Sealed:
-    seal: Seal
+    holdout: Holdout
     train: dict[tuple[str, str], Task]
     """By domain and id."""
     unknown: list[str]
     """Domains of the latest tick whose tasks are in no file. Any trace might hold one of those tasks."""
 
     def guard(self, text: str) -> str:
-        return WITHHELD if self.seal.quoted_in(text) else text
+        return WITHHELD if self.holdout.quoted_in(text) else text
 
     def quote(self, text: str, size: int = 240) -> str:
         """Checked before it is cut short, since half of a task is not recognised."""
-        is_sealed = input_hash(text) in self.seal.hashes or self.seal.quoted_in(text)
+        is_sealed = input_hash(text) in self.holdout.hashes or self.holdout.quoted_in(text)
         return WITHHELD if is_sealed else clip(redact(text), size)
 
 
@@ -44,7 +44,7 @@ def read_sealed(store: Store, settings: Settings) -> Sealed:
     in_files = {(name, task.id) for name, parts in splits.items() for part in parts for task in part}
     ran = {(row["domain"], row["task_id"]) for row in query_rows(store, LATEST_RUNS).to_pylist()}
     return Sealed(
-        seal=Seal(list(splits.values())),
+        holdout=Holdout(list(splits.values())),
         train={(name, task.id): task for name, (train, *_) in splits.items() for task in train},
         unknown=sorted({name for name, _ in ran} - {name for name, _ in ran & in_files}),
     )

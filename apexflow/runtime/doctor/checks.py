@@ -17,24 +17,24 @@ from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
 from apexflow.evaluation.domain import Domain, check_isolation
 from apexflow.evaluation.loading import read_domain
-from apexflow.evaluation.scorers.agreement import agreement, seat, vetted
-from apexflow.models.models import Shelf
+from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
+from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile
 from apexflow.runtime.doctor.outlook import Outlook, Pace, outlook
-from apexflow.runtime.doctor.trials import Trial, try_agent, try_scorer
+from apexflow.runtime.doctor.trials import Sample, try_agent, try_scorer
 from apexflow.runtime.doctor.writer import try_writer
 from apexflow.runtime.opening import prepare_run
 from apexflow.store.store import Store
 
 
-class Check(Value):
+class Item(Value):
     name: str
     ok: bool
     detail: str
 
 
 class Diagnosis(Value):
-    checks: tuple[Check, ...]
+    checks: tuple[Item, ...]
     outlook: Outlook | None
     """None until every check passes."""
 
@@ -49,9 +49,9 @@ def diagnose(store: Store) -> Diagnosis:
     try:
         settings = read_settings(store.workspace)
     except ApexflowError as error:
-        return Diagnosis(checks=(Check(name="settings", ok=False, detail=str(error)),), outlook=None)
-    with Shelf(settings) as shelf:
-        visit = Visit(store, settings, shelf, [Check(name="settings", ok=True, detail=f"{FILE} is valid")])
+        return Diagnosis(checks=(Item(name="settings", ok=False, detail=str(error)),), outlook=None)
+    with Models(settings) as models:
+        visit = Visit(store, settings, models, [Item(name="settings", ok=True, detail=f"{FILE} is valid")])
         found = visit.examine()
     return Diagnosis(checks=tuple(visit.checks), outlook=found)
 
@@ -60,9 +60,9 @@ def diagnose(store: Store) -> Diagnosis:
 class Visit:
     store: Store
     settings: Settings
-    shelf: Shelf
-    checks: list[Check]
-    trials: list[Trial] = field(default_factory=list)
+    models: Models
+    checks: list[Item]
+    trials: list[Sample] = field(default_factory=list)
 
     def examine(self) -> Outlook | None:
         profile, domains = self._prompt(), self._domains()
@@ -82,9 +82,9 @@ class Visit:
     @contextmanager
     def _check(self, name: str) -> Iterator[Callable[[str], None]]:
         try:
-            yield lambda detail: self.checks.append(Check(name=name, ok=True, detail=detail))
+            yield lambda detail: self.checks.append(Item(name=name, ok=True, detail=detail))
         except (ApexflowError, RunFailed) as error:
-            self.checks.append(Check(name=name, ok=False, detail=str(error)))
+            self.checks.append(Item(name=name, ok=False, detail=str(error)))
 
     def _prompt(self) -> Profile | None:
         with self._check("prompt") as passed:
@@ -108,7 +108,7 @@ class Visit:
         if slots := [slot for slot in ENTRY_NAMES if slot in self.settings.loop.slots]:
             with self._check("writer") as passed:
                 given, prompt = self.settings.model, profile.prompt if profile else ""
-                used = try_writer(self.shelf.writer(), prompt, slots, loads=not (given.url or given.command))
+                used = try_writer(self.models.writer(), prompt, slots, loads=not (given.url or given.command))
                 reasoning = f", {used.reasoning_tokens:,} of them reasoning" if used.reasoning_tokens else ""
                 passed(
                     f"{given.name} answered as a tick needs in {used.seconds:.1f} s; it read "
@@ -121,14 +121,16 @@ class Visit:
         settings = self.settings
         with self._check(f"agent on {domain.name}") as passed:
             agent = outside_agent(self.store.workspace, settings)
-            trial = try_agent(agent or builtin_agent(self.shelf.agent(), settings, [domain]), profile, domain)
+            trial = try_agent(
+                agent or builtin_agent(self.models.agent(), settings, [domain]), profile, domain
+            )
             example = redact(trial.results[0].output)
             passed(f"{settings.agent_name}: {trial.seconds:.2f} s a run; it answered {example!r:.80}")
             self._scorer(domain, trial)
 
-    def _scorer(self, domain: Domain, trial: Trial) -> None:
+    def _scorer(self, domain: Domain, trial: Sample) -> None:
         with self._check(f"scorer of {domain.name}") as passed:
-            domain = seat(self.settings, self.shelf, domain)
+            domain = with_judge(self.settings, self.models, domain)
             scores, scored = try_scorer(domain, trial)
             self.trials.append(scored)
             name = self.settings.domain_settings[domain.name].scorer

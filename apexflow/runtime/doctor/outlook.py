@@ -12,7 +12,7 @@ from apexflow.loop.evolve import WATCHED
 from apexflow.store.store import Store
 
 MODEST_POINTS = 10
-SAMPLED_RINGS = 2
+SAMPLED_CHECKS = 2
 """The tournament and the red team."""
 USED = 0.7
 """Comparisons stop once they are clear. Fitted by eye to simulated ticks with gains of 0 to 50 points."""
@@ -58,6 +58,6 @@ def _likely_calls(settings: Settings, domains: Sequence[Domain], calls_a_run: in
     train, validation, exam = map(sum, zip(*sizes, strict=True))
     watched = min(WATCHED * len(domains), train)
     search = watched + targets * (2 * watched + validation)
-    rings = 2 * (validation + SAMPLED_RINGS * min(settings.rings.sample, train)) + exam
+    rings = 2 * (validation + SAMPLED_CHECKS * min(settings.rings.sample, train)) + exam
     scale = USED * calls_a_run
     return round(min(loop.budget, min(loop.budget / 2, scale * search) + scale * rings))

@@ -22,7 +22,7 @@ RUNS = 3
 
 
 @dataclass(frozen=True)
-class Trial:
+class Sample:
     agent: Agent
     tasks: Sequence[Task]
     results: Sequence[Result]
@@ -31,17 +31,17 @@ class Trial:
     calls: int
 
 
-def try_agent(agent: Agent, profile: Profile, domain: Domain) -> Trial:
+def try_agent(agent: Agent, profile: Profile, domain: Domain) -> Sample:
     tasks, results, seconds = domain.train[:RUNS], [], []
     with _uncached() as meter:
         for task in tasks:
             began = time.perf_counter()
             results.append(agent.run(profile, task, 0, meter))
             seconds.append(time.perf_counter() - began)
-    return Trial(agent, tasks, results, median(seconds), agent.most_calls(profile))
+    return Sample(agent, tasks, results, median(seconds), agent.most_calls(profile))
 
 
-def try_scorer(domain: Domain, trial: Trial) -> tuple[list[float], Trial]:
+def try_scorer(domain: Domain, trial: Sample) -> tuple[list[float], Sample]:
     """The scores, and the trial with the time and the calls that scoring adds."""
     scores, seconds = [], []
     with _uncached() as meter:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value
-from apexflow.evaluation.holdout import Seal
+from apexflow.evaluation.holdout import Holdout
 from apexflow.slots.failures.grouping import group_modes
 from apexflow.slots.failures.naming import name_modes
 from apexflow.slots.writing.excerpt import clip
@@ -72,19 +72,21 @@ class Draw(NamedTuple):
 
 
 def failure_modes(
-    store: Store, seal: Seal | None = None, pinned: Sequence[str] | None = None
+    store: Store, holdout: Holdout | None = None, pinned: Sequence[str] | None = None
 ) -> list[FailureMode]:
     """The mode with the most distinct inputs first. Traces that `seal` touches are left out."""
     pinned = store.traces.pin() if pinned is None else pinned
     with connect() as connection:
         store.traces.attach(connection, pinned)
-        hashes = pa.array([*(seal.hashes if seal else ())], pa.string())
+        hashes = pa.array([*(holdout.hashes if holdout else ())], pa.string())
         connection.register("sealed", pa.table({"input_hash": hashes}))
         draws = {
             name: Draw(*rest) for name, *rest in connection.execute(SAMPLED, {"most": SAMPLE}).fetchall()
         }
         [(later_share,)] = connection.execute(LATER_SHARE).fetchall()
-    traces = [each for each in store.traces.fetch([*draws], pinned) if not (seal and seal.touches(each))]
+    traces = [
+        each for each in store.traces.fetch([*draws], pinned) if not (holdout and holdout.touches(each))
+    ]
     modes = group_modes(traces, at_least=1, seed=0) if traces else []
     named: dict[str, list[Trace]] = {}
     for name, mode in zip(name_modes(modes), modes, strict=True):

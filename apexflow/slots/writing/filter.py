@@ -30,7 +30,7 @@ class Proposal(Value):
     """A line for each thing that was discarded, with the reason."""
 
 
-class Sieve:
+class EntryFilter:
     """Collects a proposal, keeping only the lines that are sound and new."""
 
     def __init__(

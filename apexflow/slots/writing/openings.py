@@ -20,30 +20,30 @@ NAME = re.compile(r"[A-Za-z][\w.-]{0,39}( [\w-]{1,20}){0,2}", re.ASCII)
 LABEL = re.compile(r"Answer (.+?)(,| when the request)")
 
 
-class Slip(NamedTuple):
+class Mistake(NamedTuple):
     """What a failed run should have done otherwise, as the openings of a pattern and of its rule."""
 
     pattern: str
     rule: str
 
 
-Topic = tuple[Mode, Slip | None]
+Topic = tuple[Mode, Mistake | None]
 
 
 def topics_of(modes: Sequence[Mode], good_runs: Sequence[Trace], said: Sequence[str]) -> list[Topic]:
     """Each mode narrowed to its most common slip that no rule speaks of yet, if it has one."""
     failures = [trace for mode in modes for trace in mode]
     labels = _labels([*failures, *good_runs])
-    made = {trace: _slips(trace, good_run_of(trace, good_runs), labels) for trace in failures}
+    made = {trace: _mistakes(trace, good_run_of(trace, good_runs), labels) for trace in failures}
     topics: list[Topic] = []
     for mode in modes:
-        taken = [slip for _, slip in topics]
+        taken = [mistake for _, mistake in topics]
         counts = Counter(
             s for trace in mode for s in made[trace] if s not in taken and not _is_said(s.rule, said)
         )
-        slip = max(counts, key=counts.__getitem__, default=None)
-        alike = tuple(trace for trace in dict.fromkeys([*mode, *failures]) if slip in made[trace])
-        topics.append((alike or mode, slip))
+        mistake = max(counts, key=counts.__getitem__, default=None)
+        alike = tuple(trace for trace in dict.fromkeys([*mode, *failures]) if mistake in made[trace])
+        topics.append((alike or mode, mistake))
     return topics
 
 
@@ -72,7 +72,7 @@ def _labels(traces: Iterable[Trace]) -> set[str]:
     return {text for text, count in counts.items() if count > 1 and NAME.fullmatch(text)}
 
 
-def _slips(failed: Trace, good: Trace | None, labels: set[str]) -> list[Slip]:
+def _mistakes(failed: Trace, good: Trace | None, labels: set[str]) -> list[Mistake]:
     right, given = (failed.expected or "").strip(), (failed.output or "").strip()
     if right in labels and right != given:
         did, instead = (
@@ -81,7 +81,7 @@ def _slips(failed: Trace, good: Trace | None, labels: set[str]) -> list[Slip]:
             else (f"did not answer {right}", "and nothing else")
         )
         return [
-            Slip(
+            Mistake(
                 f"The agent {did} to requests about", f"Answer {right}, {instead}, when the request is about"
             )
         ]
@@ -90,8 +90,8 @@ def _slips(failed: Trace, good: Trace | None, labels: set[str]) -> list[Slip]:
     needless = [tool for tool in _named(tools_only_in(failed, good)) if tool in changing_tools(failed)]
     missed = [tool for tool in _named(tools_only_in(good, failed)) if tool in changing_tools(good)]
     return [
-        *(Slip(f"The agent called {tool} although", f"Never call {tool} when") for tool in needless),
-        *(Slip(f"The agent did not call {tool} although", f"Always call {tool} when") for tool in missed),
+        *(Mistake(f"The agent called {tool} although", f"Never call {tool} when") for tool in needless),
+        *(Mistake(f"The agent did not call {tool} although", f"Always call {tool} when") for tool in missed),
     ]
 
 

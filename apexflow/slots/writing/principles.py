@@ -12,7 +12,7 @@ from apexflow.core.model import Model
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value, derive_seed
 from apexflow.slots.failures.grouping import group_modes
-from apexflow.slots.writing.filter import Proposal, Sieve, behind, tidy
+from apexflow.slots.writing.filter import EntryFilter, Proposal, behind, tidy
 from apexflow.slots.writing.method import Method
 from apexflow.slots.writing.openings import habits_of
 from apexflow.slots.writing.question import Question, excerpts, lessons, opened, sentence
@@ -77,15 +77,17 @@ def propose_principles(
         known = [*(entry.text for entry in reversed(held)), *reversed(rejected)]
         reply_tokens = PRINCIPLES_PER_CALL * PRINCIPLE_TOKENS
         question = Question("principles.jinja", writer, PRINCIPLES_PER_CALL, reply_tokens, prompt, known)
-    sieve = Sieve(successes, prompt=prompt, instructions=question.instructions, held=held, rejected=rejected)
+    entry_filter = EntryFilter(
+        successes, prompt=prompt, instructions=question.instructions, held=held, rejected=rejected
+    )
     if method is Method.PAPER:
         shown = lessons(successes, question.room(stretch=4))
         if left_out := len(successes) - len(shown):
-            sieve.dropped.append(
+            entry_filter.dropped.append(
                 f"Left out the {left_out} lowest successes: the prompt has no room for them."
             )
         for call in range(min(max_calls, PAPER_CALLS)):
-            if _ask(question, shown, {}, sieve, held, derive_seed(seed, call)):
+            if _ask(question, shown, {}, entry_filter, held, derive_seed(seed, call)):
                 break
     else:
         runs = _in_turns(group_modes(successes, PRINCIPLES, seed))
@@ -95,9 +97,14 @@ def propose_principles(
             habits: Habits = dict(habitual[call::calls][:PRINCIPLES_PER_CALL])
             shown, habits = _fit(replace(question, openings=list(habits)), habits, runs[call::calls])
             _ask(
-                replace(question, openings=list(habits)), shown, habits, sieve, held, derive_seed(seed, call)
+                replace(question, openings=list(habits)),
+                shown,
+                habits,
+                entry_filter,
+                held,
+                derive_seed(seed, call),
             )
-    return sieve.proposal()
+    return entry_filter.proposal()
 
 
 def _in_turns(groups: Iterable[Sequence[Trace]]) -> list[Trace]:
@@ -119,7 +126,7 @@ def _ask(
     question: Question,
     shown: Mapping[Trace, str],
     habits: Habits,
-    sieve: Sieve,
+    entry_filter: EntryFilter,
     held: Sequence[Entry],
     seed: int,
 ) -> bool:
@@ -127,19 +134,19 @@ def _ask(
     items = [*map(opened, habits), *[sentence(START)] * (question.count - len(habits))]
     answer = question.ask(list(shown.values()), Principles, items, seed)
     if answer is None:
-        sieve.drop_reply()
+        entry_filter.drop_reply()
         return False
-    for text in map(tidy, answer.principles[: PRINCIPLES - len(sieve.entries)]):
-        others = [entry.text for entry in (*held, *sieve.entries)]
+    for text in map(tidy, answer.principles[: PRINCIPLES - len(entry_filter.entries)]):
+        others = [entry.text for entry in (*held, *entry_filter.entries)]
         score = merit(text, others).score
         # A near-duplicate goes on to the sieve, which says what it repeats.
         if score < ADMITTED_FROM and not any(repeats(text, other) for other in others):
-            sieve.drop(
+            entry_filter.drop(
                 text, f"it scores {score:.2f} on novelty, specificity and completeness, under {ADMITTED_FROM}"
             )
         elif opening := next(filter(text.startswith, habits), None):
             runs = {run: shown[run] for run in habits[opening]}
-            sieve.offer_opened(text, opening, runs)
+            entry_filter.offer_opened(text, opening, runs)
         else:
-            sieve.offer(text, behind(text, shown))
+            entry_filter.offer(text, behind(text, shown))
     return True

@@ -12,9 +12,9 @@ from apexflow.core.trace import Trace
 from apexflow.core.values import derive_seed
 from apexflow.slots.failures.grouping import Mode, group_modes
 from apexflow.slots.writing.excerpt import clip, excerpt, tools_only_in
-from apexflow.slots.writing.filter import Proposal, Sieve, behind
+from apexflow.slots.writing.filter import EntryFilter, Proposal, behind
 from apexflow.slots.writing.method import Method
-from apexflow.slots.writing.openings import Slip, Topic, topics_of
+from apexflow.slots.writing.openings import Mistake, Topic, topics_of
 from apexflow.slots.writing.question import (
     LABEL_TOKENS,
     LEAST_RUN_TOKENS,
@@ -48,7 +48,7 @@ class Rules(BaseModel):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ModeRuns:
     """What the writer is shown of one mode."""
 
     failed: dict[Trace, str]
@@ -81,70 +81,80 @@ def propose_rules(
         known = [*(entry.text for entry in reversed(held)), *reversed(rejected)]
         question = Question("rules.jinja", writer, 1, RULE_TOKENS, prompt, known)
     traces = [*failures, *good_runs]
-    sieve = Sieve(traces, prompt=prompt, instructions=question.instructions, held=held, rejected=rejected)
+    entry_filter = EntryFilter(
+        traces, prompt=prompt, instructions=question.instructions, held=held, rejected=rejected
+    )
     if method is Method.PAPER:
-        _ask_as_the_paper(question, failures, sieve, seed, min(max_calls, PAPER_CALLS))
+        _ask_as_the_paper(question, failures, entry_filter, seed, min(max_calls, PAPER_CALLS))
     else:
         topics = topics_of(group_modes(failures, RULES, seed)[:RULES], good_runs, question.known)
         calls = min(max_calls, len(topics))
         for call in range(calls):
-            _ask_about(topics[call::calls], good_runs, question, sieve, derive_seed(seed, call))
-    return sieve.proposal()
+            _ask_about(topics[call::calls], good_runs, question, entry_filter, derive_seed(seed, call))
+    return entry_filter.proposal()
 
 
 def _ask_as_the_paper(
-    question: Question, failures: Sequence[Trace], sieve: Sieve, seed: int, calls: int
+    question: Question, failures: Sequence[Trace], entry_filter: EntryFilter, seed: int, calls: int
 ) -> None:
     shown = lessons(failures, question.room(stretch=4))
     if left_out := len(failures) - len(shown):
-        sieve.dropped.append(f"Left out the {left_out} oldest failures: the prompt has no room for them.")
+        entry_filter.dropped.append(
+            f"Left out the {left_out} oldest failures: the prompt has no room for them."
+        )
     for call in range(calls):
         if answer := question.ask(
             list(shown.values()), Rules, [_rule_schema(None)] * RULES, derive_seed(seed, call)
         ):
             for rule in answer.rules[:RULES]:
-                sieve.offer(rule.rule, behind(f"{rule.explain()} {rule.rule}", shown), rule.explain())
+                entry_filter.offer(rule.rule, behind(f"{rule.explain()} {rule.rule}", shown), rule.explain())
             return
-        sieve.drop_reply()
+        entry_filter.drop_reply()
 
 
 def _ask_about(
-    topics: Sequence[Topic], good_runs: Sequence[Trace], question: Question, sieve: Sieve, seed: int
+    topics: Sequence[Topic],
+    good_runs: Sequence[Trace],
+    question: Question,
+    entry_filter: EntryFilter,
+    seed: int,
 ) -> None:
     """One call, for as many rules as there are topics."""
-    openings = [slip.rule for _, slip in topics if slip]
+    openings = [mistake.rule for _, mistake in topics if mistake]
     question = replace(question, count=len(topics), reply_tokens=len(topics) * RULE_TOKENS, openings=openings)
     shown = [_evidence(mode, good_runs, question.room() // len(topics)) for mode, _ in topics]
-    items = [_rule_schema(slip) for _, slip in topics]
+    items = [_rule_schema(mistake) for _, mistake in topics]
     answer = question.ask(shown, Rules, items, seed)
     if answer is None:
-        sieve.drop_reply()
+        entry_filter.drop_reply()
         return
-    opening_of = {slip.rule: evidence for (_, slip), evidence in zip(topics, shown, strict=True) if slip}
-    for rule in answer.rules[: RULES - len(sieve.entries)]:
+    opening_of = {
+        mistake.rule: evidence for (_, mistake), evidence in zip(topics, shown, strict=True) if mistake
+    }
+    for rule in answer.rules[: RULES - len(entry_filter.entries)]:
         if opening := next(filter(rule.rule.startswith, opening_of), None):
-            sieve.offer_opened(rule.rule, opening, opening_of[opening].texts, rule.explain())
+            entry_filter.offer_opened(rule.rule, opening, opening_of[opening].texts, rule.explain())
         else:
-            sieve.offer(rule.rule, _behind(rule, shown), rule.explain())
+            entry_filter.offer(rule.rule, _behind(rule, shown), rule.explain())
 
 
-def _behind(rule: Rule, shown: Sequence[Evidence]) -> list[Trace]:
+def _behind(rule: Rule, shown: Sequence[ModeRuns]) -> list[Trace]:
     by_lead = {next(iter(evidence.failed)): evidence for evidence in shown}
     texts = {lead: " ".join(evidence.texts.values()) for lead, evidence in by_lead.items()}
     cited = [by_lead[lead] for lead in behind(f"{rule.explain()} {rule.rule}", texts)]
     return [*(run for each in cited for run in each.failed), *(run for each in cited for run in each.good)]
 
 
-def _rule_schema(slip: Slip | None) -> dict[str, Any]:
+def _rule_schema(mistake: Mistake | None) -> dict[str, Any]:
     fields = {
-        "pattern": opened(slip.pattern if slip else "The agent"),
+        "pattern": opened(mistake.pattern if mistake else "The agent"),
         "cause": opened("It"),
-        "rule": opened(slip.rule) if slip else sentence("(Always|Never)"),
+        "rule": opened(mistake.rule) if mistake else sentence("(Always|Never)"),
     }
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def _evidence(mode: Mode, good_runs: Sequence[Trace], room: int) -> Evidence:
+def _evidence(mode: Mode, good_runs: Sequence[Trace], room: int) -> ModeRuns:
     """The mode's most typical failure that has a good run, that run, and other failures while they fit."""
     lead = next((trace for trace in mode if good_run_of(trace, good_runs)), mode[0])
     good = good_run_of(lead, good_runs) if room >= 4 * LEAST_RUN_TOKENS else None
@@ -152,7 +162,7 @@ def _evidence(mode: Mode, good_runs: Sequence[Trace], room: int) -> Evidence:
         : MOST_RUNS - 1
     ]
     if good is None:
-        return Evidence(excerpts([lead, *others], room, RUN_TOKENS), {})
+        return ModeRuns(excerpts([lead, *others], room, RUN_TOKENS), {})
     # The good run's task is the failure's own, so it need not be read twice.
     good_text = excerpt(good.model_copy(update={"task": ""}), room // 3 - LABEL_TOKENS, beside=lead)
     good_text += _difference(lead, good, room // 3)
@@ -161,7 +171,7 @@ def _evidence(mode: Mode, good_runs: Sequence[Trace], room: int) -> Evidence:
     room -= count_tokens(failed[lead])
     if others and room >= 2 * LEAST_RUN_TOKENS:
         failed |= excerpts(others, room, RUN_TOKENS)
-    return Evidence(failed, {good: good_text})
+    return ModeRuns(failed, {good: good_text})
 
 
 def _difference(failed: Trace, good: Trace, size: int) -> str:

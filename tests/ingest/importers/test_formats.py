@@ -10,7 +10,7 @@ from apexflow.core.settings.traces import TraceSettings
 from apexflow.ingest.importers import IMPORTERS
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.reading import Reading
-from apexflow.ingest.tally import Tally
+from apexflow.ingest.tally import ReadCounts
 from apexflow.store.trace_files import row_of
 from tests.ingest.importers.logs import (
     ANSWER,
@@ -78,7 +78,7 @@ def test_a_damaged_log_gives_traces_or_rows_set_aside_or_a_message(tmp_path, nam
             holder, key = draw.choice(list(places(records)))
             holder[key] = copy.deepcopy(draw.choice([*JUNK, dict(draw.choice(LOGS[draw.choice([*LOGS])]))]))
         path.write_text("\n".join(map(json.dumps, records)))
-        reading = Reading(FieldMap({}), TraceSettings(), None, None, tally := Tally())
+        reading = Reading(FieldMap({}), TraceSettings(), None, None, tally := ReadCounts())
         try:
             for logged in reading.traces([path]):
                 assert row_of(logged, 0)["task"].encode()
