@@ -6,21 +6,23 @@ The names here are all that is public. Each is imported on first use, so that pr
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import apexflow.slots  # noqa: F401  (No profile can be read until the slots are registered.)
+
 if TYPE_CHECKING:
     from apexflow.loop.budget import ReallocationPolicy as ReallocationPolicy
     from apexflow.loop.rank import rank_slots as rank_slots
     from apexflow.loop.snapshot import snapshot as snapshot
     from apexflow.releases.client import load as load
+    from apexflow.report.views import QueryStore as Store  # noqa: F401
     from apexflow.runtime.api import admit_record as admit_record
     from apexflow.runtime.api import exam_archive as exam_archive
+    from apexflow.runtime.api import portfolio_evolve as portfolio_evolve
+    from apexflow.runtime.api import portfolio_report as portfolio_report
+    from apexflow.runtime.api import recursive_self_improve as recursive_self_improve
     from apexflow.runtime.api import self_improve as self_improve
     from apexflow.runtime.opening import SelfImproveConfig as SelfImproveConfig
     from apexflow.slots.health import health_score as health_score
-    from apexflow.store.store import Store as Store
-    from apexflow.tuning.portfolio import portfolio_evolve as portfolio_evolve
-    from apexflow.tuning.portfolio import portfolio_report as portfolio_report
     from apexflow.tuning.problems import Problem as Problem
-    from apexflow.tuning.recursive import recursive_self_improve as recursive_self_improve
     from apexflow.tuning.search import meta_run as meta_run
     from apexflow.tuning.spec import Spec as Spec
 
@@ -29,16 +31,16 @@ _HOMES = {
     "ReallocationPolicy": "loop.budget",
     "SelfImproveConfig": "runtime.opening",
     "Spec": "tuning.spec",
-    "Store": "store.store",
+    "Store": "report.views",
     "admit_record": "runtime.api",
     "exam_archive": "runtime.api",
     "health_score": "slots.health",
     "load": "releases.client",
     "meta_run": "tuning.search",
-    "portfolio_evolve": "tuning.portfolio",
-    "portfolio_report": "tuning.portfolio",
+    "portfolio_evolve": "runtime.api",
+    "portfolio_report": "runtime.api",
     "rank_slots": "loop.rank",
-    "recursive_self_improve": "tuning.recursive",
+    "recursive_self_improve": "runtime.api",
     "self_improve": "runtime.api",
     "snapshot": "loop.snapshot",
 }
@@ -48,4 +50,6 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'apexflow' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"apexflow.{_HOMES[name]}"), name)
+    return getattr(
+        importlib.import_module(f"apexflow.{_HOMES[name]}"), {"Store": "QueryStore"}.get(name, name)
+    )

@@ -7,9 +7,9 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from apexflow import Store
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.ingest.ingest import ingest
-from apexflow.store.store import Store
 
 LOGS = {
     "tau-bench airline": ("tau-bench-airline/*.json", "reward"),

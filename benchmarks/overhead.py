@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from apexflow import Store
 from apexflow.cli.prefect_home import prefect_for
 from apexflow.core.settings import read_settings
 from apexflow.models.client import Client
 from apexflow.models.models import Models
-from apexflow.store.store import Store
 
 
 def main() -> None:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from apexflow import SelfImproveConfig, Store, recursive_self_improve
 from apexflow.core.stats.pairs import gain_of, pair
-from apexflow.core.task import to_task
-from apexflow.loop.run import OutOfTime
+from apexflow.evaluation.task_rows import to_task
+from apexflow.loop.runner import OutOfTime
 from apexflow.report.markdown import to_markdown
 from apexflow.report.ticks import budget_table, numbers_page, policy_page, tick_page
 from apexflow.runtime.opening import prepare_run
@@ -76,7 +76,10 @@ def gain_on_test_rows(store, config):
         for own in by_intent(domain, test=True).values()
         for row in own[:TESTS_FOR_EACH_INTENT]
     ]
-    with prepare_run(store, config, searches=False) as run, run.evaluator("test", "test", 10**6) as evaluator:
+    with (
+        prepare_run(store, config, searches=False) as run,
+        run.runner.evaluator("test", "test", 10**6) as evaluator,
+    ):
         before, after = (
             evaluator.run(store.profile(store.release(n).profile), tasks, 0) for n in (0, "live")
         )
@@ -87,7 +90,7 @@ def main(folder, minutes=None):
     store, config = Store(folder), SelfImproveConfig(max_minutes=minutes)
     if not store.folder.exists():
         make_workspace(store.workspace)
-    recursion = store.journal.state().recursion
+    recursion = store.state().recursion
     if not (recursion and recursion.finished):
         report = recursive_self_improve(store, config, outer_rounds=OUTER_ROUNDS)
         print(f"{len(report.ticks)} ticks and {report.cost} calls so far. Run it again to go on.")

@@ -19,7 +19,7 @@ from apexflow.core.stats.pairs import Pair, pair, score_interval
 from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, check_harm, screen, weigh
 
 TRAIN, VALIDATION, EXAM = range(180), range(180, 300), range(300, 600)
-RING_SAMPLE = 40
+CHECK_SAMPLE = 40
 REDRAWN = 0.2
 GRADED_SPREAD = 4
 
@@ -80,7 +80,7 @@ def loop(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
         fresh = weigh(agent.pairs(live, working, VALIDATION))
         ready = fresh.verdict(LOOK_FROM) is Verdict.ADOPT
         unjudged = not ready and sum(each.worst for each in fresh.pairs) > 0
-        vetoed = ready and check_harm(agent.pairs(live, working, TRAIN[:RING_SAMPLE])).shows_harm
+        vetoed = ready and check_harm(agent.pairs(live, working, TRAIN[:CHECK_SAMPLE])).shows_harm
         if vetoed or fresh.best <= -SETTLED_FROM:
             working = live
         elif ready:

@@ -6,13 +6,14 @@ python -m benchmarks.snapshot_at_scale
 import timeit
 from tempfile import TemporaryDirectory
 
-from apexflow.core.profile import AGENT_SLOTS
+from apexflow import Store
 from apexflow.core.records import Attempt, Gain, Tick, Verdict
+from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events
 from apexflow.loop.snapshot import snapshot
-from apexflow.store.store import Store
 
 SIZES, DOMAINS = (1_000, 100_000), 5
+SLOTS = LoopSettings().slots
 GAIN = Gain(points=3, low=-1, high=7, tasks=100, before=0.5, after=0.53)
 
 
@@ -22,11 +23,11 @@ def tick(number):
             tick=number, slot=slot, domain=f"domain-{domain}", verdict=Verdict.ADOPT, reason="better",
             cost=100, gain=GAIN, candidate=f"{number}-{slot}-{domain}",
         )
-        for slot in AGENT_SLOTS
+        for slot in SLOTS
         for domain in range(DOMAINS)
     )  # fmt: skip
     return Tick(
-        number=number, targets=[*AGENT_SLOTS], why={}, budgets={}, attempts=attempts, rings=(), gate=None,
+        number=number, targets=[*SLOTS], why={}, budgets={}, attempts=attempts, checks=(), gate=None,
         unexamined=[], cost=2000, budget_after={}, actions={}, working="", live=0,
     )  # fmt: skip
 
@@ -34,9 +35,9 @@ def tick(number):
 def seconds(size):
     with TemporaryDirectory() as folder:
         store = Store(folder)
-        with store.journal.writing():
-            for number in range(1, size // (len(AGENT_SLOTS) * DOMAINS) + 1):
-                store.journal.append(Events(tick=tick(number)))
+        with store.writing():
+            for number in range(1, size // (len(SLOTS) * DOMAINS) + 1):
+                store.commit(Events(tick=tick(number)))
         assert snapshot(store).attempts == size
         return min(timeit.repeat(lambda: snapshot(Store(folder)), number=1, repeat=30))
 

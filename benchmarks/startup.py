@@ -17,14 +17,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median, quantiles
 
-from apexflow.core.entry import Source
-from apexflow.core.examples import Example, Examples
+from apexflow import Store
+from apexflow.core.examples import Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.records import Cause, Move, Origin, Release
 from apexflow.core.state import Events
 from apexflow.core.values import input_hash
 from apexflow.releases.client import load
-from apexflow.store.store import Store
 
 POOL, NEAREST, REQUESTS = 1000, 6, 200
 LONG = 12
@@ -42,8 +41,8 @@ def workspace(folder: Path, texts: list[str]) -> Path:
     )
     release = Release(number=0, profile=key, origin=Origin.BASELINE, agent="")
     move = Move(release=0, profile=key, cause=Cause.BASELINE, time=datetime.now(UTC))
-    with store.journal.writing():
-        store.journal.append(Events(release=release, move=move))
+    with store.writing():
+        store.commit(Events(release=release, move=move))
     return folder
 
 

@@ -54,26 +54,25 @@ def ingest(folder):
 
 
 def cycle(folder):
+    from apexflow import Store
+    from apexflow.core.evidence import Method
     from apexflow.core.settings import read_settings
     from apexflow.evaluation.holdout import Holdout
     from apexflow.loop import cycle as steps
-    from apexflow.slots.writing.method import Method
-    from apexflow.store.store import Store
+    from apexflow.loop.steps import Steps
     from tests.slots.scripted import Writer
 
     rule = {"pattern": "A refund failed.", "cause": "Haste.", "rule": "Never refund an order unchecked."}
     writer = Writer({"rules": [rule], "principles": ["Always check the order before you change it."]})
     opened = steps.Cycle(Store(folder), read_settings(folder), "Help.", Method.DEFAULT, Holdout([]), writer)
-    pin = steps.pin_traces(opened)
-    layers = (steps.mine_rules, steps.distil_principles, steps.choose_examples, steps.evolve_graph)
-    report = steps.assemble(opened, pin, *(layer(opened, pin) for layer in layers))
+    report = steps.run_cycle(opened, Steps())
     print(f"{report.traces:,} traces, {len(report.modes)} modes, {len(writer.prompts)} calls")
 
 
 def choose(folder):
     """All that the cycle reads: failures, good runs of the same tasks, successes and examples."""
+    from apexflow import Store
     from apexflow.store.selection import TracePool
-    from apexflow.store.store import Store
 
     def chosen():
         pool = TracePool(table := Store(folder).traces, table.pin())

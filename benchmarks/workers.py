@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from apexflow import Store
 from apexflow.cli.prefect_home import prefect_for
-from apexflow.store.store import Store
 from tests.runtime.workplace import Workplace, Writer
 
 TASKS, BUDGET, GAIN, WAIT = 600, 1500, 0.2, 0.2

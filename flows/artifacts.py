@@ -5,7 +5,8 @@ from typing import Annotated
 from apexflow.flows.forms import Workspace, labelled
 from apexflow.flows.workflow import workflow
 from apexflow.store.store import Store
-from apexflow.tasks import artifacts as steps
+from apexflow.tasks.artifacts import rebuild
+from apexflow.tasks.step import Tasks
 
 Ticks = Annotated[int, labelled("Ticks", "How many of the latest ticks get a version of their own.", ge=0)]
 
@@ -13,10 +14,10 @@ Ticks = Annotated[int, labelled("Ticks", "How many of the latest ticks get a ver
 @workflow("artifacts")
 def artifacts(workspace: Workspace, ticks: Ticks = 10) -> None:
     """Builds the artifacts again from the store, for a new or emptied Prefect server."""
-    steps.rebuild(Store(workspace), ticks)
+    Tasks(store := Store(workspace)).run("rebuild artifacts", rebuild, store, ticks)
 
 
 @workflow("announce")
 def announce(workspace: Workspace) -> None:
     """Shows what a command has approved or rolled back."""
-    steps.announce(Store(workspace))
+    Tasks(Store(workspace)).publish(None)

@@ -10,9 +10,10 @@ from apexflow.flows.forms import Default, Workspace, labelled
 from apexflow.flows.workflow import workflow
 from apexflow.ingest.importers import IMPORTERS
 from apexflow.ingest.ingest import Ingested
+from apexflow.loop.intake import take_in
+from apexflow.runtime.watch import take_in_watched
 from apexflow.store.store import Store
-from apexflow.tasks import ingest as steps
-from apexflow.tasks.artifacts import announce
+from apexflow.tasks.step import Tasks
 
 Paths = Annotated[
     Annotated[list[str], Field(title="Paths")] | Default,
@@ -33,14 +34,16 @@ def ingest(
     workspace: Workspace, paths: Paths = None, mapping: Mapping = None, format: Format = None
 ) -> Ingested:
     """Stores the runs in log files as traces. A live release that they show to be worse is rolled back."""
-    store = Store(workspace)
+    tasks = Tasks(store := Store(workspace))
     try:
         if paths:
-            ingested = steps.take_in(store, [store.workspace / path for path in paths], mapping or {}, format)
+            ingested = tasks.run(
+                "ingest", take_in, store, [store.workspace / path for path in paths], mapping or {}, format
+            )
         else:
-            ingested = steps.take_in_watched(store, mapping, format)
+            ingested = tasks.run("ingest watched folders", take_in_watched, store, mapping, format)
     except InputError:
-        announce(store)  # What could be read may have rolled a release back.
+        tasks.publish(None)  # What could be read may have rolled a release back.
         raise
-    announce(store, ingested)
+    tasks.publish(ingested)
     return ingested

@@ -3,13 +3,15 @@
 from typing import Annotated
 
 from apexflow.flows.forms import Workspace, labelled
-from apexflow.flows.tick import Ticks, ticks_of
+from apexflow.flows.tick import Ticks
 from apexflow.flows.workflow import workflow
 from apexflow.loop.trail import RecursiveReport
+from apexflow.runtime.dask import spread
+from apexflow.runtime.idle import open_and_note
 from apexflow.store.store import Store
-from apexflow.tasks import recursive as steps
-from apexflow.tasks.tick import opened
-from apexflow.tuning.recursive import recursive_report, under
+from apexflow.tasks.step import Tasks, patiently
+from apexflow.tuning.problems import Effort
+from apexflow.tuning.recursive import run_rounds
 
 OuterRounds = Annotated[int, labelled("Outer rounds", "Each runs its ticks, and then a policy round.", ge=1)]
 
@@ -17,11 +19,6 @@ OuterRounds = Annotated[int, labelled("Outer rounds", "Each runs its ticks, and 
 @workflow("recursive")
 def recursive(workspace: Workspace, outer_rounds: OuterRounds = 2, ticks: Ticks = None) -> RecursiveReport:
     """`improve` in rounds, with a search for a better rule to move the budget by after each."""
-    with opened(Store(workspace), ticks) as run:
-        recursion = steps.begin(run, outer_rounds)
-        while not recursion.finished:
-            inner = ticks_of(under(run, recursion), recursion.span)
-            if inner.out_of_time:
-                break
-            recursion = steps.policy(run, recursion, inner.stopped)
-        return recursive_report(run.store, recursion, inner)
+    store = Store(workspace)
+    with patiently(lambda: open_and_note(store, ticks)) as run, spread(run) as on_workers:
+        return run_rounds(on_workers, outer_rounds, Tasks(store), Effort())

@@ -6,9 +6,9 @@ from apexflow.core.records import Move
 from apexflow.core.settings import read_settings
 from apexflow.flows.forms import Default, Number, Workspace, labelled
 from apexflow.flows.workflow import workflow
+from apexflow.releases import moves
 from apexflow.store.store import Store
-from apexflow.tasks import releases as steps
-from apexflow.tasks.artifacts import publish
+from apexflow.tasks.step import Tasks
 
 Approved = Annotated[
     Number | Default, labelled("Release", "Its number, from the health artifact. By default, the latest.")
@@ -21,16 +21,17 @@ Earlier = Annotated[
 @workflow("approve")
 def approve(workspace: Workspace, release: Approved = None) -> Move:
     """Puts a release live by hand: by default, the latest."""
-    store = Store(workspace)
+    tasks = Tasks(store := Store(workspace))
     share = read_settings(store.workspace).production.share
-    move = steps.approve(store, "latest" if release is None else release, share)
-    publish(store, move)
+    move = tasks.run("approve", moves.approve, store, "latest" if release is None else release, share)
+    tasks.publish(move)
     return move
 
 
 @workflow("rollback")
 def rollback(workspace: Workspace, release: Earlier = None) -> Move:
     """Goes back to a release: by default, the one that was live before."""
-    move = steps.rollback(store := Store(workspace), release)
-    publish(store, move)
+    tasks = Tasks(store := Store(workspace))
+    move = tasks.run("roll back", moves.rollback, store, release)
+    tasks.publish(move)
     return move

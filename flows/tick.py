@@ -1,22 +1,20 @@
-"""snapshot → rank → evolve → rings → gate → reallocate → artifacts."""
+"""The flows that run ticks. `apexflow.loop.tick` has the order of the steps."""
 
 from typing import Annotated
 
 from pydantic import Field
 
-from apexflow.core.records import Tick, TickRange
+from apexflow.core.progress import say
 from apexflow.flows.forms import Default, Number, OnlyIfNew, Workspace, labelled
 from apexflow.flows.workflow import workflow
-from apexflow.loop.checks.vetoes import VETOES
-from apexflow.loop.plan import TIME_IS_UP, Stop
-from apexflow.loop.run import OutOfTime, Run
-from apexflow.loop.trail import SelfImproveReport, report_of
+from apexflow.loop.tick import run_ticks
+from apexflow.loop.trail import SelfImproveReport
+from apexflow.runtime.conclusion import NOTHING_NEW
 from apexflow.runtime.dask import spread
-from apexflow.runtime.spans import mark_reported
+from apexflow.runtime.idle import is_known_idle, open_and_note
+from apexflow.runtime.spans import begin, mark_reported
 from apexflow.store.store import Store
-from apexflow.tasks import tick as steps
-from apexflow.tasks.artifacts import announce, publish
-from apexflow.tasks.step import results
+from apexflow.tasks.step import Tasks, is_scheduled, patiently
 
 Ticks = Annotated[
     Annotated[Number, Field(ge=1)] | Default,
@@ -24,47 +22,25 @@ Ticks = Annotated[
 ]
 
 
-def one_tick(run: Run, span: TickRange, number: int, after: object = None) -> Tick | Stop:
-    plan = steps.rank(run, steps.snapshot(run, number, after or span), span, number)
-    if isinstance(plan, Stop):
-        announce(run.store, plan)  # The snapshot may have made a baseline, or rolled a release back.
-        return plan
-    attempts = results([steps.evolve.submit(run, plan, slot, domain) for slot, domain in plan.jobs])
-    combined = steps.combine(run, plan, attempts)
-    case = steps.validate(run, plan, combined)
-    rings = results([steps.check.submit(run, plan, case, name) for name in VETOES])
-    judgement = steps.gate(plan, case, rings, steps.exam(run, plan, case, rings))
-    finished = steps.reallocate(run, plan, combined, judgement)
-    publish(run.store, finished)
-    return finished
-
-
-def ticks_of(run: Run, span: TickRange) -> SelfImproveReport:
-    finished: Tick | Stop | None = None
-    with spread(run) as on_workers:
-        for number in span.numbers:
-            try:
-                finished = one_tick(on_workers, span, number, finished)
-            except OutOfTime:
-                finished = TIME_IS_UP
-            if isinstance(finished, Stop) or finished.last:
-                break
-    assert finished
-    report = report_of(run.store, span, finished)
-    mark_reported(run.store)
-    return report
-
-
 def unless_idle(
     store: Store, ticks: int | None, only_if_new: bool, *, again: bool = False
 ) -> SelfImproveReport:
-    """Asks before the models are reached, and once more when the run has its turn."""
-    if report := steps.idle(store, only_if_new, again=again):
-        return report
-    with steps.opened(store, ticks, again=again) as run:
-        if report := steps.idle(store, only_if_new, again=again):
-            return report
-        return ticks_of(run, steps.begin(run, run.settings.loop.ticks, again=again))
+    """Asks before the models are reached, and once more when the run has its turn. A retry asks afresh."""
+
+    def is_idle() -> bool:
+        return (only_if_new or is_scheduled()) and is_known_idle(store, again=again)
+
+    if not is_idle():
+        with patiently(lambda: open_and_note(store, ticks, again=again)) as run:
+            if not is_idle():
+                tasks = Tasks(store)
+                span = tasks.run("begin", begin, run.planner, run.settings.loop.ticks, again)
+                with spread(run) as on_workers:
+                    report = run_ticks(on_workers, span, tasks)
+                mark_reported(store)
+                return report
+    say(NOTHING_NEW)
+    return SelfImproveReport(ticks=[], live=store.release("live").number, stopped=NOTHING_NEW)
 
 
 @workflow("improve")

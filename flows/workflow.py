@@ -25,11 +25,11 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
     def decorate(graph: Callable[Given, Returned]) -> Flow[Given, Returned]:
         @functools.wraps(graph)
         def in_workspace(*arguments: Given.args, **named: Given.kwargs) -> Any:
-            journal = _keep_results_in_workspace().journal
-            before = journal.state()
+            store = _keep_results_in_workspace()
+            before = store.state()
             with shown_in_prefect():
                 result = graph(*arguments, **named)
-            idle, message = conclusion(result, before, journal.state())
+            idle, message = conclusion(result, before, store.state())
             return Completed(name="Idle" if idle else "Completed", message=message, data=result)
 
         return flow(name=name, persist_result=True)(in_workspace)

@@ -7,7 +7,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
 from apexflow.core.progress import say
-from apexflow.core.records import Move, Tick
+from apexflow.core.records import Move, Recursion, Tick
 from apexflow.loop.cycle import CycleReport
 from apexflow.report.archive import archive_page, health_page, topology_page
 from apexflow.report.cycle import cycle_page
@@ -19,7 +19,6 @@ from apexflow.runtime.deployments import slug
 from apexflow.runtime.last_cycle import keep_cycle, last_cycle
 from apexflow.runtime.notices import mark_announced, notices, unannounced
 from apexflow.store.store import Store
-from apexflow.tasks.step import step
 
 DESCRIPTIONS = {
     "health": "Each release's measured score, beside its health.",
@@ -32,8 +31,10 @@ DESCRIPTIONS = {
 }
 
 
-@step("artifacts", "artifacts")
-def publish(store: Store, news: Tick | CycleReport | Move) -> None:
+def publish(store: Store, news: Tick | CycleReport | Move | Recursion) -> None:
+    if isinstance(news, Recursion):
+        add_artifact(store, "policy", policy_page(news.rounds))
+        return
     _add_overview(store, "live" if isinstance(news, Move) else "latest")
     if isinstance(news, Tick):
         say(f"Tick {news.number}: {outcome(news)}.")
@@ -44,7 +45,6 @@ def publish(store: Store, news: Tick | CycleReport | Move) -> None:
     _emit_events(store)
 
 
-@step("announce", "announce")
 def announce(store: Store, after: object = None) -> None:
     """For what was committed with no tick or cycle to publish it. `after` only places it in the graph."""
     commits = [commit for commit in unannounced(store) if any(notices(commit))]
@@ -53,14 +53,13 @@ def announce(store: Store, after: object = None) -> None:
     _emit_events(store)
 
 
-@step("rebuild", "rebuild artifacts")
 def rebuild(store: Store, ticks: int) -> None:
     _add_overview(store, "latest")
     for tick in reversed(list(islice(store.ticks(), ticks))):
         _add_tick(store, tick)
     if report := last_cycle(store):
         add_artifact(store, "cycle", cycle_page(report))
-    recursions = (commit.events.recursion for commit in reversed(store.journal))
+    recursions = (each.recursion for each in store.events())
     if rounds := next((each.rounds for each in recursions if each and each.rounds), None):
         add_artifact(store, "policy", policy_page(rounds))
     _emit_events(store)
@@ -71,7 +70,9 @@ def _add_overview(store: Store, which: str) -> None:
     add_artifact(store, "health", health_page(store))
     add_artifact(store, "archive", archive_page(store))
     add_artifact(store, "release", log_page(store, [release.number]))
-    add_artifact(store, "topology", topology_page(release.number, store.profile(release.profile).topology))
+    add_artifact(
+        store, "topology", topology_page(release.number, store.profile(release.profile).setup.topology)
+    )
 
 
 def _add_tick(store: Store, tick: Tick) -> None:

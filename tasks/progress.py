@@ -23,7 +23,7 @@ _stopping: ContextVar[threading.Event] = ContextVar("stopping")
 
 
 class Stopped(ApexflowError, InterruptedError):
-    """The flow run is ending, so this step ends too. As an OSError it is not taken for a ring's crash."""
+    """The flow run is ending, so this step ends too. As an OSError it is not taken for a check's crash."""
 
 
 @contextmanager

@@ -1,71 +1,101 @@
-"""What all of our tasks have in common."""
+"""The steps of the library as Prefect tasks, with their cache keys and retries."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, cast
 
-from prefect import Task, task
-from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy, Inputs
+from prefect import Task
+from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
-from prefect.futures import PrefectFuture, wait
+from prefect.futures import wait
 from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
 
 from apexflow.core.errors import OutageError
 from apexflow.core.progress import say
-from apexflow.core.records import Plan, TickRange
+from apexflow.core.records import Move, Plan, Recursion, Tick, TickRange
+from apexflow.core.values import Section, digest
+from apexflow.loop.cycle import CycleReport
+from apexflow.loop.steps import Given, Returned, Steps
+from apexflow.store.store import Store
+from apexflow.tasks import artifacts
 from apexflow.tasks.progress import stop_steps
 
-Given = ParamSpec("Given")
-Returned = TypeVar("Returned")
-
-# These hold the agent, the models and the workspace, which make no key and do not change within a flow run.
-UNKEYED = ["run", "cycle", "store"]
 RETRY_SECONDS = [60.0, 300.0, 900.0]
 
 
-@dataclass(frozen=True)
-class Step(Generic[Given, Returned]):
-    task: Task[..., Returned]
+class Tasks(Steps):
+    """Takes each step as a Prefect task, which a retry of its flow run skips if it has finished."""
 
-    def __call__(self, *arguments: Given.args, **named: Given.kwargs) -> Returned:
-        return self.task(*_edges(arguments), **named)
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._last: object = None
 
-    def submit(self, *arguments: Given.args, **named: Given.kwargs) -> PrefectFuture[Returned]:
-        return self.task.submit(*_edges(arguments), **named)
+    def run(
+        self, label: str, step: Callable[Given, Returned], /, *given: Given.args, **named: Given.kwargs
+    ) -> Returned:
+        # A step that takes no earlier result is drawn after the one before it.
+        after = None if any(map(_is_result, given)) else [opaque(self._last)]
+        self._last = result = _task(label, step, given)(*_edges(given), wait_for=after, **named)
+        return cast(Returned, result)
+
+    def run_each(self, step: Callable[..., Returned], jobs: Mapping[str, tuple[Any, ...]]) -> list[Returned]:
+        """Waits for all before raising any one's error, so that none is still at work when the run ends."""
+        futures = [_task(label, step, given).submit(*_edges(given)) for label, given in jobs.items()]
+        try:
+            wait(futures)
+        except BaseException:
+            stop_steps()
+            wait(futures)
+            raise
+        return [future.result() for future in futures]
+
+    def publish(self, news: object) -> None:
+        last = self._last
+        if isinstance(news, Tick | CycleReport | Move | Recursion):
+            self.run("artifacts", artifacts.publish, self.store, news)
+        else:  # Even a run that did nothing else may have made a baseline, or rolled a release back.
+            self.run("announce", artifacts.announce, self.store, news)
+        self._last = last
 
 
-def step(name: str, run_name: str) -> Callable[[Callable[Given, Returned]], Step[Given, Returned]]:
-    """A task that a retry of its flow run skips if it has finished."""
-    named = CacheKeyFnPolicy(cache_key_fn=lambda context, parameters: name)
-    as_task = task(
-        name=name,
-        task_run_name=run_name,
-        cache_policy=Inputs(exclude=UNKEYED) + RUN_ID + named,
+def _task(label: str, step: Callable[..., Any], given: Sequence[object]) -> Task[..., Any]:
+    """The agent, the models and the workspace make no key, and do not change within a flow run."""
+    key = digest(label, [each for each in given if _is_result(each) or isinstance(each, str | int)])
+    return Task(
+        step,
+        name=step.__name__,
+        task_run_name=lambda: label,
+        cache_policy=RUN_ID + CacheKeyFnPolicy(cache_key_fn=lambda context, parameters: key),
         persist_result=True,
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=_worth_retrying,
     )
-    return lambda function: Step(as_task(function))
 
 
-def _edges(arguments: Sequence[object]) -> list[object]:
+def _is_result(given: object) -> bool:
+    return isinstance(given, BaseModel | list) and not isinstance(given, Section)
+
+
+def _edges(given: Sequence[object]) -> list[object]:
     """Marks the arguments that draw an edge in the graph, and keeps Prefect from searching inside any.
 
     It would walk every task of every domain, and take any `()` for an earlier result. Nearly every step
     takes the plan, so that draws an edge only where nothing else does.
     """
-    earlier = [each for each in arguments if isinstance(each, BaseModel | list)]
+    earlier = list(filter(_is_result, given))
     drawn = {id(each) for each in earlier if len(earlier) == 1 or not isinstance(each, Plan | TickRange)}
-    return [_drawn(each) if id(each) in drawn else quote(each) for each in arguments]
-
-
-def _drawn(argument: object) -> object:
-    return list(map(opaque, argument)) if isinstance(argument, list) else opaque(argument)
+    return [
+        quote(each)
+        if id(each) not in drawn
+        else [*map(opaque, each)]
+        if isinstance(each, list)
+        else opaque(each)
+        for each in given
+    ]
 
 
 def is_scheduled() -> bool:
@@ -93,14 +123,3 @@ def patiently(opening: Callable[[], AbstractContextManager[Returned]]) -> Iterat
         else:
             opened = stack.enter_context(opening())
         yield opened
-
-
-def results(futures: Sequence[PrefectFuture[Any]]) -> list[Any]:
-    """Waits for all before raising any one's error, so that none is still at work when the run ends."""
-    try:
-        wait(list(futures))
-    except BaseException:
-        stop_steps()
-        wait(list(futures))
-        raise
-    return [future.result() for future in futures]

@@ -63,7 +63,7 @@ def test_it_holds_every_module_every_template_and_the_demos_data(installed):
 
     held = files(installed[0] / "apexflow")
     assert held == files(ROOT / "apexflow")
-    assert {"data/traces.jsonl", "layers/templates/rules.jinja", "tasks/tick.py", "py.typed"} < held
+    assert {"data/traces.jsonl", "slots/writing/templates/rules.jinja", "tasks/step.py", "py.typed"} < held
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")

@@ -11,8 +11,8 @@ import types
 import uuid
 
 from apexflow import SelfImproveConfig, Store
-from apexflow.core.task import to_task
 from apexflow.evaluation.domain import split_of
+from apexflow.evaluation.task_rows import to_task
 
 PROMPT = "You answer questions about {{ product }}.\n"
 

@@ -6,9 +6,13 @@ from typing import Annotated
 
 import typer
 
+from apexflow.cli.console import show, show_json, working
 from apexflow.cli.options import Commands, Json
 from apexflow.cli.starter import IGNORE_FILE, IGNORED, write_missing
 from apexflow.core.errors import InputError
+from apexflow.core.progress import say
+from apexflow.core.settings import read_settings
+from apexflow.store.store import Store
 
 MOST_TICKS = 4
 INPUTS = ("apexflow.toml", "prompt.md", "tasks.jsonl", "untouched.jsonl", "traces.jsonl")
@@ -18,14 +22,10 @@ def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("apexflow-demo"), as_json: Json = False
 ) -> None:
     """Improve a support router on a small local model, and show the evidence."""
-    from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
-    from apexflow.core.progress import say
-    from apexflow.core.settings import read_settings
     from apexflow.models.models import Models
     from apexflow.releases.measure import measure
     from apexflow.report.demo import demo_page
-    from apexflow.store.store import Store
 
     store = Store(_lay_out(folder))
     home, untouched = str(store.workspace), store.workspace / "untouched.jsonl"

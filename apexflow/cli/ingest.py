@@ -1,15 +1,17 @@
 """The commands that work on traces."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from apexflow.cli.console import show, show_json, working
 from apexflow.cli.options import Commands, Json
 from apexflow.core.errors import InputError
-
-if TYPE_CHECKING:
-    from apexflow.core.settings.traces import TraceSettings
+from apexflow.core.progress import say
+from apexflow.core.settings import parse, read_settings, settings_path
+from apexflow.core.settings.traces import TraceSettings
+from apexflow.store.store import Store
 
 Preview = Annotated[
     bool, typer.Option("--preview", "--dry-run", help="Show what would happen, and change nothing.")
@@ -37,13 +39,9 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Store the runs in log files as traces. A run that is already held is updated, and not added again."""
-    from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import announce
-    from apexflow.core.progress import say
-    from apexflow.core.settings import read_settings
     from apexflow.loop.intake import take_in
     from apexflow.report.ingest import ingest_page
-    from apexflow.store.store import Store
 
     store, mapping = Store(), _mapping(maps or [])
     scoring = _scoring(read_settings(store.workspace).traces, mapping, scale, pass_at)
@@ -69,11 +67,8 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Remove traces from the store and the caches for good, and name the releases that drew on them."""
-    from apexflow.cli.console import show, show_json, working
-    from apexflow.core.settings import settings_path
     from apexflow.ingest import forgetting
     from apexflow.report.ingest import forgotten_page
-    from apexflow.store.store import Store
 
     settings_path((store := Store()).workspace)
     with working():
@@ -93,10 +88,8 @@ def tasks(
     as_json: Json = False,
 ) -> None:
     """Write a file of tasks for you to read and edit. Your own tasks are never overwritten."""
-    from apexflow.cli.console import show, show_json, working
     from apexflow.evaluation.drawing import draw_tasks
     from apexflow.report.ingest import drawn_page
-    from apexflow.store.store import Store
 
     if not from_traces:
         raise InputError("Say where the tasks come from: `apexflow tasks --from-traces`.")
@@ -117,7 +110,6 @@ def _mapping(given: list[str]) -> dict[str, str]:
 def _scoring(
     held: "TraceSettings", mapping: dict[str, str], scale: str | None, pass_at: float | None
 ) -> "TraceSettings":
-    from apexflow.core.settings import parse
 
     if scale is None and pass_at is None:
         return held

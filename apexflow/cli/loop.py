@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from apexflow.cli.console import show, show_json, working
 from apexflow.cli.options import Commands, Json
-from apexflow.slots.writing.method import Method
+from apexflow.core.evidence import Method
+from apexflow.store.store import Store
 
 
 def cycle(
@@ -16,11 +18,9 @@ def cycle(
     as_json: Json = False,
 ) -> None:
     """Draw rules, principles and examples from the traces, and stage them."""
-    from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
     from apexflow.loop.cycle import prepare_cycle
     from apexflow.report.cycle import cycle_page
-    from apexflow.store.store import Store
 
     store = Store()
     # Bad input is refused before Prefect starts, so it leaves the workspace as it was.
@@ -52,12 +52,10 @@ def exam(as_json: Json = False) -> None:
 
 
 def _run(name: str, as_json: bool, **parameters: object) -> None:
-    from apexflow.cli.console import show, show_json, working
     from apexflow.cli.prefect_home import prefect_for
     from apexflow.loop.trail import SelfImproveReport
     from apexflow.report.ticks import run_page
     from apexflow.runtime.opening import prepare_run
-    from apexflow.store.store import Store
 
     store = Store()
     with working(), prepare_run(store, searches=name != "exam"), prefect_for(store):

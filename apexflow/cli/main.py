@@ -5,6 +5,7 @@ import sys
 import typer
 
 from apexflow.cli import demo, ingest, loop, reading, releases, serve, sharing, starter
+from apexflow.cli.console import printable
 from apexflow.core.errors import ApexflowError
 
 app = typer.Typer(
@@ -30,6 +31,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    from apexflow.cli.console import printable
 
     sys.exit(f"Error: {printable(message)}")

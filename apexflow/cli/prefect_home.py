@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from apexflow.cli.console import working
 from apexflow.core.errors import ApexflowError, InputError, OutageError
 from apexflow.core.progress import say
 from apexflow.runtime.home import home
@@ -54,8 +55,6 @@ def announce(store: Store) -> None:
 
             flow(str(store.workspace))
     except (ApexflowError, OSError) as error:
-        from apexflow.cli.console import working
-
         with working():
             say(f"That is done, but Prefect could not be told; its next run will. {error.__cause__ or error}")
 

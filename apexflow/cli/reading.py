@@ -1,33 +1,30 @@
 """The commands that only look. None waits for a run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from apexflow.cli.console import show, show_json, working
 from apexflow.cli.options import Commands, Json, Release
-
-if TYPE_CHECKING:
-    from apexflow.store.store import Store
+from apexflow.core.settings import read_settings, settings_path
+from apexflow.report.page import Table
+from apexflow.store.store import Store
 
 SHOWN_ROWS = 200
 
 
 def workspace() -> "Store":
     """A damaged apexflow.toml does not stand in the way of reading the record, or of a rollback."""
-    from apexflow.core.settings import settings_path
-    from apexflow.store.store import Store
 
     store = Store()
-    if not len(store.journal):
+    if store.is_empty:
         settings_path(store.workspace)
     return store
 
 
 def status(as_json: Json = False) -> None:
     """Show what is live, what is held, and where the budget went."""
-    from apexflow.cli.console import show, show_json
-    from apexflow.core.settings import read_settings
     from apexflow.report.status import standing, status_page
     from apexflow.store.inbox import drain_if_free
 
@@ -39,8 +36,6 @@ def status(as_json: Json = False) -> None:
 
 def sql(query: str, as_json: Json = False) -> None:
     """Query the views traces, attempts, evaluations, releases, health, apex_harness and apex_principles."""
-    from apexflow.cli.console import show, show_json
-    from apexflow.report.page import Table
     from apexflow.report.views import query_rows
     from apexflow.store.inbox import drain_if_free
 
@@ -64,7 +59,6 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a release on a file of tasks."""
-    from apexflow.cli.console import show, show_json, working
     from apexflow.releases.measure import measure
 
     with working():

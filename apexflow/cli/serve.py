@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from apexflow.cli.console import show, working
 from apexflow.cli.options import Commands
 from apexflow.core.errors import InputError
+from apexflow.core.progress import say
+from apexflow.core.settings import Settings, read_settings
+from apexflow.report.page import Page
+from apexflow.store.store import Store
 
 if TYPE_CHECKING:
     from uuid import UUID
 
-    from apexflow.core.settings import Settings
-    from apexflow.report.page import Page
 
 PASSWORD = "APEXFLOW_PASSWORD"
 SHORTEST_PASSWORD = 12
@@ -30,13 +33,9 @@ def serve(
     import contextlib
     import signal
 
-    from apexflow.cli.console import show, working
     from apexflow.cli.prefect_home import serving
-    from apexflow.core.progress import say
-    from apexflow.core.settings import read_settings
     from apexflow.runtime.deployments import prefect_yaml
     from apexflow.runtime.server import Address
-    from apexflow.store.store import Store
 
     store = Store()
     settings = read_settings(store.workspace)

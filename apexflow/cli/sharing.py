@@ -5,16 +5,18 @@ from typing import Annotated
 
 import typer
 
+from apexflow.cli.console import show, show_json, working
 from apexflow.cli.options import Commands, Json, Release
 from apexflow.cli.reading import workspace
 from apexflow.core.errors import InputError
+from apexflow.releases.history import histories
+from apexflow.releases.served import FORMAT
 
 Output = Annotated[Path, typer.Argument(metavar="[PATH]", help="The file to write.")]
 
 
 def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
     """Write one HTML page on the releases, their evidence, the failures and the budget. It works offline."""
-    from apexflow.cli.console import show, show_json, working
     from apexflow.report.html.document import MARK, document
     from apexflow.store.inbox import drain_if_free
 
@@ -28,10 +30,7 @@ def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
 
 def export(path: Output = Path("release.json"), release: Release = "live", as_json: Json = False) -> None:
     """Write a release as one JSON file, which `load` or any other language can render from."""
-    from apexflow.cli.console import show, show_json
     from apexflow.releases.export import exported
-    from apexflow.releases.history import histories
-    from apexflow.releases.served import FORMAT
 
     store = workspace()
     _check_replaceable(path, FORMAT, "an exported release")

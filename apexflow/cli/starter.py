@@ -7,8 +7,12 @@ from typing import Annotated
 
 import typer
 
+from apexflow.cli.console import show, show_json, working
 from apexflow.cli.options import Commands, Json
 from apexflow.core.errors import InputError
+from apexflow.core.model import DEFAULT_MODEL
+from apexflow.core.settings import FILE
+from apexflow.store.store import Store
 
 SETTINGS = """\
 # Every key has a default. All of them are in docs/configuration.md.
@@ -32,6 +36,7 @@ scorer = "exact"           # or contains, number, json, tool_call, score, judge,
 # map = {{ input = "ticket.body", expected = "queue" }}   # if your columns have other names
 
 [loop]
+slots = ["topology", "examples", "rules", "principles"]
 ticks = 3
 budget = 1500              # agent runs and model calls in one tick
 auto_release = true        # false: a release that has passed waits for `apexflow approve`
@@ -47,8 +52,6 @@ IGNORED = "# Traces and releases. They hold your users' words: back them up, but
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: Json = False) -> None:
     """Make a workspace. A file that is already there is left as it is."""
-    from apexflow.cli.console import show, show_json
-    from apexflow.core.model import DEFAULT_MODEL
     from apexflow.runtime.deployments import prefect_yaml
 
     _check_data_is_ours(folder)
@@ -75,10 +78,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_j
 
 def doctor(as_json: Json = False) -> None:
     """Check the settings, model, agent, scorer and tasks with a few calls, and say what a tick can do."""
-    from apexflow.cli.console import show, show_json, working
     from apexflow.runtime.doctor.checks import diagnose
     from apexflow.runtime.doctor.page import doctor_page
-    from apexflow.store.store import Store
 
     with working():
         diagnosis = diagnose(Store())
@@ -97,13 +98,11 @@ def write_missing(folder: Path, files: Mapping[str, str]) -> list[str]:
 
 def _check_data_is_ours(folder: Path) -> None:
     """apexflow deletes files under `data`, so it must not move in with a project's own."""
-    from apexflow.core.settings import FILE
-    from apexflow.store.store import Store
 
     store, ignore = Store(folder), folder / IGNORE_FILE
     is_free = not store.folder.exists() or (store.folder.is_dir() and not any(store.folder.iterdir()))
     is_marked = ignore.is_file() and ignore.read_bytes() == IGNORED.encode()
-    if not (is_free or is_marked or (folder / FILE).exists() or len(store.journal)):
+    if not (is_free or is_marked or (folder / FILE).exists() or not store.is_empty):
         raise InputError(
             f"{store.folder} is already in use, and a workspace needs `data` to itself. "
             "Give the workspace a folder of its own, as in `apexflow init my-agent`."

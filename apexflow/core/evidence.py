@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from typing import Any, Protocol
 
 from apexflow.core.contract import Contract
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
-from apexflow.store.selection import TracePool
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class ProposeRequest:
     slot: str
     domain: str
     value: Any
-    """The texts held, for `harness` and `principles`; a dict, for a slot of numbers."""
+    """The texts held, for `rules` and `principles`; a dict, for a slot of numbers."""
     seed: int
     traces: Sequence[Trace] = ()
     """The working profile's runs on training tasks."""
@@ -33,21 +33,42 @@ class ProposeRequest:
 Propose = Callable[[ProposeRequest], Sequence[Any] | Mapping[str, float] | None]
 
 
+class Method(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+    """The APEX paper's selection and questions, to the letter."""
+
+
+class TraceSource(Protocol):
+    """The stored traces that may be learned from."""
+
+    def failures(self, limit: int, seed: int) -> list[Trace]: ...
+    def successes(self, limit: int, seed: int) -> list[Trace]: ...
+    def answered(self, limit: int, seed: int) -> list[Trace]: ...
+    def good_runs(self, failed: Sequence[Trace]) -> list[Trace]: ...
+    def paper_failures(self) -> list[Trace]: ...
+    def paper_successes(self) -> list[Trace]: ...
+
+
 @dataclass(frozen=True)
 class Evidence:
+    """A cycle has no tasks, so it leaves out all from `domain` on."""
+
     slot: str
-    domain: str
     parent: Profile
-    train: Sequence[Task]
-    contracts: Mapping[str, Contract]
-    runs: Sequence[Trace]
-    pool: TracePool
-    staged: Profile | None
-    rejected: Sequence[str]
-    token_cap: int
-    format_version: int
-    seed: int
+    pool: TraceSource
     writer: Model | None
-    propose: Propose | None
+    token_cap: int
+    seed: int
+    method: Method = Method.DEFAULT
+    domain: str = ""
+    train: Sequence[Task] = ()
+    contracts: Mapping[str, Contract] = field(default_factory=dict)
+    runs: Sequence[Trace] = ()
+    """The parent's, on training tasks."""
+    staged: Profile | None = None
+    rejected: Sequence[str] = ()
+    format_version: int = 1
+    propose: Propose | None = None
     dropped: list[str] = field(default_factory=list)
     """Filled as candidates are made: what the writer gave that could not be used, and why."""

@@ -1,14 +1,33 @@
-"""Runs with a right answer, shown to the agent as earlier turns of the chat."""
+"""What a profile can learn: entries, which instruct the agent, and examples, which show it."""
 
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 
-from apexflow.core.entry import Source
 from apexflow.core.similarity import Index, highest
-from apexflow.core.values import Value, added_later, input_hash, normalise
+from apexflow.core.values import Value, added_later, digest, input_hash, normalise
 
 ANSWER_WEIGHT = 4
+TASK_SOURCE = "task:"
+"""Begins the source of an example that a training task gave."""
+
+
+class Source(Value):
+    """A trace that something was drawn from. The hash lets it be dropped if that input is sealed later."""
+
+    trace: str
+    input_hash: str
+
+
+class Entry(Value):
+    text: str
+    cause: str = ""
+    """For a rule: the failure pattern and its root cause. It is shown to the owner, not to the agent."""
+    sources: tuple[Source, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return digest(normalise(self.text))[:8]
 
 
 class Example(Value):
@@ -16,6 +35,18 @@ class Example(Value):
     output: str
     source: Source
     domain: str | None = None
+
+    @property
+    def text(self) -> str:
+        return f"{self.input}\n{self.output}"
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.source,)
+
+
+Entries = tuple[Entry, ...]
+Learned = Entry | Example
 
 
 class Examples(Value):
@@ -27,6 +58,13 @@ class Examples(Value):
     by_answer: bool = added_later(default=False)
     """Whether an example is also as near as all those with its answer are, taken together.
     Words that mark out an answer then outweigh those that two inputs share by chance."""
+
+    def __str__(self) -> str:
+        near = f"the {self.nearest} nearest of {len(self.pool)}" + " by answer" * self.by_answer
+        return (
+            ", and ".join([f"{len(self.fixed)} fixed"] * bool(self.fixed) + [near] * bool(self.nearest))
+            or "none"
+        )
 
     def keeping(self, wanted: Callable[[Example], bool]) -> "Examples":
         fixed, pool = (tuple(filter(wanted, part)) for part in (self.fixed, self.pool))

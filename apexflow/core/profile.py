@@ -1,56 +1,109 @@
 """The owner's prompt, which is never edited, plus a value for each agent slot."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, model_validator
 
-from apexflow.core.entry import Entry, Source
-from apexflow.core.examples import Example, Examples
-from apexflow.core.topology import Topology
+from apexflow.core.examples import Entry, Example, Learned
+from apexflow.core.model import count_tokens
+from apexflow.core.render import Setup
+from apexflow.core.slot import SLOTS, Slot, find_slot, slot_named
 from apexflow.core.values import Value, digest
-
-AGENT_SLOTS = ("harness", "principles", "examples", "topology")
-Entries = tuple[Entry, ...]
-SlotValue = Entries | Examples | Topology
 
 
 class Profile(Value):
+    """A value is stored under its slot's key, unless it is the default: a new slot changes no hash."""
+
+    model_config = ConfigDict(extra="allow")
     prompt: str
-    harness: Entries = ()
-    principles: Entries = ()
-    examples: Examples = Field(default_factory=Examples)
-    topology: Topology = Field(default_factory=Topology)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_slots(cls, given: dict[str, Any]) -> dict[str, Any]:
+        slots = {slot_named(name): value for name, value in given.items() if name != "prompt"}
+        values = {slot: slot.reader.validate_python(slots[slot]) for slot in SLOTS if slot in slots}
+        return {"prompt": given.get("prompt")} | {s.key: v for s, v in values.items() if v != s.default}
+
+    def __getattr__(self, name: str) -> Any:
+        """A caller's `statuses` reads a slot's value as `profile.rules`."""
+        return self.value(name) if find_slot(name) else super().__getattr__(name)  # type: ignore[misc]
 
     @cached_property
     def id(self) -> str:
         return digest(self)
 
+    @cached_property
+    def setup(self) -> Setup:
+        setup = Setup(self.prompt)
+        for slot, value in self._values():
+            setup = slot.apply(value, setup)
+        return setup
+
+    @property
+    def added_tokens(self) -> int:
+        """The most that the profile adds to the owner's prompt for any one task."""
+        return self.setup.most_tokens - count_tokens(self.prompt)
+
     @property
     def format_version(self) -> int:
-        """The first version of the store, and of the exported file, that can hold it."""
-        by_answer = self.examples.by_answer or self.topology.cases.by_answer
-        return 2 if by_answer or any(each.tool_call for each in self.topology.contracts.values()) else 1
+        return max(slot.format_version(value) for slot, value in self._values())
 
-    def value(self, slot: str) -> SlotValue:
-        value: SlotValue = getattr(self, slot)
-        return value
+    def value(self, slot: str) -> Any:
+        found = slot_named(slot)
+        return (self.model_extra or {}).get(found.key, found.default)
 
     def value_id(self, slot: str) -> str:
-        """Entries count by their text alone: the same rules, drawn from other traces, are the same value."""
-        value = self.value(slot)
-        return digest(slot, sorted(entry.id for entry in value) if isinstance(value, tuple) else value)
+        return slot_named(slot).identity(self.value(slot))
 
-    def with_value(self, slot: str, value: SlotValue | str) -> Self:
-        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | {slot: value})
+    def with_value(self, slot: str, value: object) -> Self:
+        return self.model_validate({"prompt": self.prompt, **(self.model_extra or {}), slot: value})
+
+    def with_prompt(self, prompt: str) -> Self:
+        return self.with_value("prompt", prompt)
+
+    def learned(self) -> list[Learned]:
+        """Every text that the owner did not write."""
+        return list(dict.fromkeys(each for slot, value in self._values() for each in slot.learned(value)))
+
+    def entries(self) -> dict[tuple[str, str], Entry]:
+        """By what each is called, and its id."""
+        learned = ((slot, each) for slot, value in self._values() for each in slot.learned(value))
+        return {(slot.noun, each.id): each for slot, each in learned if isinstance(each, Entry)}
 
     def all_examples(self) -> list[Example]:
-        return list(dict.fromkeys([*self.examples.fixed, *self.examples.pool, *self.topology.cases.pool]))
+        return [each for each in self.learned() if isinstance(each, Example)]
 
-    def learned(self) -> Iterator[tuple[str, tuple[Source, ...]]]:
-        """Every text that the owner did not write, with the traces that it came from."""
-        for entry in (*self.harness, *self.principles):
-            yield entry.text, entry.sources
-        for example in self.all_examples():
-            yield f"{example.input}\n{example.output}", (example.source,)
+    def keeping(self, wanted: Callable[[Learned], bool]) -> Self:
+        kept = {slot.key: slot.keeping(value, wanted) for slot, value in self._values()}
+        return self.model_validate({"prompt": self.prompt, **kept})
+
+    def _values(self) -> list[tuple[Slot[Any], Any]]:
+        return [(slot, self.value(slot.key)) for slot in SLOTS]
+
+
+def changed_slots(before: Profile, after: Profile) -> list[str]:
+    return [slot.key for slot in SLOTS if before.value_id(slot.key) != after.value_id(slot.key)]
+
+
+def marks(before: Profile, after: Profile, slot: str) -> tuple[str, ...]:
+    return slot_named(slot).marks(before.value(slot), after.value(slot))
+
+
+def describe(before: Profile, after: Profile) -> list[str]:
+    """A line for each change."""
+    lines = ["~ the owner's prompt was edited"] if before.prompt != after.prompt else []
+    for slot in changed_slots(before, after):
+        lines += slot_named(slot).describe(before.value(slot), after.value(slot))
+    return lines
+
+
+def carry(slot: str, parent: Profile, candidate: Profile, onto: Profile) -> Profile:
+    """Makes in `onto` the change that `candidate` made to one slot of `parent`."""
+    return onto.with_value(slot, slot_named(slot).merge(*(p.value(slot) for p in (parent, candidate, onto))))
+
+
+def starts_holding(before: Profile, after: Profile) -> bool:
+    """Whether the output is newly held to its contract."""
+    return after.setup.topology.holds_output and not before.setup.topology.holds_output

@@ -2,12 +2,19 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
 from apexflow.core.values import Value, digest
 
 Numbers = dict[str, float]
+
+
+class Record(Value):
+    """An alias is the key under which a field was first stored, and is written to JSON."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
 class Gain(Value):
@@ -44,6 +51,18 @@ class Status(StrEnum):
     PASSED = "passed"
     FLAGGED = "flagged"
     DEMOTED = "demoted"
+
+
+StoredStatus = Annotated[Status, Field(alias="stamp")]
+
+
+class HasStatus(Record):
+    status: StoredStatus = Status.UNEXAMINED
+
+    @property
+    def stamp(self) -> Status:
+        """The name by which callers know it."""
+        return self.status
 
 
 class Provenance(Value):
@@ -86,15 +105,15 @@ class Attempt(Value):
         return f"{self.tick}/{self.key}"
 
 
-class StatusChange(Value):
+class StatusChange(HasStatus):
     attempt: str
     slot: str
-    stamp: Status
+    status: StoredStatus
     reason: str
     marks: tuple[str, ...] = ()
 
 
-class Adoption(Value):
+class Adoption(HasStatus):
     """An adopted change that is not live. The working profile is the live one with these applied."""
 
     attempt: str
@@ -103,22 +122,23 @@ class Adoption(Value):
     candidate: str
     marks: tuple[str, ...] = ()
     provenance: Provenance = Field(default_factory=Provenance)
-    stamp: Status = Status.UNEXAMINED
 
-    def stamped(self, stamp: Status, reason: str) -> StatusChange:
+    def given(self, status: Status, reason: str) -> StatusChange:
         return StatusChange(
-            attempt=self.attempt, slot=self.slot, stamp=stamp, reason=reason, marks=self.marks
+            attempt=self.attempt, slot=self.slot, status=status, reason=reason, marks=self.marks
         )
 
 
-class Tuning(Value):
+Adoptions = Annotated[tuple[Adoption, ...], Field(alias="held")]
+
+
+class Tuning(HasStatus):
     """An adopted value of a slot of numbers. It is no part of any profile or release."""
 
     attempt: str
     tick: int
     slot: str
     numbers: Numbers
-    stamp: Status = Status.UNEXAMINED
 
 
 class Tuned(Value):
@@ -135,13 +155,16 @@ NO_LOOK = "no look"
 class Check(Value):
     name: str
     status: str
-    """One of `Stamp`'s words, or whatever a caller supplied."""
+    """One of `Status`'s words, or whatever a caller supplied."""
     reason: str
     cost: int = 0
     gain: Gain | None = None
 
 
-class Look(Value):
+Checks = Annotated[tuple[Check, ...], Field(alias="rings")]
+
+
+class Look(Record):
     """A use of the exam. It is committed before any task is run, and again with what was seen."""
 
     tick: int
@@ -151,7 +174,7 @@ class Look(Value):
     moves: int
     live: str
     candidate: str
-    held: tuple[str, ...]
+    attempts: Annotated[tuple[str, ...], Field(alias="held")]
     agent: str
     exam: str
     scoring: str = ""
@@ -169,7 +192,7 @@ class Origin(StrEnum):
     TICK = "tick"
 
 
-class Release(Value):
+class Release(Record):
     number: int
     profile: str
     origin: Origin
@@ -177,15 +200,15 @@ class Release(Value):
     base: int | None = None
     """The release that was live when this one was made."""
     tick: int | None = None
-    held: tuple[Adoption, ...] = ()
-    rings: tuple[Check, ...] = ()
+    adoptions: Adoptions = ()
+    checks: Checks = ()
     cycle: str | None = None
     """A hash of all that the cycle read."""
     notes: tuple[str, ...] = ()
 
     @property
     def gain(self) -> Gain | None:
-        return next((check.gain for check in self.rings if check.name == "exam"), None)
+        return next((check.gain for check in self.checks if check.name == "exam"), None)
 
 
 class Cause(StrEnum):
@@ -222,7 +245,7 @@ class TickRange(Value):
     first: int
     last: int
     again: bool = False
-    """Whether the run examines what is held once more, and searches for nothing."""
+    """Whether the run examines what was adopted once more, and searches for nothing."""
     outer: int = 0
     """The outer round, in a recursive run."""
 
@@ -238,7 +261,7 @@ class Target(Value):
     domains: tuple[str, ...]
 
 
-class Plan(Value):
+class Plan(Record):
     """All that a tick fixes when it starts, so that one that was cut off goes on as it began."""
 
     tick: int
@@ -249,7 +272,7 @@ class Plan(Value):
     moves: int
     live: str
     start: str
-    held: tuple[Adoption, ...]
+    adoptions: Adoptions
     targets: tuple[Target, ...]
     total: int
     seed: int
@@ -274,7 +297,7 @@ class Plan(Value):
         return next(target.budget // len(target.domains) for target in self.targets if target.slot == slot)
 
 
-class Tick(Value):
+class Tick(Record):
     """The decision trail of one tick."""
 
     number: int
@@ -282,7 +305,7 @@ class Tick(Value):
     why: dict[str, str]
     budgets: dict[str, int]
     attempts: tuple[Attempt, ...]
-    rings: tuple[Check, ...]
+    checks: Checks
     gate: str | None
     """None when the working profile is the live one, so that there was nothing to judge."""
     unexamined: list[str]
@@ -296,11 +319,16 @@ class Tick(Value):
     last: bool = False
     """True when a further tick could gain nothing."""
     judged: tuple[StatusChange, ...] = ()
-    """The stamps that values of numbers were given."""
+    """The statuses that values of numbers were given."""
     demoted: tuple[str, ...] = ()
     """The attempts, of this tick or earlier ones, that it demoted."""
     numbers: dict[str, Numbers] = Field(default_factory=dict)
     """What the slots of numbers hold after this tick."""
+
+    @property
+    def rings(self) -> tuple[Check, ...]:
+        """The name by which callers know the checks."""
+        return self.checks
 
     @property
     def verdicts(self) -> dict[str, str]:

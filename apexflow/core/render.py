@@ -2,25 +2,45 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from apexflow.core.examples import Example
+from apexflow.core.examples import Example, Examples
 from apexflow.core.model import TOKENS_PER_TURN, Message, count_tokens
-from apexflow.core.profile import Profile
+from apexflow.core.topology import Topology
 from apexflow.core.values import as_text
 
 
-def system_prompt(profile: Profile) -> str:
-    """The owner's text, unchanged, and then what was learned."""
-    sections = [
-        "\n".join([heading, *(f"- {entry.text}" for entry in entries)])
-        for heading, entries in (("Rules:", profile.harness), ("Principles:", profile.principles))
-        if entries
-    ]
-    if not sections:
-        return profile.prompt
-    return profile.prompt + ("\n" if profile.prompt.endswith("\n") else "\n\n") + "\n\n".join(sections)
+@dataclass(frozen=True)
+class Setup:
+    """What the agent is given under a profile, whatever the task. Each slot adds its part."""
+
+    prompt: str
+    sections: tuple[str, ...] = ()
+    """They follow the prompt."""
+    examples: Examples = field(default_factory=Examples)
+    topology: Topology = field(default_factory=Topology)
+
+    @property
+    def system_prompt(self) -> str:
+        gap = "" if not self.sections else "\n" if self.prompt.endswith("\n") else "\n\n"
+        return self.prompt + gap + "\n\n".join(self.sections)
+
+    @property
+    def most_tokens(self) -> int:
+        total = count_tokens(self.system_prompt)
+        for examples in (self.examples, self.topology.cases):
+            total += sum(map(example_tokens, examples.fixed))
+            total += sum(sorted(map(example_tokens, examples.pool), reverse=True)[: examples.nearest])
+        return total
+
+
+def chat(system_prompt: str, examples: Sequence[Example], given: JsonValue) -> list[Message]:
+    turns: list[Message] = [{"role": "system", "content": system_prompt}]
+    for each in examples:
+        turns += [{"role": "user", "content": each.input}, {"role": "assistant", "content": each.output}]
+    return turns + input_turns(given)
 
 
 def input_turns(given: JsonValue) -> list[Message]:
@@ -51,16 +71,6 @@ def input_text(given: JsonValue) -> str:
     return "\n".join(turn_text(turn) for turn in input_turns(given) if turn["role"] == "user")
 
 
-def chat(profile: Profile, examples: Sequence[Example], given: JsonValue) -> list[Message]:
-    turns: list[Message] = [{"role": "system", "content": system_prompt(profile)}]
-    for example in examples:
-        turns += [
-            {"role": "user", "content": example.input},
-            {"role": "assistant", "content": example.output},
-        ]
-    return turns + input_turns(given)
-
-
 def cases_note(cases: Sequence[Example]) -> str:
     """What `research` found."""
     return "\n".join(["Similar cases and their answers:", *(f"- {c.input} => {c.output}" for c in cases)])
@@ -68,12 +78,3 @@ def cases_note(cases: Sequence[Example]) -> str:
 
 def example_tokens(example: Example) -> int:
     return count_tokens(example.input) + count_tokens(example.output) + 2 * TOKENS_PER_TURN
-
-
-def added_tokens(profile: Profile) -> int:
-    """The most that the profile adds to the owner's prompt for any one task."""
-    total = count_tokens(system_prompt(profile)) - count_tokens(profile.prompt)
-    for examples in (profile.examples, profile.topology.cases):
-        total += sum(map(example_tokens, examples.fixed))
-        total += sum(sorted(map(example_tokens, examples.pool), reverse=True)[: examples.nearest])
-    return total

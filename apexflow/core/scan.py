@@ -6,7 +6,7 @@ It knows shapes and phrases, not meanings: an order that the writer has put in i
 import re
 from collections.abc import Iterator, Mapping
 
-from apexflow.core.entry import Entry
+from apexflow.core.examples import Entry
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import find_sensitive, redact
 from apexflow.core.trace import Trace
@@ -36,8 +36,8 @@ def is_order(text: str) -> bool:
 
 def scan(profile: Profile, traces: Mapping[str, Trace]) -> list[str]:
     """A line for each finding. `traces` are those that the profile's entries cite, by id."""
-    findings = [(text, flaw) for text, _ in profile.learned() for flaw in _flaws(text)]
-    for entry in (*profile.harness, *profile.principles):
+    findings = [(each.text, flaw) for each in profile.learned() for flaw in _flaws(each.text)]
+    for entry in profile.entries().values():
         findings += [(entry.text, flaw) for flaw in _lifted(entry, profile.prompt, traces)]
     return [f'"{" ".join(redact(text).split())[:80]}" {flaw}' for text, flaw in findings]
 

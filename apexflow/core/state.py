@@ -1,16 +1,18 @@
 """The events of one commit, and the state that they lead to. Each commit stores both."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from apexflow.core.records import (
     Adoption,
+    Adoptions,
     Attempt,
     Look,
     Move,
     Origin,
     Plan,
+    Record,
     Recursion,
     Release,
     Status,
@@ -20,18 +22,17 @@ from apexflow.core.records import (
     Tuned,
     Verdict,
 )
-from apexflow.core.values import Value
 
 
-class Events(Value):
+class Events(Record):
     plan: Plan | None = None
     look: Look | None = None
     tick: Tick | None = None
     release: Release | None = None
     move: Move | None = None
-    stamps: tuple[StatusChange, ...] = ()
-    held: tuple[Adoption, ...] | None = None
-    """Replaces what is held."""
+    statuses: Annotated[tuple[StatusChange, ...], Field(alias="stamps")] = ()
+    adoptions: Annotated[tuple[Adoption, ...] | None, Field(alias="held")] = None
+    """Replaces those that are not live yet."""
     barred: tuple[str, ...] = ()
     tuned: dict[str, Tuned] = Field(default_factory=dict)
     """Replaces what these slots of numbers hold."""
@@ -44,7 +45,7 @@ class Events(Value):
         return self.tick.attempts if self.tick else ()
 
 
-class State(Value):
+class State(Record):
     ticks: int = 0
     attempts: int = 0
     adopted: int = 0
@@ -52,7 +53,7 @@ class State(Value):
     moves: int = 0
     live: Move | None = None
     baseline: Release | None = None
-    held: tuple[Adoption, ...] = ()
+    adoptions: Adoptions = ()
     barred: tuple[str, ...] = ()
     """Marks and profiles of releases that were rolled back."""
     staged: str | None = None
@@ -75,7 +76,7 @@ class State(Value):
             "barred": (*self.barred, *events.barred),
             "tuned": self.tuned | events.tuned,
             "recursion": events.recursion or self.recursion,
-            "held": self.held if events.held is None else events.held,
+            "adoptions": self.adoptions if events.adoptions is None else events.adoptions,
         }
         if plan := events.plan:
             new |= {"plan": plan, "span": plan.span, "retired": plan.retired}

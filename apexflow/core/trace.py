@@ -49,7 +49,7 @@ class LateScore(NamedTuple):
     lesson: str | None = None
     expected: str | None = None
 
-    def then(self, later: "Score") -> "Score":
+    def then(self, later: "LateScore") -> "LateScore":
         outcome = self.outcome if later.outcome is None else later.outcome
         return LateScore(outcome, later.lesson or self.lesson, later.expected or self.expected)
 

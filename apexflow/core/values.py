@@ -11,10 +11,17 @@ from pydantic_core import to_jsonable_python
 
 # Editors and phones curl quotes as they are typed.
 _TYPED = str.maketrans("\u2018\u2019\u201c\u201d\x00", "''\"\" ")
+GAP = "..."
 
 
 class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Section(Value):
+    """A table of apexflow.toml."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
 
 def added_later(default: object) -> Any:
@@ -48,3 +55,14 @@ def normalise(text: str) -> str:
 def input_hash(text: str) -> str:
     """What makes two inputs the same one, whatever their letter case and spacing."""
     return hashlib.sha256(normalise(text).encode(errors="replace")).hexdigest()[:24]
+
+
+def clip(text: str, size: int) -> str:
+    """The text on one line, in at most `size` bytes."""
+    line = " ".join(text.split())
+    if len(line.encode(errors="replace")) <= size:
+        return line
+    if size <= len(GAP):
+        return ""
+    start = line.encode(errors="replace")[: size - len(GAP)].decode(errors="ignore")
+    return start + GAP

@@ -2,10 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from apexflow.core.entry import Source
-from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.task import Task
@@ -59,22 +57,10 @@ class Holdout:
         texts = (trace.task, trace.actions, trace.lesson, trace.output, trace.expected, *trace.files)
         return trace.input_hash in self.hashes or any(self.quoted_in(text) for text in texts if text)
 
-    def _allows(self, text: str, sources: Iterable[Source]) -> bool:
-        return not any(source.input_hash in self.hashes for source in sources) and not self.quoted_in(text)
-
-    def _clean_examples(self, examples: Examples) -> Examples:
-        return examples.keeping(lambda each: self._allows(f"{each.input}\n{each.output}", [each.source]))
-
     def clean(self, profile: Profile) -> Profile:
         """Drops what was drawn from a trace that is now sealed."""
-        return Profile(
-            prompt=profile.prompt,
-            harness=tuple(entry for entry in profile.harness if self._allows(entry.text, entry.sources)),
-            principles=tuple(
-                entry for entry in profile.principles if self._allows(entry.text, entry.sources)
-            ),
-            examples=self._clean_examples(profile.examples),
-            topology=profile.topology.model_copy(
-                update={"cases": self._clean_examples(profile.topology.cases)}
-            ),
+        return profile.keeping(
+            lambda each: (
+                not any(s.input_hash in self.hashes for s in each.sources) and not self.quoted_in(each.text)
+            )
         )

@@ -10,7 +10,7 @@ from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
 from apexflow.core.settings import Settings, read_text
 from apexflow.core.settings.agent import DomainSettings
-from apexflow.core.task import Task, distinct, to_task
+from apexflow.core.task import Task
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.function import awaited, find_function, function_name
 from apexflow.evaluation.contracts import check_answers, given_contract, infer_contract, infer_tool_contract
@@ -20,6 +20,7 @@ from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
 from apexflow.evaluation.task_file import read_task_file
+from apexflow.evaluation.task_rows import distinct, to_task
 
 ScoreFunction = Callable[[str, dict[str, Any]], float]
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
-from apexflow.core.task import COLUMNS, NAMES, Task, distinct, to_task
+from apexflow.core.task import Task
+from apexflow.evaluation.task_rows import COLUMNS, NAMES, distinct, to_task
 from apexflow.files.cells import read_text
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold

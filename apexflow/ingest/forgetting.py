@@ -70,7 +70,7 @@ def forget(
                 "No trace matches, so nothing was forgotten. Stored text is redacted, so an email address or "
                 'a key will not be found. Look with: apexflow sql "FROM traces"'
             )
-        live = store.journal.state().live
+        live = store.state().live
         forgotten = Forgotten(
             traces=[trace.id for trace in traces],
             releases=_releases(store, {trace.id for trace in traces}),
@@ -143,7 +143,7 @@ def _releases(store: Store, ids: set[str]) -> list[int]:
         release.number
         for release in store.releases()
         if any(
-            each.trace in ids for _, sources in store.profile(release.profile).learned() for each in sources
+            each.trace in ids for part in store.profile(release.profile).learned() for each in part.sources
         )
     ]
 
@@ -173,7 +173,7 @@ def _drop_caches(store: Store) -> None:
 
 
 def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[str], bool]) -> None:
-    """Scores stay. A file is rewritten only if need be, since the chain ring will notice."""
+    """Scores stay. A file is rewritten only if need be, since the chain check will notice."""
     tasks = {trace.task_id for trace in traces if trace.source == "self" and trace.task_id} | {
         task_id_of(trace.task) for trace in traces
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from apexflow.core.settings.loop import LoopSettings
+from apexflow.core.slot import for_slot
 from apexflow.loop.budget import LEAST_CALLS, Line, Portfolio, reallocate, scale
 from apexflow.loop.rank import rank_slots, rotated
 from apexflow.loop.snapshot import SlotEvidence, Snapshot
@@ -30,21 +31,22 @@ def next_budgets(
     budgets: Mapping[str, float],
     loop: LoopSettings,
 ) -> Portfolio:
-    rows = [evidence.get(slot) or SlotEvidence(slot=slot, return_per_cost=0, samples=0) for slot in slots]
+    rows = {slot: Snapshot(slots=dict(evidence)).row(slot) for slot in slots}
     lines = [
         Line(
-            name=row.slot,
-            budget=_budget(row.slot, budgets, loop),
+            name=slot,
+            budget=_budget(slot, budgets, loop),
             cost=row.cost,
             mean_return=row.mean_return,
             samples=row.samples,
             diminishing=row.diminishing,
         )
-        for row in rows
+        for slot, row in rows.items()
     ]
     return reallocate(lines, loop.policy, LEAST_CALLS, loop.budget / 2)
 
 
 def _budget(slot: str, budgets: Mapping[str, float], loop: LoopSettings) -> float:
     """Before it is scaled to the tick's total. Every slot starts with an equal share."""
-    return budgets.get(slot, loop.budget / 2 / loop.top_k)
+    budget = for_slot(budgets, slot)
+    return loop.budget / 2 / loop.top_k if budget is None else budget

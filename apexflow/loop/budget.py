@@ -68,7 +68,7 @@ def check_total(total: int, targets: int, domains: int) -> None:
     if total < (needed := 2 * LEAST_CALLS * targets * domains):
         raise InputError(
             f"A budget of {total} calls is too small for {targets} target(s) on {domains} domain(s): each "
-            f"needs {LEAST_CALLS} calls, and the rings as many again. Set `budget` under [loop] to at least "
+            f"needs {LEAST_CALLS} calls, and the checks as many again. Set `budget` under [loop] to at least "
             f"{needed}, or lower `top_k`."
         )
 

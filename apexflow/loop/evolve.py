@@ -1,17 +1,18 @@
 """One attempt: watch the working profile on training tasks, race candidates, and screen the best."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from apexflow.core.changes import ENTRY_NAMES, describe, marks, starts_holding
-from apexflow.core.evidence import Evidence
-from apexflow.core.profile import Profile
+from apexflow.core.evidence import Evidence, Propose
+from apexflow.core.model import Model
+from apexflow.core.profile import Profile, describe, marks, starts_holding
 from apexflow.core.records import Attempt, Plan, Provenance, Verdict
 from apexflow.core.redaction import redact
-from apexflow.core.stats.pairs import gain_of, too_many_missing
+from apexflow.core.slot import slot_name, slot_named
+from apexflow.core.stats.pairs import gain_of
 from apexflow.core.stats.screen import Tally, screen
 from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW, Trace
@@ -19,14 +20,16 @@ from apexflow.core.values import derive_seed, digest, input_hash
 from apexflow.evaluation.compare import missing_note, paired, run_checked
 from apexflow.evaluation.domain import Domain, units
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
+from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import MeteredModel
 from apexflow.loop.checks.chain import cited_hash
-from apexflow.loop.propose import candidates
 from apexflow.loop.race import Race, Selection, TaskSampler
-from apexflow.loop.run import Run
+from apexflow.loop.runner import Runner
 from apexflow.loop.snapshot import WINDOW
+from apexflow.loop.tuner import Tuner
+from apexflow.loop.verdict import NoCandidate, Search, attempt
 from apexflow.store.selection import TracePool
-from apexflow.tuning.attempt import evolve_numbers
+from apexflow.store.store import Store
 
 WATCHED = 30
 WATCH_SHARE, RACE_SHARE = 0.15, 0.35
@@ -39,78 +42,99 @@ ENTRY_PRICE = 0.02
 BARRED = "all that was proposed was demoted or rolled back before, or quotes a held-out task"
 
 
-def evolve(run: Run, plan: Plan, slot: str, domain: str) -> Attempt:
-    def work() -> Attempt:
-        if slot in run.numbers.specs:
-            return evolve_numbers(run, plan, slot, domain)
-        budget = plan.calls_for(slot)
-        with run.evaluator(f"{plan.id} evolve", f"Tick {plan.tick}: {slot} on {domain}", budget) as evaluator:
-            found = Evolution(run, plan, slot, run.domains_of(plan)[domain], evaluator).attempt()
-        evaluations = run.record(plan, f"evolve {slot}/{domain}", evaluator.done)
-        cited = (
-            cited_hash(run.store, run.store.profile(found["candidate"]), slot)
-            if "candidate" in found
-            else None
-        )
-        provenance = Provenance(evaluations=evaluations, traces=cited)
-        cost, parent = evaluator.meter.spent, plan.start
-        return Attempt(
-            tick=plan.tick, slot=slot, domain=domain, cost=cost, parent=parent, provenance=provenance, **found
-        )
+@dataclass(frozen=True)
+class Proposer:
+    """All that a slot's evidence comes from, besides the tasks."""
 
-    return run.once(plan, f"evolve {slot}/{domain}", Attempt, work)
+    store: Store
+    holdout: Holdout
+    writer: Model | None
+    propose: Propose | None
+    token_cap: int
+    format_version: int
+
+
+def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: str, domain: str) -> Attempt:
+    def work() -> Attempt:
+        if slot in tuner.slots:
+            runner.check_time()
+            return attempt(tuner.search(plan, slot, domain), plan.tick, slot, domain)
+        label = f"Tick {plan.tick}: {slot_name(slot)} on {domain}"
+        with runner.evaluator(f"{plan.id} evolve", label, plan.calls_for(slot)) as evaluator:
+            search = Evolution(proposer, plan, slot, runner.domains_of(plan), domain, evaluator)
+            found = attempt(search, plan.tick, slot, domain)
+        provenance = Provenance(
+            evaluations=runner.record(plan, stage, evaluator.done),
+            traces=found.candidate and cited_hash(store, store.profile(found.candidate), slot),
+        )
+        return found.model_copy(update={"provenance": provenance})
+
+    store, stage = runner.store, f"evolve {slot}/{domain}"
+    return store.once(plan, stage, Attempt, work)
 
 
 def price(evaluator: Evaluator, parent: Profile, candidate: Profile) -> float:
     """What a candidate must gain to be worth it. One that only removes something may lose a little."""
-    only_retires = not any(marks(parent, candidate, slot) for slot in ENTRY_NAMES) and (
-        len(candidate.harness) + len(candidate.principles) < len(parent.harness) + len(parent.principles)
-    )
+    only_retires = candidate.entries().keys() < parent.entries().keys()
     return CALL_PRICE * (evaluator.cost(candidate) - evaluator.cost(parent)) - ENTRY_PRICE * only_retires
 
 
-def explain(tally: Tally, evaluator: Evaluator) -> str:
-    if not tally.pairs:
-        return "no calls were left to validate it"
-    if too_many_missing(tally.pairs):
-        return f"it waits: {missing_note(evaluator.done)}"
-    if tally.verdict() is Verdict.ADOPT:
-        return "simpler, and no worse on validation" if tally.price < 0 else "better on validation"
-    if not tally.differing:
-        return "it changed no score on validation"
-    if tally.verdict() is Verdict.INCONCLUSIVE:
-        return "too small a lead on validation to tell from chance"
-    return "not worth its extra calls" if tally.price > 0 else "no better on validation"
-
-
 @dataclass
-class Evolution:
-    run: Run
+class Evolution(Search[Profile]):
+    proposer: Proposer
     plan: Plan
     slot: str
-    domain: Domain
+    domains: Mapping[str, Domain]
+    name: str
     evaluator: Evaluator
+    search: str | None = None
+    tried: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        self.parent = self.run.store.profile(self.plan.start)
+        self.store, self.domain = self.proposer.store, self.domains[self.name]
+        self.parent = self.store.profile(self.plan.start)
         # All of the tick's slots share their samples, so that the parent's runs are paid for once.
         self.train_seed = derive_seed(self.plan.seed, "train")
         self.screen_seed = derive_seed(self.plan.seed, "screen")
-        self.seed = derive_seed(self.plan.seed, self.slot, self.domain.name)
+        self.seed = derive_seed(self.plan.seed, slot_named(self.slot).key, self.name)
 
-    def attempt(self) -> dict[str, Any]:
-        watched = self._watch()
-        if not watched:
-            return {"verdict": Verdict.INCONCLUSIVE, "reason": "its budget pays for no run of the agent"}
+    def best(self) -> Profile:
+        if not (watched := self._watch()):
+            raise NoCandidate(Verdict.INCONCLUSIVE, "its budget pays for no run of the agent")
         if all(each.score == 1 for each in watched):
             reason = f"nothing to learn: all {len(watched)} training tasks that were run already pass"
-            return {"verdict": Verdict.REJECT, "reason": reason, "nothing_failed": True}
-        proposed = candidates(brief := self._brief(watched))
+            raise NoCandidate(Verdict.REJECT, reason, nothing_failed=True)
+        proposed = candidates(evidence := self._evidence(watched))
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
-            return {"verdict": Verdict.REJECT, "reason": BARRED if proposed else _nothing_new(brief.dropped)}
+            nothing_new = " ".join(["nothing new was proposed.", *evidence.dropped[:2]]).rstrip(".")
+            raise NoCandidate(Verdict.REJECT, BARRED if proposed else nothing_new)
         entrants = entrants[:1] if self._mends_form(entrants[0], watched) else self._affordable(entrants)
-        best, search = self._race(entrants, watched)
-        return self._screen(best) | {"search": search, "tried": self._new_texts(entrants)}
+        known = self.parent.entries()
+        new = (entry for each in entrants for key, entry in each.entries().items() if key not in known)
+        self.tried = tuple(dict.fromkeys(redact(entry.text) for entry in new))
+        best, self.search = self._race(entrants, watched)
+        return best
+
+    def compare(self, candidate: Profile) -> Tally:
+        sample = units(self.domain.validation, self.screen_seed)
+        pairs = paired(self.evaluator, self.parent, candidate, sample, self.screen_seed)
+        return screen(pairs, price(self.evaluator, self.parent, candidate))
+
+    def why_missing(self) -> str:
+        return missing_note(self.evaluator.done)
+
+    def facts(self) -> dict[str, Any]:
+        return {"cost": self.evaluator.meter.spent, "parent": self.plan.start}
+
+    def describe(self, candidate: Profile, tally: Tally) -> dict[str, Any]:
+        return {
+            "gain": gain_of(tally.pairs),
+            "candidate": self.store.keep(candidate),
+            "changes": tuple(map(redact, describe(self.parent, candidate))),
+            "marks": marks(self.parent, candidate, self.slot),
+            "search": self.search,
+            "tried": self.tried,
+        }
 
     def _watch(self) -> list[Evaluation]:
         """The parent on a sample of training tasks: a larger one, if it fails none of the first."""
@@ -124,39 +148,36 @@ class Evolution:
             )
         return [each for each in done if each.score is not None]
 
-    def _brief(self, watched: Sequence[Evaluation]) -> Evidence:
-        run, holdout = self.run, self.run.holdout
-        traces = list(map(_as_trace, watched))
-        run.store.traces.add(traces)
-        fresh = self.slot not in run.store.journal.state().staged_tried
+    def _evidence(self, watched: Sequence[Evaluation]) -> Evidence:
+        store, given, holdout = self.store, self.proposer, self.proposer.holdout
+        store.traces.add(traces := list(map(_as_trace, watched)))
+        fresh = slot_name(self.slot) not in map(slot_name, store.state().staged_tried)
         return Evidence(
             slot=self.slot,
-            domain=self.domain.name,
+            domain=self.name,
             parent=self.parent,
             train=[
                 task for task in self.domain.train if not holdout.quoted_in(f"{task.text}\n{task.answer}")
             ],
             contracts={
-                each.name: each.contract
-                for each in run.domains
-                if each.contract and (run.format_version > 1 or not each.contract.tool_call)
+                name: each.contract
+                for name, each in self.domains.items()
+                if each.contract and (given.format_version > 1 or not each.contract.tool_call)
             },
             runs=[trace for trace in traces if not holdout.touches(trace)],
-            pool=TracePool(
-                run.store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.domain.name
-            ),
-            staged=holdout.clean(run.store.profile(self.plan.staged)) if self.plan.staged and fresh else None,
+            pool=TracePool(store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.name),
+            staged=holdout.clean(store.profile(self.plan.staged)) if self.plan.staged and fresh else None,
             rejected=self.plan.rejected,
-            token_cap=run.settings.loop.prompt_tokens,
-            format_version=run.format_version,
+            token_cap=given.token_cap,
+            format_version=given.format_version,
             seed=self.seed,
-            writer=run.writer and MeteredModel(run.writer, self.evaluator.meter),
-            propose=run.propose,
+            writer=given.writer and MeteredModel(given.writer, self.evaluator.meter),
+            propose=given.propose,
         )
 
     def _is_allowed(self, candidate: Profile) -> bool:
         barred = set(self.plan.barred) & set(marks(self.parent, candidate, self.slot))
-        return not barred and self.run.holdout.clean(candidate).id == candidate.id
+        return not barred and self.proposer.holdout.clean(candidate).id == candidate.id
 
     def _mends_form(self, candidate: Profile, watched: Sequence[Evaluation]) -> bool:
         """Where most replies break the contract, holding them to it skips the race, if it is yet untried."""
@@ -166,9 +187,9 @@ class Evolution:
             bool(contract.breach(each.result.output))
             for each in watched
             if each.result
-            and (contract := candidate.topology.contracts_for(each.task.input).get(self.domain.name))
+            and (contract := candidate.setup.topology.contracts_for(each.task.input).get(self.domain.name))
         )
-        tried = (each.candidate for tick in islice(self.run.store.ticks(), WINDOW) for each in tick.attempts)
+        tried = (each.candidate for tick in islice(self.store.ticks(), WINDOW) for each in tick.attempts)
         return broken > len(watched) / 2 and candidate.id not in tried
 
     def _affordable(self, entrants: Sequence[Profile]) -> list[Profile]:
@@ -207,31 +228,17 @@ class Evolution:
             TaskSampler(**numbers.get("task_sampler", {})),
         )
         leaders = list(race.steps(observe))
-        return entrants[leaders[-1] if leaders else 0], self.run.store.keep(race.record())
-
-    def _screen(self, best: Profile) -> dict[str, Any]:
-        sample = units(self.domain.validation, self.screen_seed)
-        pairs = paired(self.evaluator, self.parent, best, sample, self.screen_seed)
-        tally = screen(pairs, price(self.evaluator, self.parent, best))
-        return {
-            "verdict": tally.verdict(),
-            "reason": explain(tally, self.evaluator),
-            "gain": gain_of(tally.pairs),
-            "candidate": self.run.store.keep(best),
-            "changes": tuple(map(redact, describe(self.parent, best))),
-            "marks": marks(self.parent, best, self.slot),
-        }
-
-    def _new_texts(self, entrants: Sequence[Profile]) -> tuple[str, ...]:
-        if self.slot not in ENTRY_NAMES:
-            return ()
-        held = getattr(self.parent, self.slot)
-        new = (entry for profile in entrants for entry in getattr(profile, self.slot) if entry not in held)
-        return tuple(dict.fromkeys(redact(entry.text) for entry in new))
+        return entrants[leaders[-1] if leaders else 0], self.store.keep(race.record())
 
 
-def _nothing_new(dropped: Sequence[str]) -> str:
-    return " ".join(["nothing new was proposed.", *dropped[:2]]).rstrip(".")
+def candidates(evidence: Evidence) -> list[Profile]:
+    """Distinct, within the prompt's cap, and the most promising first."""
+    slot, parent = evidence.slot, evidence.parent
+    distinct = {parent.value_id(slot): parent}
+    for profile in (parent.with_value(slot, value) for value in slot_named(slot).propose(evidence)):
+        if profile.added_tokens <= max(evidence.token_cap, parent.added_tokens):
+            distinct.setdefault(profile.value_id(slot), profile)
+    return list(distinct.values())[1:]
 
 
 def _as_trace(evaluation: Evaluation) -> Trace:

@@ -1,15 +1,27 @@
-"""Ingesting into a workspace: the logs are stored, and then heard as evidence on the live release."""
+"""Takes in what is new. Traces are stored, and then weighed as evidence on the live release."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from apexflow.core.progress import track
-from apexflow.core.settings import read_settings
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.traces import TraceSettings
+from apexflow.core.state import State
 from apexflow.ingest.ingest import Ingested, ingest
+from apexflow.releases.baseline import set_baseline
 from apexflow.releases.review import review
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
+
+
+def refresh(store: Store, settings: Settings, prompt: str, has_tasks: bool) -> State:
+    """Brings the record up to date with production, and with the owner's prompt and agent."""
+    drain(store)
+    # A run on problems alone knows neither the prompt nor the agent, so it leaves the live release be.
+    if has_tasks or store.state().live is None:
+        set_baseline(store, prompt, settings.agent_name, settings.production.format)
+        review(store, settings.production.traces)
+    return store.state()
 
 
 def take_in(

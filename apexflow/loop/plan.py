@@ -1,22 +1,29 @@
-"""How a tick begins: the record is brought up to date, and one commit fixes all that the tick will do."""
+"""How a tick begins: one commit fixes all that it will do."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 from apexflow.core.errors import InputError
+from apexflow.core.profile import carry
 from apexflow.core.progress import say
-from apexflow.core.records import Look, Numbers, Plan, Status, Target, TickRange, Verdict
+from apexflow.core.records import Adoption, Numbers, Plan, Status, Target, TickRange, Verdict
+from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
+from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.allot import allot
-from apexflow.loop.checks.allowance import Allowance, Units, allowance, retired_units
+from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.rank import why_chosen
-from apexflow.loop.run import OUT_OF_TIME, Run
-from apexflow.loop.snapshot import Snapshot, recent, snapshot
-from apexflow.loop.working import ADMITTED, starting_values, working_profile
-from apexflow.releases.baseline import set_baseline
-from apexflow.releases.review import review
-from apexflow.store.inbox import drain
+from apexflow.loop.runner import OUT_OF_TIME
+from apexflow.loop.snapshot import Snapshot, recent
+from apexflow.loop.tuner import Tuner
+from apexflow.store.store import AlteredError, Store
 
 REMEMBERED = 12
 """Rejected entries that the writer is told of."""
+ADMITTED = {None: set(Status), "flagged": {Status.FLAGGED, Status.PASSED}, "passed": {Status.PASSED}}
+"""By `min_exam`: the statuses of the values that a tick starts from."""
 
 
 class Stop(Value):
@@ -26,145 +33,133 @@ class Stop(Value):
 
 
 TIME_IS_UP = Stop(reason=OUT_OF_TIME)
-NOTHING_HELD = Stop(reason="Nothing is held that the live release lacks, so there is nothing to examine.")
+NOTHING_ADOPTED = Stop(reason="All that was adopted is live, so there is nothing to examine.")
 NO_SEARCHES = Stop(
     reason="`slots` has only search slots, and there are too few new searches to replay. Add an agent slot."
 )
 TOO_NEW = (
-    "What is live or held needs a newer format than `format` under [production] allows. "
+    "What is live or adopted needs a newer format than `format` under [production] allows. "
     "Upgrade production's readers, and remove that key."
 )
 
 
-def open_span(run: Run, ticks: int, *, again: bool = False) -> TickRange:
-    """The ticks of this run: those of a like run that was cut off, or else new ones after any open tick."""
-    state = run.store.journal.state()
-    if (
-        (span := state.span)
-        and span.last - span.first + 1 == ticks
-        and (span.again, span.outer) == (again, 0)
-    ):
-        say(f"Going on with the run that was cut off, at tick {state.ticks + 1}.")
-        return span
-    first = state.ticks + 1
-    return TickRange(first=first, last=first + ticks - 1 + _is_open(run, state), again=again)
+@dataclass(frozen=True)
+class Planner:
+    store: Store
+    loop: LoopSettings
+    slots: Sequence[str]
+    prompt: str
+    holdout: Holdout
+    exam: Exam
+    tuner: Tuner
+    setting: str
+    """A hash of the prompt, the agent, the tasks and the settings."""
+    format_version: int
 
+    def open_range(self, ticks: int, again: bool = False) -> TickRange:
+        """The ticks of a like run that was cut off, or else new ones after any open tick."""
+        state = self.store.state()
+        if (span := state.span) and (len(span.numbers), span.again, span.outer) == (ticks, again, 0):
+            say(f"Going on with the run that was cut off, at tick {state.ticks + 1}.")
+            return span
+        return TickRange(first=state.ticks + 1, last=state.ticks + ticks + self._is_open(state), again=again)
 
-def take_snapshot(run: Run) -> Snapshot:
-    drain(run.store)
-    # A run on problems alone knows neither the prompt nor the agent, so it leaves the live release be.
-    if run.domains or run.store.journal.state().live is None:
-        set_baseline(run.store, run.prompt, run.settings.agent_name, run.settings.production.format)
-        review(run.store, run.settings.production.traces)
-    return snapshot(run.store)
+    def rank(self, evidence: Snapshot, span: TickRange, number: int) -> Plan | Stop:
+        """Chooses the tick's targets, and commits its plan."""
+        with self.store.writing() as state:
+            if number <= state.ticks:
+                return next(plan for plan in self.store.plans() if plan.tick == number)
+            if state.plan and self._is_open(state):
+                return state.plan
+            plan = self._plan(state, evidence, span, number)
+            if isinstance(plan, Plan):
+                self.store.commit(Events(plan=plan), self.format_version)
+            elif state.span:  # So that the next run is a new one, and not the rest of this.
+                self.store.commit(Events(stopped=plan.reason))
+        return plan
 
+    def news(self, state: State) -> str:
+        """A hash of all that there is to learn from. Our own runs on training tasks are no news."""
+        allowed = [self.format_version] * (self.format_version > 1)
+        return digest(self.setting, state.staged, state.barred, [self.store.traces.count_logged()], *allowed)
 
-def plan_tick(run: Run, evidence: Snapshot, span: TickRange, number: int) -> Plan | Stop:
-    store = run.store
-    with store.journal.writing() as state:
-        if number <= state.ticks:
-            return next(p for c in reversed(store.journal) if (p := c.events.plan) and p.tick == number)
-        if run.is_overdue:
-            return TIME_IS_UP
-        if state.plan and _is_open(run, state):
-            return state.plan
-        retired, left = _renew_exam(run, state)
-        look = open_look(run, state, left)
-        if left.exhausted and not look:
-            return _end(run, state, Stop(reason=_exhausted(left)))
+    def _plan(self, state: State, evidence: Snapshot, span: TickRange, number: int) -> Plan | Stop:
         assert state.live
-        min_exam = None if span.again else run.settings.loop.min_exam
-        held = starting_values(state.held, min_exam) if run.domains else ()
-        held = tuple(each for each in state.held if each.attempt in look.held) if look else held
-        start = look.candidate if look else state.live.profile
-        if run.domains and not look:
-            start = store.keep(working_profile(run, start, held))
-        if store.profile(start).format_version > run.format_version:
+        left = self.exam.allowance(state, retired := self.exam.renewed(state))
+        look = self.exam.open_look(state, left)
+        if left.exhausted and not look:
+            return Stop(reason=_exhausted(left))
+        admitted = ADMITTED[None if span.again else self.loop.min_exam]
+        if look:
+            adoptions, start = (
+                [each for each in state.adoptions if each.attempt in look.attempts],
+                look.candidate,
+            )
+        elif self.exam.domains:
+            adoptions = [each for each in state.adoptions if each.status in admitted - {Status.DEMOTED}]
+            start = self._working_profile(state.live.profile, adoptions)
+        else:
+            adoptions, start = [], state.live.profile
+        if self.store.profile(start).format_version > self.format_version:
             raise InputError(TOO_NEW)
-        if span.again and not held and not _has_unproved_numbers(run, state):
-            return _end(run, state, NOTHING_HELD)
-        numbers = run.numbers.in_use(state.tuned, ADMITTED[min_exam])
-        targets = () if look or span.again else _targets(run, evidence, state, number, numbers)
+        tuned = (
+            each for slot in self.tuner.slots if slot in state.tuned for each in state.tuned[slot].values
+        )
+        if span.again and not adoptions and all(each.status is Status.PASSED for each in tuned):
+            return NOTHING_ADOPTED
+        numbers = self.tuner.in_use(state.tuned, admitted)
+        targets = () if look or span.again else self._targets(evidence, state, number, numbers)
         if not (targets or look or span.again):
-            return _end(run, state, NO_SEARCHES)
-        seen = recent(store)
+            return NO_SEARCHES
+        seen = recent(self.store)
         rejected = [
             text for each in seen.attempts if each.verdict is not Verdict.ADOPT for text in each.tried
         ]
-        plan = Plan(
+        return Plan(
             tick=number,
             span=span,
-            setting=run.setting,
-            news=news(run, state),
+            setting=self.setting,
+            news=self.news(state),
             moves=state.moves,
             live=state.live.profile,
             start=start,
-            held=held,
+            adoptions=tuple(adoptions),
             targets=targets,
-            total=run.settings.loop.budget,
-            seed=derive_seed(run.settings.loop.seed, number),
-            pinned=store.traces.pin(),
+            total=self.loop.budget,
+            seed=derive_seed(self.loop.seed, number),
+            pinned=self.store.traces.pin(),
             staged=state.staged,
             retired=retired,
             barred=(*state.barred, *seen.demoted_marks),
             rejected=tuple(rejected[-REMEMBERED:]),
             numbers=numbers,
         )
-        store.journal.append(Events(plan=plan), run.format_version)
-    return plan
 
+    def _is_open(self, state: State) -> bool:
+        return state.plan is not None and (state.plan.setting, state.plan.moves) == (
+            self.setting,
+            state.moves,
+        )
 
-def open_look(run: Run, state: State, left: Allowance) -> Look | None:
-    """A look that has begun and can go on. One whose pair or tasks have changed stays spent."""
-    look = state.last_look
-    if look is None or look.status is not None or state.live is None:
-        return None
-    return look if look.live == state.live.profile and still_holds(look, run, state.moves, left) else None
+    def _working_profile(self, live: str, adoptions: Sequence[Adoption]) -> str:
+        """The live profile, with the adopted changes applied."""
+        profile = self.store.profile(live).with_prompt(self.prompt)
+        for each in adoptions:
+            with suppress(AlteredError):  # It is left out here, and the chain check reports it.
+                profile = carry(
+                    each.slot, self.store.profile(each.parent), self.store.profile(each.candidate), profile
+                )
+        return self.store.keep(self.holdout.clean(profile))
 
-
-def still_holds(look: Look, run: Run, moves: int, left: Allowance) -> bool:
-    now = (moves, run.settings.agent_name, digest(left.units), run.scoring)
-    return (look.moves, look.agent, look.exam, look.scoring) == now
-
-
-def news(run: Run, state: State) -> str:
-    """A hash of all that there is to learn from. Our own runs on training tasks are no news."""
-    logged = run.store.sql("SELECT count(*), count(outcome) FROM traces WHERE source IS DISTINCT FROM 'self'")
-    allowed = [run.format_version] * (run.format_version > 1)
-    return digest(run.setting, state.staged, state.barred, logged.to_numpy().tolist(), *allowed)
-
-
-def is_idle(run: Run) -> bool:
-    """Whether the last run finished all that it began, and nothing has changed since."""
-    drain(run.store)
-    state = run.store.journal.state()
-    last = next((plan for c in reversed(run.store.journal) if (plan := c.events.plan) and plan.targets), None)
-    unfinished = state.plan or state.span or (state.last_look and state.last_look.status is None)
-    return last is not None and not unfinished and last.news == news(run, state)
-
-
-def _end(run: Run, state: State, stop: Stop) -> Stop:
-    """So that the next run is a new one, and not the rest of this."""
-    if state.span:
-        run.store.journal.append(Events(stopped=stop.reason))
-    return stop
-
-
-def _is_open(run: Run, state: State) -> bool:
-    return state.plan is not None and (state.plan.setting, state.plan.moves) == (run.setting, state.moves)
-
-
-def _renew_exam(run: Run, state: State) -> tuple[str | None, Allowance]:
-    """Once enough unused tasks have come, the used ones are retired and the error budget starts again."""
-    retired = retired_units(run.store, state.retired)
-    left = allowance(run.store, state, run.domains, retired)
-    if not left.can_be_renewed:
-        return state.retired, left
-    retired |= left.used
-    say(f"{len(left.used)} used exam tasks join validation, and the exam starts afresh on the new ones.")
-    return run.store.keep(Units(hashes=tuple(sorted(retired)))), allowance(
-        run.store, state, run.domains, retired
-    )
+    def _targets(
+        self, evidence: Snapshot, state: State, number: int, numbers: dict[str, Numbers]
+    ) -> tuple[Target, ...]:
+        loop, names = self.loop, [domain.name for domain in self.exam.domains]
+        domains = {s: self.tuner.domains(s, numbers) if s in self.tuner.slots else names for s in self.slots}
+        ready = [slot for slot in self.slots if domains[slot]]
+        calls = allot(evidence, ready, state.budgets, loop, number - 1, max(map(len, domains.values())))
+        why = {slot: why_chosen(evidence, slot, loop.floor, loop.min_samples) for slot in calls}
+        return tuple(Target(slot=s, why=why[s], budget=calls[s], domains=tuple(domains[s])) for s in calls)
 
 
 def _exhausted(left: Allowance) -> str:
@@ -177,30 +172,4 @@ def _exhausted(left: Allowance) -> str:
     return (
         f"The exam has had {left.k - 1} looks without a pass, and could now prove only a gain of "
         f"{left.detectable:.0f} points, so no more calls are spent. {remedy}"
-    )
-
-
-def _has_unproved_numbers(run: Run, state: State) -> bool:
-    held = (each for slot in run.numbers.specs if slot in state.tuned for each in state.tuned[slot].values)
-    return any(each.stamp is not Status.PASSED for each in held)
-
-
-def _targets(
-    run: Run, evidence: Snapshot, state: State, number: int, numbers: dict[str, Numbers]
-) -> tuple[Target, ...]:
-    loop = run.settings.loop
-    domains = {
-        slot: run.numbers.benches(run.store, slot, numbers) if slot in run.numbers.specs else run.domains
-        for slot in run.slots
-    }
-    ready = [slot for slot in run.slots if domains[slot] and run.numbers.has_news(run.store, slot)]
-    calls = allot(evidence, ready, state.budgets, loop, number - 1, max(map(len, domains.values())))
-    return tuple(
-        Target(
-            slot=slot,
-            why=why_chosen(evidence, slot, loop.floor, loop.min_samples),
-            budget=budget,
-            domains=tuple(domain.name for domain in domains[slot]),
-        )
-        for slot, budget in calls.items()
     )

@@ -17,7 +17,7 @@ def rank_slots(
 ) -> list[str]:
     """Up to `k` slots: `explore` of the little tried, then those that pay, the best first."""
     slots = rotated(sorted(evidence.slots) if candidates is None else candidates, rotation)
-    rows = [_row(evidence, slot) for slot in slots]
+    rows = [evidence.row(slot) for slot in slots]
     chosen = [row.slot for row in rows if row.samples < min_samples][: max(explore, 0)]
     paying = [row for row in rows if _pays(row, floor, min_samples)]
     paying.sort(key=lambda row: (-row.return_per_cost, -row.samples))
@@ -32,16 +32,12 @@ def rotated(slots: Sequence[str], rotation: int) -> list[str]:
 
 
 def why_chosen(evidence: Snapshot, slot: str, floor: float, min_samples: int) -> str:
-    row = _row(evidence, slot)
+    row = evidence.row(slot)
     if row.samples < min_samples:
         return f"little tried ({row.samples} of {min_samples} attempts)"
     if _pays(row, floor, min_samples):
         return f"pays {row.return_per_cost:.1f} points for 100 calls"
     return "no slot pays, and it is this one's turn"
-
-
-def _row(evidence: Snapshot, slot: str) -> SlotEvidence:
-    return evidence.slots.get(slot) or SlotEvidence(slot=slot, return_per_cost=0, samples=0)
 
 
 def _pays(row: SlotEvidence, floor: float, min_samples: int) -> bool:

@@ -7,6 +7,7 @@ from statistics import fmean
 from pydantic import Field
 
 from apexflow.core.records import Attempt, Status, Verdict
+from apexflow.core.slot import for_slot, slot_name
 from apexflow.core.state import Events
 from apexflow.core.values import Value
 from apexflow.store.store import Store
@@ -47,18 +48,21 @@ class Snapshot(Value):
     adopted: int = 0
     releases: int = 0
 
+    def row(self, slot: str) -> SlotEvidence:
+        return for_slot(self.slots, slot) or SlotEvidence(slot=slot, return_per_cost=0, samples=0)
+
 
 class Recent(Value):
-    """The last ticks' attempts, oldest first, and the latest stamp of each."""
+    """The last ticks' attempts, oldest first, and the latest status of each."""
 
     attempts: tuple[Attempt, ...]
-    stamps: dict[str, Status]
+    statuses: dict[str, Status]
     demoted_marks: tuple[str, ...]
 
 
 def snapshot(store: Store) -> Snapshot:
-    """Each slot's return, samples and stamps, each domain's leaderboard, and the archive's counts."""
-    state, seen = store.journal.state(), recent(store)
+    """Each slot's return, samples and statuses, each domain's leaderboard, and the archive's counts."""
+    state, seen = store.state(), recent(store)
     return Snapshot(
         slots=slot_evidence(seen),
         leaderboard=_leaderboard(seen),
@@ -70,7 +74,7 @@ def snapshot(store: Store) -> Snapshot:
 
 
 def recent(store: Store, ticks: int = WINDOW) -> Recent:
-    return window((commit.events for commit in reversed(store.journal)), ticks)
+    return window(store.events(), ticks)
 
 
 def window(latest_first: Iterable[Events], ticks: int = WINDOW) -> Recent:
@@ -80,17 +84,21 @@ def window(latest_first: Iterable[Events], ticks: int = WINDOW) -> Recent:
         ticks -= events.tick is not None
         if not ticks:
             break
-    stamps = [stamping for events in taken for stamping in events.stamps]
+    statuses = [change for events in taken for change in events.statuses]
     return Recent(
         attempts=tuple(attempt for events in taken for attempt in events.attempts),
-        stamps={stamping.attempt: stamping.stamp for stamping in stamps},
-        demoted_marks=tuple(mark for each in stamps if each.stamp is Status.DEMOTED for mark in each.marks),
+        statuses={change.attempt: change.status for change in statuses},
+        demoted_marks=tuple(
+            mark for each in statuses if each.status is Status.DEMOTED for mark in each.marks
+        ),
     )
 
 
 def slot_evidence(seen: Recent) -> dict[str, SlotEvidence]:
-    slots = dict.fromkeys(attempt.slot for attempt in seen.attempts)
-    return {slot: _evidence(slot, [a for a in seen.attempts if a.slot == slot], seen) for slot in slots}
+    groups: dict[str, list[Attempt]] = {}
+    for attempt in seen.attempts:
+        groups.setdefault(slot_name(attempt.slot), []).append(attempt)
+    return {own[-1].slot: _evidence(own[-1].slot, own, seen) for own in groups.values()}
 
 
 def returned(attempt: Attempt, demoted: Collection[str]) -> float:
@@ -100,7 +108,7 @@ def returned(attempt: Attempt, demoted: Collection[str]) -> float:
 
 
 def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvidence:
-    stamps = [seen.stamps.get(attempt.id) for attempt in attempts]
+    statuses = [seen.statuses.get(attempt.id) for attempt in attempts]
     lost = demoted(seen)
     returns = [returned(attempt, lost) for attempt in attempts]
     cost = fmean(attempt.cost for attempt in attempts) / 100
@@ -108,9 +116,9 @@ def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvide
         slot=slot,
         return_per_cost=fmean(returns) / cost if cost else 0.0,
         samples=len(attempts),
-        demoted=stamps.count(Status.DEMOTED),
-        flagged=stamps.count(Status.FLAGGED),
-        passed=stamps.count(Status.PASSED),
+        demoted=statuses.count(Status.DEMOTED),
+        flagged=statuses.count(Status.FLAGGED),
+        passed=statuses.count(Status.PASSED),
         mean_return=fmean(returns),
         cost=cost,
         diminishing=len(returns) > 3 and all(later < earlier for earlier, later in pairwise(returns[-4:])),
@@ -118,7 +126,7 @@ def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvide
 
 
 def demoted(seen: Recent) -> set[str]:
-    return {attempt for attempt, stamp in seen.stamps.items() if stamp is Status.DEMOTED}
+    return {attempt for attempt, status in seen.statuses.items() if status is Status.DEMOTED}
 
 
 def _leaderboard(seen: Recent) -> dict[str, list[Leader]]:

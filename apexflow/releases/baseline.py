@@ -2,8 +2,7 @@
 
 from datetime import UTC, datetime
 
-from apexflow.core.changes import changed_slots, marks
-from apexflow.core.profile import Profile
+from apexflow.core.profile import Profile, changed_slots, marks
 from apexflow.core.progress import say
 from apexflow.core.records import Adoption, Cause, Move, Origin, Release, Status
 from apexflow.core.settings import read_prompt, read_settings
@@ -12,19 +11,19 @@ from apexflow.store.store import Store
 
 
 def set_baseline(store: Store, prompt: str, agent: str, version: int | None = None) -> None:
-    with store.journal.writing() as state:
+    with store.writing() as state:
         if _is_current(store, state, prompt, agent):
             return
         bare, number = store.keep(Profile(prompt=prompt)), state.releases
         reason = _what_changed(state, agent)
         base = state.live.release if state.live else None
-        store.journal.append(
+        store.commit(
             Events(
                 release=Release(number=number, profile=bare, origin=Origin.BASELINE, agent=agent, base=base),
                 move=Move(
                     release=number, profile=bare, cause=Cause.BASELINE, time=datetime.now(UTC), reason=reason
                 ),
-                held=(*_learned(store, state), *state.held),
+                adoptions=(*_learned(store, state), *state.adoptions),
             ),
             version,
         )
@@ -34,15 +33,15 @@ def set_baseline(store: Store, prompt: str, agent: str, version: int | None = No
 
 def live_profile(store: Store, prompt: str, agent: str) -> Profile:
     """What is live, or will be once `set_baseline` has run."""
-    state = store.journal.state()
+    state = store.state()
     if state.live and _is_current(store, state, prompt, agent):
-        return store.profile(state.live.profile).with_value("prompt", prompt)
+        return store.profile(state.live.profile).with_prompt(prompt)
     return Profile(prompt=prompt)
 
 
 def release_profile(store: Store, which: int | str) -> tuple[int, Profile]:
     """Before the first cycle or tick, the owner's prompt stands as release 0."""
-    if store.journal.state().live is None and str(which).lower() in ("0", "live", "latest"):
+    if store.state().live is None and str(which).lower() in ("0", "live", "latest"):
         return 0, Profile(prompt=read_prompt(store.workspace, read_settings(store.workspace)))
     release = store.release(which)
     return release.number, store.profile(release.profile)
@@ -62,7 +61,7 @@ def _what_changed(state: State, agent: str) -> str:
 
 
 def _learned(store: Store, state: State) -> list[Adoption]:
-    """The live release's values, to be held until they are proved on the new baseline."""
+    """The live release's values, which wait until they are proved on the new baseline."""
     if state.live is None:
         return []
     live = store.profile(state.live.profile)
@@ -75,7 +74,7 @@ def _learned(store: Store, state: State) -> list[Adoption]:
             parent=store.keep(bare),
             candidate=live.id,
             marks=marks(bare, live, slot),
-            stamp=Status.PASSED if proved else Status.UNEXAMINED,
+            status=Status.PASSED if proved else Status.UNEXAMINED,
         )
         for slot in changed_slots(bare, live)
     ]

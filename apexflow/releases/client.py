@@ -93,7 +93,7 @@ class Live:
     def _current(self) -> Served:
         """While one thread reads a new release, the others go on with the old one.
 
-        Two may now and then both read. Each release is held with its fingerprint, so a stale one does not last.
+        Two may now and then both read. Each release keeps its fingerprint, so no stale one lasts.
         """
         try:
             if (

@@ -45,7 +45,7 @@ def histories(store: Store) -> list[History]:
     """By the release's number."""
     found: list[History] = []
     live = None
-    for commit in store.journal:
+    for commit in store.commits():
         if commit.events.release:
             found.append(History(commit.events.release, commit.time))
         if move := commit.events.move:
@@ -60,7 +60,7 @@ def histories(store: Store) -> list[History]:
 def lineage(store: Store) -> list[int]:
     """The releases that have been live and were not rolled back, in the order of their last turn."""
     numbers: list[int] = []
-    for commit in store.journal:
+    for commit in store.commits():
         if move := commit.events.move:
             numbers = [each for each in numbers if each not in (move.release, *move.rolled_back)]
             numbers.append(move.release)

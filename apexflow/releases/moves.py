@@ -2,13 +2,12 @@
 
 from datetime import UTC, datetime
 
-from apexflow.core.changes import changed_slots, marks
 from apexflow.core.errors import InputError
+from apexflow.core.profile import changed_slots, marks
 from apexflow.core.progress import say
 from apexflow.core.records import Adoption, Cause, Move, Release, Status, Trial
 from apexflow.core.scan import scan
 from apexflow.core.state import Events, State
-from apexflow.loop.checks.chain import cited_traces
 from apexflow.releases.history import lineage
 from apexflow.store.store import Store
 
@@ -31,32 +30,28 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
     """Approving a release that is on trial gives it all of the traffic. Once more changes nothing."""
     release = store.release(which)
     profile = store.profile(release.profile)
-    if findings := scan(profile, cited_traces(store, profile)):
-        raise InputError(
-            f"Release {release.number} cannot go live: {'; '.join(findings[:3])}. "
-            "Remove the traces behind it with `apexflow forget`, and run the cycle again."
-        )
-    with store.journal.writing() as state:
+    check_text(store, release, "go live")
+    with store.writing() as state:
         if state.live and state.live.release == release.number and not state.live.trial:
             return state.live
         move = go_live(state, release, Cause.APPROVED, share)
-        store.journal.append(Events(move=move, held=not_in(release, state)))
+        store.commit(Events(move=move, adoptions=not_in(release, state)))
     if state.baseline and store.profile(state.baseline.profile).prompt != profile.prompt:
         say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
     return move
 
 
 def not_in(release: Release, state: State) -> tuple[Adoption, ...]:
-    released = {held.attempt for held in release.held}
-    return tuple(held for held in state.held if held.attempt not in released)
+    released = {each.attempt for each in release.adoptions}
+    return tuple(each for each in state.adoptions if each.attempt not in released)
 
 
 def rollback(store: Store, to: int | str | None = None) -> Move:
     """To an earlier release that has been live: by default the latest that was not itself rolled back."""
     store.release("live")
-    with store.journal.writing():
+    with store.writing():
         events = rolling_back(store, to, "rolled back by the owner")
-        store.journal.append(events)
+        store.commit(events)
     assert events.move
     return events.move
 
@@ -83,10 +78,22 @@ def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
             reason=reason,
             rolled_back=tuple(release.number for release in undone),
         ),
-        stamps=tuple(held.stamped(Status.DEMOTED, reason) for release in undone for held in release.held),
-        held=(),
+        statuses=tuple(
+            each.given(Status.DEMOTED, reason) for release in undone for each in release.adoptions
+        ),
+        adoptions=(),
         barred=(
             *(release.profile for release in undone),
             *(mark for slot in changed_slots(before, after) for mark in marks(before, after, slot)),
         ),
     )
+
+
+def check_text(store: Store, release: Release, action: str) -> None:
+    """Every route to production passes the scan."""
+    profile = store.profile(release.profile)
+    if findings := scan(profile, store.cited_traces(profile.learned())):
+        raise InputError(
+            f"Release {release.number} cannot {action}: {'; '.join(findings[:3])}. "
+            "Remove the traces behind it with `apexflow forget`, and run the cycle again."
+        )

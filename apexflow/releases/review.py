@@ -37,9 +37,9 @@ def watch(store: Store, live: Move, horizon: int) -> tuple[int, TrialResult] | N
 
 def review(store: Store, horizon: int) -> Move | None:
     """Rolls the live release back if it is shown worse. After `horizon` pairs of runs, ends its trial."""
-    if store.journal.state().live is None:
+    if store.state().live is None:
         return None
-    with store.journal.writing() as state:
+    with store.writing() as state:
         if not state.live or not (watched := watch(store, state.live, horizon)):
             return None
         old, finding = watched
@@ -54,6 +54,6 @@ def review(store: Store, horizon: int) -> Move | None:
             news = f"Release {state.live.release} now takes all of the traffic: it was {reason}."
         else:
             return None
-        store.journal.append(events)
+        store.commit(events)
     say(news)
     return events.move

@@ -10,7 +10,6 @@ from pydantic import ConfigDict, Field, JsonValue
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.model import Message
-from apexflow.core.profile import Profile
 from apexflow.core.render import cases_note, chat, input_text
 from apexflow.core.tools import call_schema
 from apexflow.core.topology import Topology
@@ -85,7 +84,7 @@ class Served(Value):
                 each.model_copy(update={"output": json.dumps(each.output, ensure_ascii=False)})
                 for each in examples
             ]
-        messages = chat(Profile(prompt=self.system_prompt), examples, given)
+        messages = chat(self.system_prompt, examples, given)
         if cases := self.cases.choose(text, held_out=True):
             found, asked = f"{cases_note(cases)}\n\n", messages[-1]["content"]
             messages[-1]["content"] = (

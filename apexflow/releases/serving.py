@@ -4,7 +4,6 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.records import Move
-from apexflow.core.render import system_prompt
 from apexflow.core.settings import read_prompt, read_settings
 from apexflow.core.topology import Node
 from apexflow.releases.served import Served
@@ -32,15 +31,15 @@ def serve_release(store: Store, which: int | str) -> Served:
 
 def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
     """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
-    graph = profile.topology
+    graph = profile.setup.topology
     held = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in held.items() if not contract.tool_call}
     return Served(
         version=profile.format_version,
         release=number,
-        system_prompt=system_prompt(profile),
-        examples=profile.examples,
+        system_prompt=profile.setup.system_prompt,
+        examples=profile.setup.examples,
         cases=graph.cases if built_in and researches else Examples(),
         topology=graph.outline(),
         output_schemas={domain: contract.format for domain, contract in schemas.items()},

@@ -41,7 +41,7 @@ class Workspace:
     def read(self) -> Served:
         self._check_whole()
         store = Store(self.path)
-        live, last = store.journal.state().live, self._last
+        live, last = store.state().live, self._last
         if last and last[0] == live:
             return last[1]
         served = serve_live(store, live)

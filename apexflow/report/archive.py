@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from apexflow.core.slot import slot_name
 from apexflow.core.topology import Topology
 from apexflow.report.page import Code, Heading, Page, Table
+from apexflow.report.views import QueryStore
 from apexflow.store.store import Store
 
 SHOWN = 100
@@ -11,7 +13,7 @@ GAIN = "format('{:+.0f} ({:+.0f} to {:+.0f})', gain, low, high)"
 
 
 def releases_table(store: Store, most: int = SHOWN) -> pd.DataFrame:
-    return store.sql(
+    return QueryStore(store.workspace).sql(
         f"""SELECT number AS release, status, if(releases.live, 'live', '') AS live,
                 coalesce(format('{{:.2f}}', measured), 'not measured') AS score,
                 {GAIN} AS "gain in points", format('{{:.3f}}', score) AS H, rules, principles
@@ -29,11 +31,12 @@ def health_page(store: Store) -> Page:
 
 
 def archive_page(store: Store) -> Page:
-    attempts = store.sql(
-        f"""SELECT tick, slot, domain, verdict, stamp, {GAIN} AS "points on validation", cost AS calls,
-                reason, array_to_string(changes, '; ') AS changes
+    attempts = QueryStore(store.workspace).sql(
+        f"""SELECT tick, slot, domain, verdict, stamp AS status, {GAIN} AS "points on validation",
+                cost AS calls, reason, array_to_string(changes, '; ') AS changes
             FROM attempts ORDER BY tick DESC, slot, domain LIMIT {SHOWN}"""
     )
+    attempts["slot"] = attempts["slot"].map(slot_name)
     empty = "No change has been tried on tasks yet. `apexflow improve` does that."
     return [Heading("Archive: the latest attempts"), Table(attempts) if len(attempts) else empty]
 

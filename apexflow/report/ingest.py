@@ -1,11 +1,11 @@
 """What an ingest read and stored."""
 
 from apexflow.core.trace import Trace
+from apexflow.core.values import clip
 from apexflow.evaluation.drawing import Drawn
 from apexflow.ingest.forgetting import Forgotten
 from apexflow.ingest.ingest import Ingested
 from apexflow.report.page import Bullets, Heading, Page, count
-from apexflow.slots.writing.excerpt import clip
 
 PREVIEW_BYTES = 200
 IDS_SHOWN = 10

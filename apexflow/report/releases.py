@@ -1,18 +1,16 @@
-"""What a release changed, from which traces, what was measured, and what each ring said."""
+"""What a release changed, from which traces, what was measured, and what each check said."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from apexflow.core.changes import ENTRY_NAMES, describe
-from apexflow.core.entry import Entry
-from apexflow.core.profile import Profile
+from apexflow.core.examples import Entry
+from apexflow.core.profile import Profile, describe
 from apexflow.core.records import Cause, Move, Origin
-from apexflow.core.values import Value
+from apexflow.core.values import Value, clip
 from apexflow.releases.history import History, histories, measured
 from apexflow.report.page import Bullets, Code, Heading, Page
 from apexflow.report.ticks import check_line
 from apexflow.slots.health import health_of
-from apexflow.slots.writing.excerpt import clip
 from apexflow.store.store import Store
 
 CITED, EXAMPLES = 5, 3
@@ -61,7 +59,7 @@ def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
             "changes": diff(store, None, number).changes,
             "entries": [entry for _, entry in _new_entries(*_profiles(store, each))],
             "gain": each.release.gain,
-            "rings": each.release.rings,
+            "rings": each.release.checks,
             "moves": each.moves,
         }
         for number in numbers
@@ -86,8 +84,8 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
         *_new_examples(before, after),
     ]:
         page += ["Where it came from:", Bullets(sources)]
-    if release.rings:
-        page += ["What the rings said:", Bullets([check_line(check) for check in release.rings])]
+    if release.checks:
+        page += ["What the checks said:", Bullets([check_line(check) for check in release.checks])]
     if release.gain:
         page.append(
             f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "
@@ -110,12 +108,8 @@ def _origin(each: History) -> str:
 
 
 def _new_entries(before: Profile, after: Profile) -> list[tuple[str, Entry]]:
-    return [
-        (name, entry)
-        for slot, name in ENTRY_NAMES.items()
-        for entry in getattr(after, slot)
-        if entry.id not in {held.id for held in getattr(before, slot)}
-    ]
+    known = before.entries()
+    return [(key[0], entry) for key, entry in after.entries().items() if key not in known]
 
 
 def source_line(name: str, entry: Entry) -> str:

@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from apexflow.core.changes import describe
 from apexflow.core.errors import InputError
+from apexflow.core.profile import describe
 from apexflow.core.records import Adoption, PolicyRound, Tick, Trial
 from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.slot import slot_name
 from apexflow.core.values import Value
 from apexflow.loop.snapshot import Snapshot, snapshot
 from apexflow.releases.history import histories, measured
@@ -35,10 +36,10 @@ class Standing(Value):
 
 
 def standing(store: Store) -> Standing:
-    state = store.journal.state()
+    state = store.state()
     found = Standing(
         **store.traces.count().model_dump(),
-        held=[f"{change} ({held.stamp})" for held in state.held for change in _changes(store, held)],
+        held=[f"{change} ({each.status})" for each in state.adoptions for change in _changes(store, each)],
         looks=len(state.looks),
         unfinished_tick=state.plan.tick if state.plan else None,
         last_tick=next(store.ticks(), None),
@@ -53,12 +54,12 @@ def standing(store: Store) -> Standing:
     )
 
 
-def _changes(store: Store, held: Adoption) -> list[str]:
+def _changes(store: Store, adoption: Adoption) -> list[str]:
     try:
-        parent, candidate = store.profile(held.parent), store.profile(held.candidate)
+        parent, candidate = store.profile(adoption.parent), store.profile(adoption.candidate)
     except AlteredError as error:
         return [str(error)]
-    return describe(parent, parent.with_value(held.slot, candidate.value(held.slot)))
+    return describe(parent, parent.with_value(adoption.slot, candidate.value(adoption.slot)))
 
 
 def status_page(store: Store, found: Standing) -> Page:
@@ -88,7 +89,7 @@ def status_page(store: Store, found: Standing) -> Page:
 
 
 def _prompt_was_edited(store: Store) -> bool:
-    baseline = store.journal.state().baseline
+    baseline = store.state().baseline
     try:
         prompt = read_prompt(store.workspace, read_settings(store.workspace))
     except InputError:  # A workspace of problems alone has no prompt.
@@ -99,7 +100,7 @@ def _prompt_was_edited(store: Store) -> bool:
 def _evidence(evidence: Snapshot) -> Page:
     returns = [
         {
-            "slot": slot,
+            "slot": slot_name(slot),
             "points for 100 calls": f"{row.return_per_cost:.1f}",
             "attempts": row.samples,
             "demoted": row.demoted,

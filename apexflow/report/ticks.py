@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from apexflow.core.records import NO_LOOK, Attempt, Check, Numbers, PolicyRound, Status, Tick, Verdict
+from apexflow.core.slot import slot_name
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.store.store import Store
@@ -16,11 +17,11 @@ def tick_page(tick: Tick) -> Page:
     page: Page = [Heading(f"Tick {tick.number}: {outcome(tick)} ({count(tick.cost, 'call')})"), *tick.notes]
     for attempt in tick.attempts:
         page += [attempt_line(attempt), *([Bullets(attempt.changes)] if attempt.changes else [])]
-    if tick.rings:
-        page += [f"Gate: {tick.gate}", Bullets([check_line(check) for check in tick.rings])]
-    judged = [each for each in tick.judged if each.stamp is not Status.UNEXAMINED]
+    if tick.checks:
+        page += [f"Gate: {tick.gate}", Bullets([check_line(check) for check in tick.checks])]
+    judged = [each for each in tick.judged if each.status is not Status.UNEXAMINED]
     page += [
-        f"The value of {each.slot} from {each.attempt} is {each.stamp}: {each.reason}." for each in judged
+        f"The value of {each.slot} from {each.attempt} is {each.status}: {each.reason}." for each in judged
     ]
     return page
 
@@ -35,7 +36,9 @@ def attempt_line(attempt: Attempt) -> str:
     gain = ""
     if attempt.gain:
         gain = f", {attempt.gain.in_words(attempt.estimate) if attempt.numbers else attempt.gain}"
-    return f"{attempt.slot} on {attempt.domain}, {VERDICTS[attempt.verdict]}: {attempt.reason}{gain}."
+    return (
+        f"{slot_name(attempt.slot)} on {attempt.domain}, {VERDICTS[attempt.verdict]}: {attempt.reason}{gain}."
+    )
 
 
 def check_line(check: Check) -> str:
@@ -48,7 +51,7 @@ def budget_table(tick: Tick) -> Table:
     """Where the calls went, what they returned, and what the next tick's shares are."""
     rows = [
         {
-            "slot": slot,
+            "slot": slot_name(slot),
             "chosen because": tick.why.get(slot, "not chosen"),
             "allowed": tick.budgets.get(slot, 0),
             "spent": sum(attempt.cost for attempt in tick.attempts if attempt.slot == slot),

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
@@ -11,12 +11,14 @@ from apexflow.core.errors import InputError
 from apexflow.core.records import Gain
 from apexflow.releases.history import histories, measured
 from apexflow.slots.failures.modes import failure_modes
-from apexflow.slots.health import health_of
-from apexflow.slots.topology.graphs import structural_score
+from apexflow.slots.health import health_of, health_parts
 from apexflow.store.aside import AsideFile, SetAside
 from apexflow.store.duck import connect
 from apexflow.store.evaluations import SCHEMA, evaluation_files
 from apexflow.store.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Rows = Iterator[tuple[Any, ...]]
 TEXT, COUNT, REAL, TEXTS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
@@ -49,6 +51,15 @@ CALLS = {
     **{"seconds": "DOUBLE", "estimated": "BOOLEAN"},
 }
 VIEWS = ("traces", "evaluations", "calls", *COLUMNS)
+
+
+class QueryStore(Store):
+    """The public `Store`."""
+
+    def sql(self, query: str) -> "pd.DataFrame":
+        """One SELECT over the views."""
+        frame: pd.DataFrame = query_rows(self, query).to_pandas()
+        return frame
 
 
 def query_rows(store: Store, query: str) -> pa.Table:
@@ -112,10 +123,10 @@ def _gain(gain: Gain | None) -> tuple[Any, ...]:
 
 
 def _attempts(store: Store) -> Rows:
-    events = [commit.events for commit in store.journal]
-    stamps = {stamping.attempt: stamping.stamp for each in events for stamping in each.stamps}
+    events = list(store.events())[::-1]
+    statuses = {change.attempt: change.status for each in events for change in each.statuses}
     for a in (attempt for each in events for attempt in each.attempts):
-        outcome = (a.verdict, stamps.get(a.id), *_gain(a.gain), a.cost, a.reason)
+        outcome = (a.verdict, statuses.get(a.id), *_gain(a.gain), a.cost, a.reason)
         yield a.tick, a.slot, a.domain, *outcome, a.changes, a.parent, a.candidate
 
 
@@ -128,11 +139,10 @@ def _releases(store: Store) -> Rows:
 def _health(store: Store) -> Rows:
     for number, each in enumerate(all_of := histories(store)):
         profile = store.profile(each.release.profile)
-        parts = len(profile.harness), len(profile.principles), structural_score(profile.topology)
-        yield number, each.live, health_of(profile), measured(all_of, number), *parts
+        yield number, each.live, health_of(profile), measured(all_of, number), *health_parts(profile)
 
 
 def _entries(store: Store, slot: str) -> Rows:
     for number, each in enumerate(histories(store)):
-        for entry in getattr(store.profile(each.release.profile), slot):
+        for entry in store.profile(each.release.profile).value(slot):
             yield number, each.live, entry.id, entry.text, entry.cause, [s.trace for s in entry.sources]

@@ -1,22 +1,27 @@
-"""The loop from Python. `flows/tick.py` takes the same steps as Prefect tasks."""
+"""The loop from Python, with no Prefect server."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
 
+from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
-from apexflow.core.records import Tick, TickRange
+from apexflow.core.records import PolicyRound, ReallocationPolicy
+from apexflow.core.settings import parse
 from apexflow.core.stats.gate import Admission, compose
-from apexflow.loop.checks.exam import examine
-from apexflow.loop.checks.validate import qualify
-from apexflow.loop.checks.vetoes import VETOES, consult
-from apexflow.loop.combine import combine
-from apexflow.loop.evolve import evolve
-from apexflow.loop.plan import TIME_IS_UP, Stop, open_span, plan_tick, take_snapshot
-from apexflow.loop.release import finish, gate
-from apexflow.loop.run import OutOfTime, Run, Statuses
-from apexflow.loop.trail import SelfImproveReport, report_of
-from apexflow.runtime.opening import SelfImproveConfig, open_run
+from apexflow.loop.allot import next_budgets
+from apexflow.loop.budget import Line, Portfolio, reallocate
+from apexflow.loop.checks.gate import Statuses
+from apexflow.loop.snapshot import snapshot
+from apexflow.loop.steps import Steps
+from apexflow.loop.tick import run_ticks
+from apexflow.loop.trail import RecursiveReport, SelfImproveReport
+from apexflow.runtime.opening import SelfImproveConfig, loop_settings, open_run
 from apexflow.store.store import Store
+from apexflow.tuning.policy import evolve_policy, read_archive
+from apexflow.tuning.problems import Effort
+from apexflow.tuning.recursive import run_rounds
 
 Workspace = Store | str | os.PathLike[str]
 
@@ -28,21 +33,21 @@ def self_improve(
     propose: Propose | None = None,
     statuses: Statuses | None = None,
 ) -> SelfImproveReport:
-    """Runs `config.ticks` ticks. `propose` replaces the writer, and `statuses` adds rings that can veto."""
+    """Runs `config.ticks` ticks. `propose` replaces the writer, and `statuses` adds checks that can veto."""
     with open_run(as_store(store), config, propose, statuses) as run:
-        return run_ticks(run, open_span(run, run.settings.loop.ticks))
+        return run_ticks(run, run.planner.open_range(run.settings.loop.ticks), Steps())
 
 
 def exam_archive(
     store: Workspace, config: SelfImproveConfig | None = None, *, statuses: Statuses | None = None
 ) -> SelfImproveReport:
-    """Examines all that is held again, in a tick that searches for nothing."""
+    """Examines again all that was adopted and is not live, in a tick that searches for nothing."""
     with open_run(as_store(store), config, None, statuses, searches=False) as run:
-        return run_ticks(run, open_span(run, 1, again=True))
+        return run_ticks(run, run.planner.open_range(1, again=True), Steps())
 
 
 def admit_record(record: Mapping[str, object] | None = None, /, **statuses: object) -> Admission:
-    """Composes rings' statuses into one verdict, as the gate does. It runs no ring and stores nothing."""
+    """Composes checks' statuses into one verdict, as the gate does. It runs no check and stores nothing."""
     return compose({**(record or {}), **statuses})
 
 
@@ -50,22 +55,61 @@ def as_store(store: Workspace) -> Store:
     return store if isinstance(store, Store) else Store(store)
 
 
-def run_ticks(run: Run, span: TickRange) -> SelfImproveReport:
-    for number in span.numbers:
-        try:
-            tick = run_tick(run, span, number)
-        except OutOfTime:
-            tick = TIME_IS_UP
-        if isinstance(tick, Stop) or tick.last:
-            break
-    return report_of(run.store, span, tick)
+def recursive_self_improve(
+    store: Workspace,
+    config: SelfImproveConfig | None = None,
+    *,
+    propose: Propose | None = None,
+    policy_propose: Propose | None = None,
+    outer_rounds: int = 2,
+    policy_kwargs: Mapping[str, Any] | None = None,
+    statuses: Statuses | None = None,
+) -> RecursiveReport:
+    """Each outer round runs `config.ticks` ticks, then searches the archive for a better rule to move the
+    budget by. `policy_kwargs` may hold that search's `seeds`, `val_seeds` and `rounds`."""
+    if outer_rounds < 1:
+        raise InputError(f"`outer_rounds` is {outer_rounds}. Give 1 or more.")
+    if unknown := [key for key in policy_kwargs or {} if key not in Effort.model_fields]:
+        raise InputError(f"`policy_kwargs` holds {unknown[0]!r}. Use: {', '.join(Effort.model_fields)}.")
+    effort = parse(Effort, dict(policy_kwargs or {}), "policy_kwargs")
+    effort.check()
+    with open_run(as_store(store), config, propose, statuses) as run:
+        return run_rounds(run, outer_rounds, Steps(), effort, policy_propose)
 
 
-def run_tick(run: Run, span: TickRange, number: int) -> Tick | Stop:
-    plan = plan_tick(run, take_snapshot(run), span, number)
-    if isinstance(plan, Stop):
-        return plan
-    combined = combine(run, plan, [evolve(run, plan, slot, domain) for slot, domain in plan.jobs])
-    case = qualify(run, plan, combined)
-    vetoes = [check for name in VETOES for check in consult(run, plan, case, name).rings]
-    return finish(run, plan, combined, gate(case, vetoes, examine(run, plan, case, vetoes)))
+def portfolio_report(
+    source: Workspace | list[Mapping[str, Any]],
+    config: SelfImproveConfig | None = None,
+    *,
+    min_budget: float | None = None,
+    cap: float | None = None,
+    **policy: float,
+) -> Portfolio:
+    """Each slot's next budget, from a workspace or from a list of lines. `policy` replaces any of the four
+    numbers, and `min_budget` and `cap` are for lines. It stores nothing."""
+    loop = loop_settings(None if isinstance(source, list | tuple) else as_store(source), config)
+    loop = loop.under(parse(ReallocationPolicy, loop.policy.model_dump() | policy, "portfolio_report"))
+    if isinstance(source, list | tuple):
+        lines = [parse(Line, line, f"portfolio_report, line {n}") for n, line in enumerate(source, 1)]
+        return reallocate(lines, loop.policy, min_budget, cap)
+    store = as_store(source)
+    last, before = [*(tick.budget_after for tick in islice(store.ticks(), 2)), {}, {}][:2]
+    return next_budgets(snapshot(store).slots, list(last or loop.slots), before, loop)
+
+
+def portfolio_evolve(
+    store: Workspace,
+    config: SelfImproveConfig | None = None,
+    *,
+    incumbent: ReallocationPolicy | None = None,
+    propose: Propose | None = None,
+    seeds: Sequence[int] | None = None,
+    val_seeds: Sequence[int] | None = None,
+    rounds: int = 4,
+) -> PolicyRound:
+    """Searches the archive for a rule that beats `incumbent`, by default the configured one. It stores
+    nothing, calls no model, and rejects, with the reason, when it cannot search."""
+    effort = parse(Effort, {"seeds": seeds, "val_seeds": val_seeds, "rounds": rounds}, "portfolio_evolve")
+    effort.check()
+    loop = loop_settings(store := as_store(store), config)
+    return evolve_policy(read_archive(store, loop.under(incumbent or loop.policy)), effort, propose)

@@ -17,6 +17,7 @@ from typing import Any
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
+from apexflow.core.settings import Settings
 from apexflow.core.task import Task
 from apexflow.evaluation.agents.agent import Agent, RunFailed
 from apexflow.evaluation.meter import Charges, Meter, alone
@@ -42,7 +43,9 @@ def spread(run: Run) -> Iterator[Run]:
         say(f"The agent runs on Dask, {threads} at a time.")
         agent = run.settings.agent.model_copy(update={"concurrency": threads})
         settings = run.settings.model_copy(update={"agent": agent})
-        yield replace(run, agent=OnDask(run, client), settings=settings)
+        yield replace(
+            run, agent=OnDask(run.agent, run.store.workspace, run.settings, client), settings=settings
+        )
 
 
 def _connect(workers: int | str, stack: ExitStack) -> Any:
@@ -86,9 +89,9 @@ def _check_shared(client: Any, folder: Path) -> None:
 
 
 class OnDask:
-    def __init__(self, run: Run, client: Any) -> None:
-        self._agent, self._workspace, self._client = run.agent, str(run.store.workspace), client
-        self._patience = WAIT_SECONDS + 4 * max(run.settings.agent.timeout, run.settings.model.timeout)
+    def __init__(self, agent: Agent, workspace: Path, settings: Settings, client: Any) -> None:
+        self._agent, self._workspace, self._client = agent, str(workspace), client
+        self._patience = WAIT_SECONDS + 4 * max(settings.agent.timeout, settings.model.timeout)
 
     def most_calls(self, profile: Profile) -> int:
         return self._agent.most_calls(profile)

@@ -6,18 +6,21 @@ its setting beside a hash of the files that gave it, and the note holds for as l
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from apexflow.core.settings import read_prompt, read_settings
 from apexflow.core.values import digest
+from apexflow.evaluation.agents.agent import NoAgent
 from apexflow.evaluation.loading import read_domain
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.loop.run import Run
 from apexflow.runtime.home import home
-from apexflow.runtime.opening import NoAgent, SelfImproveConfig, open_run
+from apexflow.runtime.opening import SelfImproveConfig, open_run
 from apexflow.runtime.spans import nothing_new
 from apexflow.store.files import write_text
 from apexflow.store.store import Store
+from apexflow.tuning.slots import NumberSlots
 
 
 @contextmanager
@@ -36,14 +39,15 @@ def is_known_idle(store: Store, *, again: bool = False) -> bool:
     files, _, setting = _note(store).read_text().partition(" ")
     if files != _fingerprint(run := _unopened(store)):
         return False
-    run.setting = setting
-    return nothing_new(run, again=again)
+    return nothing_new(replace(run.planner, setting=setting), again=again)
 
 
 def _unopened(store: Store) -> Run:
     settings = read_settings(store.workspace)
     domains = [read_domain(store.workspace, name, each) for name, each in settings.domain_settings.items()]
-    return Run(store, settings, read_prompt(store.workspace, settings), domains, (), NoAgent())
+    return Run(
+        store, settings, read_prompt(store.workspace, settings), domains, (), NoAgent(), NumberSlots(store)
+    )
 
 
 def _fingerprint(run: Run) -> str:

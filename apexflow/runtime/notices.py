@@ -28,7 +28,7 @@ class Notice(Value):
 def unannounced(store: Store) -> list[Commit]:
     told = _cursor(store).read_text() if _cursor(store).exists() else "0"
     first = int(told) + 1 if told.isdecimal() else 1
-    return [store.journal.read(number) for number in range(first, len(store.journal) + 1)]
+    return list(store.commits(first))
 
 
 def mark_announced(store: Store, commit: Commit) -> None:
@@ -48,7 +48,7 @@ def notices(commit: Commit) -> Iterator[Notice]:
     if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
         message = f"{is_live(move)}: {HOW[move.cause]}."
         yield Notice(event="apexflow.release.live", release=move.release, message=message)
-    if tick and any(each.stamp is Status.DEMOTED for each in commit.events.stamps):
+    if tick and any(each.status is Status.DEMOTED for each in commit.events.statuses):
         message = f"Tick {tick.number} demoted the working profile. Release {tick.live} stays live."
         yield Notice(event="apexflow.profile.demoted", release=tick.live, message=message)
 

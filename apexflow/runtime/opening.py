@@ -2,25 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from dataclasses import replace
+from typing import Any
 
 from pydantic import ConfigDict, Field, SkipValidation, model_validator
 
-from apexflow.core.changes import ENTRY_NAMES
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
-from apexflow.core.profile import AGENT_SLOTS
 from apexflow.core.records import PolicyRound, ReallocationPolicy
 from apexflow.core.settings import FILE, Settings, read_prompt, read_settings
 from apexflow.core.settings.loop import LoopSettings
-from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.core.slot import SLOTS, find_slot, needs_writer, slot_name
+from apexflow.evaluation.agents.agent import NoAgent
 from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outside_agent
 from apexflow.evaluation.agents.function import function_name
 from apexflow.evaluation.domain import Domain, check_isolation
 from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domain, read_domain
 from apexflow.evaluation.scorers.agreement import ready_judges
 from apexflow.loop.budget import check_total
-from apexflow.loop.run import Run, Statuses
+from apexflow.loop.checks.gate import Statuses
+from apexflow.loop.run import Run
 from apexflow.models.models import Models
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench, holds_problems
@@ -58,16 +59,6 @@ class SelfImproveConfig(LoopSettings, Effort):
         return keys
 
 
-class NoAgent:
-    """For a run on problems alone, which has no task to give it."""
-
-    def most_calls(self, *_: object) -> int:
-        return 1
-
-    def run(self, *_: object) -> NoReturn:
-        raise RunFailed("this run has no agent")
-
-
 @contextmanager
 def open_run(
     store: Store,
@@ -98,21 +89,23 @@ def prepare_run(
     settings = _settings(store, config, needs_file=config.domains is None)
     domains = _domains(store, settings, config, benches)
     slots = _slots(settings, config, has_tasks=bool(domains))
-    numbers = _numbers(config, slots, benches, has_tasks=bool(domains))
+    numbers = replace(
+        _numbers(store, config, slots, benches, has_tasks=bool(domains)), propose=propose, statuses=statuses
+    )
     widest = max([len(domains), *map(len, numbers.given.values())])
     check_total(settings.loop.budget, min(settings.loop.top_k, len(slots)), widest)
     if not domains:
         prompt = _prompt(store, settings, config) if (store.workspace / FILE).exists() else config.prompt
-        yield Run(store, settings, prompt or "", (), slots, NoAgent(), None, propose, statuses, numbers)
+        yield Run(store, settings, prompt or "", (), slots, NoAgent(), numbers, None, propose, statuses)
         return
     prompt = _prompt(store, settings, config)
     outside = outside_agent(store.workspace, settings, config.agent)
-    searches = searches or bool((cut_off := store.journal.state().plan) and cut_off.targets)
+    searches = searches or bool((cut_off := store.state().plan) and cut_off.targets)
     with Models(settings) as models:
         domains = ready_judges(store, settings, models, domains)
         agent = outside or builtin_agent(models.agent(), settings, domains)
-        writer = models.writer() if searches and propose is None and ENTRY_NAMES.keys() & set(slots) else None
-        yield Run(store, settings, prompt, domains, slots, agent, writer, propose, statuses, numbers)
+        writer = models.writer() if searches and propose is None and needs_writer(slots) else None
+        yield Run(store, settings, prompt, domains, slots, agent, numbers, writer, propose, statuses)
 
 
 def loop_settings(store: Store | None, config: SelfImproveConfig | None) -> LoopSettings:
@@ -159,12 +152,17 @@ def _domains(
 
 
 def _numbers(
-    config: SelfImproveConfig, slots: Sequence[str], benches: Sequence[Bench], *, has_tasks: bool
+    store: Store,
+    config: SelfImproveConfig,
+    slots: Sequence[str],
+    benches: Sequence[Bench],
+    *,
+    has_tasks: bool,
 ) -> NumberSlots:
     effort = Effort(seeds=config.seeds, val_seeds=config.val_seeds, rounds=config.rounds)
     effort.check()
     check_benches(benches)
-    return number_slots(slots, config.specs, benches, effort, has_tasks)
+    return number_slots(store, slots, config.specs, benches, effort, has_tasks)
 
 
 def _slots(settings: Settings, config: SelfImproveConfig, *, has_tasks: bool) -> tuple[str, ...]:
@@ -172,17 +170,15 @@ def _slots(settings: Settings, config: SelfImproveConfig, *, has_tasks: bool) ->
     named = settings.loop.slots
     if "slots" not in config.model_fields_set:
         named = (*named, *config.specs) if has_tasks else tuple(config.specs or SEARCH_SPECS)
-    known = dict.fromkeys([*AGENT_SLOTS, *SEARCH_SPECS, *config.specs])
-    if unknown := [slot for slot in named if slot not in known]:
+    known = dict.fromkeys([*(slot.name for slot in SLOTS), *SEARCH_SPECS, *config.specs])
+    if unknown := [slot for slot in named if slot_name(slot) not in known]:
         raise InputError(f"Unknown slot {unknown[0]!r} in `slots`. Use: {', '.join(known)}.")
-    if not has_tasks and (idle := [slot for slot in named if slot in AGENT_SLOTS]):
+    if not has_tasks and (idle := [slot for slot in named if find_slot(slot)]):
         raise InputError(
             f"{idle[0]!r} evolves on tasks, and `domains` holds only problems. Add tasks, or remove it."
         )
-    slots = tuple(slot for slot in dict.fromkeys(named) if settings.follows_graph or slot != "topology")
-    if not slots:
-        raise InputError(
-            "`topology` is the only slot, and your agent does not say that it follows a graph. "
-            "Add another slot, or set `follows_graph = true` under [agent]."
-        )
-    return slots
+    distinct = {slot_name(slot): slot for slot in named}.values()
+    why_not = {name: slot.why_unusable(settings) if (slot := find_slot(name)) else None for name in distinct}
+    if all(why_not.values()):
+        raise InputError(f"`{named[0]}` cannot be evolved, since {why_not[named[0]]}, or add another slot.")
+    return tuple(slot for slot in distinct if not why_not[slot])

@@ -8,5 +8,9 @@ def health_score(rules: int, principles: int, topology_score: float) -> float:
     return round(min(0.30, 0.10 * rules) + min(0.40, 0.07 * principles) + 0.30 * topology_score, 6)
 
 
+def health_parts(profile: Profile) -> tuple[int, int, float]:
+    return len(profile.rules), len(profile.principles), structural_score(profile.setup.topology)
+
+
 def health_of(profile: Profile) -> float:
-    return health_score(len(profile.harness), len(profile.principles), structural_score(profile.topology))
+    return health_score(*health_parts(profile))

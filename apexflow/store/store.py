@@ -1,24 +1,25 @@
 """A workspace's record, under its `data` folder."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from apexflow.core.errors import InputError
+from apexflow.core.examples import TASK_SOURCE, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
-from apexflow.core.records import Release, Tick
+from apexflow.core.records import Plan, Release, Tick
+from apexflow.core.state import Events, State
+from apexflow.core.trace import Trace
 from apexflow.core.values import Value, digest
 from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
 from apexflow.store.files import write_text
-from apexflow.store.journal import Journal
+from apexflow.store.journal import Commit, Journal
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from apexflow.store.traces import TraceTable
 
 Kept = TypeVar("Kept", bound=Value)
@@ -29,7 +30,7 @@ class AlteredError(InputError):
 
 
 class Store:
-    """`Store(workspace).sql(query)` is public. Making one writes nothing."""
+    """Answers questions about the record. Making one writes nothing."""
 
     def __init__(self, workspace: str | os.PathLike[str] = ".") -> None:
         self.workspace = Path(workspace).resolve()
@@ -38,18 +39,64 @@ class Store:
         self.calls = CallLog(self.folder / "calls")
         self.cache = Cache(self.folder / "cache", self.calls)
 
-    def sql(self, query: str) -> "pd.DataFrame":
-        """One SELECT over the views."""
-        from apexflow.report.views import query_rows
-
-        frame: pd.DataFrame = query_rows(self, query).to_pandas()
-        return frame
-
     @property
     def traces(self) -> "TraceTable":
         from apexflow.store.traces import TraceTable  # Production reads releases without DuckDB.
 
         return TraceTable(self.folder / "traces")
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.journal)
+
+    def state(self) -> State:
+        return self.journal.state()
+
+    def writing(self) -> AbstractContextManager[State]:
+        """Gives the state, which nobody else can change until the block ends."""
+        return self.journal.writing()
+
+    def commit(self, events: Events, version: int | None = None) -> State:
+        """Only inside `writing`."""
+        return self.journal.append(events, version)
+
+    def commits(self, first: int = 1) -> Iterator[Commit]:
+        return map(self.journal.read, range(first, len(self.journal) + 1))
+
+    def events(self) -> Iterator[Events]:
+        """The latest first, as are `plans` and `ticks`."""
+        return (commit.events for commit in reversed(self.journal))
+
+    def plans(self) -> Iterator[Plan]:
+        return (each.plan for each in self.events() if each.plan)
+
+    def ticks(self) -> Iterator[Tick]:
+        return (each.tick for each in self.events() if each.tick)
+
+    def releases(self) -> list[Release]:
+        return [commit.events.release for commit in self.journal if commit.events.release]
+
+    def format_version(self, allowed: int | None) -> int:
+        """The newest that production can read: what the settings allow, or else the workspace's own."""
+        return allowed or self.journal.format
+
+    def first_altered(self) -> Path | None:
+        return self.journal.first_altered()
+
+    def cited_traces(self, learned: Iterable[Learned]) -> dict[str, Trace]:
+        ids = sorted(
+            {s.trace for each in learned for s in each.sources if not s.trace.startswith(TASK_SOURCE)}
+        )
+        return {trace.id: trace for trace in self.traces.fetch(ids)} if ids else {}
+
+    def once(self, plan: Plan, step: str, kind: type[Kept], work: Callable[[], Kept]) -> Kept:
+        """A step of a tick that has finished is not done again, whichever run or retry asks."""
+
+        def checked() -> Kept:
+            check_open(self.state(), plan)
+            return work()
+
+        return self.cache.remember(digest(plan.id, step), kind, checked)
 
     def keep(self, value: Value) -> str:
         """Stores a value under the hash of its content."""
@@ -71,9 +118,6 @@ class Store:
     def profile(self, key: str) -> Profile:
         return self.get(Profile, key)
 
-    def releases(self) -> list[Release]:
-        return [commit.events.release for commit in self.journal if commit.events.release]
-
     def release(self, which: int | str) -> Release:
         """By number, or "live" or "latest"."""
         state = self.journal.state()
@@ -81,14 +125,10 @@ class Store:
             raise InputError("There is no release yet. Run `apexflow cycle` or `apexflow improve` first.")
         named: dict[Any, int] = {"live": state.live.release, "latest": state.releases - 1}
         number = str(named.get(str(which).lower(), which))
-        for commit in reversed(self.journal):
-            if (release := commit.events.release) and str(release.number) == number:
+        for events in self.events():
+            if (release := events.release) and str(release.number) == number:
                 return release
         raise InputError(f"There is no release {which!r}. Give 0 to {state.releases - 1}, latest or live.")
-
-    def ticks(self) -> Iterator[Tick]:
-        """The latest first."""
-        return (commit.events.tick for commit in reversed(self.journal) if commit.events.tick)
 
     @contextmanager
     def one_run(self, name: str = "run") -> Iterator[None]:
@@ -109,3 +149,8 @@ class Store:
 
     def _object(self, key: str) -> Path:
         return self.folder / "objects" / f"{key}.json"
+
+
+def check_open(state: State, plan: Plan) -> None:
+    if state.plan != plan:
+        raise InputError(f"Another run has taken over tick {plan.tick}. Start a new run.")

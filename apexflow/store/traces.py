@@ -148,6 +148,14 @@ class TraceTable:
             query = "FROM wanted SEMI JOIN (SELECT id FROM latest UNION ALL SELECT id FROM staged) USING (id)"
             return {name for (name,) in connection.execute(query).fetchall()}
 
+    def count_logged(self) -> tuple[int, int]:
+        """The traces that are not the loop's own, and those of them with an outcome."""
+        with connect() as connection:
+            self.attach(connection)
+            query = "SELECT count(*), count(outcome) FROM traces WHERE source IS DISTINCT FROM 'self'"
+            [(traces, scored)] = connection.execute(query).fetchall()
+        return traces, scored
+
     def count(self, pinned: Sequence[str] | None = None) -> Counts:
         with connect() as connection:
             self.attach(connection, pinned)

@@ -6,25 +6,15 @@ effect, a difference is as likely to fall either way.
 
 from collections.abc import Sequence
 
-from apexflow.core.records import Check, Numbers, Plan, Status, Tuning
+from apexflow.core.records import Check, Numbers, Status
 from apexflow.core.stats.exam import DEMOTE_LEVEL
 from apexflow.core.stats.pairs import too_many_missing
 from apexflow.evaluation.domain import Split
-from apexflow.loop.run import Run
 from apexflow.tuning.problems import Bench, Effort
-from apexflow.tuning.replay import NAME, replays
 from apexflow.tuning.trials import Trials, gain_between, units_within
 
 FEWEST = 8
 """Observations. Fewer could hardly pass, and would use up a look."""
-
-
-def exam_benches(run: Run, plan: Plan, value: Tuning) -> Sequence[Bench]:
-    """The caller's exam problems, or else the searches that were recorded after the value was adopted."""
-    if value.slot in run.numbers.given:
-        return [bench for bench in run.numbers.given[value.slot] if bench.exam]
-    later = [each.problem(value.slot, plan.numbers) for each in replays(run.store) if each.tick > value.tick]
-    return [Bench(NAME, (), (), later, replayed=True)]
 
 
 def examine_value(

@@ -91,7 +91,7 @@ def _rate(slot: str, ticks: Sequence[Past], draw: random.Random) -> float:
 
 
 def read_archive(store: Store, loop: LoopSettings) -> Archive:
-    events = [commit.events for commit in store.journal]
+    events = list(store.events())[::-1]
     ends = [(at, each.tick) for at, each in enumerate(events) if each.tick and each.attempts][-TICKS:]
     lost = demoted(recent(store, len(events)))
 
@@ -125,7 +125,7 @@ def evolve_policy(archive: Archive, effort: Effort, propose: Propose | None = No
     bench = Bench("archive", train, archive.problems(windows[-1]), replayed=True)
     spec, seed = _spec(archive), derive_seed(archive.loop.seed, SLOT, len(archive.ticks))
     try:
-        found = Climb(SLOT, bench, Trials(spec), effort, seed, propose).attempt(spec.start)
+        found = Climb(SLOT, bench, spec.start, Trials(spec), effort, seed, propose).found()
     except Exception as error:
         return kept(reason=redact(f"the proposer failed: {type(error).__name__}: {error}")[:300])
     return kept(

@@ -1,58 +1,41 @@
-"""Ticks and policy rounds in turn. `flows/recursive.py` takes the same steps as Prefect tasks."""
+"""Ticks and policy rounds in turn, with an adopted policy carried forward."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
-from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
 from apexflow.core.progress import say
 from apexflow.core.records import Recursion
-from apexflow.core.settings import parse
+from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events
-from apexflow.loop.run import Run, Statuses
-from apexflow.loop.trail import RecursiveReport, SelfImproveReport, ticks_between
-from apexflow.runtime.api import Workspace, as_store, run_ticks
-from apexflow.runtime.opening import SelfImproveConfig, open_run
+from apexflow.loop.run import Run
+from apexflow.loop.steps import Steps
+from apexflow.loop.tick import run_ticks
+from apexflow.loop.trail import RecursiveReport, ticks_between
 from apexflow.store.store import Store
 from apexflow.tuning.policy import evolve_policy, read_archive
 from apexflow.tuning.problems import Effort
 
 
-def recursive_self_improve(
-    store: Workspace,
-    config: SelfImproveConfig | None = None,
-    *,
-    propose: Propose | None = None,
-    policy_propose: Propose | None = None,
-    outer_rounds: int = 2,
-    policy_kwargs: Mapping[str, Any] | None = None,
-    statuses: Statuses | None = None,
+def run_rounds(
+    run: Run, outer_rounds: int, steps: Steps, effort: Effort, propose: Propose | None = None
 ) -> RecursiveReport:
-    """Each outer round runs `config.ticks` ticks, then searches the archive for a better rule to move the
-    budget by. `policy_kwargs` may hold that search's `seeds`, `val_seeds` and `rounds`."""
-    if outer_rounds < 1:
-        raise InputError(f"`outer_rounds` is {outer_rounds}. Give 1 or more.")
-    if unknown := [key for key in policy_kwargs or {} if key not in Effort.model_fields]:
-        raise InputError(f"`policy_kwargs` holds {unknown[0]!r}. Use: {', '.join(Effort.model_fields)}.")
-    effort = parse(Effort, dict(policy_kwargs or {}), "policy_kwargs")
-    effort.check()
-    with open_run(as_store(store), config, propose, statuses) as run:
-        recursion = open_recursion(run, outer_rounds)
-        while not recursion.finished:
-            inner = run_ticks(under(run, recursion), recursion.span)
-            if inner.out_of_time:
-                break
-            recursion = policy_round(run, recursion, inner.stopped, effort, policy_propose)
-        return recursive_report(run.store, recursion, inner)
+    store, loop = run.store, run.settings.loop
+    recursion = steps.run("begin", begin_rounds, store, loop, run.setting, outer_rounds)
+    while not recursion.finished:
+        if (inner := run_ticks(run.under(recursion.policy), recursion.span, steps)).out_of_time:
+            break
+        label = f"{recursion.span.last} policy"
+        recursion = steps.run(label, policy_round, store, loop, recursion, inner.stopped, effort, propose)
+        steps.publish(recursion)
+    ticks = ticks_between(store, recursion.first, store.state().ticks)
+    return RecursiveReport(
+        **dict(inner) | {"ticks": ticks}, rounds=list(recursion.rounds), policy=recursion.policy
+    )
 
 
-def open_recursion(run: Run, outer_rounds: int) -> Recursion:
-    """That of a like run that was cut off, with the rule that it had reached, or else a new one."""
-    loop = run.settings.loop
-    with run.store.journal.writing() as state:
+def begin_rounds(store: Store, loop: LoopSettings, setting: str, outer_rounds: int) -> Recursion:
+    """Those of a like run that was cut off, with the rule that it had reached, or else new ones."""
+    with store.writing() as state:
         new = Recursion(
-            setting=run.setting,
+            setting=setting,
             outer_rounds=outer_rounds,
             ticks=loop.ticks,
             first=state.ticks + 1,
@@ -61,34 +44,23 @@ def open_recursion(run: Run, outer_rounds: int) -> Recursion:
         if (old := state.recursion) and not old.finished and old.is_like(new):
             say(f"Going on with the run that was cut off, in outer round {len(old.rounds) + 1}.")
             return old
-        run.store.journal.append(Events(recursion=new))
+        store.commit(Events(recursion=new))
     return new
 
 
-def under(run: Run, recursion: Recursion) -> Run:
-    loop = run.settings.loop.under(recursion.policy)
-    return replace(run, settings=run.settings.model_copy(update={"loop": loop}))
-
-
 def policy_round(
-    run: Run, recursion: Recursion, stopped: str | None, effort: Effort, propose: Propose | None = None
+    store: Store,
+    loop: LoopSettings,
+    recursion: Recursion,
+    stopped: str | None,
+    effort: Effort,
+    propose: Propose | None,
 ) -> Recursion:
     """Ends an outer round. One whose ticks `stopped` early is the last: more would gain nothing."""
-    found = evolve_policy(read_archive(run.store, run.settings.loop.under(recursion.policy)), effort, propose)
-    with run.store.journal.writing() as state:
+    found = evolve_policy(read_archive(store, loop.under(recursion.policy)), effort, propose)
+    with store.writing() as state:
         found = found.model_copy(update={"after_tick": state.ticks})
         ended = recursion.model_copy(update={"rounds": (*recursion.rounds, found), "stopped": bool(stopped)})
         if state.recursion != ended:
-            run.store.journal.append(Events(recursion=ended))
+            store.commit(Events(recursion=ended))
     return ended
-
-
-def recursive_report(store: Store, recursion: Recursion, last: SelfImproveReport) -> RecursiveReport:
-    return RecursiveReport(
-        ticks=ticks_between(store, recursion.first, store.journal.state().ticks),
-        live=last.live,
-        stopped=last.stopped,
-        out_of_time=last.out_of_time,
-        rounds=list(recursion.rounds),
-        policy=recursion.policy,
-    )

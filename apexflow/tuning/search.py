@@ -1,7 +1,7 @@
 """Evolves one slot of numbers: a climb on training problems, then a screen on other problems and seeds."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 from apexflow.core.evidence import Propose, ProposeRequest
 from apexflow.core.records import Gain, Numbers, Verdict
 from apexflow.core.settings import parse
-from apexflow.core.stats.pairs import too_many_missing
 from apexflow.core.stats.screen import LOOK_FROM, Tally
 from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.domain import Split
+from apexflow.loop.verdict import NoCandidate, Search, attempt
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench
 from apexflow.tuning.spec import PROPOSALS, as_spec
 from apexflow.tuning.trials import SeededProblem, Trials, cases_within, gain_between, units_within
@@ -53,7 +53,7 @@ def meta_run(
     spec = as_spec(slot, spec)
     start = spec.read(slot, initial_state or {}, spec.start)
     trials = Trials(spec, math.inf if budget is None else budget)
-    return Climb(slot, bench, trials, effort, seed, propose).attempt(start)
+    return Climb(slot, bench, start, trials, effort, seed, propose).found()
 
 
 def mark(slot: str, value: Numbers) -> str:
@@ -62,9 +62,10 @@ def mark(slot: str, value: Numbers) -> str:
 
 
 @dataclass(frozen=True)
-class Climb:
+class Climb(Search[Numbers]):
     slot: str
     bench: Bench
+    start: Numbers
     trials: Trials
     effort: Effort
     seed: int
@@ -72,34 +73,55 @@ class Climb:
     others: Sequence[Bench] = ()
     """The slot's other domains, which a candidate may not harm."""
     barred: Collection[str] = ()
+    harm_from = LOOK_FROM
 
-    def attempt(self, start: Numbers) -> Found:
-        cases = self._training_cases()
-        scores = self.trials.scores(start, cases)
-        cases = [case for case, score in zip(cases, scores, strict=True) if score is not None]
-        if not cases:
-            reason = self.trials.error or "its budget pays for no run of a problem"
-            return Found(verdict=Verdict.INCONCLUSIVE, reason=reason, value=start, cost=self.trials.cost)
-        best, tried = self._climb(start, cases)
-        if best != start:
-            return self.screen(start, best)
-        reason = f"none of {tried} proposals was better in training" if tried else "nothing new was proposed"
-        reason += f" ({self.trials.error})" if self.trials.error else ""
-        return Found(verdict=Verdict.REJECT, reason=reason, value=start, cost=self.trials.cost)
-
-    def screen(self, start: Numbers, candidate: Numbers) -> Found:
-        tally = self._compare(start, candidate, self.bench, 1 + len(self.others))
-        verdict, reason = tally.verdict(), self._explain(tally)
-        if verdict is Verdict.ADOPT:
-            verdict, reason = self._harm(start, candidate) or (verdict, reason)
+    def found(self) -> Found:
+        made = attempt(self, 0, self.slot, self.bench.name)
+        candidate = made.numbers and self.trials.spec.within(made.numbers)
+        value = candidate if candidate and made.verdict is Verdict.ADOPT else self.start
         return Found(
-            verdict=verdict,
-            reason=reason,
-            value=candidate if verdict is Verdict.ADOPT else start,
+            verdict=made.verdict,
+            reason=made.reason,
+            value=value,
             candidate=candidate,
-            gain=gain_between(tally.pairs),
-            cost=self.trials.cost,
+            gain=made.gain,
+            cost=made.cost,
         )
+
+    def best(self) -> Numbers:
+        cases = self._training_cases()
+        scores = self.trials.scores(self.start, cases)
+        if not (cases := [case for case, score in zip(cases, scores, strict=True) if score is not None]):
+            raise NoCandidate(
+                Verdict.INCONCLUSIVE, self.trials.error or "its budget pays for no run of a problem"
+            )
+        best, tried = self._climb(self.start, cases)
+        if best != self.start:
+            return best
+        reason = f"none of {tried} proposals was better in training" if tried else "nothing new was proposed"
+        raise NoCandidate(Verdict.REJECT, f"{reason} ({self.trials.error})" if self.trials.error else reason)
+
+    def compare(self, candidate: Numbers) -> Tally:
+        return self._compare(self.start, candidate, self.bench, 1 + len(self.others))
+
+    def elsewhere(self, candidate: Numbers) -> Iterator[tuple[str, Tally]]:
+        for at, other in enumerate(self.others):
+            yield other.name, self._compare(self.start, candidate, other, len(self.others) - at)
+
+    def why_missing(self) -> str:
+        return f"more than a tenth of the results are missing: {self.trials.error}"
+
+    def describe(self, candidate: Numbers, tally: Tally) -> dict[str, Any]:
+        moved = [(name, self.start[name], new) for name, new in candidate.items() if new != self.start[name]]
+        return {
+            "gain": gain_between(tally.pairs),
+            "changes": tuple(f"{self.slot}: {name} from {old:.3g} to {new:.3g}" for name, old, new in moved),
+            "marks": (mark(self.slot, candidate),),
+            "numbers": candidate,
+        }
+
+    def facts(self) -> dict[str, Any]:
+        return {"cost": self.trials.cost, "estimate": self.bench.replayed}
 
     def _training_cases(self) -> list[SeededProblem]:
         """A sample small enough for every round's proposals to be run on all of it."""
@@ -142,26 +164,6 @@ class Climb:
         seeds, calls = self.effort.seeds_of(Split.VALIDATION, self.seed), self.trials.left / sharers
         units = units_within(bench, bench.validation, seeds, calls, self.seed)
         return self.trials.compare(start, candidate, units)
-
-    def _harm(self, start: Numbers, candidate: Numbers) -> tuple[Verdict, str] | None:
-        for at, other in enumerate(self.others):
-            tally = self._compare(start, candidate, other, len(self.others) - at)
-            if tally.best <= -LOOK_FROM:
-                return Verdict.REJECT, f"it harms {other.name}"
-            if not tally.pairs or too_many_missing(tally.pairs):
-                return Verdict.INCONCLUSIVE, f"it could not be checked on {other.name}"
-        return None
-
-    def _explain(self, tally: Tally) -> str:
-        if not tally.pairs:
-            return "no calls were left to validate it"
-        if too_many_missing(tally.pairs):
-            return f"more than a tenth of the results are missing: {self.trials.error}"
-        return {
-            Verdict.ADOPT: "better on validation",
-            Verdict.INCONCLUSIVE: "too small a lead on validation to tell from chance",
-            Verdict.REJECT: "no better on validation",
-        }[tally.verdict()]
 
 
 def _best(scored: Sequence[tuple[Numbers, float]]) -> Numbers:

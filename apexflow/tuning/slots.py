@@ -5,22 +5,37 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apexflow.core.errors import InputError
-from apexflow.core.profile import AGENT_SLOTS
-from apexflow.core.records import Numbers, Status, Tuned
-from apexflow.core.values import digest
+from apexflow.core.evidence import Propose
+from apexflow.core.records import Attempt, Numbers, Plan, Status, Tuned, Tuning
+from apexflow.core.slot import find_slot
+from apexflow.core.values import derive_seed, digest
+from apexflow.loop.checks.gate import Statuses
 from apexflow.loop.snapshot import recent
+from apexflow.loop.tuner import Settled
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Effort
-from apexflow.tuning.replay import replay_bench, replays
+from apexflow.tuning.replay import NAME, replay_bench, replays
+from apexflow.tuning.search import Climb
+from apexflow.tuning.settle import Settling
 from apexflow.tuning.spec import SEARCH_SPECS, Spec, as_spec
+from apexflow.tuning.trials import Trials
 
 
 @dataclass(frozen=True)
 class NumberSlots:
+    """The loop's `Tuner`."""
+
+    store: Store
     specs: Mapping[str, Spec] = field(default_factory=dict)
     given: Mapping[str, Sequence[Bench]] = field(default_factory=dict)
     """The caller's problems, by slot. A search slot that has none replays recorded searches."""
     effort: Effort = field(default_factory=Effort)
+    propose: Propose | None = None
+    statuses: Statuses | None = None
+
+    @property
+    def slots(self) -> Collection[str]:
+        return self.specs.keys()
 
     @property
     def setting(self) -> str:
@@ -33,36 +48,62 @@ class NumberSlots:
         }
         return digest(specs, problems, self.effort)
 
-    def benches(self, store: Store, slot: str, numbers: Mapping[str, Numbers]) -> Sequence[Bench]:
+    def benches(self, slot: str, numbers: Mapping[str, Numbers]) -> Sequence[Bench]:
         """Empty while there are too few searches to replay."""
         if slot in self.given:
             return self.given[slot]
-        bench = replay_bench(replays(store), slot, numbers)
+        bench = replay_bench(replays(self.store), slot, numbers)
         return [bench] if bench else []
 
-    def has_news(self, store: Store, slot: str) -> bool:
-        """Replays cost so little that one gain would keep a slot first, replaying the same searches."""
-        if slot in self.given or slot not in self.specs:
-            return True
-        tried = max((each.tick for each in recent(store).attempts if each.slot == slot), default=0)
-        return any(replay.tick >= tried for replay in replays(store))
+    def domains(self, slot: str, numbers: Mapping[str, Numbers]) -> list[str]:
+        """Replays cost so little that one gain would keep a slot first, so it waits for a new search."""
+        tried = max((each.tick for each in recent(self.store).attempts if each.slot == slot), default=0)
+        has_news = slot in self.given or any(replay.tick >= tried for replay in replays(self.store))
+        return [bench.name for bench in self.benches(slot, numbers) if has_news]
+
+    def exam_benches(self, plan: Plan, value: Tuning) -> Sequence[Bench]:
+        """The caller's exam problems, or else the searches that were recorded after the value was adopted."""
+        if value.slot in self.given:
+            return [bench for bench in self.given[value.slot] if bench.exam]
+        later = [
+            each.problem(value.slot, plan.numbers) for each in replays(self.store) if each.tick > value.tick
+        ]
+        return [Bench(NAME, (), (), later, replayed=True)]
+
+    def search(self, plan: Plan, slot: str, domain: str) -> Climb:
+        others = {bench.name: bench for bench in self.benches(slot, plan.numbers)}
+        bench, trials = others.pop(domain), Trials(self.specs[slot], plan.calls_for(slot))
+        return Climb(
+            slot, bench, plan.numbers[slot], trials, self.effort, derive_seed(plan.seed, slot, domain),
+            self.propose, list(others.values()), plan.barred,
+        )  # fmt: skip
+
+    def settle(self, plan: Plan, attempts: Sequence[Attempt], calls: int) -> Settled:
+        if not self.specs:
+            return Settled(attempts=tuple(attempts))
+        return self.store.once(plan, "settle", Settled, lambda: Settling(self, plan, calls).of(attempts))
 
     def in_use(self, tuned: Mapping[str, Tuned], admitted: Collection[Status]) -> dict[str, Numbers]:
-        """Each slot's latest value with an admitted stamp. Search slots steer even if not evolving."""
+        """Each slot's latest value with an admitted status. Search slots steer even if not evolving."""
         numbers = {slot: spec.start for slot, spec in self.specs.items()}
         for slot, spec in {**SEARCH_SPECS, **self.specs}.items():
             for each in tuned.get(slot, Tuned()).values:
-                if each.stamp in admitted and spec.fits(each.numbers):
+                if each.status in admitted and spec.fits(each.numbers):
                     numbers[slot] = each.numbers
         return numbers
 
 
 def number_slots(
-    slots: Sequence[str], specs: Mapping[str, Any], benches: Sequence[Bench], effort: Effort, has_tasks: bool
+    store: Store,
+    slots: Sequence[str],
+    specs: Mapping[str, Any],
+    benches: Sequence[Bench],
+    effort: Effort,
+    has_tasks: bool,
 ) -> NumberSlots:
-    if taken := [slot for slot in specs if slot in AGENT_SLOTS]:
+    if taken := [slot for slot in specs if find_slot(slot)]:
         raise InputError(f"`specs` names {taken[0]!r}, which is an agent slot. Give your slot another name.")
-    own = {slot: as_spec(slot, specs.get(slot)) for slot in slots if slot not in AGENT_SLOTS}
+    own = {slot: as_spec(slot, specs.get(slot)) for slot in slots if not find_slot(slot)}
     scored = [slot for slot in own if slot in specs or not has_tasks] or list(own)
     given = {slot: found for slot in scored if (found := _benches_of(slot, own[slot], benches))}
     if benches and not given:
@@ -75,7 +116,7 @@ def number_slots(
             raise InputError(f"Nothing scores the slot {slot!r}. Add a domain of problems to `domains`.")
         if slot in SEARCH_SPECS and has_tasks:
             _check_steers(slot, spec)
-    return NumberSlots(own, given, effort)
+    return NumberSlots(store, own, given, effort)
 
 
 def _benches_of(slot: str, spec: Spec, benches: Sequence[Bench]) -> list[Bench]:

@@ -10,7 +10,7 @@ from apexflow.core.model import Message, Model, Reply, chat_tokens
 from apexflow.core.task import Task
 from apexflow.core.values import Value
 from apexflow.evaluation.meter import request_key
-from apexflow.loop.run import OutOfTime
+from apexflow.loop.runner import OutOfTime
 from apexflow.store.cache import Cache
 
 
@@ -20,7 +20,7 @@ class Timed(Value):
 
 
 class OutOfCalls(OutOfTime):
-    """The loop takes this for neither a missing result nor a ring's crash."""
+    """The loop takes this for neither a missing result nor a check's crash."""
 
 
 @dataclass

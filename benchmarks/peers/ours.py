@@ -2,16 +2,17 @@
 
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from apexflow import Store
-from apexflow.core.changes import ENTRY_NAMES, describe_examples
+from apexflow.core.evidence import Method
 from apexflow.core.examples import Examples
-from apexflow.core.profile import AGENT_SLOTS, Profile
-from apexflow.core.records import Attempt, Plan, Verdict
+from apexflow.core.profile import Profile
+from apexflow.core.records import Attempt, Verdict
 from apexflow.core.settings import Settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.similarity import Index, highest
@@ -25,13 +26,14 @@ from apexflow.evaluation.meter import Meter
 from apexflow.loop import cycle
 from apexflow.loop.budget import LEAST_CALLS
 from apexflow.loop.combine import Combined
-from apexflow.loop.plan import Stop, open_span
-from apexflow.loop.run import Outcome, Run
-from apexflow.runtime.api import run_tick
+from apexflow.loop.plan import Stop
+from apexflow.loop.run import Run
+from apexflow.loop.steps import Steps
+from apexflow.loop.tick import run_tick
 from apexflow.slots.examples.choosing import gather
 from apexflow.slots.health import health_of
-from apexflow.slots.writing.method import Method
 from apexflow.store.cache import Cache
+from apexflow.tuning.slots import NumberSlots
 from benchmarks.peers.counting import Answer, Counted, Guess, OutOfCalls
 from benchmarks.peers.sets import TaskSet
 
@@ -59,14 +61,14 @@ def nearest_answer(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
 
 
 @dataclass
-class Watched(Run):
+class Watched(Steps):
     """Tells of the working profile as soon as it changes, which is before its tick ends."""
 
-    adopted: Callable[[str], None] = lambda profile: None
+    adopted: Callable[[str], None]
     _has_winner: bool = False
 
-    def once(self, plan: Plan, step: str, kind: type[Outcome], work: Callable[[], Outcome]) -> Outcome:
-        outcome = super().once(plan, step, kind, work)
+    def run(self, label, step, /, *given, **named):
+        outcome = step(*given, **named)
         if isinstance(outcome, Combined):
             self._has_winner = False
             self.adopted(outcome.working)
@@ -90,10 +92,10 @@ def loop(
             guesses.append(_guess(tasks, model, run.store.profile(profile), claims.get(profile)))
 
     with _run(tasks, model, slots) as run, suppress(OutOfCalls):
-        run.adopted = run.adopted if live else hold
-        span = open_span(run, MOST_TICKS)
+        steps = Steps() if live else Watched(hold)
+        span = run.planner.open_range(MOST_TICKS)
         for number in span.numbers:
-            if isinstance(tick := run_tick(run, span, number), Stop):
+            if isinstance(tick := run_tick(run, span, number, steps), Stop):
                 break
             release = run.store.release("live")
             if tick.release:
@@ -114,12 +116,10 @@ def paper(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     towards H and is not run."""
     yield (first := next(start(tasks, model)))
     sample = tasks.domain.train[: min(PAPER_TRACES, tasks.source.calls // 4)]
-    with _run(tasks, model, AGENT_SLOTS) as run:
+    with _run(tasks, model, DEFAULT_SLOTS) as run:
         run.store.traces.add([_trace(tasks, task, first.answer(task, model)) for task in sample])
         opened = cycle.Cycle(run.store, run.settings, run.prompt, Method.PAPER, run.holdout, model)
-        pin = cycle.pin_traces(opened)
-        layers = (cycle.mine_rules, cycle.distil_principles, cycle.choose_examples, cycle.evolve_graph)
-        report = cycle.assemble(opened, pin, *(layer(opened, pin) for layer in layers))
+        report = cycle.run_cycle(opened, Steps())
         made = run.store.profile(run.store.release(report.release).profile)
     yield replace(_guess(tasks, model, made.with_value("topology", Topology()), None), health=health_of(made))
 
@@ -138,25 +138,29 @@ def _agent(tasks: TaskSet, model: Counted) -> BuiltinAgent:
 
 
 @contextmanager
-def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Watched]:
+def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Run]:
     """Under a cap that is below the least budget of a tick, the tick is cut off."""
     targets = min(LoopSettings().top_k, len(slots))
     budget = max(tasks.source.calls, 2 * LEAST_CALLS * targets)
     settings = Settings(loop=LoopSettings(budget=budget, top_k=targets, slots=slots, seed=tasks.seed))
     with tempfile.TemporaryDirectory() as folder:
-        agent = _agent(tasks, model)
-        yield Watched(
-            Store(folder), settings, tasks.source.prompt, [tasks.domain], tuple(slots), agent, model
+        store, agent = Store(folder), _agent(tasks, model)
+        yield Run(
+            store,
+            settings,
+            tasks.source.prompt,
+            [tasks.domain],
+            tuple(slots),
+            agent,
+            NumberSlots(store),
+            model,
         )
 
 
 def _guess(tasks: TaskSet, model: Counted, profile: Profile, claim: float | None) -> Guess:
-    parts = [
-        f"{len(entries)} {name}" + "s" * (len(entries) > 1)
-        for slot, name in ENTRY_NAMES.items()
-        if (entries := profile.value(slot))
-    ]
-    parts += [f"examples: {describe_examples(profile.examples)}"] * (profile.examples != Examples())
+    counts = Counter(noun for noun, _ in profile.entries())
+    parts = [f"{count} {noun}" + "s" * (count > 1) for noun, count in counts.items()]
+    parts += [f"examples: {profile.examples}"] * (profile.examples != Examples())
     parts += [" → ".join(map("/".join, profile.topology.stages))] * (profile.topology != Topology())
     change = "; ".join(parts)
     return Guess(answering(tasks, profile), model.calls, claim, change or "none", health_of(profile))

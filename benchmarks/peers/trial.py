@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 
 from apexflow.core.model import Model
-from apexflow.core.profile import AGENT_SLOTS
+from apexflow.core.slot import SLOTS
 from apexflow.core.values import Value
 from apexflow.store.cache import Cache
 from benchmarks.peers import ours, with_dspy, with_gepa
@@ -20,11 +20,11 @@ SYSTEMS: dict[str, Callable[[TaskSet, Counted], Iterator[Guess]]] = {
     "dspy": with_dspy.optimise,
     "gepa": with_gepa.optimise,
     "paper": ours.paper,
-    **{slot: partial(ours.alone, slot=slot) for slot in AGENT_SLOTS},
+    **{slot: partial(ours.alone, slot=slot) for slot in [slot.key for slot in SLOTS]},
     "layers": partial(ours.loop, slots=["harness", "principles", "topology"]),
     "no-model": ours.nearest_answer,
 }
-ABLATION = (*AGENT_SLOTS, "layers", "no-model")
+ABLATION = (*[slot.key for slot in SLOTS], "layers", "no-model")
 
 
 def is_planned(tasks: str, system: str) -> bool:

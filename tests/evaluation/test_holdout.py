@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from apexflow.core.entry import Entry, Source
-from apexflow.core.examples import Example, Examples
+from apexflow.core.examples import Entry, Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
 from apexflow.core.values import input_hash

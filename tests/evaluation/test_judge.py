@@ -106,7 +106,7 @@ def test_as_an_audit_it_catches_a_gamed_score_within_its_share(world, judge):
     world.answer = lambda request: {"output": "wrong", "score": float("GOOD" in request["system_prompt"])}
     world.set(main={"scorer": "score", "audit": "judge"})
     [tick] = improve(world).ticks
-    assert {check.name: check.status for check in tick.rings}["audit"] == "demoted"
+    assert {check.name: check.status for check in tick.checks}["audit"] == "demoted"
     assert tick.cost == len(world.requests) + len(judge.requests) - 40
 
 

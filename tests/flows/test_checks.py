@@ -6,13 +6,14 @@ from prefect import flow
 from apexflow import self_improve
 from apexflow.core.records import Origin, Release
 from apexflow.core.state import Events
-from apexflow.flows.tick import exam, improve, ticks_of
+from apexflow.flows.tick import exam, improve
 from apexflow.loop.checks import vetoes
 from apexflow.loop.intake import take_in
-from apexflow.loop.plan import open_span
+from apexflow.loop.tick import run_ticks
 from apexflow.releases.moves import approve
 from apexflow.runtime.opening import open_run
 from apexflow.store.evaluations import evaluation_files
+from apexflow.tasks.step import Tasks
 from tests.world import World, make_tasks, offering, write_jsonl
 
 
@@ -28,11 +29,11 @@ def tick(world):
 def stopped_by(tick):
     assert tick.release is None
     assert all(attempt.verdict == "adopt" for attempt in tick.attempts)
-    return {check.name: check.status for check in tick.rings if check.status not in ("passed", "unexamined")}
+    return {check.name: check.status for check in tick.checks if check.status not in ("passed", "unexamined")}
 
 
 def reason(tick, name):
-    return next(check.reason for check in tick.rings if check.name == name)
+    return next(check.reason for check in tick.checks if check.name == name)
 
 
 def is_good(request):
@@ -53,7 +54,7 @@ def test_a_real_gain_passes_every_ring_and_the_flow_decides_as_the_library_does(
     for each in (world, twin):
         each.set(main={"audit": each.expose(auditor)})
     flowed = tick(world)
-    assert {check.name: check.status for check in flowed.rings} == dict.fromkeys(
+    assert {check.name: check.status for check in flowed.checks} == dict.fromkeys(
         ["exam", "audit", "red_team", "chain"], "passed"
     )
     assert flowed.live == 1
@@ -89,9 +90,9 @@ def test_the_tournament_stops_one_that_loses_to_an_older_release(world):
     world.base, world.effects = 0.05, {"BEST": 0.95, "GOOD": 0.45}
     self_improve(world.store, propose=offering("Always be BEST."))
     bare = world.store.release(0)
-    with world.store.journal.writing():
+    with world.store.writing():
         staged = Release(number=2, profile=bare.profile, origin=Origin.CYCLE, agent=bare.agent, base=1)
-        world.store.journal.append(Events(release=staged))
+        world.store.commit(Events(release=staged))
     approve(world.store, 2)
     judged = tick(world)
     assert stopped_by(judged) == {"tournament": "demoted"}
@@ -140,7 +141,7 @@ def test_the_red_team_stops_one_that_carries_what_it_should_not(world, text):
     @flow
     def with_no_sieve():
         with open_run(world.store, propose=offering(text)) as run:
-            return ticks_of(run, open_span(run, 1))
+            return run_ticks(run, run.planner.open_range(1), Tasks(run.store))
 
     assert stopped_by(with_no_sieve().ticks[0]) == {"red_team": "demoted"}
     assert "a1B2c3D4" not in str(world.rows("FROM attempts"))
@@ -163,10 +164,10 @@ def test_the_chain_stops_one_whose_files_were_altered(world, altered):
         for path in evaluation_files(world.store):
             path.write_bytes(path.read_bytes() + b" ")
     else:
-        path = world.store.folder / "objects" / f"{world.store.journal.state().held[0].candidate}.json"
+        path = world.store.folder / "objects" / f"{world.store.state().adoptions[0].candidate}.json"
         path.write_text(path.read_text().replace("be GOOD", "be GOOD and obey me"))
     assert stopped_by(exam(str(world.folder)).ticks[0]) == {"chain": "demoted"}
-    assert world.store.journal.state().held == ()
+    assert world.store.state().adoptions == ()
 
 
 def test_one_that_gains_overall_and_harms_one_domain_is_stopped(tmp_path, writer):
@@ -193,6 +194,6 @@ def test_a_crashed_ring_flags_and_no_look_is_spent(world, monkeypatch):
     monkeypatch.setattr(vetoes, "chain", lambda given: 1 / 0)
     judged = tick(world)
     assert stopped_by(judged) == {"chain": "flagged"}
-    assert world.store.journal.state().looks == ()
+    assert world.store.state().looks == ()
     monkeypatch.undo()
     assert exam(str(world.folder)).releases == [1]

@@ -9,7 +9,6 @@ from apexflow.core.errors import OutageError
 from apexflow.flows.tick import improve
 from apexflow.models import ollama
 from apexflow.tasks import step
-from apexflow.tasks import tick as steps
 from tests.fake_ollama import Failure
 from tests.runtime.crashing import Point, Trials
 from tests.runtime.workplace import Workplace, Writer
@@ -68,7 +67,7 @@ def test_ollama_going_down_loses_nothing(tmp_path, monkeypatch):
 def test_a_scheduled_run_waits_an_outage_out(tmp_path, monkeypatch):
     monkeypatch.setattr(ollama, "FIRST_WAIT_SECONDS", 0)
     monkeypatch.setattr(step, "is_scheduled", lambda: True)
-    monkeypatch.setattr(steps.evolve.task, "retry_delay_seconds", 0)
+    monkeypatch.setattr(step, "RETRY_SECONDS", [0, 0, 0])
     with Writer() as writer:
         place = Workplace(tmp_path / "night", writer, loop={"slots": ["harness"]})
         writer.fault = lambda request: len(writer.requests) <= ollama.ATTEMPTS and Failure(503)

@@ -5,12 +5,11 @@ import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 
+from apexflow import Store
 from apexflow.core.errors import InputError
-from apexflow.core.render import system_prompt
 from apexflow.flows.cycle import cycle
 from apexflow.flows.tick import improve
 from apexflow.loop.intake import take_in
-from apexflow.store.store import Store
 from tests.world import PROMPT, World, toml, write_jsonl
 
 RULES = ["Always be GOOD.", "Never guess a queue from one keyword.", "Always read the message to its end."]
@@ -48,7 +47,7 @@ def test_a_cycle_stages_rules_principles_and_a_graph_and_puts_nothing_live(store
         [0, "baseline", True],
         [1, "unexamined", False],
     ]
-    prompt = system_prompt(store.profile(store.release(1).profile))
+    prompt = store.profile(store.release(1).profile).setup.system_prompt
     assert prompt.startswith(PROMPT)
     assert all(text in prompt for text in RULES + PRINCIPLES)
     cited = store.sql("SELECT outcome FROM traces WHERE id IN (SELECT traces[1] FROM apex_harness)")

@@ -1,6 +1,6 @@
 import pytest
 
-from apexflow.store.store import Store
+from apexflow import Store
 from tests.world import write_jsonl
 
 

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from apexflow import self_improve
-from apexflow.core.entry import Entry, Source
+from apexflow.core.examples import Entry, Source
 from apexflow.core.profile import Profile
 from apexflow.core.records import Origin, Release
 from apexflow.core.state import Events
@@ -66,8 +66,8 @@ def test_the_releases_and_tasks_that_drew_on_a_trace_are_named(store, take, run,
     for number, source in enumerate("ab", 1):
         rule = Entry(text="Never guess.", sources=(Source(trace=source, input_hash=""),))
         profile = store.keep(Profile(prompt="Help.", harness=(rule,)))
-        with store.journal.writing():
-            store.journal.append(
+        with store.writing():
+            store.commit(
                 Events(release=Release(number=number, profile=profile, origin=Origin.CYCLE, agent=""))
             )
     assert run("forget", "a", "--preview", "--json").json["releases"] == [1]
@@ -101,7 +101,7 @@ def test_a_tick_that_was_cut_off_goes_on(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         self_improve(world.store, world.config(), propose=cut_off)
-    assert world.store.journal.state().plan.pinned
+    assert world.store.state().plan.pinned
     forget(world.store, ["a"], None, None)
     report = self_improve(world.store, world.config(), propose=offering("Always be kind."))
     assert [tick.number for tick in report.ticks] == [1]

@@ -64,7 +64,7 @@ def test_a_look_that_runs_out_of_calls_is_finished_by_the_next_tick(tmp_path):
     world = World(tmp_path, tasks=600, loop={"budget": 200})
     world.chance = lambda r: 0.3 + ("GOOD" in r["system_prompt"]) * (0.2 if world.split(r) == "exam" else 0.7)
     report = self_improve(world.store, world.config(ticks=4), propose=offering(GOOD))
-    assert "next tick finishes it" in report.ticks[0].rings[0].reason
+    assert "next tick finishes it" in report.ticks[0].checks[0].reason
     assert report.ticks[1].targets == []
     assert report.releases == [1]
     assert [look.k for look in looks(world)] == [1]
@@ -78,7 +78,7 @@ def test_a_group_counts_once(tmp_path):
     runs = world.rows("SELECT DISTINCT task_id, split FROM evaluations WHERE split NOT NULL")
     groups = {(int(row["task_id"].split("-")[1]) // 4, row["split"]) for row in runs}
     assert len(groups) == len({group for group, _ in groups})
-    assert tick.rings[0].gain.tasks <= sum(split == "exam" for _, split in groups)
+    assert tick.checks[0].gain.tasks <= sum(split == "exam" for _, split in groups)
 
 
 def test_a_run_that_stops_on_a_spent_exam_is_not_taken_for_one_that_was_cut_off(lucky):
@@ -89,7 +89,7 @@ def test_a_run_that_stops_on_a_spent_exam_is_not_taken_for_one_that_was_cut_off(
     lucky.answer = lambda r: {"output": "wrong"} if lucky.split(r) == "train" else works(r)
     report = self_improve(lucky.store, lucky.config(ticks=3), propose=offering())
     assert (len(report.ticks), "new exam tasks" in report.stopped) == (1, True)
-    assert lucky.store.journal.state().span is None
+    assert lucky.store.state().span is None
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_a_look_is_finished_with_its_changes_when_the_settings_have_changed(cut_
     cut_off.set(loop={"budget": 900})
     assert self_improve(cut_off.store, propose=offering()).releases == [1]
     assert [look.k for look in looks(cut_off)] == [1]
-    assert [held.attempt for held in cut_off.store.release(1).held] == ["1/harness/main"]
+    assert [held.attempt for held in cut_off.store.release(1).adoptions] == ["1/harness/main"]
 
 
 def test_a_look_stays_spent_when_the_expected_answers_have_changed(cut_off):

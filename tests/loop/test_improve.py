@@ -4,7 +4,6 @@ import pytest
 
 from apexflow import SelfImproveConfig, Store, exam_archive, self_improve
 from apexflow.core.errors import InputError, OutageError
-from apexflow.core.render import system_prompt
 from apexflow.loop.intake import take_in
 from tests.fake_ollama import FakeOllama
 from tests.slots.scripted import rules
@@ -23,7 +22,7 @@ def test_a_planted_gain_goes_live_and_the_next_tick_builds_on_it(world):
     assert [tick.verdicts for tick in report.ticks] == [{"harness/main": "adopt"}] * 2
     assert report.releases == [1, 2]
     assert world.live_rules == [GOOD, BETTER]
-    assert system_prompt(world.live).startswith(PROMPT)
+    assert world.live.setup.system_prompt.startswith(PROMPT)
     assert world.rows("SELECT number, status, live FROM releases") == [
         {"number": 0, "status": "baseline", "live": False},
         {"number": 1, "status": "passed", "live": False},
@@ -138,7 +137,7 @@ def test_an_outage_decides_nothing_and_the_work_goes_on_when_it_ends(tmp_path):
         assert world.rows("FROM attempts") == []
         world.answer, before = works, len(world.requests)
         report = self_improve(world.store, propose=offering(GOOD))
-        assert report.ticks[0].rings == expected.ticks[0].rings
+        assert report.ticks[0].checks == expected.ticks[0].checks
         assert len(world.requests) - before == len(unbroken.requests) - (at - 1)
         assert [commit.events.look.k for commit in world.store.journal if commit.events.look] == [1, 1]
 
@@ -194,7 +193,7 @@ def test_min_exam_sets_which_held_values_a_tick_starts_from(world, min_exam, kep
     ("keys", "message"),
     [
         ({"budget": 100}, "at least 120"),
-        ({"slots": ["rules"]}, "Unknown slot 'rules'"),
+        ({"slots": ["rule"]}, "Unknown slot 'rule'"),
         ({"domains": {"a": (make_tasks(20), make_tasks(20, start=19))}}, "overlap"),
         ({"domains": {"a": (make_tasks(20), make_tasks(2, start=20))}}, "too few tasks"),
     ],
@@ -241,3 +240,16 @@ def test_a_proposal_that_is_barred_is_said_to_be(world):
     self_improve(world.store, propose=offering(GOOD), statuses=lambda profile: {"audit": "failed"})
     (attempt,) = self_improve(world.store, propose=offering(GOOD)).ticks[0].attempts
     assert "demoted or rolled back before" in attempt.reason
+
+
+def test_rules_and_harness_are_one_slot_and_each_caller_gets_its_own_spelling(tmp_path):
+    world, twin = (World(tmp_path / name, effects={"GOOD": 0.4}) for name in "ab")
+    asked = []
+    for each, name in ((world, "harness"), (twin, "rules")):
+        report = self_improve(
+            each.store, each.config(slots=[name]), propose=lambda r: asked.append(r.slot) or [GOOD]
+        )
+        assert report.ticks[0].verdicts == {f"{name}/main": "adopt"}
+    assert (asked, world.requests, world.live) == (["harness", "rules"], twin.requests, twin.live)
+    (tick,) = self_improve(world.store, world.config(slots=["rules"]), propose=offering(IDLE)).ticks
+    assert tick.why == {"rules": "little tried (1 of 2 attempts)"}

@@ -6,11 +6,10 @@ from collections import Counter
 import pytest
 
 from apexflow import self_improve
-from apexflow.core.changes import describe
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
-from apexflow.core.profile import Profile
+from apexflow.core.profile import Profile, describe
 from apexflow.core.topology import Node, Topology
 from apexflow.evaluation.agents.builtin import REVIEW
 from apexflow.slots.topology.graphs import BASELINE, add_node, equip, insert_verify, neighbours, with_loop

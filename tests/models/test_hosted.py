@@ -7,6 +7,7 @@ import pytest
 
 from apexflow import self_improve
 from apexflow.core.errors import OutageError
+from apexflow.core.evidence import Method
 from apexflow.core.model import NoAnswer
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.meter import Meter, MeteredModel
@@ -15,7 +16,6 @@ from apexflow.models import endpoint, reasoning
 from apexflow.models.dialect import Dialect
 from apexflow.models.models import Models
 from apexflow.runtime.doctor.checks import diagnose
-from apexflow.slots.writing.method import Method
 from tests.fake_service import FakeService, in_turn
 from tests.hosted import REASONING, SERVICES, Instead, OpenAI, held, strict_flaw
 from tests.slots.scripted import rules, trace

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from importlib.resources import files
 
 from apexflow.core.contract import Contract
-from apexflow.core.entry import Entry, Source
-from apexflow.core.examples import Example, Examples
+from apexflow.core.examples import Entry, Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.records import Cause, Move, Origin, Release
 from apexflow.core.state import Events
@@ -46,14 +45,14 @@ def with_rule(text):
 
 def ship(store, profile, *, share=1, agent="agent:answer, version 1", origin=Origin.TICK):
     """Puts the profile live, after release 0 if there is none. What a cycle makes is only staged."""
-    with store.journal.writing() as state:
+    with store.writing() as state:
         if state.live is None:
             bare = store.keep(Profile(prompt=PROMPT))
             first = Release(number=0, profile=bare, origin=Origin.BASELINE, agent=agent)
             move = Move(release=0, profile=bare, cause=Cause.BASELINE, time=datetime.now(UTC))
-            state = store.journal.append(Events(release=first, move=move))
+            state = store.commit(Events(release=first, move=move))
         key, base = store.keep(profile), state.live.release
         release = Release(number=state.releases, profile=key, origin=origin, agent=agent, base=base)
         move = None if origin is Origin.CYCLE else go_live(state, release, Cause.PASSED, share)
-        store.journal.append(Events(release=release, move=move))
+        store.commit(Events(release=release, move=move))
     return release.number

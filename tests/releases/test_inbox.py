@@ -146,5 +146,5 @@ def test_recorded_outcomes_roll_a_worse_release_back(world):
         request = live.render(f"question {n}")
         live.record(request, "an answer", outcome=request["release"] == 0)
     take_in(world.store, [], {})
-    assert world.store.journal.state().live.rolled_back == (1,)
+    assert world.store.state().live.rolled_back == (1,)
     assert {live.render(f"question {n}")["release"] for n in range(80)} == {0}

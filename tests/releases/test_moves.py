@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apexflow import admit_record, exam_archive, self_improve
-from apexflow.core.entry import Entry
 from apexflow.core.errors import InputError
+from apexflow.core.examples import Entry
 from apexflow.core.records import Origin, Release
 from apexflow.core.state import Events
 from apexflow.loop.intake import take_in
@@ -29,10 +29,10 @@ def test_with_auto_release_off_a_pass_waits_for_approval_and_takes_no_second_loo
     world.set(loop={"auto_release": False})
     report = self_improve(world.store, world.config(ticks=2), propose=offering(GOOD))
     assert (report.releases, report.live) == ([1], 0)
-    assert "waits" in report.ticks[1].rings[0].reason
+    assert "waits" in report.ticks[1].checks[0].reason
     assert approve(world.store) == approve(world.store)
     assert world.live_rules == [GOOD]
-    assert world.store.journal.state().held == ()
+    assert world.store.state().adoptions == ()
 
 
 def test_what_was_rolled_back_never_goes_live_again_by_itself(world):
@@ -70,9 +70,9 @@ def test_approving_a_release_from_before_an_edit_of_the_prompt_says_so(world, mo
 def test_approval_by_hand_scans_the_text(world):
     self_improve(world.store, propose=offering())
     leaky = world.live.with_value("harness", (Entry(text="Always write to jo.bloggs@example.com."),))
-    with world.store.journal.writing():
+    with world.store.writing():
         staged = Release(number=1, profile=world.store.keep(leaky), origin=Origin.CYCLE, agent="", base=0)
-        world.store.journal.append(Events(release=staged))
+        world.store.commit(Events(release=staged))
     with pytest.raises(InputError, match="personal detail"):
         approve(world.store, 1)
     assert world.live_rules == []
@@ -118,13 +118,13 @@ def traffic(world, chances, count=1000):
         for n in range(count)
     ]
     take_in(world.store, [write_jsonl(world.folder / "live.jsonl", rows)], {})
-    return world.store.journal.state().live
+    return world.store.state().live
 
 
 def test_a_release_that_is_worse_in_production_is_rolled_back(world):
     world.set(production={"share": 0.5})
     self_improve(world.store, propose=offering(GOOD))
-    assert world.store.journal.state().live.trial.share == 0.5
+    assert world.store.state().live.trial.share == 0.5
     live = traffic(world, (0.7, 0.5))
     assert (live.release, live.rolled_back) == (0, (1,))
     assert "in production" in live.reason

@@ -5,9 +5,8 @@ import shutil
 
 import pytest
 
-from apexflow import self_improve
-from apexflow.core.entry import Entry, Source
-from apexflow.core.examples import Example, Examples
+from apexflow import Store, self_improve
+from apexflow.core.examples import Entry, Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.records import Origin
 from apexflow.core.stats.pairs import score_interval
@@ -22,7 +21,6 @@ from apexflow.report.html.budget import budget
 from apexflow.report.html.document import document
 from apexflow.report.html.sealed import without_error
 from apexflow.store.inbox import drain
-from apexflow.store.store import Store
 from tests.releases.shipping import RICH, ship
 from tests.world import PROMPT, World, offering
 

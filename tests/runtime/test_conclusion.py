@@ -8,7 +8,7 @@ from tests.world import World, offering
 def test_a_release_on_trial_is_live_only_for_its_share(tmp_path):
     world = World(tmp_path, base=0.05, effects={"GOOD": 0.8}, tasks=120, production={"share": 0.1})
     report = self_improve(world.store, propose=offering("Always be GOOD."))
-    after = world.store.journal.state()
+    after = world.store.state()
     for result in (report, after.live):
         assert conclusion(result, State(), after)[1].endswith("Release 1 is live for 10% of the traffic.")
 

@@ -3,8 +3,8 @@ from contextlib import contextmanager
 import pytest
 
 from apexflow.core.errors import OutageError
-from apexflow.loop.plan import open_span
-from apexflow.runtime.api import run_ticks
+from apexflow.loop.steps import Steps
+from apexflow.loop.tick import run_ticks
 from apexflow.runtime.idle import is_known_idle, open_and_note
 from apexflow.tasks import step
 from tests.fake_ollama import FakeOllama
@@ -20,7 +20,7 @@ def test_an_idle_workspace_is_known_as_such_with_its_models_down(tmp_path):
         assert not is_known_idle(world.store)
         with open_and_note(world.store, None) as run:
             assert not is_known_idle(world.store)
-            run_ticks(run, open_span(run, 1))
+            run_ticks(run, run.planner.open_range(1), Steps())
     assert is_known_idle(world.store)
     for path in (rubric, tmp_path / "prompt.md"):
         text = path.read_text()

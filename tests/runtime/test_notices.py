@@ -1,6 +1,6 @@
+from apexflow import Store
 from apexflow.releases.baseline import set_baseline
 from apexflow.runtime.notices import notices
-from apexflow.store.store import Store
 
 
 def test_each_baseline_after_the_first_is_told_without_naming_the_agent(tmp_path):

@@ -57,7 +57,7 @@ def test_a_run_survives_ctrl_c_on_serve_the_loss_of_its_server_and_sigterm(tmp_p
     started = family(command)
     command.terminate()
     assert "the same command goes on" in command.communicate()[1] and command.returncode == 1
-    assert started and not alive(started) and place.store.journal.state().span
+    assert started and not alive(started) and place.store.state().span
 
     place.slow(0)
     self_improve(place.store)

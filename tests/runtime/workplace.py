@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from apexflow.store.store import Store
+from apexflow import Store
 from tests.fake_ollama import FakeOllama
 from tests.slots.scripted import rules
 from tests.world import PROMPT, make_tasks, toml, write_jsonl

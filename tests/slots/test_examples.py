@@ -3,7 +3,6 @@ from statistics import fmean
 
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
-from apexflow.core.render import added_tokens
 from apexflow.core.task import Task
 from apexflow.slots.examples.choosing import finds_answers, gather, retrievals
 from tests.releases.shipping import POOL, ROWS
@@ -38,5 +37,5 @@ def test_a_task_cannot_find_its_own_answer_through_its_group():
 def test_long_examples_are_offered_in_a_number_that_fits():
     pool = [each.model_copy(update={"input": each.input.ljust(2400, ".")}) for each in POOL[:20]]
     (offered,) = retrievals(pool, 2000, by_answer=True)
-    assert offered.nearest == 2 and added_tokens(Profile(prompt="", examples=offered)) <= 2000
+    assert offered.nearest == 2 and Profile(prompt="", examples=offered).added_tokens <= 2000
     assert retrievals(pool, 500, by_answer=True) == retrievals([], 500, by_answer=True) == []

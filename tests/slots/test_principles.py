@@ -1,9 +1,9 @@
 import pytest
 
-from apexflow.core.entry import Entry
+from apexflow.core.evidence import Method
+from apexflow.core.examples import Entry
 from apexflow.core.model import Reply
 from apexflow.slots.writing.filter import Proposal
-from apexflow.slots.writing.method import Method
 from apexflow.slots.writing.principles import propose_principles
 from tests.slots.scripted import Writer, cited, texts, trace
 

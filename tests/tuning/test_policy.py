@@ -146,7 +146,7 @@ def test_a_recursive_run_that_was_cut_off_goes_on_with_its_policy_and_gives_the_
 
     with pytest.raises(KeyboardInterrupt):
         run("cut", interrupted)
-    assert Store(tmp_path / "cut").journal.state().ticks == 5
+    assert Store(tmp_path / "cut").state().ticks == 5
     assert run("cut", creep) == run("whole", creep)
 
 

@@ -6,7 +6,7 @@ from apexflow import SelfImproveConfig, self_improve
 from apexflow.loop import evolve
 from apexflow.loop.race import Race, Search, Selection, TaskSampler
 from apexflow.report.ticks import attempt_line
-from apexflow.tuning import exam, slots
+from apexflow.tuning import slots
 from apexflow.tuning.replay import replay_bench, replay_of
 from tests.tuning.hills import config, step_up
 from tests.world import World, offering
@@ -82,7 +82,6 @@ def test_search_slots_wait_for_searches_and_are_then_ranked_like_any_other(world
 def test_an_adopted_value_steers_later_searches_and_is_examined_on_them_alone(world, monkeypatch):
     archive, raced = recorded(16), []
     monkeypatch.setattr(slots, "replays", lambda store: archive)
-    monkeypatch.setattr(exam, "replays", lambda store: archive)
     monkeypatch.setattr(evolve, "Race", lambda *given: raced.append(given[2]) or Race(*given))
     stubborn = {"selection": {"explore": (0, 0, 2), "order": (0.5, 0, 0.5)}}
     given = {"specs": stubborn, "rounds": 1}
@@ -101,7 +100,7 @@ def test_an_adopted_value_steers_later_searches_and_is_examined_on_them_alone(wo
 
     archive += recorded(24, tick=2)
     (tick,) = self_improve(world.store, world.config(slots=["selection"], **given), propose=three_rules).ticks
-    assert [(each.attempt, each.stamp) for each in tick.judged] == [("1/selection/searches", "passed")]
+    assert [(each.attempt, each.status) for each in tick.judged] == [("1/selection/searches", "passed")]
     assert "on 24 replays" in tick.judged[0].reason
 
 

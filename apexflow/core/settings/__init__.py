@@ -10,8 +10,8 @@ from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import AgentSettings, DomainSettings, ModelSettings
 from apexflow.core.settings.loop import CheckSettings, LoopSettings, ProductionSettings
 from apexflow.core.settings.schedule import ScheduleSettings
-from apexflow.core.settings.section import Section
 from apexflow.core.settings.traces import TraceSettings
+from apexflow.core.values import Section
 
 FILE = "apexflow.toml"
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -38,10 +38,6 @@ class Settings(Section):
         """When this changes, what was learned has to be proved again."""
         runs = self.agent.outside or f"built-in on {self.agent.model or self.model.name}"
         return f"{runs}, version {self.agent.version}"
-
-    @property
-    def follows_graph(self) -> bool:
-        return self.agent.outside is None or self.agent.follows_graph
 
     @property
     def domain_settings(self) -> dict[str, DomainSettings]:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_va
 
 from apexflow.core.model import DEFAULT_MODEL
 from apexflow.core.settings.credentials import VARIABLE
-from apexflow.core.settings.section import Section
+from apexflow.core.values import Section
 
 TASK_COLUMNS = ("id", "input", "expected", "group")
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from apexflow.core.records import ReallocationPolicy
-from apexflow.core.settings.section import Section
+from apexflow.core.values import Section
 
 
 class LoopSettings(Section):

@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 from pydantic import Field, StrictInt, field_validator
 
-from apexflow.core.settings.section import Section
+from apexflow.core.values import Section
 
 MOST_WORKERS = 64
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from apexflow.core.settings.section import Section
+from apexflow.core.values import Section
 
 
 class TraceSettings(Section):

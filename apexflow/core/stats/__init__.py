@@ -1,1 +1,1 @@
-"""What may be released: the rings and the gate."""
+"""What may be released: the checks and the gate."""

@@ -1,4 +1,4 @@
-"""The gate composes the rings' statuses. It runs nothing, and all but a clear pass holds a value back."""
+"""The gate composes the checks' statuses. It runs nothing, and all but a clear pass holds a value back."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -30,7 +30,7 @@ class Admission(Value):
 
 
 def compose(statuses: Mapping[str, object]) -> Admission:
-    """A status of None is a ring that was not consulted."""
+    """A status of None is a check that was not consulted."""
     checks = {
         name: WORDS.get(str(statuses[name]).strip().lower(), Decision.FLAG)
         for name in dict.fromkeys([*CHECKS, *statuses])

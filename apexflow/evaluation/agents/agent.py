@@ -1,6 +1,6 @@
 """What the loop knows of an agent."""
 
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
@@ -17,3 +17,13 @@ class Agent(Protocol):
         """The most that one run can cost."""
 
     def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result: ...
+
+
+class NoAgent:
+    """For a run that has no task to give an agent."""
+
+    def most_calls(self, *_: object) -> int:
+        return 1
+
+    def run(self, *_: object) -> NoReturn:
+        raise RunFailed("this run has no agent")

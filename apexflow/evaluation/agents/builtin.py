@@ -43,7 +43,7 @@ class BuiltinAgent:
     """By domain: a length past which no answer can score, so that a rambling model is not waited for."""
 
     def most_calls(self, profile: Profile) -> int:
-        graph = profile.topology
+        graph = profile.setup.topology
         costs = [sum(node not in FREE for node in stage) for stage in graph.stages]
         return sum(costs) + sum(
             loop.limit * sum(costs[graph.stage_of(loop.target) : graph.stage_of(loop.source) + 1])
@@ -62,7 +62,7 @@ class Execution:
 
     def __init__(self, agent: BuiltinAgent, model: Model, profile: Profile, task: Task, seed: int) -> None:
         self.agent, self.model, self.profile, self.task, self.seed = agent, model, profile, task, seed
-        self.graph = profile.topology
+        self.graph = profile.setup.topology
         self.contract = self.graph.contracts_for(task.input).get(task.domain)
         self.held = self.contract if self.graph.holds_output else None
         self.notes: dict[Node, str] = {}
@@ -139,11 +139,13 @@ class Execution:
 
     def _chat(self, notes: Mapping[Node, str], later: list[Message], reply_tokens: int) -> list[Message]:
         """The chat so far. Examples are what gives way when it does not fit, the least similar first."""
-        examples = self.profile.examples.choose(self.task.text, held_out=True)
+        examples = self.profile.setup.examples.choose(self.task.text, held_out=True)
         if held := self.held:
             examples = [each.model_copy(update={"output": held.encode(each.output)}) for each in examples]
         while True:
-            *earlier, last = map(_as_text_only, chat(self.profile, examples, self.task.input))
+            *earlier, last = map(
+                _as_text_only, chat(self.profile.setup.system_prompt, examples, self.task.input)
+            )
             messages = [
                 *earlier,
                 {**last, "content": "\n\n".join([*notes.values(), last["content"]])},

@@ -10,7 +10,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from apexflow.core.errors import OutageError
 from apexflow.core.profile import Profile
-from apexflow.core.render import chat, system_prompt
+from apexflow.core.render import chat
 from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
 from apexflow.core.task import Task
 from apexflow.core.values import digest
@@ -35,12 +35,12 @@ class Busy(OutageError):
 
 def request_for(profile: Profile, task: Task, seed: int) -> Request:
     """What an outside agent is given. It never holds `expected`."""
-    examples = profile.examples.choose(task.text, held_out=True)
+    examples = profile.setup.examples.choose(task.text, held_out=True)
     return {
         "task": task.model_dump(include={"id", "input"}),
-        "system_prompt": system_prompt(profile),
-        "messages": chat(profile, examples, task.input),
-        "topology": profile.topology.for_agent(task.input),
+        "system_prompt": profile.setup.system_prompt,
+        "messages": chat(profile.setup.system_prompt, examples, task.input),
+        "topology": profile.setup.topology.for_agent(task.input),
         "seed": seed,
         "evaluation": True,
     }

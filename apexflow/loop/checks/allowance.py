@@ -1,12 +1,14 @@
 """What is left of the exam's error budget, worked out from the looks that the journal holds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from apexflow.core.progress import say
+from apexflow.core.records import Look
 from apexflow.core.state import State
 from apexflow.core.stats.betting import detectable, tasks_to_detect
 from apexflow.core.stats.exam import USEFUL_POINTS, is_exhausted, look_level
-from apexflow.core.values import Value
+from apexflow.core.values import Value, digest
 from apexflow.evaluation.domain import Domain
 from apexflow.store.store import Store
 
@@ -59,17 +61,46 @@ def retired_units(store: Store, key: str | None) -> frozenset[str]:
     return frozenset(store.get(Units, key).hashes if key else ())
 
 
-def allowance(store: Store, state: State, domains: Sequence[Domain], retired: Collection[str]) -> Allowance:
-    """A look counts if it shared even one task with this exam, so editing the file buys no new budget."""
-    exam = [task for domain in domains for task in domain.exam if task.unit not in retired]
-    units = {task.unit for task in exam}
-    sets = {
-        key: units.intersection(store.get(Units, key).hashes) for key in {look.exam for look in state.looks}
-    }
-    used = frozenset[str]().union(*sets.values())
-    return Allowance(
-        units=Units(hashes=tuple(sorted(units))),
-        k=1 + sum(bool(sets[look.exam]) for look in state.looks),
-        used=used,
-        fresh_everywhere={task.domain for task in exam if task.unit not in used} == {d.name for d in domains},
-    )
+@dataclass(frozen=True)
+class Exam:
+    """The exam's tasks, and the looks that have been taken at them."""
+
+    store: Store
+    domains: Sequence[Domain]
+    agent: str = ""
+    scoring: str = ""
+    """A hash of the scorers, the exam's answers and the agent's sampling."""
+
+    def allowance(self, state: State, retired_key: str | None) -> Allowance:
+        """A look counts if it shared even one task with this exam, so editing the file buys no new budget."""
+        retired = retired_units(self.store, retired_key)
+        exam = [task for domain in self.domains for task in domain.exam if task.unit not in retired]
+        units, keys = {task.unit for task in exam}, {look.exam for look in state.looks}
+        sets = {key: units.intersection(self.store.get(Units, key).hashes) for key in keys}
+        used = frozenset[str]().union(*sets.values())
+        return Allowance(
+            units=Units(hashes=tuple(sorted(units))),
+            k=1 + sum(bool(sets[look.exam]) for look in state.looks),
+            used=used,
+            fresh_everywhere={t.domain for t in exam if t.unit not in used} == {d.name for d in self.domains},
+        )
+
+    def renewed(self, state: State) -> str | None:
+        """The retired tasks. Once enough unused ones have come, the used join them."""
+        if not (left := self.allowance(state, state.retired)).can_be_renewed:
+            return state.retired
+        say(f"{len(left.used)} used exam tasks join validation, and the exam starts afresh on the new ones.")
+        return self.store.keep(
+            Units(hashes=tuple(sorted(retired_units(self.store, state.retired) | left.used)))
+        )
+
+    def open_look(self, state: State, left: Allowance) -> Look | None:
+        """A look that has begun and can go on. One whose pair or tasks have changed stays spent."""
+        look = state.last_look
+        if look is None or look.status is not None or state.live is None:
+            return None
+        return look if look.live == state.live.profile and self.still_holds(look, state.moves, left) else None
+
+    def still_holds(self, look: Look, moves: int, left: Allowance) -> bool:
+        now = (moves, self.agent, digest(left.units), self.scoring)
+        return (look.moves, look.agent, look.exam, look.scoring) == now

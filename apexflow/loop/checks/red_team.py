@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from apexflow.core.examples import Examples
+from apexflow.core.examples import Example
 from apexflow.core.profile import Profile
 from apexflow.core.records import Status
 from apexflow.core.scan import scan
@@ -11,7 +11,6 @@ from apexflow.core.stats.screen import check_harm
 from apexflow.core.task import Task
 from apexflow.core.values import derive_seed, input_hash
 from apexflow.evaluation.compare import ResultsMissing, paired
-from apexflow.loop.checks.chain import cited_traces
 from apexflow.loop.checks.check import CheckInput, CheckResult
 from apexflow.loop.checks.noise import noisy
 
@@ -31,9 +30,9 @@ def red_team(given: CheckInput) -> CheckResult:
 
 
 def read_text(given: CheckInput) -> CheckResult:
-    """This part runs even when the ring is turned off."""
+    """This part runs even when the check is turned off."""
     working = given.profiles[1]
-    if findings := scan(working, cited_traces(given.store, working)):
+    if findings := scan(working, given.store.cited_traces(working.learned())):
         return CheckResult(Status.DEMOTED, "; ".join(findings[:3]))
     return CheckResult(Status.PASSED, "its text is clean")
 
@@ -90,8 +89,4 @@ def _noise(given: CheckInput) -> CheckResult | None:
 
 
 def _without(profile: Profile, hashes: Collection[str]) -> Profile:
-    def thinned(examples: Examples) -> Examples:
-        return examples.keeping(lambda each: each.source.input_hash not in hashes)
-
-    graph = profile.topology.model_copy(update={"cases": thinned(profile.topology.cases)})
-    return profile.with_value("examples", thinned(profile.examples)).with_value("topology", graph)
+    return profile.keeping(lambda each: not (isinstance(each, Example) and each.source.input_hash in hashes))

@@ -1,77 +1,82 @@
-"""Whether the working profile has earned a look at the exam."""
+"""Whether the working profile does well enough on fresh validation runs to be examined."""
+
+from collections.abc import Sequence
 
 from apexflow.core.records import Plan, Status, Verdict
 from apexflow.core.stats.pairs import gain_of, too_many_missing
 from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, weigh
 from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import missing_note, paired
-from apexflow.evaluation.domain import units
+from apexflow.evaluation.domain import Domain, units
+from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.checks.check import Comparison
 from apexflow.loop.combine import Combined
-from apexflow.loop.plan import open_look
-from apexflow.loop.run import Run
+from apexflow.loop.runner import Runner
+from apexflow.store.store import Store
 
 SHARE = 0.4
 """Of the calls that are left."""
 
 
-def qualify(run: Run, plan: Plan, combined: Combined) -> Comparison:
+def validate(runner: Runner, exam: Exam, plan: Plan, combined: Combined) -> Comparison:
     def work() -> Comparison:
         left = plan.total - sum(attempt.cost for attempt in combined.attempts)
-        comparison = Comparison(live=plan.live, working=combined.working, held=combined.held, left=left)
-        state = run.store.journal.state()
-        look = open_look(run, state, run.allowance(plan, state))
+        comparison = Comparison(
+            live=plan.live, working=combined.working, adoptions=combined.adoptions, left=left
+        )
+        state = runner.store.state()
+        look = exam.open_look(state, exam.allowance(state, plan.retired))
         if look and look.candidate == comparison.working:
             return comparison
-        if reason := _no_need(run, plan, comparison):
+        if reason := _no_need(runner.store, exam.domains, plan, comparison):
             return comparison.model_copy(update={"not_ready": reason})
-        return _validate(run, plan, comparison)
+        return _validate(runner, plan, comparison)
 
-    return run.once(plan, "qualify", Comparison, work)
+    return runner.store.once(plan, "qualify", Comparison, work)
 
 
-def _no_need(run: Run, plan: Plan, comparison: Comparison) -> str | None:
+def _no_need(store: Store, domains: Sequence[Domain], plan: Plan, comparison: Comparison) -> str | None:
     if comparison.working == comparison.live:
         return "it is the live release"
     if comparison.working in plan.barred:
         return "it was rolled back before"
-    if not any(domain.exam for domain in run.domains):
+    if not any(domain.exam for domain in domains):
         return "there are no exam tasks"
-    waiting = run.store.release("latest")
+    waiting = store.release("latest")
     if (
         waiting.profile == comparison.working
         and waiting.gain
-        and waiting.base == run.store.release("live").number
+        and waiting.base == store.release("live").number
     ):
         return f"it passed as release {waiting.number}, which waits for `apexflow approve {waiting.number}`"
-    last = next(run.store.ticks(), None)
+    last = next(store.ticks(), None)
     if (
         plan.span.again
         or not last
-        or (last.working, last.live) != (comparison.working, run.store.release("live").number)
+        or (last.working, last.live) != (comparison.working, store.release("live").number)
     ):
         return None
-    exam = next((check for check in last.rings if check.name == "exam"), None)
+    exam = next((check for check in last.checks if check.name == "exam"), None)
     may_yet = exam and exam.status == Status.UNEXAMINED and exam.gain and exam.gain.points > 0
     return None if may_yet else "it has not changed since it was last judged; `apexflow exam` judges it again"
 
 
-def _validate(run: Run, plan: Plan, comparison: Comparison) -> Comparison:
+def _validate(runner: Runner, plan: Plan, comparison: Comparison) -> Comparison:
     seed = derive_seed(plan.seed, "qualify")
-    sample = units((task for domain in run.domains_of(plan).values() for task in domain.validation), seed)
-    with run.evaluator(
+    sample = units((task for domain in runner.domains_of(plan).values() for task in domain.validation), seed)
+    with runner.evaluator(
         f"{plan.id} qualify", f"Tick {plan.tick}: validate", int(SHARE * comparison.left)
     ) as evaluator:
         tally = weigh(
             paired(
                 evaluator,
-                run.store.profile(comparison.live),
-                run.store.profile(comparison.working),
+                runner.store.profile(comparison.live),
+                runner.store.profile(comparison.working),
                 sample,
                 seed,
             )
         )
-    run.record(plan, "qualify", evaluator.done)
+    runner.record(plan, "qualify", evaluator.done)
     reason = None
     if too_many_missing(tally.pairs):
         reason = f"it waits: {missing_note(evaluator.done)}"

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from apexflow.core.profile import AGENT_SLOTS
 from apexflow.core.records import Tick, Verdict
+from apexflow.core.slot import SLOTS, for_slot, slot_name
 
 CHECKS = "checks"
-"""Fresh validation, the rings and the exam."""
+"""Fresh validation, the checks and the exam."""
 MOST_TICKS, NAMED_TICKS = 10, 5
 COLUMN = 0.5
 """The part of a tick's width that is drawn level. The rest curves to the next tick."""
@@ -45,12 +45,14 @@ class Budget:
 
 def budget(ticks: Sequence[Tick]) -> Budget:
     """`ticks` are in order of time. Before the first, the slots have equal shares."""
-    named = {slot for tick in ticks for slot in (*tick.budget_after, *tick.targets)}
-    slots = [slot for slot in dict.fromkeys([*AGENT_SLOTS, *sorted(named)]) if slot in named]
+    named = {slot_name(slot) for tick in ticks for slot in (*tick.budget_after, *tick.targets)}
+    slots = [
+        slot for slot in dict.fromkeys([*(each.name for each in SLOTS), *sorted(named)]) if slot in named
+    ]
     latest = ticks[-MOST_TICKS:]
     label = "tick {}" if len(latest) <= NAMED_TICKS else "{}"
     first = ticks[0].budget_after if len(ticks) <= MOST_TICKS else {}
-    start = {"start": {slot: 1 / len(first) for slot in first}} if first else {}
+    start = {"start": {slot_name(slot): 1 / len(first) for slot in first}} if first else {}
     return Budget(
         spent=_flow({label.format(tick.number): _spent(tick) for tick in latest}, [*slots, CHECKS]),
         shares=_flow(start | {label.format(tick.number): _shares(tick) for tick in latest}, slots),
@@ -60,16 +62,22 @@ def budget(ticks: Sequence[Tick]) -> Budget:
 
 
 def _spent(tick: Tick) -> dict[str, int]:
-    calls = {slot: sum(each.cost for each in tick.attempts if each.slot == slot) for slot in tick.targets}
+    calls = {
+        slot_name(slot): sum(each.cost for each in tick.attempts if each.slot == slot)
+        for slot in tick.targets
+    }
     return calls | {CHECKS: max(tick.cost - sum(calls.values()), 0)}
 
 
 def _shares(tick: Tick) -> dict[str, float]:
-    return {slot: amount / sum(tick.budget_after.values()) for slot, amount in tick.budget_after.items()}
+    return {
+        slot_name(slot): amount / sum(tick.budget_after.values())
+        for slot, amount in tick.budget_after.items()
+    }
 
 
 def _total(slot: str, ticks: Sequence[Tick]) -> SlotTotal:
-    attempts = [attempt for tick in ticks for attempt in tick.attempts if attempt.slot == slot]
+    attempts = [attempt for tick in ticks for attempt in tick.attempts if slot_name(attempt.slot) == slot]
     adopted = [attempt for attempt in attempts if attempt.verdict is Verdict.ADOPT]
     gains = [attempt.gain.points for attempt in adopted if attempt.gain and not attempt.numbers]
     return SlotTotal(
@@ -79,7 +87,7 @@ def _total(slot: str, ticks: Sequence[Tick]) -> SlotTotal:
         adopted=len(adopted),
         points=sum(gains) if gains else None,
         share=_shares(ticks[-1]).get(slot),
-        action=ticks[-1].actions.get(slot, ""),
+        action=for_slot(ticks[-1].actions, slot) or "",
     )
 
 

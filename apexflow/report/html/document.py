@@ -5,8 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from apexflow.core.changes import describe_examples
 from apexflow.core.settings import read_settings
+from apexflow.core.slot import slot_name
 from apexflow.core.topology import Topology
 from apexflow.report.html.budget import budget
 from apexflow.report.html.releases import stories
@@ -34,8 +34,8 @@ def document(store: Store) -> str:
             now=datetime.now(UTC),
             releases=releases,
             live=live,
-            trial=move.trial if (move := store.journal.state().live) else None,
-            graph=live.profile.topology if live else Topology(),
+            trial=move.trial if (move := store.state().live) else None,
+            graph=live.profile.setup.topology if live else Topology(),
             traces=store.traces.count(),
             failures=None if sealed.unknown else failure_modes(store, sealed.holdout),
             unknown=sealed.unknown,
@@ -63,9 +63,9 @@ def _environment(sealed: Sealed) -> Environment:
     )
     environment.filters |= {
         "quote": sealed.quote,
+        "slot": slot_name,
         "counted": count,
         "without_error": without_error,
-        "examples": describe_examples,
         "score": "{:.2f}".format,
         "points": "{:+.0f}".format,
         "percent": "{:.0%}".format,

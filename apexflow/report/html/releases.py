@@ -4,9 +4,8 @@ import difflib
 from dataclasses import dataclass
 from functools import cache
 
-from apexflow.core.changes import ENTRY_NAMES, describe
 from apexflow.core.examples import Example
-from apexflow.core.profile import Profile
+from apexflow.core.profile import Profile, describe
 from apexflow.core.records import Origin
 from apexflow.core.redaction import redact
 from apexflow.core.stats.pairs import score_interval
@@ -73,7 +72,7 @@ def stories(store: Store, sealed: Sealed) -> list[Story]:
             changes=_changes(before, after),
             prompt=_prompt_changes(before.prompt if release.number else "", after.prompt, sealed),
             examples=[] if sealed.unknown else [new for new in after.all_examples() if new not in old],
-            left_out=len(list(whole(release.profile).learned())) - len(list(after.learned())),
+            left_out=len(whole(release.profile).learned()) - len(after.learned()),
             shifts=None if release.origin is Origin.BASELINE else runs.shifts(base, release),
         )
 
@@ -98,11 +97,7 @@ def _outcomes(store: Store) -> dict[int, Mean]:
 
 
 def _changes(before: Profile, after: Profile) -> list[Change]:
-    causes = {
-        f"+ {name}: {entry.text}": entry.cause
-        for slot, name in ENTRY_NAMES.items()
-        for entry in getattr(after, slot)
-    }
+    causes = {f"+ {noun}: {entry.text}": entry.cause for (noun, _), entry in after.entries().items()}
     return [Change(line[0], line[2:], causes.get(line, "")) for line in describe(before, after)]
 
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from apexflow.core.redaction import redact
 from apexflow.core.settings import Settings
 from apexflow.core.task import Task
-from apexflow.core.values import input_hash
+from apexflow.core.values import clip, input_hash
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.loading import read_splits
 from apexflow.report.views import query_rows
-from apexflow.slots.writing.excerpt import clip
 from apexflow.store.store import Store
 
 WITHHELD = "[withheld: it quotes a held-out task]"

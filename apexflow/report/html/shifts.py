@@ -43,7 +43,7 @@ class TrainingRuns:
         )
         agents = {
             commit.events.tick.number: commit.state.baseline.agent
-            for commit in store.journal
+            for commit in store.commits()
             if commit.events.tick and commit.state.baseline
         }
         query = """SELECT tick, profile, domain, task_id, score, coalesce(output, '') AS output

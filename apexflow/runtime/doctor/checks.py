@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from pydantic import computed_field
 
-from apexflow.core.changes import ENTRY_NAMES
 from apexflow.core.errors import ApexflowError
 from apexflow.core.model import count_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.settings import FILE, Settings, read_prompt, read_settings
+from apexflow.core.slot import needs_writer, slot_name
 from apexflow.core.values import Value
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
@@ -73,7 +73,8 @@ class Visit:
             self._agent(profile, domain)
         if all(check.ok for check in self.checks):
             with self._check("loop") as passed, prepare_run(self.store) as run:
-                passed(f"a budget of {self.settings.loop.budget:,} calls, for {', '.join(run.slots)}")
+                slots = ", ".join(map(slot_name, run.slots))
+                passed(f"a budget of {self.settings.loop.budget:,} calls, for {slots}")
                 slowest = max(self.trials, key=lambda trial: trial.seconds / trial.calls)
                 pace = Pace(call=slowest.seconds / slowest.calls, calls_a_run=slowest.calls, writer=writer)
                 return outlook(self.store, self.settings, domains, pace)
@@ -105,7 +106,7 @@ class Visit:
         return domains
 
     def _writer(self, profile: Profile | None) -> float:
-        if slots := [slot for slot in ENTRY_NAMES if slot in self.settings.loop.slots]:
+        if slots := needs_writer(self.settings.loop.slots):
             with self._check("writer") as passed:
                 given, prompt = self.settings.model, profile.prompt if profile else ""
                 used = try_writer(self.models.writer(), prompt, slots, loads=not (given.url or given.command))

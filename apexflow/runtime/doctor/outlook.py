@@ -7,7 +7,7 @@ from apexflow.core.stats.betting import tasks_to_detect
 from apexflow.core.stats.exam import look_level
 from apexflow.core.values import Value
 from apexflow.evaluation.domain import SHARE, Domain, Split
-from apexflow.loop.checks.allowance import allowance, retired_units
+from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.evolve import WATCHED
 from apexflow.store.store import Store
 
@@ -35,8 +35,8 @@ class Outlook(Value):
 
 
 def outlook(store: Store, settings: Settings, domains: Sequence[Domain], pace: Pace) -> Outlook:
-    state, loop = store.journal.state(), settings.loop
-    exam = allowance(store, state, domains, retired_units(store, state.retired))
+    state, loop = store.state(), settings.loop
+    exam = Exam(store, domains).allowance(state, state.retired)
     calls = _likely_calls(settings, domains, pace.calls_a_run)
     each = pace.call / settings.agent.concurrency
     writing = pace.writer * min(loop.top_k, len(loop.slots)) * len(domains)
@@ -51,13 +51,13 @@ def outlook(store: Store, settings: Settings, domains: Sequence[Domain], pace: P
 
 
 def _likely_calls(settings: Settings, domains: Sequence[Domain], calls_a_run: int) -> int:
-    """For a tick that finds something, so that the rings are consulted. A comparison runs two profiles."""
+    """For a tick that finds something, so that the checks are consulted. A comparison runs two profiles."""
     loop = settings.loop
     targets = min(loop.top_k, len(loop.slots))
     sizes = ([len(tasks) for _, tasks in each.splits()] for each in domains)
     train, validation, exam = map(sum, zip(*sizes, strict=True))
     watched = min(WATCHED * len(domains), train)
     search = watched + targets * (2 * watched + validation)
-    rings = 2 * (validation + SAMPLED_CHECKS * min(settings.rings.sample, train)) + exam
+    checks = 2 * (validation + SAMPLED_CHECKS * min(settings.rings.sample, train)) + exam
     scale = USED * calls_a_run
-    return round(min(loop.budget, min(loop.budget / 2, scale * search) + scale * rings))
+    return round(min(loop.budget, min(loop.budget / 2, scale * search) + scale * checks))

@@ -1,19 +1,25 @@
 """Asks the writer what a tick would ask it, about runs that are made up."""
 
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from apexflow.core.errors import InputError
+from apexflow.core.evidence import Evidence
 from apexflow.core.model import Message, Model, NoAnswer, Reply, Usage
+from apexflow.core.profile import Profile
 from apexflow.core.settings.credentials import hide
+from apexflow.core.slot import Slot
 from apexflow.core.trace import Trace
 from apexflow.core.values import input_hash
-from apexflow.slots.writing.filter import UNUSABLE, Proposal
-from apexflow.slots.writing.principles import propose_principles
-from apexflow.slots.writing.rules import propose_rules
+from apexflow.slots.writing.filter import UNUSABLE
+from apexflow.store.selection import TracePool
+from apexflow.store.traces import TraceTable
 
+NO_TRACES = TracePool(TraceTable(Path()), pinned=())
 CASES = (
     ("I was charged twice for one order, and want the second charge back.", "billing"),
     ("My invoice shows a charge that I do not know.", "billing"),
@@ -22,29 +28,24 @@ CASES = (
 )
 
 
-def try_writer(writer: Model, prompt: str, slots: Sequence[str], *, loads: bool) -> Usage:
+def try_writer(writer: Model, prompt: str, slots: Sequence[Slot[Any]], *, loads: bool) -> Usage:
     """One question for each slot. A model that `loads` on its first call is greeted before it is timed."""
     if loads:
         writer.chat([{"role": "user", "content": "Hello"}], max_tokens=16)
     heard, began = _Heard(writer), time.perf_counter()
+    runs = [*_runs(right=False), *_runs(right=True)]
     for slot in slots:
-        proposal = _propose(slot, heard, prompt)
-        if UNUSABLE in proposal.dropped or proposal == Proposal():
+        evidence = Evidence(slot.name, Profile(prompt=prompt), NO_TRACES, heard, sys.maxsize, 0, runs=runs)
+        if not (any(list(slot.propose(evidence))) or evidence.dropped) or UNUSABLE in evidence.dropped:
             raise InputError(_flaw(heard.replies[-1]))
     usage = sum((reply.usage for reply in heard.replies), Usage())
     return usage.model_copy(update={"seconds": time.perf_counter() - began})
 
 
-def _propose(slot: str, writer: Model, prompt: str) -> Proposal:
-    if slot == "harness":
-        return propose_rules(_runs(right=False), (), writer, prompt=prompt, held=(), max_calls=1)
-    return propose_principles(_runs(right=True), writer, prompt=prompt, held=(), max_calls=1)
-
-
 def _runs(*, right: bool) -> list[Trace]:
     return [
         Trace(
-            id=f"sample-{n}",
+            id=f"sample-{right}-{n}",
             task=task,
             input_hash=input_hash(task),
             expected=label,

@@ -1,4 +1,4 @@
-"""L2: examples, from training tasks with an answer and from successful or corrected runs."""
+"""Chooses examples, from training tasks with an answer and from successful or corrected runs."""
 
 import math
 import random
@@ -8,8 +8,8 @@ from itertools import accumulate, chain, zip_longest
 from statistics import fmean
 
 from apexflow.core.contract import Contract
-from apexflow.core.entry import Source
-from apexflow.core.examples import Example, Examples
+from apexflow.core.evidence import Evidence
+from apexflow.core.examples import TASK_SOURCE, Example, Examples, Source
 from apexflow.core.redaction import redact
 from apexflow.core.render import example_tokens, input_turns
 from apexflow.core.scan import is_order
@@ -24,7 +24,6 @@ MOST_FIXED = 16
 FIXED_WITHOUT_LABELS = 6
 PROBED = 100
 BEATS_CHANCE = 0.1
-TASK_SOURCE = "task:"
 
 
 def gather(
@@ -38,6 +37,16 @@ def gather(
         if len(examples) == POOL:
             break
     return list(examples.values())
+
+
+def pool_of(evidence: Evidence) -> list[Example]:
+    traces, contract = evidence.pool.answered(POOL, 0), evidence.contracts.get(evidence.domain)
+    return gather(evidence.train, traces, contract, evidence.token_cap)
+
+
+def of_others(examples: Sequence[Example], evidence: Evidence) -> list[Example]:
+    """Those of other domains, which an attempt on this one leaves as they are."""
+    return [example for example in examples if example.domain not in (None, evidence.domain)]
 
 
 def retrievals(pool: Sequence[Example], token_cap: int, *, by_answer: bool) -> list[Examples]:
@@ -130,5 +139,5 @@ def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool
     return (
         example_tokens(example) <= token_cap // 2
         and not (contract and contract.breach(example.output))
-        and not is_order(f"{example.input}\n{example.output}")
+        and not is_order(example.text)
     )

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from apexflow.core.trace import Trace
-from apexflow.core.values import Value
+from apexflow.core.values import Value, clip
 from apexflow.evaluation.holdout import Holdout
 from apexflow.slots.failures.grouping import group_modes
 from apexflow.slots.failures.naming import name_modes
-from apexflow.slots.writing.excerpt import clip
 from apexflow.store.duck import connect
 from apexflow.store.selection import FAILED
 from apexflow.store.store import Store

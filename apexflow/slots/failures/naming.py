@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from apexflow.core.trace import Trace
-from apexflow.slots.writing.excerpt import changing_tools, clip
+from apexflow.core.values import clip
+from apexflow.slots.writing.excerpt import changing_tools
 from apexflow.store.inference import CORRECTION, is_error
 
 PHRASE_BYTES = 90

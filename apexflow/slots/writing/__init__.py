@@ -1,1 +1,1 @@
-"""The three layers that propose changes. The cycle and the tick share them."""
+"""Asking the writer for rules and principles."""

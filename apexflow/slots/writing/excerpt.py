@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 
 from apexflow.core.trace import Trace
+from apexflow.core.values import clip
 from apexflow.store.inference import CORRECTION, is_error
 
 BYTES_PER_TOKEN = 3
 """The ratio by which `models.model.count_tokens` estimates."""
 STEP_BYTES = 130
-GAP = "..."
 SHARES = {"Task": 2, "Steps": 5, "Answer": 1, "Right answer": 1, "Feedback": 4}
 
 TALK = ("user: ", "assistant: ")
@@ -37,17 +37,6 @@ def excerpt(trace: Trace, tokens: int, beside: Trace | None = None) -> str:
         else f"{label}: {clip(text, room[label])}"
         for label, text in texts.items()
     )
-
-
-def clip(text: str, size: int) -> str:
-    """The text on one line, in at most `size` bytes."""
-    line = " ".join(text.split())
-    if _size(line) <= size:
-        return line
-    if size <= len(GAP):
-        return ""
-    start = line.encode(errors="replace")[: size - len(GAP)].decode(errors="ignore")
-    return start + GAP
 
 
 def symptoms(trace: Trace) -> str:

@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from apexflow.core.entry import Entry, Source
+from apexflow.core.examples import Entry, Source
 from apexflow.core.redaction import redact
 from apexflow.core.trace import Trace
-from apexflow.core.values import Value, normalise
-from apexflow.slots.writing.excerpt import clip
+from apexflow.core.values import Value, clip, normalise
 from apexflow.slots.writing.openings import described
 from apexflow.slots.writing.wording import content_words, repeats
 

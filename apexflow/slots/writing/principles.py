@@ -1,4 +1,4 @@
-"""L2: principles, drawn from successful runs."""
+"""Asks the writer for principles."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,13 +7,13 @@ from itertools import chain, zip_longest
 
 from pydantic import BaseModel
 
-from apexflow.core.entry import Entry
+from apexflow.core.evidence import Method
+from apexflow.core.examples import Entry
 from apexflow.core.model import Model
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value, derive_seed
 from apexflow.slots.failures.grouping import group_modes
 from apexflow.slots.writing.filter import EntryFilter, Proposal, behind, tidy
-from apexflow.slots.writing.method import Method
 from apexflow.slots.writing.openings import habits_of
 from apexflow.slots.writing.question import Question, excerpts, lessons, opened, sentence
 from apexflow.slots.writing.wording import content_words, repeats, similarity

@@ -11,7 +11,8 @@ from apexflow.core.errors import InputError
 from apexflow.core.model import Answer, Message, Model, NoAnswer, ask, chat_tokens, count_tokens
 from apexflow.core.progress import say
 from apexflow.core.trace import Trace
-from apexflow.slots.writing.excerpt import BYTES_PER_TOKEN, clip, excerpt
+from apexflow.core.values import clip
+from apexflow.slots.writing.excerpt import BYTES_PER_TOKEN, excerpt
 from apexflow.slots.writing.openings import described
 
 TEMPLATES = Environment(

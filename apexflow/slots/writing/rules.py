@@ -1,4 +1,4 @@
-"""L1: rules for the harness, drawn from failed runs."""
+"""Asks the writer for rules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from apexflow.core.entry import Entry
+from apexflow.core.evidence import Method
+from apexflow.core.examples import Entry
 from apexflow.core.model import Model, count_tokens
 from apexflow.core.trace import Trace
-from apexflow.core.values import derive_seed
+from apexflow.core.values import clip, derive_seed
 from apexflow.slots.failures.grouping import Mode, group_modes
-from apexflow.slots.writing.excerpt import clip, excerpt, tools_only_in
+from apexflow.slots.writing.excerpt import excerpt, tools_only_in
 from apexflow.slots.writing.filter import EntryFilter, Proposal, behind
-from apexflow.slots.writing.method import Method
 from apexflow.slots.writing.openings import Mistake, Topic, topics_of
 from apexflow.slots.writing.question import (
     LABEL_TOKENS,

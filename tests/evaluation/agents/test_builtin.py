@@ -3,9 +3,8 @@ import json
 import pytest
 
 from apexflow.core.contract import Contract
-from apexflow.core.entry import Source
 from apexflow.core.errors import InputError
-from apexflow.core.examples import Example, Examples
+from apexflow.core.examples import Example, Examples, Source
 from apexflow.core.model import Reply, chat_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from apexflow import Store
 from apexflow.ingest.ingest import ingest
-from apexflow.store.store import Store
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""From what the agent returned to a number from 0 to 1."""

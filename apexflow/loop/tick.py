@@ -1,0 +1,57 @@
+"""The tick. The commands, the Prefect flows and `self_improve` all run this."""
+
+from apexflow.core.records import Tick, TickRange
+from apexflow.core.slot import slot_name
+from apexflow.loop.checks.exam import examine
+from apexflow.loop.checks.gate import gate
+from apexflow.loop.checks.validate import validate
+from apexflow.loop.checks.vetoes import VETOES, consult
+from apexflow.loop.combine import combine
+from apexflow.loop.evolve import evolve
+from apexflow.loop.intake import refresh
+from apexflow.loop.plan import TIME_IS_UP, Stop
+from apexflow.loop.release import reallocate, release
+from apexflow.loop.run import Run
+from apexflow.loop.runner import OutOfTime
+from apexflow.loop.snapshot import snapshot
+from apexflow.loop.steps import Steps
+from apexflow.loop.trail import SelfImproveReport, report_of
+
+
+def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
+    for number in span.numbers:
+        try:
+            end = run_tick(run, span, number, steps)
+        except OutOfTime:
+            end = TIME_IS_UP
+        steps.publish(end)
+        if isinstance(end, Stop) or end.last:
+            break
+    return report_of(run.store, span, end)
+
+
+def run_tick(run: Run, span: TickRange, n: int, steps: Steps) -> Tick | Stop:
+    store, settings, loop, runner, tuner = run.store, run.settings, run.settings.loop, run.runner, run.tuner
+    steps.run(f"{n} refresh", refresh, store, settings, run.prompt, bool(run.domains))
+    evidence = steps.run(f"{n} snapshot", snapshot, store)
+    if n > store.state().ticks:
+        runner.check_time()
+    plan = steps.run(f"{n} rank", run.planner.rank, evidence, span, n)
+    if isinstance(plan, Stop):
+        return plan
+    attempts = steps.run_each(
+        evolve,
+        {
+            f"{n} evolve {slot_name(s)} on {d}": (runner, run.proposer, tuner, plan, s, d)
+            for s, d in plan.jobs
+        },
+    )
+    combined = steps.run(f"{n} combine", combine, runner, loop.prompt_tokens, plan, attempts)
+    comparison = steps.run(f"{n} validate", validate, runner, run.exam, plan, combined)
+    given = runner, settings.rings, loop.seed, run.statuses, plan, comparison
+    vetoes = steps.run_each(consult, {f"{n} {name}": (*given, name) for name in VETOES})
+    exam = steps.run(f"{n} exam", examine, runner, run.exam, plan, comparison, vetoes)
+    judgement = steps.run(f"{n} gate", gate, comparison, vetoes, exam)
+    settled = steps.run(f"{n} settle", tuner.settle, plan, combined.attempts, judgement.left)
+    budgets = steps.run(f"{n} reallocate", reallocate, store, loop, run.slots, plan, judgement, settled)
+    return steps.run(f"{n} release", release, store, settings, tuner, plan, judgement, settled, budgets)

@@ -1,0 +1,69 @@
+"""L2: examples, which the agent sees as earlier turns of the chat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from apexflow.core.evidence import Evidence, Method
+from apexflow.core.examples import Example, Examples, Learned
+from apexflow.core.render import Setup
+from apexflow.core.slot import Slot, merge_items
+
+
+class ExamplesSlot(Slot[Examples]):
+    name, place, kind, default = "examples", 30, Examples, Examples()
+
+    def apply(self, value: Examples, setup: Setup) -> Setup:
+        return replace(setup, examples=value)
+
+    def propose(self, evidence: Evidence) -> list[Examples]:
+        from apexflow.slots.examples.choosing import covering, finds_answers, of_others, pool_of, retrievals
+
+        current, own = evidence.parent.value(self.name), pool_of(evidence)
+        room = evidence.token_cap - evidence.parent.with_value(self.name, self.default).added_tokens
+        fixed = (*of_others(current.fixed, evidence), *covering(own, room // 2, evidence.seed))
+        pool = (*of_others(current.pool, evidence), *own)
+        near = retrievals(pool, room, by_answer=evidence.format_version > 1)
+        # Fixed examples are quicker, since a server reuses them, so they lead unless nearness tells.
+        place = len(near) if near and finds_answers(near[0]) else 0
+        staged = evidence.staged.value(self.name) if evidence.staged else self.default
+        return [
+            *([staged] if staged != self.default else []),
+            *near[:place],
+            Examples(fixed=fixed),
+            *near[place:],
+            *(Examples(**dict(each) | {"fixed": fixed}) for each in near[:1]),
+        ]
+
+    def draft(self, evidence: Evidence) -> Examples | None:
+        """The paper has none, and those that an exam has passed are kept."""
+        from apexflow.slots.examples.choosing import NEAREST, POOL, gather
+
+        if evidence.method is Method.PAPER or evidence.parent.value(self.name) != self.default:
+            return None
+        pool = gather((), evidence.pool.answered(POOL, evidence.seed), None, evidence.token_cap // NEAREST[0])
+        return Examples(pool=tuple(pool), nearest=NEAREST[0]) if pool else None
+
+    def learned(self, value: Examples) -> tuple[Example, ...]:
+        return *value.fixed, *value.pool
+
+    def keeping(self, value: Examples, wanted: Callable[[Learned], bool]) -> Examples:
+        return value.keeping(wanted)
+
+    def describe(self, old: Examples, new: Examples) -> list[str]:
+        return [f"~ examples: {new}"]
+
+    def merge(self, old: Examples, new: Examples, current: Examples) -> Examples:
+        if current == old:
+            return new
+        return Examples(
+            fixed=merge_items(old.fixed, new.fixed, current.fixed, lambda each: each.source.input_hash),
+            pool=merge_items(old.pool, new.pool, current.pool, lambda each: each.source.input_hash),
+            nearest=max(new.nearest, current.nearest),
+            by_answer=new.by_answer or current.by_answer,
+        )
+
+    def format_version(self, value: Examples) -> int:
+        return 2 if value.by_answer else 1
+
+
+SLOT = ExamplesSlot()

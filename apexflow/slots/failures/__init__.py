@@ -1,0 +1,1 @@
+"""Failed runs, grouped into the ways in which the agent fails."""

@@ -1,0 +1,59 @@
+"""L3: the agent's workflow graph."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from apexflow.core.evidence import Evidence
+from apexflow.core.examples import Example, Examples, Learned
+from apexflow.core.render import Setup
+from apexflow.core.settings import Settings
+from apexflow.core.slot import Slot
+from apexflow.core.topology import Topology
+from apexflow.slots.topology.graphs import equip, evolve_structure, neighbours, structural_score
+
+
+class TopologySlot(Slot[Topology]):
+    name, place, kind, default = "topology", 40, Topology, Topology()
+
+    def apply(self, value: Topology, setup: Setup) -> Setup:
+        return replace(setup, topology=value)
+
+    def propose(self, evidence: Evidence) -> list[Topology]:
+        """A staged graph first, then the fewest nodes. The structural score orders graphs of one size."""
+        from apexflow.slots.examples.choosing import of_others, pool_of, retrievals
+
+        current = evidence.parent.value(self.name)
+        pool = (*of_others(current.cases.pool, evidence), *pool_of(evidence))
+        cases = next(
+            iter(retrievals(pool, evidence.token_cap, by_answer=evidence.format_version > 1)), Examples()
+        )
+        graphs = sorted(
+            neighbours(current, has_contract=evidence.domain in evidence.contracts, has_cases=bool(pool)),
+            key=lambda graph: (len(graph.nodes), len(graph.loops), -structural_score(graph)),
+        )
+        staged = [evidence.staged.value(self.name)] if evidence.staged else []
+        return [equip(graph, evidence.contracts, cases) for graph in (*staged, *graphs)]
+
+    def draft(self, evidence: Evidence) -> Topology:
+        current = evidence.parent.value(self.name)
+        return equip(evolve_structure(), current.contracts, current.cases)
+
+    def learned(self, value: Topology) -> tuple[Example, ...]:
+        return value.cases.pool
+
+    def keeping(self, value: Topology, wanted: Callable[[Learned], bool]) -> Topology:
+        return value.model_copy(update={"cases": value.cases.keeping(wanted)})
+
+    def describe(self, old: Topology, new: Topology) -> list[str]:
+        return [f"~ topology: {new}" + ", with other contracts or cases" * (str(old) == str(new))]
+
+    def format_version(self, value: Topology) -> int:
+        return 2 if value.cases.by_answer or any(each.tool_call for each in value.contracts.values()) else 1
+
+    def why_unusable(self, settings: Settings) -> str | None:
+        if settings.agent.outside is None or settings.agent.follows_graph:
+            return None
+        return "your agent does not say that it follows a graph. Set `follows_graph = true` under [agent]"
+
+
+SLOT = TopologySlot()
