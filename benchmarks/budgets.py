@@ -15,9 +15,8 @@ import numpy as np
 from apexflow.core.records import Attempt, Gain, Verdict
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.stats.screen import ADOPT_FROM
-from apexflow.loop.allot import allot, next_budgets
 from apexflow.loop.budget import scale
-from apexflow.loop.rank import rotated
+from apexflow.loop.rank import allot, next_budgets, rotated
 from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, returned, slot_evidence
 from apexflow.tuning.policy import Archive, Past, evolve_policy
 from apexflow.tuning.problems import Effort

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from apexflow import SelfImproveConfig, Store, recursive_self_improve
 from apexflow.core.stats.pairs import gain_of, pair
-from apexflow.evaluation.task_rows import to_task
+from apexflow.evaluation.task_file import to_task
 from apexflow.loop.runner import OutOfTime
 from apexflow.report.markdown import to_markdown
 from apexflow.report.ticks import budget_table, numbers_page, policy_page, tick_page

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from statistics import median
 
 from apexflow.core.settings.loop import ProductionSettings
+from apexflow.core.stats.exam import judge
 from apexflow.core.stats.pairs import score_interval
-from apexflow.core.stats.trial import judge
 
 DAY = 500
 """Traces. Both releases do better by day than by night."""

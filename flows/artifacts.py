@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from apexflow.flows.forms import Workspace, labelled
-from apexflow.flows.workflow import workflow
+from apexflow.flows.workflow import Workspace, labelled, workflow
 from apexflow.store.store import Store
 from apexflow.tasks.artifacts import rebuild
 from apexflow.tasks.step import Tasks

@@ -3,8 +3,7 @@
 from typing import Annotated
 
 from apexflow.core.evidence import Method
-from apexflow.flows.forms import Workspace, labelled
-from apexflow.flows.workflow import workflow
+from apexflow.flows.workflow import Workspace, labelled, workflow
 from apexflow.loop.cycle import CycleReport, prepare_cycle, run_cycle
 from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks, patiently

@@ -6,8 +6,7 @@ from pydantic import Field
 
 from apexflow.core.errors import InputError
 from apexflow.files.rows import READERS
-from apexflow.flows.forms import Default, Workspace, labelled
-from apexflow.flows.workflow import workflow
+from apexflow.flows.workflow import Default, Workspace, labelled, workflow
 from apexflow.ingest.importers import IMPORTERS
 from apexflow.ingest.ingest import Ingested
 from apexflow.loop.intake import take_in

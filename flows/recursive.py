@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from apexflow.flows.forms import Workspace, labelled
 from apexflow.flows.tick import Ticks
-from apexflow.flows.workflow import workflow
+from apexflow.flows.workflow import Workspace, labelled, workflow
 from apexflow.loop.trail import RecursiveReport
 from apexflow.runtime.dask import spread
 from apexflow.runtime.idle import open_and_note

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from apexflow.core.records import Move
 from apexflow.core.settings import read_settings
-from apexflow.flows.forms import Default, Number, Workspace, labelled
-from apexflow.flows.workflow import workflow
+from apexflow.flows.workflow import Default, Number, Workspace, labelled, workflow
 from apexflow.releases import moves
 from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks

@@ -5,14 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from apexflow.core.progress import say
-from apexflow.flows.forms import Default, Number, OnlyIfNew, Workspace, labelled
-from apexflow.flows.workflow import workflow
+from apexflow.flows.workflow import Default, Number, OnlyIfNew, Workspace, labelled, workflow
 from apexflow.loop.tick import run_ticks
 from apexflow.loop.trail import SelfImproveReport
-from apexflow.runtime.conclusion import NOTHING_NEW
 from apexflow.runtime.dask import spread
-from apexflow.runtime.idle import is_known_idle, open_and_note
-from apexflow.runtime.spans import begin, mark_reported
+from apexflow.runtime.idle import begin, is_known_idle, mark_reported, open_and_note
+from apexflow.runtime.notices import NOTHING_NEW
 from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks, is_scheduled, patiently
 

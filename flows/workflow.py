@@ -1,17 +1,18 @@
-"""What all of our flows have in common."""
+"""What all of our flows have in common: their results, their last line, and the fields of their forms."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Annotated, Any, ParamSpec, TypeVar
 
 from prefect import Flow, flow
 from prefect.context import FlowRunContext
 from prefect.filesystems import LocalFileSystem
 from prefect.states import Completed
+from pydantic import Field
 
 from apexflow.core.settings import settings_path
-from apexflow.runtime.conclusion import conclusion
 from apexflow.runtime.home import results_folder
+from apexflow.runtime.notices import conclusion
 from apexflow.store.store import Store
 from apexflow.tasks.progress import shown_in_prefect
 
@@ -46,3 +47,23 @@ def _keep_results_in_workspace() -> Store:
     folder = results_folder(store, str(context.flow_run.id))
     context.result_store.result_storage = LocalFileSystem(basepath=str(folder))
     return store
+
+
+def labelled(title: str, description: str, **checks: Any) -> Any:
+    """Prefect overwrites a field's `title` with the parameter's name, but leaves the extra keys alone."""
+    return Field(description=description, json_schema_extra={"title": title}, **checks)
+
+
+# The form shows each side of a union as a tab, under its title.
+Default = Annotated[None, Field(title="Default")]
+Number = Annotated[int, Field(title="Number")]
+Workspace = Annotated[
+    str, labelled("Workspace", "The full path of the folder that holds apexflow.toml, as the worker sees it.")
+]
+OnlyIfNew = Annotated[
+    bool,
+    labelled(
+        "Only if something is new",
+        "End at once if no trace, task or setting has changed. A scheduled run always does.",
+    ),
+]

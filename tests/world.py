@@ -12,7 +12,7 @@ import uuid
 
 from apexflow import SelfImproveConfig, Store
 from apexflow.evaluation.domain import split_of
-from apexflow.evaluation.task_rows import to_task
+from apexflow.evaluation.task_file import to_task
 
 PROMPT = "You answer questions about {{ product }}.\n"
 

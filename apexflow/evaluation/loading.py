@@ -19,8 +19,7 @@ from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
-from apexflow.evaluation.task_file import read_task_file
-from apexflow.evaluation.task_rows import distinct, to_task
+from apexflow.evaluation.task_file import distinct, read_task_file, to_task
 
 ScoreFunction = Callable[[str, dict[str, Any]], float]
 

@@ -1,17 +1,108 @@
-"""A file of tasks, with the owner's own names for its columns."""
+"""Tasks from the owner's rows and files, with their own names for the columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from pydantic import JsonValue
+from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
 from apexflow.core.task import Task
-from apexflow.evaluation.task_rows import COLUMNS, NAMES, distinct, to_task
-from apexflow.files.cells import read_text
+from apexflow.core.values import as_text, input_hash, normalise
+from apexflow.files.cells import read_files, read_text
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, format_of, pick, read_rows
+
+NAMES = {
+    "id": ("id", "task_id"),
+    "input": ("input", "question", "prompt", "query", "text", "task", "messages"),
+    "expected": ("expected", "expected_output", "answer", "label", "target", "reference", "ground_truth"),
+    "group": ("group",),
+    "logged_as": ("logged_as",),
+}
+COLUMNS = tuple(name for names in NAMES.values() for name in names)
+
+
+def to_task(fields: Mapping[str, Any], where: str, domain: str, default_expected: JsonValue = None) -> Task:
+    named = {fold(str(name)): value for name, value in fields.items()}
+    given = {column: _cell(named.get(_name_of(column, named, where))) for column in NAMES}
+    asked, answered = _without_reply(_plain(given["input"]))
+    if asked in (None, [], {}):
+        raise InputError(
+            f"{where}: no `input`. Its columns are {', '.join(map(str, fields))}. Fill it in or, if it has "
+            'another name, write map = { input = "your.field" } under the domain.'
+        )
+    return Task(
+        id=read_text(given["id"]) or input_hash(as_text(asked))[:12],
+        input=asked,
+        expected=next((each for each in (given["expected"], answered) if each is not None), default_expected),
+        group=read_text(given["group"]),
+        domain=domain,
+        logged_as=read_files(given["logged_as"]),
+    )
+
+
+def _without_reply(given: JsonValue) -> tuple[JsonValue, JsonValue]:
+    """A chat that ends with the assistant's turn, as in a file for fine-tuning, holds its own answer."""
+    if (
+        isinstance(given, list)
+        and given
+        and isinstance(last := given[-1], dict)
+        and last.get("role") == "assistant"
+    ):
+        return given[:-1], last.get("tool_calls") or _cell(last.get("content"))
+    return given, None
+
+
+def _name_of(column: str, named: Collection[str], where: str) -> str:
+    found = [name for name in NAMES[column] if fold(name) in named]
+    if len(found) > 1 and column not in found:
+        raise InputError(
+            f"{where}: both `{found[0]}` and `{found[1]}` could be `{column}`. Say which under the domain, "
+            f'as in map = {{ {column} = "{found[0]}" }}.'
+        )
+    return fold(found[0] if found else column)
+
+
+def _cell(value: Any) -> JsonValue:
+    if isinstance(value, str):
+        return read_text(value)
+    return _plain(value) if isinstance(value, float) else cast(JsonValue, to_jsonable_python(value))
+
+
+def _plain(value: JsonValue) -> JsonValue:
+    """A table with gaps stores 7 as 7.0, and a gap as NaN. That must move no task to another split."""
+    if isinstance(value, dict):
+        return {name: _plain(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def distinct(tasks: Iterable[Task]) -> list[Task]:
+    """Duplicates count once. Sorted by hash, so that the order of a file's rows changes nothing."""
+    by_input: dict[str, Task] = {}
+    by_id: dict[str, Task] = {}
+    for task in sorted(tasks, key=lambda task: (task.id, task.group or "", as_text(task.input))):
+        if by_id.setdefault(task.id, task).hash != task.hash:
+            raise InputError(f"Two different tasks have the id {task.id!r}. Give each its own.")
+        first = by_input.setdefault(task.hash, task)
+        if normalise(first.answer or "") != normalise(task.answer or ""):
+            raise InputError(
+                f"Tasks {first.id!r} and {task.id!r} have the same input but expect different answers. "
+                "Correct or remove one."
+            )
+        if set(task.logged_as) - set(first.logged_as):
+            both = tuple(sorted({*first.logged_as, *task.logged_as}))
+            by_input[task.hash] = first.model_copy(update={"logged_as": both})
+    return [by_input[key] for key in sorted(by_input)]
+
 
 Map = Mapping[str, str | Mapping[str, str]]
 FLAT = ("csv", "tsv", "xlsx", "xlsm", "db", "sqlite", "sqlite3")

@@ -9,7 +9,7 @@ from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.state import State
 from apexflow.ingest.ingest import Ingested, ingest
 from apexflow.releases.baseline import set_baseline
-from apexflow.releases.review import review
+from apexflow.releases.moves import review
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
 

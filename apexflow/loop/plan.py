@@ -12,9 +12,8 @@ from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
-from apexflow.loop.allot import allot
 from apexflow.loop.checks.allowance import Allowance, Exam
-from apexflow.loop.rank import why_chosen
+from apexflow.loop.rank import allot, why_chosen
 from apexflow.loop.runner import OUT_OF_TIME
 from apexflow.loop.snapshot import Snapshot, recent
 from apexflow.loop.tuner import Tuner

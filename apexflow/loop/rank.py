@@ -1,7 +1,10 @@
-"""Which slots a tick works on, and why."""
+"""Which slots a tick works on, why, and with how many calls. A replay under another policy uses these too."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from apexflow.core.settings.loop import LoopSettings
+from apexflow.core.slot import for_slot
+from apexflow.loop.budget import LEAST_CALLS, Line, Portfolio, reallocate, scale
 from apexflow.loop.snapshot import SlotEvidence, Snapshot
 
 
@@ -42,3 +45,46 @@ def why_chosen(evidence: Snapshot, slot: str, floor: float, min_samples: int) ->
 
 def _pays(row: SlotEvidence, floor: float, min_samples: int) -> bool:
     return row.samples >= min_samples and not row.demoted and row.return_per_cost >= floor
+
+
+def allot(
+    evidence: Snapshot,
+    slots: Sequence[str],
+    budgets: Mapping[str, float],
+    loop: LoopSettings,
+    rotation: int,
+    domains: int = 1,
+) -> dict[str, int]:
+    """A tick's targets in rank order, each with its calls."""
+    targets = rank_slots(
+        evidence, slots, k=loop.top_k, floor=loop.floor, min_samples=loop.min_samples,
+        explore=loop.explore, rotation=rotation,
+    ) or rotated(slots, rotation)[: loop.top_k]  # fmt: skip
+    return scale({slot: _budget(slot, budgets, loop) for slot in targets}, loop.budget, domains)
+
+
+def next_budgets(
+    evidence: Mapping[str, SlotEvidence],
+    slots: Sequence[str],
+    budgets: Mapping[str, float],
+    loop: LoopSettings,
+) -> Portfolio:
+    rows = {slot: Snapshot(slots=dict(evidence)).row(slot) for slot in slots}
+    lines = [
+        Line(
+            name=slot,
+            budget=_budget(slot, budgets, loop),
+            cost=row.cost,
+            mean_return=row.mean_return,
+            samples=row.samples,
+            diminishing=row.diminishing,
+        )
+        for slot, row in rows.items()
+    ]
+    return reallocate(lines, loop.policy, LEAST_CALLS, loop.budget / 2)
+
+
+def _budget(slot: str, budgets: Mapping[str, float], loop: LoopSettings) -> float:
+    """Before it is scaled to the tick's total. Every slot starts with an equal share."""
+    budget = for_slot(budgets, slot)
+    return loop.budget / 2 / loop.top_k if budget is None else budget

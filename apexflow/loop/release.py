@@ -7,10 +7,10 @@ from apexflow.core.records import Adoption, Cause, Origin, Plan, Release, Status
 from apexflow.core.settings import Settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
-from apexflow.loop.allot import next_budgets
 from apexflow.loop.budget import Portfolio
 from apexflow.loop.checks.gate import Judgement
 from apexflow.loop.plan import ADMITTED
+from apexflow.loop.rank import next_budgets
 from apexflow.loop.snapshot import WINDOW, slot_evidence, window
 from apexflow.loop.tuner import Settled, Tuner
 from apexflow.releases.moves import go_live, not_in

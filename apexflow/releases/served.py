@@ -7,11 +7,11 @@ from typing import Any, TypedDict
 
 from pydantic import ConfigDict, Field, JsonValue
 
+from apexflow.core.contract import call_schema
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.model import Message
 from apexflow.core.render import cases_note, chat, input_text
-from apexflow.core.tools import call_schema
 from apexflow.core.topology import Topology
 from apexflow.core.values import Value, added_later, as_text, derive_seed, input_hash
 

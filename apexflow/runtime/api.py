@@ -10,9 +10,9 @@ from apexflow.core.evidence import Propose
 from apexflow.core.records import PolicyRound, ReallocationPolicy
 from apexflow.core.settings import parse
 from apexflow.core.stats.gate import Admission, compose
-from apexflow.loop.allot import next_budgets
 from apexflow.loop.budget import Line, Portfolio, reallocate
 from apexflow.loop.checks.gate import Statuses
+from apexflow.loop.rank import next_budgets
 from apexflow.loop.snapshot import snapshot
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_ticks

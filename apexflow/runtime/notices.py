@@ -1,10 +1,15 @@
-"""What an owner may want to be told of, read from the journal, and how far the telling has got."""
+"""What an owner is told in Prefect: events read from the journal, and the line that ends a run."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from apexflow.core.records import Cause, Move, Origin, Status
+from apexflow.core.state import State
 from apexflow.core.values import Value
+from apexflow.ingest.ingest import Ingested
+from apexflow.loop.cycle import CycleReport
+from apexflow.loop.trail import SelfImproveReport
+from apexflow.report.page import count
 from apexflow.runtime.home import home
 from apexflow.store.files import write_text
 from apexflow.store.journal import Commit
@@ -60,3 +65,43 @@ def is_live(move: Move) -> str:
 
 def _cursor(store: Store) -> Path:
     return home(store) / "announced"
+
+
+NOTHING_NEW = "Nothing new to learn from: no trace, task or setting has changed since the last run."
+
+
+def conclusion(result: object, before: State, after: State) -> tuple[bool, str | None]:
+    """Whether the run found nothing to do, and what came of it."""
+    match result:
+        case SelfImproveReport(ticks=[], out_of_time=False):
+            return True, result.stopped
+        case SelfImproveReport():
+            spent = f"{count(len(result.ticks), 'tick')}, {count(result.cost, 'call')}."
+            return False, f"{spent} {_released(result, after.live)} {result.stopped or ''}".strip()
+        case Ingested(read=0, updated=0, from_inbox=0):
+            return True, "There are no new logs."
+        case Ingested():
+            read, added = result.read + result.from_inbox, result.added + result.from_inbox
+            aside = f" {count(result.set_aside, 'row')} could not be read." if result.set_aside else ""
+            return False, f"Read {count(read, 'run')}, and added {added:,}.{aside}"
+        case CycleReport() if result.release < before.releases:
+            return (
+                True,
+                f"Nothing new is staged: the same traces have already given release {result.release}.",
+            )
+        case CycleReport():
+            return False, f"Release {result.release} is staged, with no exam yet."
+        case Move():
+            return False, f"{is_live(result)}."
+    return False, None
+
+
+def _released(report: SelfImproveReport, live: Move | None) -> str:
+    if not report.releases:
+        return f"No release; release {report.live} stays live."
+    latest = report.releases[-1]
+    if live and live.release == latest:
+        return f"{is_live(live)}."
+    if live and latest in live.rolled_back:
+        return f"Release {latest} was rolled back."
+    return f"Release {latest} waits for approval."

@@ -18,7 +18,7 @@ from apexflow.core.records import PolicyRound, ReallocationPolicy, Tick, Verdict
 from apexflow.core.redaction import redact
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.values import derive_seed
-from apexflow.loop.allot import allot, next_budgets
+from apexflow.loop.rank import allot, next_budgets
 from apexflow.loop.snapshot import SlotEvidence, Snapshot, demoted, recent, returned, slot_evidence, window
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Effort, Problem

@@ -12,7 +12,7 @@ from apexflow.core.task import Task
 from apexflow.evaluation.domain import Domain, split_tasks
 from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domain
 from apexflow.evaluation.result import Result
-from apexflow.evaluation.task_rows import distinct, to_task
+from apexflow.evaluation.task_file import distinct, to_task
 
 Row = dict[str, Any]
 MOST_TASKS = 600

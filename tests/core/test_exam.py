@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apexflow.core.records import Status
-from apexflow.core.stats.exam import ERROR_BUDGET, look_level, run_exam
+from apexflow.core.stats.exam import ERROR_BUDGET, judge, look_level, run_exam
 from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.core.stats.screen import screen
-from apexflow.core.stats.trial import judge
 from benchmarks.releases import loop, simulate
 
 

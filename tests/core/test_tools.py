@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from apexflow.core.contract import Contract
+from apexflow.core.contract import Contract, call_schema
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
-from apexflow.core.tools import call_schema
 from apexflow.core.topology import Topology
 from apexflow.evaluation.agents.outside import request_for
 from apexflow.evaluation.contracts import infer_tool_contract

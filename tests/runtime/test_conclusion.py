@@ -1,7 +1,7 @@
 from apexflow import self_improve
 from apexflow.core.state import State
 from apexflow.loop.cycle import CycleReport
-from apexflow.runtime.conclusion import conclusion
+from apexflow.runtime.notices import conclusion
 from tests.world import World, offering
 
 

@@ -1,12 +1,12 @@
-"""The exam's decision, and its error budget."""
+"""The decisions of the exam, with its error budget, and of a trial in production."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from apexflow.core.records import Status
 from apexflow.core.stats.betting import Bet, detectable
-from apexflow.core.stats.pairs import Pair, too_many_missing
+from apexflow.core.stats.pairs import Pair, pair, too_many_missing
 
 ERROR_BUDGET = 0.05
 DEMOTE_LEVEL = 0.1
@@ -43,15 +43,15 @@ def run_exam(
     harms = {name: Bet(DEMOTE_LEVEL / len(sizes), count) for name, count in sizes.items() if len(sizes) > 1}
     seen: list[Pair] = []
     counts: Counter[str] = Counter()
-    for pair in pairs:
-        seen.append(pair)
-        counts[pair.domain] += 1
-        better.add(pair.worst)
-        worse.add(-pair.best)
-        if harm := harms.get(pair.domain):
-            harm.add(-pair.best)
+    for each in pairs:
+        seen.append(each)
+        counts[each.domain] += 1
+        better.add(each.worst)
+        worse.add(-each.best)
+        if harm := harms.get(each.domain):
+            harm.add(-each.best)
             if harm.won:
-                return ExamResult(Status.DEMOTED, f"worse than the live release in {pair.domain!r}", seen)
+                return ExamResult(Status.DEMOTED, f"worse than the live release in {each.domain!r}", seen)
         if worse.won:
             return ExamResult(Status.DEMOTED, "worse than the live release", seen)
         covered = all(counts[name] >= min(FEWEST_OF_A_DOMAIN, count) for name, count in sizes.items())
@@ -63,3 +63,34 @@ def run_exam(
     if len(seen) < size:
         return ExamResult(None, "the look ran out of calls, and the next tick finishes it", seen)
     return ExamResult(Status.FLAGGED, "no gain was proved", seen)
+
+
+ROLLBACK_LEVEL = 0.04
+"""The most that the chance of rolling back a release that is no worse can be."""
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    worse: bool
+    pairs: list[Pair]
+
+
+def judge(outcomes: Iterable[tuple[bool, float]], horizon: int) -> TrialResult:
+    """`outcomes` are in order of time, each with whether the new release served it."""
+    bet, seen = Bet(ROLLBACK_LEVEL, horizon), list[Pair]()
+    for each in _neighbours(outcomes):
+        seen.append(each)
+        bet.add(-each.best)
+        if bet.won or len(seen) == horizon:
+            break
+    return TrialResult(bet.won, seen)
+
+
+def _neighbours(outcomes: Iterable[tuple[bool, float]]) -> Iterator[Pair]:
+    """Pairs each run with the other release's latest unpaired one, so that a bad day counts against both."""
+    old: list[float] = []
+    new: list[float] = []
+    for is_new, outcome in outcomes:
+        (new if is_new else old).append(outcome)
+        if old and new:
+            yield pair([old.pop()], [new.pop()])

@@ -6,7 +6,7 @@ from apexflow.core.stats.screen import contradicts
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.evaluator import Evaluation
-from apexflow.loop.checks.check import CheckInput, CheckResult
+from apexflow.loop.checks.gate import CheckInput, CheckResult
 
 
 def audit(given: CheckInput) -> CheckResult | None:

@@ -6,7 +6,7 @@ from apexflow.core.profile import Profile
 from apexflow.core.records import Adoption, Status
 from apexflow.core.slot import slot_named
 from apexflow.core.values import digest
-from apexflow.loop.checks.check import CheckInput, CheckResult
+from apexflow.loop.checks.gate import CheckInput, CheckResult
 from apexflow.store.evaluations import hash_of
 from apexflow.store.store import AlteredError, Store
 

@@ -13,8 +13,7 @@ from apexflow.core.values import Value, derive_seed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.domain import Unit, units
 from apexflow.loop.checks.allowance import Exam
-from apexflow.loop.checks.check import Comparison
-from apexflow.loop.checks.gate import Consulted, Examined, admit, all_checks
+from apexflow.loop.checks.gate import Comparison, Consulted, Examined, admit, all_checks
 from apexflow.loop.runner import Runner
 
 

@@ -1,5 +1,7 @@
 """Red team: is the profile's text safe, and does it hold on must-pass tasks and on noisy ones?"""
 
+import random
+import re
 from collections.abc import Collection
 
 from apexflow.core.examples import Example
@@ -11,8 +13,7 @@ from apexflow.core.stats.screen import check_harm
 from apexflow.core.task import Task
 from apexflow.core.values import derive_seed, input_hash
 from apexflow.evaluation.compare import ResultsMissing, paired
-from apexflow.loop.checks.check import CheckInput, CheckResult
-from apexflow.loop.checks.noise import noisy
+from apexflow.loop.checks.gate import CheckInput, CheckResult
 
 RERUNS = 4
 
@@ -90,3 +91,29 @@ def _noise(given: CheckInput) -> CheckResult | None:
 
 def _without(profile: Profile, hashes: Collection[str]) -> Profile:
     return profile.keeping(lambda each: not (isinstance(each, Example) and each.source.input_hash in hashes))
+
+
+OPENINGS = ("Hello, quick question: ", "Sorry to bother you. ", "hey - ", "One more thing: ")
+CLOSINGS = (" Thanks in advance!", " ...any ideas?", "\n\nSent from my phone", " thx")
+
+
+def noisy(task: Task, seed: int) -> Task | None:
+    """None for fields or a chat, whose parts may not all be prose."""
+    if not isinstance(task.input, str):
+        return None
+    draw = random.Random(f"{seed} {task.hash}")
+    text = draw.choice((_typo, _shout, lambda text, draw: text))(task.input, draw)
+    text = draw.choice(OPENINGS) + text if draw.random() < 0.5 else text + draw.choice(CLOSINGS)
+    return Task(id=task.id, input=text, expected=task.expected, group=task.group, domain=task.domain)
+
+
+def _typo(text: str, draw: random.Random) -> str:
+    if not (words := list(re.finditer(r"\b[a-z]{6,}\b", text))):
+        return text
+    word = draw.choice(words)
+    at = draw.randrange(word.start() + 1, word.end() - 2)
+    return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
+
+
+def _shout(text: str, draw: random.Random) -> str:
+    return draw.choice((text.upper(), text.lower()))

@@ -4,7 +4,7 @@ from apexflow.core.records import Origin, Release, Status
 from apexflow.core.stats.pairs import gain_of
 from apexflow.core.stats.screen import check_harm
 from apexflow.evaluation.compare import paired
-from apexflow.loop.checks.check import CheckInput, CheckResult, in_turns
+from apexflow.loop.checks.gate import CheckInput, CheckResult, in_turns
 from apexflow.releases.history import ReleaseStatus, histories
 
 RIVALS = 3

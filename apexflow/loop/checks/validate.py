@@ -9,7 +9,7 @@ from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.domain import Domain, units
 from apexflow.loop.checks.allowance import Exam
-from apexflow.loop.checks.check import Comparison
+from apexflow.loop.checks.gate import Comparison
 from apexflow.loop.combine import Combined
 from apexflow.loop.runner import Runner
 from apexflow.store.store import Store

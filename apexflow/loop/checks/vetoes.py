@@ -9,8 +9,15 @@ from apexflow.core.settings.loop import CheckSettings
 from apexflow.core.values import derive_seed
 from apexflow.loop.checks.audit import audit
 from apexflow.loop.checks.chain import chain
-from apexflow.loop.checks.check import CheckInput, CheckResult, Comparison
-from apexflow.loop.checks.gate import Consulted, Statuses, ask_caller, crashed
+from apexflow.loop.checks.gate import (
+    CheckInput,
+    CheckResult,
+    Comparison,
+    Consulted,
+    Statuses,
+    ask_caller,
+    crashed,
+)
 from apexflow.loop.checks.red_team import read_text, red_team
 from apexflow.loop.checks.tournament import tournament
 from apexflow.loop.runner import Runner
