@@ -32,7 +32,9 @@ def in_turn(*answers):
 
 
 class FakeService:
-    def __init__(self, answer):
+    def __init__(self, answer, models=None):
+        """`models` is its answer to a GET."""
+        self.models = models or Response(404)
         self.answer, self.requests, self.headers, self.paths = answer, [], [], []
         self.closing = threading.Event()
 
@@ -55,7 +57,12 @@ class Handler(BaseHTTPRequestHandler):
         fake.requests.append(request)
         fake.headers.append(self.headers)
         fake.paths.append(self.path)
-        given = fake.answer(request)
+        self.send(fake.answer(request))
+
+    def do_GET(self):
+        self.send(self.server.fake.models if self.path.startswith("/v1/models") else Response(404))
+
+    def send(self, given):
         response = given if isinstance(given, Response) else Response(200, json.dumps(given))
         with suppress(ConnectionError):
             self.send_response(response.status)

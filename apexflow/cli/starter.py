@@ -17,10 +17,11 @@ from apexflow.store.store import Store
 SETTINGS = """\
 # Every key has a default. All of them are in docs/configuration.md.
 
-[model]                    # writes the proposals, through Ollama
+[model]                    # writes the proposals: by default, on Ollama
 name = "{model}"   # or "hf:OWNER/NAME", imported from Hugging Face
-# url = "http://127.0.0.1:8000/v1"       # an OpenAI-compatible endpoint, in place of Ollama
+# url = "https://api.openai.com/v1"      # a hosted model: its address, its key, and its `name` above
 # api_key = "${{OPENAI_API_KEY}}"
+# command = ["llm", "-m", "NAME"]        # or any program that answers on standard output
 
 [agent]                    # the built-in agent on the model above, unless you name your own
 prompt = "prompt.md"       # yours: apexflow adds to it, and never edits it

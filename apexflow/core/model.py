@@ -1,14 +1,15 @@
 """What the rest of the product knows of a language model."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from apexflow.core.answers import object_in
 from apexflow.core.errors import ApexflowError, InputError
-from apexflow.core.values import Value
+from apexflow.core.values import Value, digest
 
 Message = dict[str, Any]
 """A chat turn, with `role` and `content`."""
@@ -60,14 +61,29 @@ def usage_of(error: ApexflowError) -> Usage:
     return getattr(error, "usage", Usage())
 
 
-class Model(Protocol):
-    @property
-    def digest(self) -> str:
-        """Changes whenever the same request could get another reply."""
+class ChatRequest(NamedTuple):
+    messages: Sequence[Message]
+    max_tokens: int
+    """The room for the answer. A model that reasons first gets room beyond it."""
+    schema: Mapping[str, Any] | None
+    temperature: float
+    seed: int
 
-    @property
-    def context(self) -> int:
-        """The tokens that prompt and reply may take together."""
+    def key(self, model: "Model") -> str:
+        """For the cache. At temperature 0 the seed changes nothing, so a repeat is free."""
+        return digest(model.digest, *self._replace(seed=self.seed if self.temperature else 0))
+
+
+class Model(ABC):
+    name: str
+    digest: str
+    """Changes whenever the same request could get another reply."""
+    context: int
+    """The tokens that prompt and reply may take together."""
+
+    @abstractmethod
+    def answer(self, request: ChatRequest) -> Reply:
+        """Raises OutageError when no reply can be had, InputError when the prompt cannot fit, or NoAnswer."""
 
     def chat(
         self,
@@ -78,15 +94,25 @@ class Model(Protocol):
         temperature: float = 0.0,
         seed: int = 0,
     ) -> Reply:
-        """`max_tokens` is the room for the answer. A model that reasons first gets room beyond it.
+        return self.answer(ChatRequest(messages, max_tokens, schema, temperature, seed))
 
-        Raises OutageError when no reply can be had, InputError when the prompt cannot fit, and NoAnswer.
-        """
+    def check_fit(self, request: ChatRequest) -> None:
+        if chat_tokens(request.messages) + request.max_tokens > self.context:
+            raise self.too_long(request)
+
+    def too_long(self, request: ChatRequest) -> InputError:
+        return InputError(
+            f"A prompt of about {chat_tokens(request.messages):,} tokens does not fit the "
+            f"{self.context:,}-token context of {self.name}. "
+            "Shorten it, or raise `context` under [model] if the model allows."
+        )
 
 
-def name_of(model: Model) -> str:
-    """For people. A model need not have a name."""
-    return getattr(model, "name", model.digest)
+class Wrapper(Model):
+    """A model that stands in for another, and passes requests on to it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.name, self.digest, self.context = model, model.name, model.digest, model.context
 
 
 def count_tokens(text: str) -> int:
@@ -96,14 +122,6 @@ def count_tokens(text: str) -> int:
 
 def chat_tokens(messages: Sequence[Message]) -> int:
     return sum(count_tokens(message["content"]) + TOKENS_PER_TURN for message in messages)
-
-
-def check_fit(name: str, context: int, messages: Sequence[Message], max_tokens: int) -> None:
-    if (tokens := chat_tokens(messages)) + max_tokens > context:
-        raise InputError(
-            f"A prompt of about {tokens:,} tokens does not fit the {context:,}-token context of "
-            f"{name}. Shorten it, or raise `context` under [model] if the model allows."
-        )
 
 
 def ask(

@@ -2,19 +2,26 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
 from pydantic import model_validator
 
 from apexflow.core.errors import ApexflowError
-from apexflow.core.model import Message, Model, NoAnswer, Reply, Usage, name_of, paid_for, usage_of
+from apexflow.core.model import (
+    ChatRequest,
+    Model,
+    NoAnswer,
+    Reply,
+    Usage,
+    Wrapper,
+    paid_for,
+    usage_of,
+)
 from apexflow.core.progress import Advance
-from apexflow.core.values import digest
 from apexflow.store.cache import Cache, Kept
 from apexflow.store.calls import Call, Ending, Role
 
@@ -89,65 +96,37 @@ class Begun(Reply):
         return self
 
 
-@dataclass(frozen=True)
-class MeteredModel:
+class MeteredModel(Wrapper):
     """Each call that reaches the model is recorded, however it ends."""
 
-    model: Model
-    meter: Meter
-    role: Role = Role.WRITER
+    def __init__(self, model: Model, meter: Meter, role: Role = Role.WRITER) -> None:
+        super().__init__(model)
+        self.meter, self.role = meter, role
 
-    @property
-    def digest(self) -> str:
-        return self.model.digest
+    def answer(self, request: ChatRequest) -> Reply:
+        return self.meter.call(request.key(self), Begun, lambda: self._send(request))
 
-    @property
-    def context(self) -> int:
-        return self.model.context
-
-    def chat(
-        self,
-        messages: Sequence[Message],
-        *,
-        max_tokens: int,
-        schema: Mapping[str, Any] | None = None,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> Reply:
-        def send() -> Begun:
-            began = time.perf_counter()
-            try:
-                reply = self.model.chat(
-                    messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
-                )
-                if reply.is_blank:
-                    raise paid_for(self._never_began(), reply.usage)
-            except ApexflowError as error:
-                ending = Ending.NO_ANSWER if isinstance(error, NoAnswer) else Ending.FAILED
-                self._record(ending, usage_of(error), began)
-                raise
-            self._record(Ending.ANSWERED if reply.complete else Ending.CUT_OFF, reply.usage, began)
-            return Begun(**dict(reply))
-
-        return self.meter.call(
-            request_key(self, messages, max_tokens, schema, temperature, seed), Begun, send
-        )
+    def _send(self, request: ChatRequest) -> Begun:
+        began = time.perf_counter()
+        try:
+            reply = self.model.answer(request)
+            if reply.is_blank:
+                raise paid_for(self._never_began(), reply.usage)
+        except ApexflowError as error:
+            ending = Ending.NO_ANSWER if isinstance(error, NoAnswer) else Ending.FAILED
+            self._record(ending, usage_of(error), began)
+            raise
+        self._record(Ending.ANSWERED if reply.complete else Ending.CUT_OFF, reply.usage, began)
+        return Begun(**dict(reply))
 
     def _never_began(self) -> NoAnswer:
         return NoAnswer(
-            f"Model {name_of(self.model)} used its tokens before it began to answer. "
+            f"Model {self.name} used its tokens before it began to answer. "
             "Raise `context` under [model], or turn its reasoning down."
         )
 
     def _record(self, ending: Ending, usage: Usage, began: float) -> None:
         if log := self.meter.cache.calls:
             took = dict(usage) | {"seconds": round(time.perf_counter() - began, 4)}
-            who = {"stage": self.meter.stage, "role": self.role, "model": name_of(self.model)}
+            who = {"stage": self.meter.stage, "role": self.role, "model": self.name}
             log.add(Call(time=datetime.now(UTC), ending=ending, **who, **took))
-
-
-def request_key(
-    model: Model, messages: Sequence[Message], max_tokens: int, schema: object, temperature: float, seed: int
-) -> str:
-    """At temperature 0 the seed changes nothing, so a repeat is free."""
-    return digest(model.digest, messages, max_tokens, schema, temperature, seed if temperature else 0)

@@ -2,13 +2,11 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from apexflow.core.errors import InputError, OutageError
-from apexflow.core.model import Message, NoAnswer, Reply, Usage, check_fit, count_tokens, paid_for
+from apexflow.core.model import ChatRequest, Message, Model, NoAnswer, Reply, Usage, count_tokens, paid_for
 from apexflow.core.settings.agent import ModelSettings
 from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
 from apexflow.core.values import digest
@@ -19,37 +17,19 @@ from apexflow.models.schemas import Form
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-@dataclass(frozen=True)
-class CommandModel:
+class CommandModel(Model):
     """A program cannot be given a limit, a temperature or a seed, and tells no counts of tokens."""
 
-    settings: ModelSettings
-    workspace: Path
+    def __init__(self, settings: ModelSettings, workspace: Path) -> None:
+        self.settings, self.workspace = settings, workspace
+        self.name, self.context = settings.name, settings.usual_context
+        self.digest = digest(settings.command, self.name, settings.context_key)
+        self._who = f"The model's command ({self.name})"
 
-    @property
-    def name(self) -> str:
-        return self.settings.name
-
-    @property
-    def digest(self) -> str:
-        return digest(self.settings.command, self.name, self.context)
-
-    @property
-    def context(self) -> int:
-        return self.settings.context
-
-    def chat(
-        self,
-        messages: Sequence[Message],
-        *,
-        max_tokens: int,
-        schema: Mapping[str, Any] | None = None,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> Reply:
-        check_fit(self.name, self.context, messages, max_tokens)
-        form, began = None if schema is None else Form(schema), time.perf_counter()
-        question = _as_one_text(form.told(messages) if form else messages)
+    def answer(self, request: ChatRequest) -> Reply:
+        self.check_fit(request)
+        form, began = None if request.schema is None else Form(request.schema), time.perf_counter()
+        question = _as_one_text(form.told(request.messages) if form else request.messages)
         written = self._run(question)
         usage = Usage(
             input_tokens=count_tokens(question),
@@ -87,10 +67,6 @@ class CommandModel:
                 "Try it by hand, with a question on standard input."
             )
         return hide(TERMINAL_CODE.sub("", ended.out), shortest=SHORTEST_SECRET)
-
-    @property
-    def _who(self) -> str:
-        return f"The model's command ({self.name})"
 
 
 def _as_one_text(messages: Sequence[Message]) -> str:

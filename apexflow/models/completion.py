@@ -11,7 +11,7 @@ SPECIAL_TOKENS = 16
 """What a server may count in a reply beyond its text."""
 
 
-class Turn(BaseModel):
+class AssistantTurn(BaseModel):
     content: str | None = None
     refusal: str | None = None
     reasoning: Any = None
@@ -19,7 +19,7 @@ class Turn(BaseModel):
 
 
 class Choice(BaseModel):
-    message: Turn | None = None
+    message: AssistantTurn | None = None
     finish_reason: str | None = None
     error: Any = None
 
@@ -28,7 +28,7 @@ class Details(BaseModel):
     reasoning_tokens: int | None = None
 
 
-class Counts(BaseModel):
+class TokenCounts(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
@@ -37,7 +37,7 @@ class Counts(BaseModel):
 
 class Completion(BaseModel):
     choices: list[Choice] | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
     error: Any = None
 
     @property
@@ -65,7 +65,7 @@ class Completion(BaseModel):
 
     def used(self, prompt_tokens: int) -> Usage:
         """`prompt_tokens` is our estimate, for a server that counts nothing."""
-        counts, seen = self.usage or Counts(), count_tokens(self.reasoning + self.text)
+        counts, seen = self.usage or TokenCounts(), count_tokens(self.reasoning + self.text)
         if not counts.prompt_tokens:
             return Usage(input_tokens=prompt_tokens, output_tokens=seen, estimated=True)
         # Gemini counts reasoning in the total alone, and Anthropic in the completion without saying so.
@@ -84,8 +84,8 @@ class Completion(BaseModel):
         return self.choices[0] if self.choices else Choice()
 
     @property
-    def _turn(self) -> Turn:
-        return self._choice.message or Turn()
+    def _turn(self) -> AssistantTurn:
+        return self._choice.message or AssistantTurn()
 
 
 def _most_tokens(text: str) -> int:

@@ -1,12 +1,12 @@
 """How a request is put to one endpoint. It is learned from what the endpoint refuses, not from its name."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, Self
 
-from apexflow.core.model import Message
+from apexflow.core.model import ChatRequest
 from apexflow.models.schemas import Form
 
 OPTIONAL = ("temperature", "seed")
@@ -15,6 +15,9 @@ LIMIT, NEWER_LIMIT = "max_tokens", "max_completion_tokens"
 REMOVABLE = (*OPTIONAL, LIMIT, NEWER_LIMIT, "response_format")
 """None of these can be false, so in `extra` that value is free to mean that the field is left out."""
 ABOUT_SCHEMA = re.compile(r"response.?format|schema|structured|grammar", re.I)
+ABOUT_LIMIT = re.compile(r"max_?(completion_?|output_?)?tokens", re.I)
+SAFE_LIMIT = 4096
+"""Many models write far less than their context holds, and refuse a limit beyond that. All take this one."""
 
 
 class Hold(IntEnum):
@@ -30,6 +33,8 @@ class Dialect:
     hold: Hold
     limit: str = LIMIT
     refused: frozenset[str] = frozenset()
+    most: int | None = None
+    """A limit that the endpoint takes, once it has refused a higher one."""
 
     @classmethod
     def first(cls, url: str, extra: Mapping[str, Any]) -> Self:
@@ -40,11 +45,12 @@ class Dialect:
             NEWER_LIMIT if extra.get(NEWER_LIMIT) else LIMIT,
         )
 
-    def request(
-        self, messages: Sequence[Message], limit: int, form: Form | None, temperature: float, seed: int
-    ) -> dict[str, Any]:
-        sampling = {"temperature": temperature, **({"seed": seed} if temperature else {})}
-        request: dict[str, Any] = {"messages": list(messages), self.limit: limit}
+    def request(self, asked: ChatRequest, limit: int, form: Form | None) -> dict[str, Any]:
+        sampling = {"temperature": asked.temperature, **({"seed": asked.seed} if asked.temperature else {})}
+        request: dict[str, Any] = {
+            "messages": list(asked.messages),
+            self.limit: min(limit, self.most or limit),
+        }
         request |= {name: value for name, value in sampling.items() if name not in self.refused}
         if form is None:
             return request
@@ -52,11 +58,11 @@ class Dialect:
         if self.hold is not Hold.WORDS:
             schema, is_all = (form.whole, True) if self.hold is Hold.WHOLE else form.portable()
         if schema:
-            held = {"name": "reply", "strict": True, "schema": schema}
-            request["response_format"] = {"type": "json_schema", "json_schema": held}
-        return request if is_all else request | {"messages": form.told(messages)}
+            strict = {"name": "reply", "strict": True, "schema": schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": strict}
+        return request if is_all else request | {"messages": form.told(asked.messages)}
 
-    def after(self, complaint: str, fields: Sequence[str]) -> Self:
+    def after(self, complaint: str, fields: Mapping[str, Any]) -> Self:
         """Without whichever of our `fields` a refusal names. The same dialect if it names none."""
         if named := {
             name for name in OPTIONAL if name in fields and re.search(rf"\b{name}\b", complaint, re.I)
@@ -64,6 +70,8 @@ class Dialect:
             return replace(self, refused=self.refused | named)
         if LIMIT in fields and NEWER_LIMIT in complaint:
             return replace(self, limit=NEWER_LIMIT)
+        if fields.get(self.limit, 0) > SAFE_LIMIT and ABOUT_LIMIT.search(complaint):
+            return replace(self, most=max(fields[self.limit] // 2, SAFE_LIMIT))
         if "response_format" in fields and ABOUT_SCHEMA.search(complaint):
             return replace(self, hold=Hold(self.hold + 1))
         return self

@@ -1,7 +1,6 @@
 """A model behind an OpenAI-compatible endpoint: a hosted service, vLLM or llama.cpp."""
 
 import json
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -11,7 +10,7 @@ import openai
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from apexflow.core.errors import ApexflowError, InputError, OutageError
-from apexflow.core.model import Message, NoAnswer, Reply, Usage, chat_tokens, check_fit, paid_for
+from apexflow.core.model import ChatRequest, Model, NoAnswer, Reply, Usage, chat_tokens, paid_for
 from apexflow.core.progress import say
 from apexflow.core.settings.agent import ModelSettings
 from apexflow.core.settings.credentials import expand, hide
@@ -35,46 +34,33 @@ OUT_OF_TOKENS = "output limit was reached"
 FILTERED = ("content_filter", "flagged_input")
 """In the errors with which Azure and OpenRouter turn down one prompt."""
 
+CONTEXT_FIELDS = ("max_model_len", "context_length")
+"""Where vLLM and OpenRouter tell a model's context, in their lists of models."""
+
 _dialects: dict[str, Dialect] = {}
 """By the model's digest. Kept outside the model, so that it can be pickled."""
 
 
-@dataclass(frozen=True)
-class EndpointModel:
+class EndpointModel(Model):
     """Holds no connection and no key, so threads can share it and it can be pickled."""
 
-    settings: ModelSettings
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings, self.name = settings, settings.name
+        # An endpoint does not tell its weights, so the name has to stand for them.
+        self.digest = digest(settings.url, settings.name, settings.extra, settings.context_key)
+        client = self.client()  # A variable that is not set is refused before any work.
+        self.context = settings.context or _listed_context(client, self.name) or settings.usual_context
 
-    @property
-    def name(self) -> str:
-        return self.settings.name
+    def client(self) -> openai.OpenAI:
+        """Its key is never OPENAI_API_KEY by default: that would go to whoever runs the endpoint."""
+        key = expand(self.settings.api_key or "none", f"`api_key` of the model {self.name}")
+        return _connect(self.settings.url, key, self.settings.timeout)
 
-    @property
-    def digest(self) -> str:
-        """An endpoint does not tell its weights, so the name has to stand for them."""
-        return digest(self.settings.url, self.settings.name, self.settings.extra, self.context)
-
-    @property
-    def context(self) -> int:
-        return self.settings.context
-
-    def key(self) -> str:
-        """Never OPENAI_API_KEY by default: it would go to whoever runs the endpoint."""
-        return expand(self.settings.api_key or "none", f"`api_key` of the model {self.settings.name}")
-
-    def chat(
-        self,
-        messages: Sequence[Message],
-        *,
-        max_tokens: int,
-        schema: Mapping[str, Any] | None = None,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> Reply:
-        check_fit(self.name, self.context, messages, max_tokens)
-        call = _Call(self, messages, None if schema is None else Form(schema), temperature, seed)
+    def answer(self, request: ChatRequest) -> Reply:
+        self.check_fit(request)
+        call = _Call(self, request, None if request.schema is None else Form(request.schema))
         try:
-            reply = with_room_to_reason(self, messages, max_tokens, call.send)
+            reply = with_room_to_reason(self, request, call.send)
         except ApexflowError as error:
             raise paid_for(error, call.usage) from None  # The cause may quote the key.
         return reply.model_copy(update={"usage": call.usage + Usage(seconds=reply.usage.seconds)})
@@ -98,10 +84,8 @@ class _Call:
     """One question, and the requests that it takes to have it answered."""
 
     model: EndpointModel
-    messages: Sequence[Message]
+    asked: ChatRequest
     form: Form | None
-    temperature: float
-    seed: int
     usage: Usage = field(default_factory=Usage)
 
     def send(self, limit: int) -> Reply:
@@ -111,9 +95,7 @@ class _Call:
             settings.url or "", settings.extra
         )
         while True:
-            request = dialect.request(
-                self.messages, self._room(limit, dialect), self.form, self.temperature, self.seed
-            )
+            request = dialect.request(self.asked, self._room(limit, dialect), self.form)
             try:
                 reply = self._patiently(with_extra(request, settings.extra))
             except _Refused as refusal:
@@ -121,14 +103,16 @@ class _Call:
                     self.usage += self._all_on_reasoning(request[dialect.limit])
                     reply = Reply(text="", complete=False)
                     break
-                other = dialect.after(refusal.said, [name for name in request if name not in settings.extra])
+                other = dialect.after(
+                    refusal.said, {n: v for n, v in request.items() if n not in settings.extra}
+                )
                 if refusal.status not in BAD_REQUEST or other == dialect:
                     raise self._explain(refusal) from None
                 dialect = other
                 continue
             if self.form and (answer := self.form.answer_in(reply.text)):
                 reply = reply.model_copy(update={"text": answer})
-            elif self.form and request["messages"] == list(self.messages) and _ignores_schema(reply):
+            elif self.form and request["messages"] == list(self.asked.messages) and _ignores_schema(reply):
                 dialect = replace(dialect, hold=Hold.WORDS)
                 continue
             break
@@ -139,10 +123,10 @@ class _Call:
     def _room(self, limit: int, dialect: Dialect) -> int:
         if self.form is None or dialect.hold is Hold.WHOLE:
             return limit
-        return min(limit + LOOSE_TOKENS, self.model.context - chat_tokens(self.messages))
+        return min(limit + LOOSE_TOKENS, self.model.context - chat_tokens(self.asked.messages))
 
     def _all_on_reasoning(self, limit: int) -> Usage:
-        read = chat_tokens(self.messages)
+        read = chat_tokens(self.asked.messages)
         return Usage(input_tokens=read, output_tokens=limit, reasoning_tokens=limit, estimated=True)
 
     def _learn(self, dialect: Dialect) -> None:
@@ -179,8 +163,7 @@ class _Call:
         return reply
 
     def _post(self, request: dict[str, Any]) -> Completion:
-        settings = self.model.settings
-        client = _connect(settings.url, self.model.key(), settings.timeout)
+        settings, client = self.model.settings, self.model.client()
         try:
             response = client.chat.completions.with_raw_response.create(
                 model=settings.name, messages=request["messages"], extra_body=request
@@ -224,8 +207,23 @@ class _Call:
         return " ".join(hide(said, [self.model.settings.api_key or ""]).split())[:300]
 
 
+def _listed_context(client: openai.OpenAI, name: str) -> int | None:
+    """None if the server does not tell. If it is down, the first question will say so."""
+    try:
+        listing = client.with_options(max_retries=0, timeout=CONNECT_SECONDS).models.with_raw_response.list()
+        told = [
+            row.get(key)
+            for row in json.loads(listing.text)["data"]
+            if row["id"] == name
+            for key in CONTEXT_FIELDS
+        ]
+    except (openai.OpenAIError, ValueError, KeyError, TypeError):
+        return None
+    return next((tokens for tokens in told if isinstance(tokens, int) and tokens > 0), None)
+
+
 def _ignores_schema(reply: Reply) -> bool:
-    """Of a reply without the JSON that was asked for. One that was held and cut off starts as JSON."""
+    """Of a reply without the JSON that was asked for. One that kept to it and was cut off starts as JSON."""
     return bool(text := reply.text.strip()) and (reply.complete or not text.startswith("{"))
 
 

@@ -37,8 +37,7 @@ class Models(ExitStack):
         if settings.url:
             from apexflow.models.endpoint import EndpointModel  # Its client is slow to import.
 
-            (model := EndpointModel(settings)).key()  # A variable that is not set is refused before any work.
-            return model
+            return EndpointModel(settings)
         return (
             self._spread(settings)
             if settings.hosts[1:]
@@ -57,10 +56,12 @@ class Models(ExitStack):
         return Spread(models)
 
     def _on(self, host: str | None, settings: ModelSettings) -> Model:
-        return self._ollama(host).model(settings.name, context=settings.context, timeout=settings.timeout)
+        return self._ollama(host).model(
+            settings.name, context=settings.usual_context, timeout=settings.timeout
+        )
 
     def _ollama(self, host: str | None) -> Ollama:
-        """A shelf inside another shares its server, so that one command starts one server."""
+        """One `Models` inside another shares its server, so that one command starts one server."""
         if host in (opened := _opened.get({})):
             return opened[host]
         ollama = self.enter_context(open_ollama(host, say))

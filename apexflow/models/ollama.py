@@ -1,7 +1,6 @@
 """A model that an Ollama server runs."""
 
 import time
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import ollama
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from apexflow.core.errors import ApexflowError, InputError, OutageError
-from apexflow.core.model import Message, Reply, Usage, chat_tokens
+from apexflow.core.model import ChatRequest, Model, Reply, Usage
 from apexflow.models.client import FAILURES, cause, connect, is_overflow, is_repetition, is_transient, shown
 from apexflow.models.patterns import runnable
 from apexflow.models.reasoning import with_room_to_reason, without_reasoning
@@ -20,7 +19,7 @@ FIRST_WAIT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class OllamaModel:
+class OllamaModel(Model):
     """Holds no connection, so threads can share it and it can be pickled."""
 
     host: str
@@ -32,46 +31,38 @@ class OllamaModel:
     """Whether the server, which has the tokenizer, can be left to say that a prompt is too long."""
     think: bool | str = False
 
-    def chat(
-        self,
-        messages: Sequence[Message],
-        *,
-        max_tokens: int,
-        schema: Mapping[str, Any] | None = None,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> Reply:
-        if not self.server_refuses_overflow and chat_tokens(messages) + max_tokens > self.context:
-            raise self._too_long(messages)
-        request: dict[str, Any] = {"model": self.name, "messages": list(messages), "think": self.think}
-        if schema is not None:
-            request["format"] = runnable(dict(schema))
-        options = {"num_ctx": self.context, "temperature": temperature, "seed": seed}
+    def answer(self, request: ChatRequest) -> Reply:
+        if not self.server_refuses_overflow:
+            self.check_fit(request)
+        body: dict[str, Any] = {"model": self.name, "messages": list(request.messages), "think": self.think}
+        if request.schema is not None:
+            body["format"] = runnable(dict(request.schema))
+        options = {"num_ctx": self.context, "temperature": request.temperature, "seed": request.seed}
 
         def send(limit: int) -> Reply:
-            return self._send(request | {"options": options | {"num_predict": limit}})
+            return self._send(body | {"options": options | {"num_predict": limit}})
 
         began = time.perf_counter()
         try:
-            return with_room_to_reason(self, messages, max_tokens, send)
+            return with_room_to_reason(self, request, send)
         except FAILURES as error:
             if is_repetition(error):
                 return Reply(text="", complete=False, usage=Usage(seconds=time.perf_counter() - began))
-            raise self._explain(error, messages) from error
+            raise self._explain(error, request) from error
 
-    def _send(self, request: dict[str, Any]) -> Reply:
+    def _send(self, body: dict[str, Any]) -> Reply:
         retrying = Retrying(
             retry=retry_if_exception(is_transient),
             stop=stop_after_attempt(ATTEMPTS),
             wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS, exp_base=3),
             reraise=True,
         )
-        return _read_reply(retrying(connect(self.host, self.timeout).chat_uncut, request))
+        return _read_reply(retrying(connect(self.host, self.timeout).chat_uncut, body))
 
-    def _explain(self, error: Exception, messages: Sequence[Message]) -> ApexflowError:
+    def _explain(self, error: Exception, request: ChatRequest) -> ApexflowError:
         where = f"Model {self.name} at {shown(self.host)}"
         if is_overflow(error):
-            return self._too_long(messages)
+            return self.too_long(request)
         if isinstance(error, ollama.ResponseError) and error.status_code == 400:
             return InputError(f"{where} refused the request: {cause(error)}. Check that it is a chat model.")
         if isinstance(error, httpx.ReadTimeout):
@@ -82,13 +73,6 @@ class OllamaModel:
         return OutageError(
             f"{where} gave no reply: {cause(error)}. "
             "Check that Ollama is running and has the memory for the model, then run the command again."
-        )
-
-    def _too_long(self, messages: Sequence[Message]) -> InputError:
-        return InputError(
-            f"A prompt of about {chat_tokens(messages):,} tokens does not fit the "
-            f"{self.context:,}-token context of {self.name}. "
-            "Shorten it, or raise `context` under [model] if the model allows more."
         )
 
 

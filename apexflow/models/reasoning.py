@@ -1,9 +1,9 @@
 """Models that reason before they answer. The reasoning gets room of its own, and is no part of the reply."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from apexflow.core.model import Message, Model, Reply, Usage, chat_tokens, count_tokens
+from apexflow.core.model import ChatRequest, Model, Reply, Usage, chat_tokens, count_tokens
 
 REASONING_TOKENS = 25_000
 """The most room that reasoning gets, where the context has that much."""
@@ -12,16 +12,14 @@ _reasoners: set[str] = set()
 """The digests of the models that were seen to reason. It only saves them a first, short try."""
 
 
-def with_room_to_reason(
-    model: Model, messages: Sequence[Message], max_tokens: int, send: Callable[[int], Reply]
-) -> Reply:
+def with_room_to_reason(model: Model, request: ChatRequest, send: Callable[[int], Reply]) -> Reply:
     """Calls `send` with the server's limit, which counts reasoning and answer together, and times it.
 
     The limit is `max_tokens`, so that a model that rambles is not waited for, until the model is seen to
     reason. A reply that was cut off for that reason is asked for again. The usage covers both tries.
     """
-    began = time.perf_counter()
-    roomy = max(max_tokens, min(max_tokens + REASONING_TOKENS, model.context - chat_tokens(messages)))
+    began, max_tokens = time.perf_counter(), request.max_tokens
+    roomy = max(max_tokens, min(max_tokens + REASONING_TOKENS, model.context - chat_tokens(request.messages)))
     limit = roomy if model.digest in _reasoners else max_tokens
     reply = send(limit)
     usage = reply.usage

@@ -5,11 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
 from apexflow.core.errors import InputError, OutageError
-from apexflow.core.model import Message, Model, Reply, name_of
+from apexflow.core.model import ChatRequest, Model, Reply, Wrapper
 from apexflow.models.client import shown
 
 REST_SECONDS = 60
@@ -21,46 +19,23 @@ _busy: Counter[str] = Counter()
 _resting_until: dict[str, float] = {}
 
 
-@dataclass(frozen=True)
-class Spread:
-    models: Mapping[str, Model]
-    """By host."""
-
-    def __post_init__(self) -> None:
-        if odd := [host for host, model in self.models.items() if model.digest != self.digest]:
+class Spread(Wrapper):
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        """`models` are by host."""
+        super().__init__(next(iter(models.values())))
+        self.models = models
+        if odd := [host for host, model in models.items() if model.digest != self.digest]:
             raise InputError(
-                f"{shown(next(iter(self.models)))} and {shown(odd[0])} hold different weights under one "
+                f"{shown(next(iter(models)))} and {shown(odd[0])} hold different weights under one "
                 "name, so results would depend on the host. Pull the model again on both, or list one."
             )
 
-    @property
-    def name(self) -> str:
-        return name_of(next(iter(self.models.values())))
-
-    @property
-    def digest(self) -> str:
-        return next(iter(self.models.values())).digest
-
-    @property
-    def context(self) -> int:
-        return next(iter(self.models.values())).context
-
-    def chat(
-        self,
-        messages: Sequence[Message],
-        *,
-        max_tokens: int,
-        schema: Mapping[str, Any] | None = None,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> Reply:
+    def answer(self, request: ChatRequest) -> Reply:
         untried = list(self.models)
         while True:
             with _least_busy(untried) as host:
                 try:
-                    return self.models[host].chat(
-                        messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
-                    )
+                    return self.models[host].answer(request)
                 except OutageError:
                     _resting_until[host] = time.monotonic() + REST_SECONDS
                     untried.remove(host)

@@ -2,14 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
-from apexflow.core.model import Message, Model, Reply, chat_tokens
+from apexflow.core.model import ChatRequest, Model, Reply, chat_tokens
 from apexflow.core.task import Task
 from apexflow.core.values import Value
-from apexflow.evaluation.meter import request_key
 from apexflow.loop.runner import OutOfTime
 from apexflow.store.cache import Cache
 
@@ -24,7 +22,7 @@ class OutOfCalls(OutOfTime):
 
 
 @dataclass
-class Counted:
+class Counted(Model):
     """A system pays once for each distinct request. Replies are kept, so a broken run can be replayed."""
 
     model: Model
@@ -34,34 +32,24 @@ class Counted:
     tokens: int = 0
 
     def __post_init__(self) -> None:
-        self.digest, self.context = self.model.digest, self.model.context
+        self.name, self.digest, self.context = self.model.name, self.model.digest, self.model.context
 
     @property
     def calls(self) -> int:
         return len(self.seconds)
 
-    def chat(
-        self,
-        messages: Sequence[Message],
-        *,
-        max_tokens: int,
-        schema: Mapping[str, Any] | None = None,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> Reply:
+    def answer(self, request: ChatRequest) -> Reply:
         def send() -> Timed:
             start = time.perf_counter()
-            reply = self.model.chat(
-                messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
-            )
+            reply = self.model.answer(request)
             return Timed(reply=reply, seconds=time.perf_counter() - start)
 
-        key = request_key(self.model, messages, max_tokens, schema, temperature, seed)
+        key = request.key(self)
         if key not in self.seconds and self.calls >= self.limit:
             raise OutOfCalls("The calls are spent.")
         timed = self.cache.remember(key, Timed, send)
         self.seconds[key] = timed.seconds
-        self.tokens += chat_tokens(messages)
+        self.tokens += chat_tokens(request.messages)
         return timed.reply
 
 

@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("dspy", reason='needs the peers: pip install ".[peers]"')
 
-from apexflow.core.model import Reply
+from apexflow.core.model import Model, Reply
 from apexflow.store.cache import Cache
 from benchmarks.peers.counting import Counted
 from benchmarks.peers.results import grouped, plot, table
@@ -18,16 +18,17 @@ from benchmarks.peers.trial import SYSTEMS, trial
 MAGIC = "Read it twice."
 
 
-class Pupil:
+class Pupil(Model):
     """Right when it is shown examples or told MAGIC, which is what it writes for GEPA."""
 
-    digest, context = "pupil", 8192
+    name, digest, context = "pupil", "pupil", 8192
 
     def __init__(self, tasks):
         known = [*tasks.test, *(task for _, split in tasks.domain.splits() for task in split)]
         self.known, self.seen = sorted(known, key=lambda task: -len(task.text)), []
 
-    def chat(self, messages, *, schema=None, **_):
+    def answer(self, request):
+        messages, schema = request.messages, request.schema
         self.seen.append(json.dumps(messages))
         self.schema = schema
         if len(messages) == 1 and not schema:

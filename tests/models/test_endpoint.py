@@ -5,6 +5,7 @@ import pytest
 
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.settings import Settings
+from apexflow.core.values import digest
 from apexflow.models import endpoint, reasoning
 from apexflow.models.models import Models
 from tests.fake_ollama import FakeOllama
@@ -141,6 +142,51 @@ def test_a_prompt_that_cannot_fit_is_not_sent():
     with FakeService(in_turn(completion("hi"))) as service, pytest.raises(InputError, match="does not fit"):
         model_at(service, context=1024).chat(HELLO, max_tokens=1024)
     assert service.requests == []
+
+
+@pytest.mark.parametrize(
+    ("listed", "keys", "context"),
+    [
+        (
+            {"data": [{"id": "small", "max_model_len": 2048}, {"id": "big", "max_model_len": 40960}]},
+            {},
+            40960,
+        ),
+        ({"data": [{"id": "big", "context_length": 400_000}]}, {"api_key": "${MINE}"}, 400_000),
+        ({"data": [{"id": "big", "context_length": 400_000}]}, {"context": 4096}, 4096),
+        ({"data": [{"id": "big", "context_length": None}]}, {"api_key": "${MINE}"}, 128_000),
+        ({"data": ["big"]}, {"api_key": "${MINE}"}, 128_000),
+        (Response(200, "<html>"), {}, 8192),
+        (Response(503), {}, 8192),
+    ],
+)
+def test_the_context_is_the_owners_or_else_the_servers_or_else_the_usual(monkeypatch, listed, keys, context):
+    monkeypatch.setenv("MINE", "plum-tiger")
+    with FakeService(None, listed) as service:
+        model = model_at(service, **keys)
+    assert model.context == context
+    assert model.digest == digest(service.url, "big", {}, keys.get("context", 8192))
+
+
+@pytest.mark.parametrize("most", [128_000, 16_384])
+def test_a_hosted_model_may_reason_at_length_up_to_what_it_can_write(monkeypatch, most):
+    def answer(request):
+        if request["max_tokens"] > most:
+            return Response(400, f"max_tokens is too large. This model supports at most {most}.")
+        counts = {"prompt_tokens": 5, "completion_tokens": 12_000}
+        return (
+            completion("hi") | {"usage": counts}
+            if request["max_tokens"] > 12_000
+            else completion("", "length")
+        )
+
+    monkeypatch.setenv("MINE", "plum-tiger")
+    with FakeService(answer) as service:
+        model = model_at(service, api_key="${MINE}")
+        assert model.chat(HELLO, max_tokens=9).text == "hi"
+        asked = len(service.requests)
+        assert model.chat(HELLO, max_tokens=9).text == "hi"
+    assert len(service.requests) == asked + 1
 
 
 def test_the_writer_and_the_agents_model_can_have_a_server_each():

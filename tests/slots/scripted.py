@@ -2,15 +2,15 @@
 
 import json
 
-from apexflow.core.model import Reply, chat_tokens
+from apexflow.core.model import Model, Reply, chat_tokens
 from apexflow.core.trace import Trace
 from apexflow.core.values import input_hash
 
 
-class Writer:
+class Writer(Model):
     """Gives its replies in turn, then repeats the last. Like a real model, it refuses what cannot fit."""
 
-    digest = "scripted"
+    name = digest = "scripted"
 
     def __init__(self, *replies, context=4096):
         self.replies = [
@@ -20,7 +20,8 @@ class Writer:
         self.prompts = []
         self.schemas = []
 
-    def chat(self, messages, *, max_tokens, schema=None, temperature=0.0, seed=0):
+    def answer(self, request):
+        messages, max_tokens, schema, *_ = request
         assert schema
         self.schemas.append(schema)
         assert chat_tokens(messages) + max_tokens <= self.context

@@ -12,6 +12,7 @@ from apexflow.core.settings.credentials import VARIABLE
 from apexflow.core.values import Section
 
 TASK_COLUMNS = ("id", "input", "expected", "group")
+LOCAL_CONTEXT, HOSTED_CONTEXT = 8192, 128_000
 
 
 def _address(url: str) -> str:
@@ -42,7 +43,8 @@ class ModelSettings(Section):
     command: Command | None = None
     """A program, in place of a server."""
     name: str = Field(DEFAULT_MODEL, min_length=1)
-    context: int = Field(8192, ge=1024)
+    context: int | None = Field(None, ge=1024)
+    """None leaves it to the server, or else to `usual_context`."""
     timeout: float = Field(600, gt=0)
 
     @model_validator(mode="before")
@@ -74,6 +76,17 @@ class ModelSettings(Section):
     def hosts(self) -> tuple[str, ...]:
         given = [self.host] if isinstance(self.host, str) else self.host or ()
         return tuple(dict.fromkeys(filter(None, given)))
+
+    @property
+    def usual_context(self) -> int:
+        """A command, a key or HTTPS is the sign of a hosted model. For a local one, context costs memory."""
+        is_hosted = self.command or self.api_key or (self.url or "").lower().startswith("https:")
+        return self.context or (HOSTED_CONTEXT if is_hosted else LOCAL_CONTEXT)
+
+    @property
+    def context_key(self) -> int:
+        """In a model's digest. It does not follow the server, so that cached replies outlive its changes."""
+        return self.context or LOCAL_CONTEXT
 
     def or_else(self, choice: "str | ModelSettings | None") -> "ModelSettings":
         """A name is another model on the same server, or on Ollama if there is none. A table stands alone."""

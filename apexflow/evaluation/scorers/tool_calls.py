@@ -15,7 +15,7 @@ OPTIONAL = ""
 TAG = re.compile(r"</?tool_call>")
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     name: str
     arguments: Any
     keyed: bool = False
@@ -37,16 +37,16 @@ def right_calls(task: Task) -> str | None:
     return json.dumps(calls[0] if len(calls) == 1 else calls, ensure_ascii=False)
 
 
-def calls_in(output: str) -> list[Call]:
+def calls_in(output: str) -> list[ToolCall]:
     """A reply in prose makes no call."""
     whole = parse_reply(output)
     values = [parse_reply(part) for part in TAG.split(output)[1::2]] if whole is None else [whole]
     calls = [call for value in values for item in _items(value) if (call := _call(item))]
     # A tag that holds no JSON was still an attempt at a call.
-    return calls + [Call("", None) for value in values if value is None]
+    return calls + [ToolCall("", None) for value in values if value is None]
 
 
-def _expected(task: Task) -> list[Call] | None:
+def _expected(task: Task) -> list[ToolCall] | None:
     """None if it is not a call, or a list of them."""
     given = parse_reply(task.expected) if isinstance(task.expected, str) else task.expected
     items = _items(given)
@@ -61,7 +61,7 @@ def _items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _call(item: Any) -> Call | None:
+def _call(item: Any) -> ToolCall | None:
     """As OpenAI, Anthropic, Ollama, LangChain or BFCL writes it."""
     if not isinstance(item, dict):
         return None
@@ -69,12 +69,12 @@ def _call(item: Any) -> Call | None:
         item = item["function"]
     if isinstance(name := item.get("name"), str):
         arguments = next((item[key] for key in ARGUMENTS if key in item), None) or {}
-        return Call(name, parse_reply(arguments) if isinstance(arguments, str) else arguments)
+        return ToolCall(name, parse_reply(arguments) if isinstance(arguments, str) else arguments)
     name, arguments = next(iter(item.items()), ("", None))
-    return Call(name, arguments, keyed=True) if len(item) == 1 and isinstance(arguments, dict) else None
+    return ToolCall(name, arguments, keyed=True) if len(item) == 1 and isinstance(arguments, dict) else None
 
 
-def _fits(wanted: Call, made: Call) -> bool:
+def _fits(wanted: ToolCall, made: ToolCall) -> bool:
     # OpenAI allows no dot in a function's name, so agents offer math.factorial as math_factorial.
     if made.name not in (wanted.name, wanted.name.replace(".", "_")):
         return False

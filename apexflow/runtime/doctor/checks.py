@@ -109,11 +109,13 @@ class Visit:
         if slots := needs_writer(self.settings.loop.slots):
             with self._check("writer") as passed:
                 given, prompt = self.settings.model, profile.prompt if profile else ""
-                used = try_writer(self.models.writer(), prompt, slots, loads=not (given.url or given.command))
+                model = self.models.writer()
+                used = try_writer(model, prompt, slots, loads=not (given.url or given.command))
                 reasoning = f", {used.reasoning_tokens:,} of them reasoning" if used.reasoning_tokens else ""
                 passed(
                     f"{given.name} answered as a tick needs in {used.seconds:.1f} s; it read "
-                    f"{used.input_tokens:,} tokens and wrote {used.output_tokens:,}{reasoning}"
+                    f"{used.input_tokens:,} tokens and wrote {used.output_tokens:,}{reasoning}; "
+                    f"its context is taken to be {model.context:,}"
                 )
                 return used.seconds / len(slots)
         return 0

@@ -2,14 +2,13 @@
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence
-from apexflow.core.model import Message, Model, NoAnswer, Reply, Usage
+from apexflow.core.model import ChatRequest, Model, NoAnswer, Reply, Usage, Wrapper
 from apexflow.core.profile import Profile
 from apexflow.core.settings.credentials import hide
 from apexflow.core.slot import Slot
@@ -20,7 +19,7 @@ from apexflow.store.selection import TracePool
 from apexflow.store.traces import TraceTable
 
 NO_TRACES = TracePool(TraceTable(Path()), pinned=())
-CASES = (
+SAMPLES = (
     ("I was charged twice for one order, and want the second charge back.", "billing"),
     ("My invoice shows a charge that I do not know.", "billing"),
     ("The parcel has not come, and its tracking page is blank.", "shipping"),
@@ -52,7 +51,7 @@ def _runs(*, right: bool) -> list[Trace]:
             output=label if right else "sales",
             outcome=float(right),
         )
-        for n, (task, label) in enumerate(CASES)
+        for n, (task, label) in enumerate(SAMPLES)
     ]
 
 
@@ -66,34 +65,16 @@ def _flaw(reply: Reply) -> str:
     return f"The writer's reply {problem}: {hide(reply.text)!r:.160}. Name a stronger one under [model]."
 
 
-@dataclass
-class _Heard:
+class _Heard(Wrapper):
     """The writer, with its replies kept."""
 
-    model: Model
-    replies: list[Reply] = field(default_factory=list)
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.replies: list[Reply] = []
 
-    @property
-    def digest(self) -> str:
-        return self.model.digest
-
-    @property
-    def context(self) -> int:
-        return self.model.context
-
-    def chat(
-        self,
-        messages: Sequence[Message],
-        *,
-        max_tokens: int,
-        schema: Mapping[str, Any] | None = None,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> Reply:
+    def answer(self, request: ChatRequest) -> Reply:
         try:
-            reply = self.model.chat(
-                messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed
-            )
+            reply = self.model.answer(request)
         except NoAnswer as error:  # A tick would pass over it, and here it is the finding.
             raise InputError(str(error)) from error
         self.replies.append(reply)

@@ -5,7 +5,7 @@ import pytest
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Example, Examples, Source
-from apexflow.core.model import Reply, chat_tokens
+from apexflow.core.model import Model, Reply, chat_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
 from apexflow.core.topology import Topology
@@ -18,13 +18,14 @@ QUEUES = {"d": Contract(choices=("delivery", "billing"))}
 FAULT = json.dumps({"ok": False, "problem": "Wrong queue."})
 
 
-class Scripted:
-    digest = "scripted"
+class Scripted(Model):
+    name = digest = "scripted"
 
     def __init__(self, *replies, context=4096):
         self.replies, self.context, self.chats, self.schemas = list(replies), context, [], []
 
-    def chat(self, messages, *, max_tokens, schema=None, temperature=0.0, seed=0):
+    def answer(self, request):
+        messages, max_tokens, schema, *_ = request
         if chat_tokens(messages) + max_tokens > self.context:
             raise InputError("it does not fit")
         self.chats.append([turn["content"] for turn in messages])
