@@ -3,7 +3,9 @@
 The names here are all that is public. Each is imported on first use, so that production pays for none.
 """
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import apexflow.slots  # noqa: F401  (No profile can be read until the slots are registered.)
@@ -26,30 +28,19 @@ if TYPE_CHECKING:
     from apexflow.tuning.search import meta_run as meta_run
     from apexflow.tuning.spec import Spec as Spec
 
+# Type checkers need the imports above to be written out, so they are also the table that is used here.
 _HOMES = {
-    "Problem": "tuning.problems",
-    "ReallocationPolicy": "loop.budget",
-    "SelfImproveConfig": "runtime.opening",
-    "Spec": "tuning.spec",
-    "Store": "report.views",
-    "admit_record": "runtime.api",
-    "exam_archive": "runtime.api",
-    "health_score": "slots.health",
-    "load": "releases.client",
-    "meta_run": "tuning.search",
-    "portfolio_evolve": "runtime.api",
-    "portfolio_report": "runtime.api",
-    "rank_slots": "loop.rank",
-    "recursive_self_improve": "runtime.api",
-    "self_improve": "runtime.api",
-    "snapshot": "loop.snapshot",
+    name.asname: (str(line.module), name.name)
+    for line in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(line, ast.ImportFrom)
+    for name in line.names
+    if name.asname
 }
-__all__ = list(_HOMES)
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'apexflow' has no attribute {name!r}")
-    return getattr(
-        importlib.import_module(f"apexflow.{_HOMES[name]}"), {"Store": "QueryStore"}.get(name, name)
-    )
+    module, own_name = _HOMES[name]
+    return getattr(importlib.import_module(module), own_name)

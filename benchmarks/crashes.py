@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from apexflow.cli.prefect_home import QUIET
-from apexflow.models.launch import free_port
+from apexflow.models.programs import free_port
 from apexflow.runtime.server import Address, running
 from tests.runtime.crashing import Trials
 
@@ -24,7 +24,7 @@ KILLS, FULL_DISKS, AT_ONCE = 54, 6, 4
 def main(first: int = 1, last: int = KILLS + FULL_DISKS) -> None:
     os.environ.update(QUIET)
     address, same, tried = Address(port=free_port()), 0, Counter[str]()
-    with tempfile.TemporaryDirectory() as folder, running(Path(folder, "prefect"), address, brief=True):
+    with tempfile.TemporaryDirectory() as folder, running(Path(folder, "prefect"), address, temporary=True):
         trials = Trials(Path(folder), f"{address.url}/api")
         print(f"Unbroken: {trials.calls} calls. Points to choose from: {dict(trials.counts)}", flush=True)
         points = trials.points(KILLS, seed=0)

@@ -4,9 +4,11 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from typing import Annotated
 
+import typer
 from pydantic_core import to_json
 from rich import box, progress, table
 from rich.console import Console, RenderableType
@@ -14,6 +16,11 @@ from rich.text import Text
 
 from apexflow.core.progress import Advance, listen
 from apexflow.report.page import Block, Bullets, Code, Heading, Page, Table
+
+Commands = dict[str, Callable[..., None]]
+Json = Annotated[bool, typer.Option("--json", help="Write only JSON to standard output.")]
+Release = Annotated[str, typer.Option(metavar="N|latest|live", help="Which release.")]
+
 
 STDOUT, STDERR = 1, 2
 PLAIN_EVERY = 30

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.console import show, show_json, working
-from apexflow.cli.options import Commands, Json
+from apexflow.cli.console import Commands, Json, show, show_json, working
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
 from apexflow.core.settings import parse, read_settings, settings_path
@@ -38,7 +37,7 @@ def ingest(
     preview: Preview = False,
     as_json: Json = False,
 ) -> None:
-    """Store the runs in log files as traces. A run that is already held is updated, and not added again."""
+    """Store the runs in log files as traces. A run that is already stored is updated, and not added again."""
     from apexflow.cli.prefect_home import announce
     from apexflow.loop.intake import take_in
     from apexflow.report.ingest import ingest_page
@@ -108,18 +107,19 @@ def _mapping(given: list[str]) -> dict[str, str]:
 
 
 def _scoring(
-    held: "TraceSettings", mapping: dict[str, str], scale: str | None, pass_at: float | None
-) -> "TraceSettings":
-
+    configured: TraceSettings, mapping: dict[str, str], scale: str | None, pass_at: float | None
+) -> TraceSettings:
     if scale is None and pass_at is None:
-        return held
+        return configured
     if scale is not None and scale.count("..") != 1:
         raise InputError(
             f"Cannot use --scale {scale}. Give the worst score and the best, as in --scale 1..5."
         )
-    given = {"outcome": None if "outcome" in mapping else held.outcome, "pass_at": pass_at}
+    given = {"outcome": None if "outcome" in mapping else configured.outcome, "pass_at": pass_at}
     return parse(
-        type(held), given | {"scale": scale.split("..") if scale else held.scale}, "--scale and --pass-at"
+        TraceSettings,
+        given | {"scale": scale.split("..") if scale else configured.scale},
+        "--scale and --pass-at",
     )
 
 

@@ -1,12 +1,11 @@
 """The commands that run the cycle and the loop, as Prefect flows."""
 
-from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from apexflow.cli.console import show, show_json, working
-from apexflow.cli.options import Commands, Json
+from apexflow.cli.console import Commands, Json, show, show_json, working
 from apexflow.core.evidence import Method
 from apexflow.store.store import Store
 
@@ -53,20 +52,13 @@ def exam(as_json: Json = False) -> None:
 
 def _run(name: str, as_json: bool, **parameters: object) -> None:
     from apexflow.cli.prefect_home import prefect_for
-    from apexflow.loop.trail import SelfImproveReport
     from apexflow.report.ticks import run_page
+    from apexflow.runtime.deployments import ENTRYPOINTS
     from apexflow.runtime.opening import prepare_run
 
     store = Store()
     with working(), prepare_run(store, searches=name != "exam"), prefect_for(store):
-        from apexflow.flows import recursive, tick
-
-        flows: dict[str, Callable[..., SelfImproveReport]] = {
-            "improve": tick.improve,
-            "exam": tick.exam,
-            "recursive": recursive.recursive,
-        }
-        report = flows[name](str(store.workspace), **parameters)
+        report = resolve_name(ENTRYPOINTS[name])(str(store.workspace), **parameters)
     show_json(report) if as_json else show(run_page(store, report))
 
 

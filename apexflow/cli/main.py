@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from apexflow.cli import demo, ingest, loop, reading, releases, serve, sharing, starter
+from apexflow.cli import ingest, loop, reading, releases, serve, starter
 from apexflow.cli.console import printable
 from apexflow.core.errors import ApexflowError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (starter, demo, ingest, loop, serve, reading, releases, sharing):
+for module in (starter, ingest, loop, serve, reading, releases):
     for name, command in module.COMMANDS.items():
         app.command(name)(command)
 
@@ -25,11 +25,7 @@ def main() -> None:
     try:
         app()
     except ApexflowError as error:
-        _fail(str(error))
+        sys.exit(f"Error: {printable(str(error))}")
     except OSError as error:
-        _fail(f"{error}. Nothing that was finished is lost: put that right, and run the same command again.")
-
-
-def _fail(message: str) -> None:
-
-    sys.exit(f"Error: {printable(message)}")
+        advice = "Nothing that was finished is lost: put that right, and run the same command again."
+        sys.exit(f"Error: {printable(str(error))}. {advice}")

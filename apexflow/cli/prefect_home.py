@@ -1,4 +1,4 @@
-"""The Prefect server that commands use: the one that `serve` runs, else the user's, else a brief one."""
+"""The Prefect server that commands use: the one that `serve` runs, else the user's, else its own."""
 
 import os
 import signal
@@ -72,7 +72,7 @@ def serving(store: Store, address: "Address") -> Iterator[None]:
         card.unlink(missing_ok=True)
         check_free(address)
         stack.enter_context(store.one_run("prefect"))
-        stack.enter_context(running(home(store), address, brief=False))
+        stack.enter_context(running(home(store), address, temporary=False))
         stack.callback(card.unlink, missing_ok=True)
         with atomic(card) as draft:
             draft.touch(mode=0o600)
@@ -84,7 +84,7 @@ def serving(store: Store, address: "Address") -> Iterator[None]:
 
 def _own_server(store: Store, stack: ExitStack) -> "Address":
     """One server at a time has the workspace's database: `serve`'s, which is shared, or a command's."""
-    from apexflow.models.launch import free_port
+    from apexflow.models.programs import free_port
     from apexflow.runtime.server import Address, running
 
     card, told = home(store) / "serving.json", False
@@ -96,7 +96,7 @@ def _own_server(store: Store, stack: ExitStack) -> "Address":
         told = True
         time.sleep(0.5)
     address = Address(port=free_port())
-    stack.enter_context(running(home(store), address, brief=True))
+    stack.enter_context(running(home(store), address, temporary=True))
     return address
 
 

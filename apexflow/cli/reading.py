@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.console import show, show_json, working
-from apexflow.cli.options import Commands, Json, Release
+from apexflow.cli.console import Commands, Json, Release, show, show_json, working
 from apexflow.core.settings import read_settings, settings_path
 from apexflow.report.page import Table
 from apexflow.store.store import Store
@@ -14,9 +13,8 @@ from apexflow.store.store import Store
 SHOWN_ROWS = 200
 
 
-def workspace() -> "Store":
+def workspace() -> Store:
     """A damaged apexflow.toml does not stand in the way of reading the record, or of a rollback."""
-
     store = Store()
     if store.is_empty:
         settings_path(store.workspace)
@@ -24,7 +22,7 @@ def workspace() -> "Store":
 
 
 def status(as_json: Json = False) -> None:
-    """Show what is live, what is held, and where the budget went."""
+    """Show what is live, what waits for a pass, and where the budget went."""
     from apexflow.report.status import standing, status_page
     from apexflow.store.inbox import drain_if_free
 

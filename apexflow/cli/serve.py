@@ -1,21 +1,17 @@
 """`apexflow serve`."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+from uuid import UUID
 
 import typer
 
-from apexflow.cli.console import show, working
-from apexflow.cli.options import Commands
+from apexflow.cli.console import Commands, show, working
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
 from apexflow.core.settings import Settings, read_settings
 from apexflow.report.page import Page
 from apexflow.store.store import Store
-
-if TYPE_CHECKING:
-    from uuid import UUID
-
 
 PASSWORD = "APEXFLOW_PASSWORD"
 SHORTEST_PASSWORD = 12
@@ -61,7 +57,7 @@ def serve(
         )
 
 
-def _links(url: str, deployments: "dict[str, UUID]", settings: "Settings") -> "Page":
+def _links(url: str, deployments: dict[str, UUID], settings: Settings) -> Page:
     from apexflow.runtime.deployments import schedules
 
     page: Page = [

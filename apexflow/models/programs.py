@@ -1,15 +1,19 @@
-"""Runs a program of the owner's once: text on standard input, and bounds on its time and its output."""
+"""Runs other programs, once or as servers, so that none outlives apexflow."""
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
+
+from apexflow.core.errors import OutageError
+from apexflow.models import tether
 
 MOST_BYTES = 10_000_000
 POLL_SECONDS = 0.02
@@ -62,6 +66,42 @@ def run_program(command: Sequence[str], given: str, folder: Path, timeout: float
         finally:
             process.kill()
             process.wait()
+
+
+@contextmanager
+def run_server(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    log: Path,
+    *,
+    ready: Callable[[], bool],
+    seconds: float,
+    failure: str,
+) -> Iterator[None]:
+    """Raises `failure` if the server ends, or is not `ready` within `seconds`."""
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-I", tether.__file__, *command],
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        deadline = time.monotonic() + seconds
+        while not ready():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise OutageError(failure)
+            time.sleep(0.2)
+        yield
+    finally:
+        process.communicate(b"\n")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float, *written: IO[bytes]) -> int:

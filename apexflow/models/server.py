@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -17,12 +18,18 @@ from apexflow.core.values import digest
 from apexflow.models.client import FAILURES, Client, cause, connect, shown
 from apexflow.models.hub import import_model
 from apexflow.models.install import cache_folder, install_ollama
-from apexflow.models.launch import answers, launch
 from apexflow.models.ollama import OllamaModel
+from apexflow.models.programs import free_port, run_server
 
 DEFAULT_HOST = "http://127.0.0.1:11434"
-LOOKUP_SECONDS = 30
+LOOKUP_SECONDS, START_SECONDS = 30, 60
 REFUSES_OVERFLOW_SINCE = (0, 13)
+SETTINGS = {
+    "OLLAMA_NO_CLOUD": "1",
+    "OLLAMA_KEEP_ALIVE": "1h",
+    # Pruning at start would delete the files that another run is importing into the same folder.
+    "OLLAMA_NOPRUNE": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -89,8 +96,24 @@ def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
         pull = f"OLLAMA_MODELS={shlex.quote(store)} {typed} serve & sleep 3; {typed} pull"
         if sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
             say("This is Ollama's CPU build. To be sure of your GPU, install https://ollama.com/download")
-    with launch(program, settings) as host:
+    host, log = f"http://127.0.0.1:{free_port()}", cache_folder() / "ollama.log"
+    # The user's own OLLAMA_ variables win over our settings.
+    environment = {**SETTINGS, **settings, **os.environ, "OLLAMA_HOST": host}
+    failure = (
+        f"`{program} serve` did not start. Read {log} for the cause, "
+        "or set `host` under [model] to a running Ollama."
+    )
+    command, ready = [str(program), "serve"], partial(answers, host)
+    with run_server(command, environment, log, ready=ready, seconds=START_SECONDS, failure=failure):
         yield Ollama(host, say, pull)
+
+
+def answers(host: str) -> bool:
+    try:
+        connect(host, 5).digests()
+    except FAILURES:
+        return False
+    return True
 
 
 @contextmanager

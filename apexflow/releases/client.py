@@ -10,9 +10,67 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import InputError
+from apexflow.core.records import Move
 from apexflow.core.values import as_text, input_hash
-from apexflow.releases.served import Served, ServedRequest
-from apexflow.releases.sources import ExportedFile, Workspace
+from apexflow.releases.served import Served, ServedRequest, read_export
+from apexflow.releases.serving import serve_live
+from apexflow.store.journal import Journal
+from apexflow.store.store import Store
+
+
+class ExportedFile:
+    """Where a release is found. As in `Workspace`, `fingerprint` is cheap, and changes when `read` might."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.inbox = path, path.parent / "inbox"
+
+    def fingerprint(self) -> object:
+        found = self.path.stat()
+        return found.st_ino, found.st_mtime_ns, found.st_size
+
+    def read(self) -> Served:
+        return read_export(self.path)
+
+
+class Workspace:
+    def __init__(self, path: Path) -> None:
+        self.path, self.inbox = path, path / "data" / "inbox"
+        self._journal = Journal(path / "data" / "journal")
+        self._commits = 0
+        self._last: tuple[Move, Served] | None = None
+
+    @property
+    def has_releases(self) -> bool:
+        return len(self._journal) > 0
+
+    def fingerprint(self) -> object:
+        """Until there is a release, the prompt's own file is served, so each render reads it."""
+        commits = len(self._journal)
+        return (commits, self._journal.folder.stat().st_mtime_ns) if commits else object()
+
+    def read(self) -> Served:
+        self._check_whole()
+        store = Store(self.path)
+        live, last = store.state().live, self._last
+        if last and last[0] == live:
+            return last[1]
+        served = serve_live(store, live)
+        self._last = (live, served) if live else None
+        return served
+
+    def _check_whole(self) -> None:
+        """A journal that has lost a file reads as an earlier one, and would put an old release live."""
+        highest = max(
+            (int(path.stem) for path in self._journal.folder.glob("[0-9]" * 8 + ".json")), default=0
+        )
+        commits = len(self._journal)
+        if commits < max(highest, self._commits):
+            raise InputError(
+                f"Files are missing from {self._journal.folder}. Restore them from a backup; "
+                "if the workspace was replaced on purpose, load it again."
+            )
+        self._commits = commits
+
 
 RETRY_AFTER = 1.0
 """Seconds between tries at a store that cannot be read."""
@@ -50,7 +108,7 @@ class Live:
 
     def __init__(self, source: Workspace | ExportedFile, inbox: Path) -> None:
         self._source, self._inbox = source, inbox
-        self._held = self._read(source.fingerprint())
+        self._latest = self._read(source.fingerprint())
         self._busy_until = 0.0
         self._problem: str | None = None
 
@@ -98,17 +156,17 @@ class Live:
         try:
             if (
                 time.monotonic() >= self._busy_until
-                and (fingerprint := self._source.fingerprint()) != self._held[0]
+                and (fingerprint := self._source.fingerprint()) != self._latest[0]
             ):
                 self._busy_until = time.monotonic() + LONGEST_READ
-                self._held = self._read(fingerprint)
+                self._latest = self._read(fingerprint)
                 self._busy_until, self._problem = 0.0, None
         except (InputError, OSError) as error:
             self._busy_until = time.monotonic() + RETRY_AFTER
             if str(error) != self._problem:
-                log.warning("apexflow goes on with release %d: %s", self._held[1].release, error)
+                log.warning("apexflow goes on with release %d: %s", self._latest[1].release, error)
             self._problem = str(error)
-        return self._held[1]
+        return self._latest[1]
 
     def _read(self, fingerprint: object) -> tuple[object, Served]:
         served = self._source.read()

@@ -67,9 +67,13 @@ def lineage(store: Store) -> list[int]:
     return numbers
 
 
-def measured(all_of: list[History], number: int) -> float | None:
-    """Its mean score on exam tasks: in its own look, or else in the latest look that it was the rival in."""
+def exam_score(all_of: list[History], number: int) -> tuple[float, int] | None:
+    """Its mean, and on how many tasks: in its own look, or else the latest that it was the rival in."""
     if gain := all_of[number].release.gain:
-        return gain.after
-    later = (each.release for each in reversed(all_of) if each.release.base == number)
-    return next((release.gain.before for release in later if release.gain), None)
+        return gain.after, gain.tasks
+    later = (each.release.gain for each in reversed(all_of) if each.release.base == number)
+    return next(((gain.before, gain.tasks) for gain in later if gain), None)
+
+
+def measured(all_of: list[History], number: int) -> float | None:
+    return found[0] if (found := exam_score(all_of, number)) else None

@@ -1,16 +1,18 @@
-"""Putting a release live, and taking it back: by hand, or on what its outcomes in production show."""
+"""Every route to production, and back: by hand, as an exported file, or on what outcomes there show."""
 
 from datetime import UTC, datetime
 
 from apexflow.core.errors import InputError
 from apexflow.core.profile import changed_slots, marks
 from apexflow.core.progress import say
-from apexflow.core.records import Adoption, Cause, Move, Release, Status, Trial
+from apexflow.core.records import Adoption, Cause, Move, Origin, Release, Status, Trial
 from apexflow.core.scan import scan
 from apexflow.core.state import Events, State
 from apexflow.core.stats.exam import TrialResult, judge
 from apexflow.core.stats.pairs import gain_of
 from apexflow.releases.history import lineage
+from apexflow.releases.served import Served
+from apexflow.releases.serving import serve_live, serve_release
 from apexflow.store.duck import connect
 from apexflow.store.store import Store
 
@@ -147,3 +149,13 @@ def review(store: Store, horizon: int) -> Move | None:
         store.commit(events)
     say(news)
     return events.move
+
+
+def exported(store: Store, which: str) -> Served:
+    """For "live", what `load` would serve, a trial included. A number is that release alone."""
+    live = store.state().live
+    if which.lower() == "live" or (live is None and which.lower() in ("0", "latest")):
+        return serve_live(store, live)
+    if (release := store.release(which)).origin is Origin.CYCLE:  # No check has read what a cycle staged.
+        check_text(store, release, "be exported")
+    return serve_release(store, release.number)

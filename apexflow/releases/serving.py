@@ -32,9 +32,9 @@ def serve_release(store: Store, which: int | str) -> Served:
 def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
     """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
     graph = profile.setup.topology
-    held = graph.contracts if graph.holds_output else {}
+    enforced = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
-    schemas = {domain: contract for domain, contract in held.items() if not contract.tool_call}
+    schemas = {domain: contract for domain, contract in enforced.items() if not contract.tool_call}
     return Served(
         version=profile.format_version,
         release=number,
@@ -46,8 +46,10 @@ def _served(store: Store, number: int, profile: Profile, built_in: bool = False)
         quoted_domains=tuple(
             name for name, contract in schemas.items() if built_in and not contract.json_schema
         ),
-        tool_domains=tuple(domain for domain in held if domain not in schemas),
-        default_domain=next(iter(held)) if len(held) == 1 and not _has_several_domains(store) else None,
+        tool_domains=tuple(domain for domain in enforced if domain not in schemas),
+        default_domain=next(iter(enforced))
+        if len(enforced) == 1 and not _has_several_domains(store)
+        else None,
     )
 
 
@@ -55,4 +57,4 @@ def _has_several_domains(store: Store) -> bool:
     try:
         return len(read_settings(store.workspace).domain_settings) > 1
     except InputError:
-        return False  # A slip in apexflow.toml must not keep a release, or a rollback, from production.
+        return False  # A mistake in apexflow.toml must not keep a release, or a rollback, from production.

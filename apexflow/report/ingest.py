@@ -18,7 +18,7 @@ def ingest_page(found: Ingested) -> Page:
     page: Page = [
         f"Read {count(found.read, 'run')}, with {count(found.failures, 'failure')}: {found.added:,} "
         f"{'added' if found.preview is None else 'to add'}, {found.updated:,} "
-        f"{'updated' if found.preview is None else 'to update'}, {found.already_held:,} already held.",
+        f"{'updated' if found.preview is None else 'to update'}, {found.already_held:,} already stored.",
         f"Format: {', '.join(found.formats)}. Columns: "
         + ", ".join(f"{column} ← {field}" for column, field in found.fields.items()),
         *_left_out(found),
@@ -51,7 +51,7 @@ def _left_out(found: Ingested) -> list[str]:
     lines = [
         found.forgotten and f"Left out {count(found.forgotten, 'run')} that had been forgotten.",
         found.parts
-        and f"Left out the steps of {count(found.parts, 'run')} of which a fuller trace is held. "
+        and f"Left out the steps of {count(found.parts, 'run')} of which a fuller trace is stored. "
         "If a trace's spans lie in several files, ingest those together.",
         found.not_runs and f"Left out {count(found.not_runs, 'trace')} in which no agent ran.",
         found.passed_over and f"Passed over, as not logs of runs: {', '.join(found.passed_over[:10])}",

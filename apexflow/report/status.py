@@ -25,7 +25,7 @@ class Standing(Value):
     score: float | None = None
     health: float | None = None
     held: list[str]
-    """Changes that were adopted and are not live."""
+    """Changes that were adopted and are not live. The name is a key of `status --json`."""
     looks: int
     """At the exam, since the last pass."""
     unfinished_tick: int | None

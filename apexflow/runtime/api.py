@@ -17,7 +17,7 @@ from apexflow.loop.snapshot import snapshot
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_ticks
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
-from apexflow.runtime.opening import SelfImproveConfig, loop_settings, open_run
+from apexflow.runtime.opening import SelfImproveConfig, loop_settings, prepare_run
 from apexflow.store.store import Store
 from apexflow.tuning.policy import evolve_policy, read_archive
 from apexflow.tuning.problems import Effort
@@ -34,7 +34,7 @@ def self_improve(
     statuses: Statuses | None = None,
 ) -> SelfImproveReport:
     """Runs `config.ticks` ticks. `propose` replaces the writer, and `statuses` adds checks that can veto."""
-    with open_run(as_store(store), config, propose, statuses) as run:
+    with prepare_run(as_store(store), config, propose, statuses) as run, run.store.one_run():
         return run_ticks(run, run.planner.open_range(run.settings.loop.ticks), Steps())
 
 
@@ -42,7 +42,7 @@ def exam_archive(
     store: Workspace, config: SelfImproveConfig | None = None, *, statuses: Statuses | None = None
 ) -> SelfImproveReport:
     """Examines again all that was adopted and is not live, in a tick that searches for nothing."""
-    with open_run(as_store(store), config, None, statuses, searches=False) as run:
+    with prepare_run(as_store(store), config, None, statuses, searches=False) as run, run.store.one_run():
         return run_ticks(run, run.planner.open_range(1, again=True), Steps())
 
 
@@ -73,7 +73,7 @@ def recursive_self_improve(
         raise InputError(f"`policy_kwargs` holds {unknown[0]!r}. Use: {', '.join(Effort.model_fields)}.")
     effort = parse(Effort, dict(policy_kwargs or {}), "policy_kwargs")
     effort.check()
-    with open_run(as_store(store), config, propose, statuses) as run:
+    with prepare_run(as_store(store), config, propose, statuses) as run, run.store.one_run():
         return run_rounds(run, outer_rounds, Steps(), effort, policy_propose)
 
 

@@ -1,15 +1,17 @@
-"""Prefect's server, closed to the web pages that its owner happens to visit."""
+"""Prefect's server, closed to the web pages that its owner happens to visit, and patient with SQLite."""
 
+from contextvars import ContextVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from prefect.server.api.server import create_app
 from prefect.settings import get_current_settings
+from sqlalchemy import Engine, event
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from apexflow.runtime.server import Address
-from apexflow.runtime.write_lock import waiting_for_the_lock
 
 
 def create() -> ASGIApp:
@@ -33,3 +35,26 @@ def _is_own(headers: Headers) -> bool:
     host = headers.get("host", "")
     local = Address(host=urlsplit(f"//{host}").hostname or "", port=0).is_loopback
     return local and headers.get("origin", f"http://{host}") == f"http://{host}"
+
+
+NEW_RUN = ("/flow_runs/", "/create_flow_run")
+_starts_a_run = ContextVar("starts_a_run", default=False)
+
+
+def waiting_for_the_lock(app: ASGIApp) -> ASGIApp:
+    """Prefect creates a run in a transaction that reads before it writes. SQLite refuses such a one at once
+    while another is writing, so a run that starts beside a busy one gets 503 until its client gives up.
+    A transaction that begins by taking the lock waits for it.
+    """
+    event.listen(Engine, "before_cursor_execute", _lock_first, retval=True, named=True)
+
+    async def marked(scope: Scope, receive: Receive, send: Send) -> None:
+        _starts_a_run.set(scope.get("path", "").endswith(NEW_RUN))
+        await app(scope, receive, send)
+
+    return marked
+
+
+def _lock_first(statement: str, parameters: Any, **_: object) -> tuple[str, Any]:
+    deferred = statement == "BEGIN DEFERRED" and _starts_a_run.get()
+    return "BEGIN IMMEDIATE" if deferred else statement, parameters

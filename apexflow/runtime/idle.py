@@ -19,7 +19,7 @@ from apexflow.evaluation.scorers.judge import Judge
 from apexflow.loop.plan import Planner
 from apexflow.loop.run import Run
 from apexflow.runtime.home import home
-from apexflow.runtime.opening import SelfImproveConfig, open_run
+from apexflow.runtime.opening import SelfImproveConfig, prepare_run
 from apexflow.store.files import write_text
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
@@ -30,7 +30,7 @@ from apexflow.tuning.slots import NumberSlots
 def open_and_note(store: Store, ticks: int | None, *, again: bool = False) -> Iterator[Run]:
     files = _fingerprint(_unopened(store))
     config = None if ticks is None else SelfImproveConfig(ticks=ticks)
-    with open_run(store, config, searches=not again) as run:
+    with prepare_run(store, config, searches=not again) as run, store.one_run():
         write_text(_note(store), f"{files} {run.setting}", durable=False)
         yield run
 

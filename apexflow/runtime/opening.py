@@ -60,20 +60,6 @@ class SelfImproveConfig(LoopSettings, Effort):
 
 
 @contextmanager
-def open_run(
-    store: Store,
-    config: SelfImproveConfig | None = None,
-    propose: Propose | None = None,
-    statuses: Statuses | None = None,
-    *,
-    searches: bool = True,
-) -> Iterator[Run]:
-    """Takes the workspace's turn, once the run is known to be able to start."""
-    with prepare_run(store, config, propose, statuses, searches=searches) as run, store.one_run():
-        yield run
-
-
-@contextmanager
 def prepare_run(
     store: Store,
     config: SelfImproveConfig | None = None,
@@ -82,7 +68,7 @@ def prepare_run(
     *,
     searches: bool = True,
 ) -> Iterator[Run]:
-    """Checks the input, and then reaches the models. It writes nothing."""
+    """Checks the input, and then reaches the models. It writes nothing, so take the turn after it."""
     config = config or SelfImproveConfig()
     given = config.domains or {}
     benches = [given_bench(name, splits) for name, splits in given.items() if holds_problems(splits)]

@@ -3,24 +3,21 @@
 import ipaddress
 import os
 import socket
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import httpx
 
-from apexflow.core.errors import InputError, OutageError
+from apexflow.core.errors import InputError
 from apexflow.core.values import Value
-from apexflow.models import tether
 from apexflow.models.install import cache_folder
+from apexflow.models.programs import run_server
 
 START_SECONDS = 300
 LOOPBACK = "127.0.0.1"
 # Polling takes processor time from a model that runs on the same machine.
-BRIEF = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT24H"}
+TEMPORARY = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT24H"}
 
 
 class Address(Value):
@@ -59,37 +56,24 @@ def check_free(address: Address) -> None:
         ) from error
 
 
-@contextmanager
-def running(home: Path, address: Address, *, brief: bool) -> Iterator[None]:
-    """A `brief` server is there for one command: it has no UI, and starts no scheduled run."""
+def running(home: Path, address: Address, *, temporary: bool) -> AbstractContextManager[None]:
+    """A `temporary` server is there for one command: it has no UI, and starts no scheduled run."""
     home.mkdir(parents=True, exist_ok=True)
     log = home / "server.log"
     uvicorn = [sys.executable, "-P", "-m", "uvicorn", "--factory", "apexflow.runtime.app:create"]
     options = ["--host", address.host, "--port", str(address.port), "--log-level", "error"]
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-I", tether.__file__, *uvicorn, *options, "--timeout-graceful-shutdown", "2"],
-            env=_environment(home, address, brief),
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    try:
-        deadline = time.monotonic() + START_SECONDS
-        while not address.answers():
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise OutageError(
-                    f"The workspace's Prefect server did not start. Read {log} for the cause. "
-                    f"Deleting {home} loses only the history that the UI shows."
-                )
-            time.sleep(0.2)
-        yield
-    finally:
-        process.communicate(b"\n")
+    command = [*uvicorn, *options, "--timeout-graceful-shutdown", "2"]
+    failure = (
+        f"The workspace's Prefect server did not start. Read {log} for the cause. "
+        f"Deleting {home} loses only the history that the UI shows."
+    )
+    environment = _environment(home, address, temporary)
+    return run_server(
+        command, environment, log, ready=address.answers, seconds=START_SECONDS, failure=failure
+    )
 
 
-def _environment(home: Path, address: Address, brief: bool) -> dict[str, str]:
+def _environment(home: Path, address: Address, temporary: bool) -> dict[str, str]:
     """A database or a password that is set for another Prefect server is not this one's."""
     foreign = (
         "PREFECT_API_",
@@ -101,7 +85,7 @@ def _environment(home: Path, address: Address, brief: bool) -> dict[str, str]:
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith(foreign)},
         **({"PREFECT_SERVER_API_AUTH_STRING": address.password} if address.password else {}),
-        **(BRIEF if brief else {}),
+        **(TEMPORARY if temporary else {}),
         "PREFECT__SERVER_FINAL": "1",
         "PREFECT_HOME": str(home),
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",

@@ -15,10 +15,10 @@ from apexflow.evaluation.domain import Split
 from apexflow.loop.verdict import NoCandidate, Search, attempt
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench
 from apexflow.tuning.spec import PROPOSALS, as_spec
-from apexflow.tuning.trials import SeededProblem, Trials, cases_within, gain_between, units_within
+from apexflow.tuning.trials import SeededProblem, Trials, gain_between, runs_within, units_within
 
 CLIMB_SHARE = 0.5
-FEWEST_CASES = 2
+FEWEST_RUNS = 2
 
 
 class Found(Value):
@@ -89,13 +89,13 @@ class Climb(Search[Numbers]):
         )
 
     def best(self) -> Numbers:
-        cases = self._training_cases()
-        scores = self.trials.scores(self.start, cases)
-        if not (cases := [case for case, score in zip(cases, scores, strict=True) if score is not None]):
+        runs = self._training_runs()
+        scores = self.trials.scores(self.start, runs)
+        if not (runs := [run for run, score in zip(runs, scores, strict=True) if score is not None]):
             raise NoCandidate(
                 Verdict.INCONCLUSIVE, self.trials.error or "its budget pays for no run of a problem"
             )
-        best, tried = self._climb(self.start, cases)
+        best, tried = self._climb(self.start, runs)
         if best != self.start:
             return best
         reason = f"none of {tried} proposals was better in training" if tried else "nothing new was proposed"
@@ -123,23 +123,23 @@ class Climb(Search[Numbers]):
     def facts(self) -> dict[str, Any]:
         return {"cost": self.trials.cost, "estimate": self.bench.replayed}
 
-    def _training_cases(self) -> list[SeededProblem]:
+    def _training_runs(self) -> list[SeededProblem]:
         """A sample small enough for every round's proposals to be run on all of it."""
         seeds, calls = self.effort.seeds_of(Split.TRAIN, self.seed), CLIMB_SHARE * self.trials.limit
-        ample = cases_within(self.bench.train, seeds, calls / (1 + PROPOSALS * self.effort.rounds), self.seed)
-        least = cases_within(self.bench.train, seeds, calls / 2, self.seed)[:FEWEST_CASES]
+        ample = runs_within(self.bench.train, seeds, calls / (1 + PROPOSALS * self.effort.rounds), self.seed)
+        least = runs_within(self.bench.train, seeds, calls / 2, self.seed)[:FEWEST_RUNS]
         return max(ample, least, key=len)
 
-    def _climb(self, start: Numbers, cases: Sequence[SeededProblem]) -> tuple[Numbers, int]:
-        scored = [(start, self._mean(start, cases))]
-        calls = sum(problem.calls for problem, _ in cases)
+    def _climb(self, start: Numbers, runs: Sequence[SeededProblem]) -> tuple[Numbers, int]:
+        scored = [(start, self._mean(start, runs))]
+        calls = sum(problem.calls for problem, _ in runs)
         for number in range(self.effort.rounds):
             for value in self._proposals(scored, number):
                 is_new = (
                     all(value != seen for seen, _ in scored) and mark(self.slot, value) not in self.barred
                 )
                 if is_new and self.trials.spent + calls <= CLIMB_SHARE * self.trials.limit:
-                    scored.append((value, self._mean(value, cases)))
+                    scored.append((value, self._mean(value, runs)))
         return _best(scored), len(scored) - 1
 
     def _proposals(self, scored: Sequence[tuple[Numbers, float]], number: int) -> list[Numbers]:
@@ -156,8 +156,8 @@ class Climb(Search[Numbers]):
         values = given if isinstance(given, list | tuple) else [] if given is None else [given]
         return [spec.read(self.slot, value, best) for value in values]
 
-    def _mean(self, value: Numbers, cases: Sequence[SeededProblem]) -> float:
-        scores = self.trials.scores(value, cases)
+    def _mean(self, value: Numbers, runs: Sequence[SeededProblem]) -> float:
+        scores = self.trials.scores(value, runs)
         return round(fmean(-math.inf if score is None else score for score in scores), 12)
 
     def _compare(self, start: Numbers, candidate: Numbers, bench: Bench, sharers: int) -> Tally:

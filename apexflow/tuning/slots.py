@@ -16,12 +16,11 @@ from apexflow.loop.snapshot import recent
 from apexflow.loop.tuner import Settled
 from apexflow.loop.verdict import screen_candidate
 from apexflow.store.store import Store
-from apexflow.tuning.exam import examine_value
 from apexflow.tuning.problems import Bench, Effort
 from apexflow.tuning.replay import NAME, replay_bench, replays
 from apexflow.tuning.search import Climb, mark
 from apexflow.tuning.spec import SEARCH_SPECS, Spec, as_spec
-from apexflow.tuning.trials import Trials
+from apexflow.tuning.trials import Trials, examine_value
 
 
 @dataclass(frozen=True)

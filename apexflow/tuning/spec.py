@@ -51,8 +51,8 @@ class Spec:
 
     def within(self, value: Mapping[str, float]) -> Numbers:
         """Each number at its nearest allowed value."""
-        held = {name: min(max(value[name], low), high) for name, (_, low, high) in self.numbers.items()}
-        return {name: round(n) if name in self.whole else float(n) for name, n in held.items()}
+        bounded = {name: min(max(value[name], low), high) for name, (_, low, high) in self.numbers.items()}
+        return {name: round(n) if name in self.whole else float(n) for name, n in bounded.items()}
 
     def fits(self, value: Numbers) -> bool:
         return value.keys() == self.numbers.keys() and self.within(value) == value

@@ -1,4 +1,4 @@
-"""Runs values on problems within a limit of calls, and compares two of them."""
+"""Runs values on problems within a limit of calls, compares two of them, and examines an adopted one."""
 
 import math
 import random
@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
-from apexflow.core.records import Gain, Numbers
+from apexflow.core.records import Check, Gain, Numbers, Status
 from apexflow.core.redaction import redact
-from apexflow.core.stats.pairs import Pair
+from apexflow.core.stats.exam import DEMOTE_LEVEL
+from apexflow.core.stats.pairs import Pair, too_many_missing
 from apexflow.core.stats.screen import Tally
-from apexflow.tuning.problems import Bench, Problem
+from apexflow.evaluation.domain import Split
+from apexflow.tuning.problems import Bench, Effort, Problem
 from apexflow.tuning.spec import Spec, is_number
 
 SeededProblem = tuple[Problem, int]
@@ -36,9 +38,9 @@ class Trials:
     def cost(self) -> int:
         return math.ceil(round(self.spent, 6))
 
-    def scores(self, value: Numbers, cases: Sequence[SeededProblem]) -> list[float | None]:
+    def scores(self, value: Numbers, runs: Sequence[SeededProblem]) -> list[float | None]:
         """None is a missing result."""
-        return [self._score(self.spec.within(value), *case) for case in cases]
+        return [self._score(self.spec.within(value), *run) for run in runs]
 
     def compare(self, before: Numbers, after: Numbers, units: Sequence[Sequence[SeededProblem]]) -> Tally:
         means = [(_mean(self.scores(before, unit)), _mean(self.scores(after, unit))) for unit in units]
@@ -69,30 +71,30 @@ class Trials:
         return None
 
 
-def cases_within(
+def runs_within(
     problems: Sequence[Problem], seeds: Sequence[int], calls: float, seed: int
 ) -> list[SeededProblem]:
     """As many as one value can run for `calls`. Every problem is taken before any is taken twice."""
     order = random.Random(seed).sample(list(problems), len(problems))
-    cases = []
-    for case in ((problem, each) for each in seeds for problem in order):
-        calls -= case[0].calls
+    runs = []
+    for run in ((problem, each) for each in seeds for problem in order):
+        calls -= run[0].calls
         if calls < -1e-9:
             break
-        cases.append(case)
-    return cases
+        runs.append(run)
+    return runs
 
 
 def units_within(
     bench: Bench, problems: Sequence[Problem], seeds: Sequence[int], calls: float, seed: int
 ) -> list[list[SeededProblem]]:
     """The observations that a comparison of two values can make for `calls`."""
-    cases = cases_within(problems, seeds, calls / 2, seed)
+    runs = runs_within(problems, seeds, calls / 2, seed)
     if len(problems) < ENOUGH_PROBLEMS and not bench.replayed:
-        return [[case] for case in cases]
+        return [[run] for run in runs]
     units: dict[int, list[SeededProblem]] = {}
-    for case in cases:
-        units.setdefault(id(case[0]), []).append(case)
+    for run in runs:
+        units.setdefault(id(run[0]), []).append(run)
     return list(units.values())
 
 
@@ -117,3 +119,43 @@ def gain_between(pairs: Sequence[Pair]) -> Gain | None:
 
 def _mean(scores: Sequence[float | None]) -> float | None:
     return None if None in scores else fmean(score or 0 for score in scores)
+
+
+FEWEST = 8
+"""Observations. Fewer could hardly pass, and would use up a look."""
+
+
+def examine_value(
+    trials: Trials, benches: Sequence[Bench], proved: Numbers, value: Numbers, level: float, seed: int
+) -> Check | None:
+    """On problems that neither shaped nor validated it. None if there are too few, or too few calls.
+
+    The sample is fixed before any of it is run, so Wilcoxon's signed-rank test holds. It assumes that,
+    with no effect, a difference is as likely to fall either way.
+    """
+    seeds = Effort().seeds_of(Split.EXAM, seed)
+    units = {b.name: units_within(b, b.exam, seeds, trials.left / len(benches), seed) for b in benches}
+    if sum(map(len, units.values())) < FEWEST:
+        return None
+    each = {name: trials.compare(proved, value, own).pairs for name, own in units.items()}
+    pairs = [pair for own in each.values() for pair in own]
+    harmed = [name for name, own in each.items() if _p([-p.best for p in own]) <= DEMOTE_LEVEL / len(each)]
+    if harmed or _p([-pair.best for pair in pairs]) <= DEMOTE_LEVEL:
+        status, reason = Status.DEMOTED, f"worse on {' and '.join(harmed or each)}"
+    elif too_many_missing(pairs):
+        status, reason = Status.FLAGGED, f"more than a tenth of the results are missing: {trials.error}"
+    elif _p([pair.worst for pair in pairs]) <= level:
+        status, reason = Status.PASSED, "better"
+    else:
+        status, reason = Status.FLAGGED, "no gain was proved"
+    gain = gain_between(pairs)
+    reason += f", {gain.in_words(any(bench.replayed for bench in benches))}" if gain else ""
+    return Check(name="exam", status=status, reason=f"{reason} (held to {level:.2g})", gain=gain)
+
+
+def _p(leads: Sequence[float]) -> float:
+    """The chance of leads this far above zero, if there is no effect."""
+    from scipy.stats import wilcoxon
+
+    differing = [lead for lead in leads if lead]
+    return float(wilcoxon(differing, alternative="greater").pvalue) if len(differing) > 1 else 1.0

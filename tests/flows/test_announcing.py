@@ -9,7 +9,7 @@ from apexflow.flows.artifacts import artifacts
 from apexflow.flows.cycle import cycle
 from apexflow.flows.tick import exam, improve
 from apexflow.ingest.forgetting import forget
-from apexflow.models.launch import free_port
+from apexflow.models.programs import free_port
 from apexflow.releases import moves
 from apexflow.tasks import artifacts as steps
 from tests.slots.scripted import trace

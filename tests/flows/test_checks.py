@@ -11,7 +11,7 @@ from apexflow.loop.checks import vetoes
 from apexflow.loop.intake import take_in
 from apexflow.loop.tick import run_ticks
 from apexflow.releases.moves import approve
-from apexflow.runtime.opening import open_run
+from apexflow.runtime.opening import prepare_run
 from apexflow.store.evaluations import evaluation_files
 from apexflow.tasks.step import Tasks
 from tests.world import World, make_tasks, offering, write_jsonl
@@ -140,7 +140,7 @@ def test_the_red_team_stops_one_that_breaks_on_noise(world):
 def test_the_red_team_stops_one_that_carries_what_it_should_not(world, text):
     @flow
     def with_no_sieve():
-        with open_run(world.store, propose=offering(text)) as run:
+        with prepare_run(world.store, propose=offering(text)) as run, world.store.one_run():
             return run_ticks(run, run.planner.open_range(1), Tasks(run.store))
 
     assert stopped_by(with_no_sieve().ticks[0]) == {"red_team": "demoted"}

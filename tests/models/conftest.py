@@ -1,7 +1,7 @@
 import pytest
 
 from apexflow.models import ollama
-from apexflow.models.launch import free_port
+from apexflow.models.programs import free_port
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ import gguf
 import pytest
 
 from apexflow.core.errors import InputError
-from apexflow.models.chat_format import chat_format
 from apexflow.models.convert import convert
+from apexflow.models.upload import chat_format
 from tests.models.tiny_model import CHATML, write_model, write_safetensors
 
 

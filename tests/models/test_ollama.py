@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.model import ask
-from apexflow.models.launch import free_port
+from apexflow.models.programs import free_port
 from apexflow.models.server import Ollama
 from tests.fake_ollama import CutOff, Failure, FakeOllama, Hang, Thought
 

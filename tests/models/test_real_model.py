@@ -8,8 +8,7 @@ import pytest
 
 from apexflow.core.errors import InputError
 from apexflow.models.client import connect
-from apexflow.models.launch import answers
-from apexflow.models.server import open_ollama
+from apexflow.models.server import answers, open_ollama
 from tests.world import toml
 
 NAME = os.environ.get("APEXFLOW_TEST_MODEL")

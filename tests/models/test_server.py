@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from apexflow.core.errors import InputError, OutageError
-from apexflow.models.launch import answers, free_port
-from apexflow.models.server import Ollama, open_ollama
+from apexflow.models.programs import free_port
+from apexflow.models.server import Ollama, answers, open_ollama
 from tests.fake_ollama import FakeOllama
 
 ROOT = Path(__file__).parents[2]

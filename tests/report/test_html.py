@@ -160,7 +160,7 @@ def test_it_lists_the_training_tasks_that_a_release_fixed_and_broke(improved, re
 
 def test_it_says_when_few_tasks_were_run_with_both(improved, monkeypatch):
     for few, is_said in ((1, False), (1000, True)):
-        monkeypatch.setattr("apexflow.report.html.shifts.FEW", few)
+        monkeypatch.setattr("apexflow.report.html.releases.FEW", few)
         assert ("too few to go by" in document(improved.store)) is is_said
 
 

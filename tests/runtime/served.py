@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from apexflow.models.launch import free_port
+from apexflow.models.programs import free_port
 from tests.runtime.workplace import until
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import httpx
 
-from apexflow.models.launch import free_port
+from apexflow.models.programs import free_port
 from apexflow.runtime.server import Address, running
 
 
 def test_a_new_run_waits_for_another_writer_and_is_not_turned_away(tmp_path):
     address = Address(port=free_port())
     with (
-        running(tmp_path, address, brief=True),
+        running(tmp_path, address, temporary=True),
         httpx.Client(base_url=f"{address.url}/api", trust_env=False, timeout=60) as api,
         closing(sqlite3.connect(tmp_path / "prefect.db", timeout=60, check_same_thread=False)) as other,
     ):

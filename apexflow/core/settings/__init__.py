@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
@@ -94,17 +94,9 @@ def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
     key = ".".join(map(str, location))
     if kind != "extra_forbidden":
         return f"`{key}`: {message.removeprefix('Value error, ')}."
-    sections: dict[int | str, type[BaseModel]] = {
-        "model": ModelSettings,
-        "agent": AgentSettings,
-        "domains": DomainSettings,
-        "loop": LoopSettings,
-        "rings": CheckSettings,
-        "production": ProductionSettings,
-        "schedule": ScheduleSettings,
-        "traces": TraceSettings,
-    }
-    section = sections.get(location[0], Settings) if len(location) > 1 else Settings
+    section: Any = Settings
+    if len(location) > 1 and (table := Settings.model_fields.get(str(location[0]))):
+        section = DomainSettings if location[0] == "domains" else table.annotation
     if location[-2:-1] in (("model",), ("judge_model",)):
         section = ModelSettings
     known = ", ".join(field.alias or name for name, field in section.model_fields.items())

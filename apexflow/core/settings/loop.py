@@ -11,7 +11,7 @@ from apexflow.core.values import Section
 class LoopSettings(Section):
     slots: tuple[str, ...] = Field(("topology", "examples", "harness", "principles"), min_length=1)
     """In the order first tried: those that need no writer come first, and of them the one that can mend the
-    form of the replies without a longer prompt."""
+    form of the replies without a longer prompt. Records copy this spelling, so `rules` keeps its first."""
     ticks: int = Field(3, ge=1)
     top_k: int = Field(2, ge=1)
     budget: int = Field(1500, ge=1)

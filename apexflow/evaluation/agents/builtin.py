@@ -64,7 +64,7 @@ class Execution:
         self.agent, self.model, self.profile, self.task, self.seed = agent, model, profile, task, seed
         self.graph = profile.setup.topology
         self.contract = self.graph.contracts_for(task.input).get(task.domain)
-        self.held = self.contract if self.graph.holds_output else None
+        self.enforced = self.contract if self.graph.holds_output else None
         self.notes: dict[Node, str] = {}
         self.retries: list[Message] = []
         self.draft = ""
@@ -123,11 +123,11 @@ class Execution:
         reply = self.model.chat(
             self._chat(notes, later, most),
             max_tokens=most,
-            schema=self.held.format if self.held else None,
+            schema=self.enforced.format if self.enforced else None,
             temperature=self.agent.temperature,
             seed=self.seed,
         )
-        return (self.held.decode(reply.text) if self.held else reply.text).strip()
+        return (self.enforced.decode(reply.text) if self.enforced else reply.text).strip()
 
     def _review(self, notes: Mapping[Node, str]) -> str | None:
         messages = self._chat(notes, self._follow_up(REVIEW), NOTE_TOKENS)
@@ -140,8 +140,8 @@ class Execution:
     def _chat(self, notes: Mapping[Node, str], later: list[Message], reply_tokens: int) -> list[Message]:
         """The chat so far. Examples are what gives way when it does not fit, the least similar first."""
         examples = self.profile.setup.examples.choose(self.task.text, held_out=True)
-        if held := self.held:
-            examples = [each.model_copy(update={"output": held.encode(each.output)}) for each in examples]
+        if enforced := self.enforced:
+            examples = [each.model_copy(update={"output": enforced.encode(each.output)}) for each in examples]
         while True:
             *earlier, last = map(
                 _as_text_only, chat(self.profile.setup.system_prompt, examples, self.task.input)

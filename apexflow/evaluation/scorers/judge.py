@@ -38,14 +38,14 @@ class Finding(BaseModel):
 class Judge:
     rubric: str
     model: Model | None = None
-    """Given by `seat_judges`, so that tasks can be read without reaching a server."""
+    """Given by `with_judge`, so that tasks can be read without reaching a server."""
 
     def metered(self, meter: Meter) -> Self:
-        assert self.model, "seat_judges comes first"
+        assert self.model, "with_judge comes first"
         return replace(self, model=MeteredModel(self.model, meter, Role.JUDGE))
 
     def __call__(self, task: Task, result: Result) -> Scored:
-        assert self.model, "seat_judges comes first"
+        assert self.model, "with_judge comes first"
         try:
             finding = ask(self.model, self._chat(task, result), Finding, max_tokens=REPLY_TOKENS)
         except NoAnswer as error:
@@ -58,10 +58,10 @@ class Judge:
 
     def _chat(self, task: Task, result: Result) -> list[Message]:
         reference = {"reference": task.answer} if task.answer else {}
-        case = json.dumps(
+        material = json.dumps(
             {"task": as_text(task.input), **reference, "answer": result.output}, ensure_ascii=False
         )
         return [
             {"role": "system", "content": INSTRUCTIONS.format(rubric=self.rubric)},
-            {"role": "user", "content": MARKER.sub(lambda start: f"\\u{ord(start[0]):04x}", case)},
+            {"role": "user", "content": MARKER.sub(lambda start: f"\\u{ord(start[0]):04x}", material)},
         ]

@@ -48,7 +48,7 @@ def document(store: Store) -> str:
 
 
 def _environment(sealed: Sealed) -> Environment:
-    """Every value is escaped, and every text passes the seal, so that no template can forget either."""
+    """Every value is escaped, and no text quotes a sealed task, whatever a template forgets."""
 
     def guarded(value: Any) -> Any:
         return sealed.guard(value) if type(value) is str else value

@@ -1,20 +1,86 @@
-"""Each release as the report tells it."""
+"""Each release as the report tells it, with the training tasks that it fixed and broke."""
 
 import difflib
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
+from statistics import fmean
 
 from apexflow.core.examples import Example
 from apexflow.core.profile import Profile, describe
-from apexflow.core.records import Origin
+from apexflow.core.records import Origin, Release
 from apexflow.core.redaction import redact
 from apexflow.core.stats.pairs import score_interval
-from apexflow.releases.history import History, histories
+from apexflow.core.task import Task
+from apexflow.core.trace import FAILURE_BELOW
+from apexflow.releases.history import History, exam_score, histories
 from apexflow.report.html.sealed import WITHHELD, Sealed
-from apexflow.report.html.shifts import Shifts, TrainingRuns
 from apexflow.report.views import query_rows
 from apexflow.slots.health import health_of
 from apexflow.store.store import Store
+
+FEW = 20
+Runs = list[tuple[float, str]]
+"""A score and an output for each."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    task: Task
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Shifts:
+    both: int
+    """How many training tasks were run with the release and with the one before it."""
+    fixed: list[Shift]
+    broke: list[Shift]
+
+    @property
+    def few(self) -> bool:
+        return self.both < FEW
+
+
+class TrainingRuns:
+    """The runs that the search happened to make."""
+
+    def __init__(self, store: Store, sealed: Sealed) -> None:
+        self._tasks = sealed.train
+        self._runs: dict[tuple[str, str], dict[tuple[str, str], Runs]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        agents = {
+            commit.events.tick.number: commit.state.baseline.agent
+            for commit in store.commits()
+            if commit.events.tick and commit.state.baseline
+        }
+        query = """SELECT tick, profile, domain, task_id, score, coalesce(output, '') AS output
+            FROM evaluations
+            WHERE split = 'train' AND score IS NOT NULL AND profile IN (SELECT profile FROM releases)
+            ORDER BY tick, stage, seed"""
+        for row in query_rows(store, query).to_pylist():
+            if row["tick"] in agents and (task := (row["domain"], row["task_id"])) in self._tasks:
+                self._runs[agents[row["tick"]], row["profile"]][task].append((row["score"], row["output"]))
+
+    def shifts(self, base: Release, release: Release) -> Shifts:
+        """Only runs of the release's own agent count, for both."""
+        old, new = (self._runs[release.agent, each.profile] for each in (base, release))
+        both = sorted(old.keys() & new.keys())
+        moved: dict[bool, list[Shift]] = {True: [], False: []}
+        for key in both:
+            if (passes := _passes(new[key])) != _passes(old[key]):
+                moved[passes].append(Shift(self._tasks[key], _typical(old[key]), _typical(new[key])))
+        return Shifts(len(both), fixed=moved[True], broke=moved[False])
+
+
+def _passes(runs: Runs) -> bool:
+    return fmean(score for score, _ in runs) >= FAILURE_BELOW
+
+
+def _typical(runs: Runs) -> str:
+    return (max if _passes(runs) else min)(runs)[1]
 
 
 @dataclass(frozen=True)
@@ -67,7 +133,7 @@ def stories(store: Store, sealed: Sealed) -> list[Story]:
             history=each,
             profile=whole(release.profile),
             health=health_of(whole(release.profile)),
-            score=_score(all_of, release.number),
+            score=Mean(*found) if (found := exam_score(all_of, release.number)) else None,
             production=outcomes.get(release.number),
             changes=_changes(before, after),
             prompt=_prompt_changes(before.prompt if release.number else "", after.prompt, sealed),
@@ -77,14 +143,6 @@ def stories(store: Store, sealed: Sealed) -> list[Story]:
         )
 
     return list(map(story, all_of))
-
-
-def _score(all_of: list[History], number: int) -> Mean | None:
-    """As `history.measured` gives it, with the number of tasks behind it."""
-    if gain := all_of[number].release.gain:
-        return Mean(gain.after, gain.tasks)
-    later = (each.release.gain for each in reversed(all_of) if each.release.base == number)
-    return next((Mean(gain.before, gain.tasks) for gain in later if gain), None)
 
 
 def _outcomes(store: Store) -> dict[int, Mean]:

@@ -1,4 +1,4 @@
-"""The checks, in the order in which a run would meet each problem."""
+"""The checks, in the order in which a run would meet each problem, and what they found, for people."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,9 +20,9 @@ from apexflow.evaluation.loading import read_domain
 from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile
-from apexflow.runtime.doctor.outlook import Outlook, Pace, outlook
-from apexflow.runtime.doctor.trials import Sample, try_agent, try_scorer
-from apexflow.runtime.doctor.writer import try_writer
+from apexflow.report.page import Page, count
+from apexflow.runtime.doctor.outlook import MODEST_POINTS, Outlook, Pace, outlook
+from apexflow.runtime.doctor.trials import Sample, try_agent, try_scorer, try_writer
 from apexflow.runtime.opening import prepare_run
 from apexflow.store.store import Store
 
@@ -141,3 +141,42 @@ class Visit:
             with self._check(f"judge of {domain.name}") as agreed:
                 if found := agreement(self.store, self.settings, domain):
                     agreed(vetted(self.settings, domain.name, found))
+
+
+def doctor_page(diagnosis: Diagnosis) -> Page:
+    width = max(len(check.name) for check in diagnosis.checks)
+    lines: Page = [
+        f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<{width}}  {' '.join(check.detail.split())}"
+        for check in diagnosis.checks
+    ]
+    if not (found := diagnosis.outlook):
+        failed = sum(not check.ok for check in diagnosis.checks)
+        return [
+            *lines,
+            "",
+            f"{count(failed, 'check')} failed. Put that right, and run `apexflow doctor` again.",
+        ]
+    return [*lines, "", _time(found), _gain(found), "Next: `apexflow improve`."]
+
+
+def _time(found: Outlook) -> str:
+    return (
+        f"At this pace a tick takes about {_duration(found.tick_seconds)} ({found.tick_calls:,} calls), or "
+        f"{_duration(found.tick_seconds_at_most)} if it spends its whole budget. "
+        "Examples lengthen the prompt, and slow a model on a CPU."
+    )
+
+
+def _gain(found: Outlook) -> str:
+    gain = (
+        f"The smallest gain that the exam's {found.exam_tasks:,} independent tasks can detect is about "
+        f"{found.detectable_points:.0f} points (four times in five, if scores vary as coin flips do)."
+    )
+    more = f" To detect {MODEST_POINTS} points takes about {found.tasks_for_10_points:,} tasks in all."
+    return gain + more if found.detectable_points > MODEST_POINTS else gain
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

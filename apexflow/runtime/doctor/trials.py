@@ -1,4 +1,4 @@
-"""A few real calls, timed. They use training tasks only, and leave nothing behind."""
+"""A few real calls, timed. They use training tasks and made-up runs only, and leave nothing behind."""
 
 import sys
 import time
@@ -8,15 +8,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
+from apexflow.core.errors import InputError
+from apexflow.core.evidence import Evidence
+from apexflow.core.model import ChatRequest, Model, NoAnswer, Reply, Usage, Wrapper
 from apexflow.core.profile import Profile
+from apexflow.core.settings.credentials import hide
+from apexflow.core.slot import Slot
 from apexflow.core.task import Task
+from apexflow.core.trace import Trace
+from apexflow.core.values import input_hash
 from apexflow.evaluation.agents.agent import Agent
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluator
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
+from apexflow.slots.writing.filter import UNUSABLE
 from apexflow.store.cache import Cache
+from apexflow.store.selection import TracePool
+from apexflow.store.traces import TraceTable
 
 RUNS = 3
 
@@ -61,3 +72,66 @@ def try_scorer(domain: Domain, trial: Sample) -> tuple[list[float], Sample]:
 def _uncached() -> Iterator[Meter]:
     with TemporaryDirectory() as folder:
         yield Meter(Cache(Path(folder)), "doctor", sys.maxsize)
+
+
+NO_TRACES = TracePool(TraceTable(Path()), pinned=())
+SAMPLES = (
+    ("I was charged twice for one order, and want the second charge back.", "billing"),
+    ("My invoice shows a charge that I do not know.", "billing"),
+    ("The parcel has not come, and its tracking page is blank.", "shipping"),
+    ("My parcel was left at the wrong door.", "shipping"),
+)
+
+
+def try_writer(writer: Model, prompt: str, slots: Sequence[Slot[Any]], *, loads: bool) -> Usage:
+    """A tick's question for each slot. A model that `loads` on its first call is greeted first, untimed."""
+    if loads:
+        writer.chat([{"role": "user", "content": "Hello"}], max_tokens=16)
+    heard, began = _Heard(writer), time.perf_counter()
+    runs = [*_runs(right=False), *_runs(right=True)]
+    for slot in slots:
+        evidence = Evidence(slot.name, Profile(prompt=prompt), NO_TRACES, heard, sys.maxsize, 0, runs=runs)
+        if not (any(list(slot.propose(evidence))) or evidence.dropped) or UNUSABLE in evidence.dropped:
+            raise InputError(_flaw(heard.replies[-1]))
+    usage = sum((reply.usage for reply in heard.replies), Usage())
+    return usage.model_copy(update={"seconds": time.perf_counter() - began})
+
+
+def _runs(*, right: bool) -> list[Trace]:
+    return [
+        Trace(
+            id=f"sample-{right}-{n}",
+            task=task,
+            input_hash=input_hash(task),
+            expected=label,
+            output=label if right else "sales",
+            outcome=float(right),
+        )
+        for n, (task, label) in enumerate(SAMPLES)
+    ]
+
+
+def _flaw(reply: Reply) -> str:
+    if reply.is_blank:
+        return (
+            "The writer used its tokens before it began to answer. "
+            "Raise `context` under [model], or turn its reasoning down."
+        )
+    problem = "did not keep to its JSON schema" if reply.complete else "was cut off"
+    return f"The writer's reply {problem}: {hide(reply.text)!r:.160}. Name a stronger one under [model]."
+
+
+class _Heard(Wrapper):
+    """The writer, with its replies kept."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.replies: list[Reply] = []
+
+    def answer(self, request: ChatRequest) -> Reply:
+        try:
+            reply = self.model.answer(request)
+        except NoAnswer as error:  # A tick would pass over it, and here it is the finding.
+            raise InputError(str(error)) from error
+        self.replies.append(reply)
+        return reply
