@@ -49,7 +49,9 @@ class Snapshot(Value):
     releases: int = 0
 
     def row(self, slot: str) -> SlotEvidence:
-        return for_slot(self.slots, slot) or SlotEvidence(slot=slot, return_per_cost=0, samples=0)
+        """Under the name that was asked for, however the records spell it."""
+        found = for_slot(self.slots, slot) or SlotEvidence(slot=slot, return_per_cost=0, samples=0)
+        return found if found.slot == slot else found.model_copy(update={"slot": slot})
 
 
 class Recent(Value):
