@@ -45,8 +45,8 @@ def publish(store: Store, news: Tick | CycleReport | Move | Recursion) -> None:
     _emit_events(store)
 
 
-def announce(store: Store, after: object = None) -> None:
-    """For what was committed with no tick or cycle to publish it. `after` only places it in the graph."""
+def announce(store: Store, news: object) -> None:
+    """For what was committed with no tick or cycle to publish it. `news` is only for the cache key."""
     commits = [commit for commit in unannounced(store) if any(notices(commit))]
     if commits:
         _add_overview(store, "live" if commits[-1].events.move else "latest")

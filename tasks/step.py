@@ -10,12 +10,12 @@ from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.futures import wait
-from prefect.utilities.annotations import opaque, quote
+from prefect.utilities.annotations import quote
 from pydantic import BaseModel
 
 from apexflow.core.errors import OutageError
 from apexflow.core.progress import say
-from apexflow.core.records import Move, Plan, Recursion, Tick, TickRange
+from apexflow.core.records import Move, Recursion, Tick
 from apexflow.core.values import Section, digest
 from apexflow.loop.cycle import CycleReport
 from apexflow.loop.steps import Given, Returned, Steps
@@ -27,30 +27,36 @@ RETRY_SECONDS = [60.0, 300.0, 900.0]
 
 
 class Tasks(Steps):
-    """Takes each step as a Prefect task, which a retry of its flow run skips if it has finished."""
+    """Takes each step as a Prefect task, which a retry of its flow run skips if it has finished.
+
+    The graph draws the order of the steps. Arguments are quoted, or Prefect would search them for further
+    edges, and walk every task of every domain.
+    """
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._last: object = None
+        self._last: list[State[Any]] = []
 
     def run(
         self, label: str, step: Callable[Given, Returned], /, *given: Given.args, **named: Given.kwargs
     ) -> Returned:
-        # A step that takes no earlier result is drawn after the one before it.
-        after = None if any(map(_is_result, given)) else [opaque(self._last)]
-        self._last = result = _task(label, step, given)(*_edges(given), wait_for=after, **named)
+        task, quoted = _task(label, step, [*given, *named.values()]), {k: quote(v) for k, v in named.items()}
+        [result] = self._results([task(*map(quote, given), wait_for=self._last, return_state=True, **quoted)])
         return cast(Returned, result)
 
     def run_each(self, step: Callable[..., Returned], jobs: Mapping[str, tuple[Any, ...]]) -> list[Returned]:
         """Waits for all before raising any one's error, so that none is still at work when the run ends."""
-        futures = [_task(label, step, given).submit(*_edges(given)) for label, given in jobs.items()]
+        futures = [
+            _task(label, step, given).submit(*map(quote, given), wait_for=self._last)
+            for label, given in jobs.items()
+        ]
         try:
             wait(futures)
         except BaseException:
             stop_steps()
             wait(futures)
             raise
-        return [future.result() for future in futures]
+        return self._results([future.state for future in futures])
 
     def publish(self, news: object) -> None:
         last = self._last
@@ -60,10 +66,14 @@ class Tasks(Steps):
             self.run("announce", artifacts.announce, self.store, news)
         self._last = last
 
+    def _results(self, states: list[State[Any]]) -> list[Any]:
+        results = [state.result() for state in states]
+        self._last = states or self._last
+        return results
+
 
 def _task(label: str, step: Callable[..., Any], given: Sequence[object]) -> Task[..., Any]:
-    """The agent, the models and the workspace make no key, and do not change within a flow run."""
-    key = digest(label, [each for each in given if _is_result(each) or isinstance(each, str | int)])
+    key = digest(label, list(filter(_is_keyed, given)))
     return Task(
         step,
         name=step.__name__,
@@ -76,26 +86,9 @@ def _task(label: str, step: Callable[..., Any], given: Sequence[object]) -> Task
     )
 
 
-def _is_result(given: object) -> bool:
-    return isinstance(given, BaseModel | list) and not isinstance(given, Section)
-
-
-def _edges(given: Sequence[object]) -> list[object]:
-    """Marks the arguments that draw an edge in the graph, and keeps Prefect from searching inside any.
-
-    It would walk every task of every domain, and take any `()` for an earlier result. Nearly every step
-    takes the plan, so that draws an edge only where nothing else does.
-    """
-    earlier = list(filter(_is_result, given))
-    drawn = {id(each) for each in earlier if len(earlier) == 1 or not isinstance(each, Plan | TickRange)}
-    return [
-        quote(each)
-        if id(each) not in drawn
-        else [*map(opaque, each)]
-        if isinstance(each, list)
-        else opaque(each)
-        for each in given
-    ]
+def _is_keyed(given: object) -> bool:
+    """The agent, the models, the settings and the workspace make no key: a retry goes on as the run began."""
+    return isinstance(given, BaseModel | list | str | int) and not isinstance(given, Section)
 
 
 def is_scheduled() -> bool:
