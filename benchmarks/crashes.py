@@ -16,7 +16,7 @@ from pathlib import Path
 from apexflow.cli.prefect_home import QUIET
 from apexflow.models.programs import free_port
 from apexflow.runtime.server import Address, running
-from tests.runtime.crashing import Trials
+from tests.flows.crashing import Trials
 
 KILLS, FULL_DISKS, AT_ONCE = 54, 6, 4
 

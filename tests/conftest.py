@@ -14,6 +14,18 @@ os.environ.update(QUIET)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+SLOWEST = (
+    "tests/runtime/test_ui.py",
+    "tests/runtime/test_stopping.py",
+    "tests/flows/",
+    "tests/test_package.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker is left to finish one alone."""
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -25,12 +37,22 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def prefect_server():
-    """One temporary Prefect server for all the tests that run flows."""
-    from prefect.testing.utilities import prefect_test_harness
+def prefect_server(tmp_path_factory, worker_id):
+    """One Prefect server for all the tests that run flows, on all of pytest's workers."""
+    from tests.shared_server import shared_server
 
-    with prefect_test_harness(server_startup_timeout=180):
-        yield
+    own = tmp_path_factory.getbasetemp()
+    with shared_server((own if worker_id == "master" else own.parent) / "prefect", worker_id) as server:
+        yield server
+
+
+@pytest.fixture
+def writer():
+    """An Ollama that writes whatever the test has put in `writer.rules` and `.principles`."""
+    from tests.runtime.workplace import Writer
+
+    with Writer() as server:
+        yield server
 
 
 @pytest.fixture

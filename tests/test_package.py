@@ -81,9 +81,7 @@ def test_a_git_url_builds_the_whole_package(tmp_path):
 
 @pytest.fixture
 def on_our_server(prefect_server):
-    from prefect.settings import get_current_settings
-
-    return "env", f"PREFECT_API_URL={get_current_settings().api.url}"
+    return "env", f"PREFECT_API_URL={prefect_server.api_url}"
 
 
 def test_the_demo_reaches_a_release(installed, tmp_path, on_our_server):

@@ -57,7 +57,7 @@ class World:
         self.settings = {
             "agent": {"run": self.expose(self.agent)},
             **{f"domains.{name}": {"tasks": f"{name}.jsonl"} for name in domains},
-            "loop": {"slots": ["harness"], "ticks": 1},
+            "loop": {"slots": ["rules"], "ticks": 1},
         }
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "prompt.md").write_text(PROMPT)
@@ -110,4 +110,4 @@ class World:
 
     @property
     def live_rules(self):
-        return [entry.text for entry in self.live.harness]
+        return [entry.text for entry in self.live.rules]

@@ -17,7 +17,7 @@ EXAM = [
     Task(id="f", input={"subject": "The chain snapped on the hill", "kind": "a shared field value"}),
 ]
 TRAIN += [Task(id="g", input={"subject": "Other", "kind": "a shared field value"})]
-SEAL = Holdout([(TRAIN, VALIDATION, EXAM)])
+HOLDOUT = Holdout([(TRAIN, VALIDATION, EXAM)])
 
 
 @pytest.mark.parametrize(
@@ -31,8 +31,8 @@ SEAL = Holdout([(TRAIN, VALIDATION, EXAM)])
         trace(6, "The chain snapped on the hill"),
     ],
 )
-def test_a_trace_that_holds_sealed_text_is_touched(run):
-    assert SEAL.touches(run)
+def test_a_trace_that_holds_held_out_text_is_touched(run):
+    assert HOLDOUT.touches(run)
 
 
 @pytest.mark.parametrize(
@@ -43,16 +43,16 @@ def test_a_trace_that_holds_sealed_text_is_touched(run):
         trace(3, "a shared field value"),
     ],
 )
-def test_what_training_tasks_share_with_sealed_ones_is_not(run):
-    assert not SEAL.touches(run)
+def test_what_training_tasks_share_with_held_out_ones_is_not(run):
+    assert not HOLDOUT.touches(run)
 
 
-def test_what_was_drawn_from_a_trace_that_is_now_sealed_is_dropped():
-    free, sealed = (Source(trace="1", input_hash=input_hash(text)) for text in ("other", "balance"))
+def test_what_was_drawn_from_a_trace_that_is_now_held_out_is_dropped():
+    free, held_out = (Source(trace="1", input_hash=input_hash(text)) for text in ("other", "balance"))
     kept = Entry(text="Be brief.", sources=[free])
     profile = Profile(
         prompt="P",
-        harness=[kept, Entry(text="Be exact.", sources=[sealed]), Entry(text="Say an answer of its own.")],
-        examples=Examples(pool=[Example(input="balance", output="x", source=sealed)], nearest=3),
+        rules=[kept, Entry(text="Be exact.", sources=[held_out]), Entry(text="Say an answer of its own.")],
+        examples=Examples(pool=[Example(input="balance", output="x", source=held_out)], nearest=3),
     )
-    assert SEAL.clean(profile) == Profile(prompt="P", harness=[kept])
+    assert HOLDOUT.clean(profile) == Profile(prompt="P", rules=[kept])

@@ -3,26 +3,24 @@
 import signal
 
 import pytest
-from prefect.settings import get_current_settings
 
 from apexflow.core.errors import OutageError
 from apexflow.flows.tick import improve
 from apexflow.models import ollama
 from apexflow.tasks import step
 from tests.fake_ollama import Failure
-from tests.runtime.crashing import Point, Trials
+from tests.flows.crashing import Point, Trials
 from tests.runtime.workplace import Workplace, Writer
 
 
 @pytest.fixture(scope="module")
 def trials(prefect_server, tmp_path_factory):
-    return Trials(tmp_path_factory.mktemp("crashes"), get_current_settings().api.url)
+    return Trials(tmp_path_factory.mktemp("crashes"), prefect_server.api_url, ticks=1)
 
 
-@pytest.mark.parametrize("which", range(4))
-def test_after_sigkill_the_same_command_gives_the_unbroken_record(trials, which):
-    last_commit = Point("after commit", trials.counts["after commit"])
-    outcome = trials.break_and_resume([*trials.points(3, seed=0), last_commit][which])
+@pytest.mark.parametrize(("kind", "share"), [("before commit", 0.5), ("in call", 0.6), ("after commit", 1)])
+def test_after_sigkill_the_same_command_gives_the_unbroken_record(trials, kind, share):
+    outcome = trials.break_and_resume(Point(kind, round(share * trials.counts[kind])))
     assert outcome.status == -signal.SIGKILL
     assert outcome.record == trials.record and trials.record["live"] == 1
     assert outcome.repeated in (0, 1)
@@ -36,7 +34,7 @@ def test_a_full_disk_ends_the_run_with_one_line_and_loses_nothing(trials):
 
 
 def on_ollama(folder, writer):
-    place = Workplace(folder, writer, loop={"slots": ["harness"]})
+    place = Workplace(folder, writer, loop={"slots": ["rules"]})
     del place.settings["agent"]
     place.set()
     return place
@@ -69,6 +67,6 @@ def test_a_scheduled_run_waits_an_outage_out(tmp_path, monkeypatch):
     monkeypatch.setattr(step, "is_scheduled", lambda: True)
     monkeypatch.setattr(step, "RETRY_SECONDS", [0, 0, 0])
     with Writer() as writer:
-        place = Workplace(tmp_path / "night", writer, loop={"slots": ["harness"]})
+        place = Workplace(tmp_path / "night", writer, loop={"slots": ["rules"]})
         writer.fault = lambda request: len(writer.requests) <= ollama.ATTEMPTS and Failure(503)
         assert improve(str(place.folder)).live == 1

@@ -108,7 +108,7 @@ def test_a_look_is_finished_with_its_changes_when_the_settings_have_changed(cut_
     cut_off.set(loop={"budget": 900})
     assert self_improve(cut_off.store, propose=offering()).releases == [1]
     assert [look.k for look in looks(cut_off)] == [1]
-    assert [held.attempt for held in cut_off.store.release(1).adoptions] == ["1/harness/main"]
+    assert [each.attempt for each in cut_off.store.release(1).adoptions] == ["1/rules/main"]
 
 
 def test_a_look_stays_spent_when_the_expected_answers_have_changed(cut_off):

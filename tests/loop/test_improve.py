@@ -19,7 +19,7 @@ def world(tmp_path):
 
 def test_a_planted_gain_goes_live_and_the_next_tick_builds_on_it(world):
     report = self_improve(world.store, world.config(ticks=2), propose=offering(GOOD, BETTER))
-    assert [tick.verdicts for tick in report.ticks] == [{"harness/main": "adopt"}] * 2
+    assert [tick.verdicts for tick in report.ticks] == [{"rules/main": "adopt"}] * 2
     assert report.releases == [1, 2]
     assert world.live_rules == [GOOD, BETTER]
     assert world.live.setup.system_prompt.startswith(PROMPT)
@@ -41,7 +41,7 @@ def test_changes_with_no_effect_are_archived_and_never_released(world):
 
 def test_cost_is_the_calls_made_and_stays_within_the_budget(tmp_path):
     world = World(tmp_path, effects={"GOOD": 0.3}, domains=("main", "other"), agent={"concurrency": 4})
-    config = world.config(slots=["harness", "principles"], budget=600, ticks=3)
+    config = world.config(slots=["rules", "principles"], budget=600, ticks=3)
     report = self_improve(world.store, config, propose=offering(GOOD))
     assert all(0 < tick.cost <= 600 for tick in report.ticks)
     assert len(world.requests) <= report.cost
@@ -69,13 +69,13 @@ def test_no_validation_or_exam_text_reaches_the_writer_or_a_profile(tmp_path):
         def reply(request):
             return rules(GOOD) if "rules" in request["format"]["properties"] else {"principles": []}
 
-        slots = ["harness", "principles", "examples"]
+        slots = ["rules", "principles", "examples"]
         world = World(tmp_path, effects={"GOOD": 0.4}, model={"host": server.host, "name": "writer"})
-        sealed = [task["input"] for task in world.in_split("validation") + world.in_split("exam")]
-        logs = [{"task": text.upper(), "output": "x", "outcome": n % 2} for n, text in enumerate(sealed)]
+        held_out = [task["input"] for task in world.in_split("validation") + world.in_split("exam")]
+        logs = [{"task": text.upper(), "output": "x", "outcome": n % 2} for n, text in enumerate(held_out)]
         logs += [
             {"task": f"a harmless request {n}", "actions": json.dumps({"q": text}), "outcome": n % 2}
-            for n, text in enumerate(sealed)
+            for n, text in enumerate(held_out)
         ]
         logs += [{"task": "an open complaint", "output": "sorry", "outcome": 1}]
         take_in(world.store, [write_jsonl(tmp_path / "logs.jsonl", logs)], {})
@@ -85,10 +85,10 @@ def test_no_validation_or_exam_text_reaches_the_writer_or_a_profile(tmp_path):
     assert "question about main" in written
     assert "an open complaint" in written
     assert "question about main" in shown
-    assert not [text for text in sealed if text in written or text in shown]
+    assert not [text for text in held_out if text in written or text in shown]
 
 
-def test_an_entry_from_a_task_that_is_sealed_later_is_dropped(tmp_path):
+def test_an_entry_from_a_task_that_is_held_out_later_is_dropped(tmp_path):
     world = World(tmp_path, loop={"slots": ["examples"]})
     world.chance = lambda request: 0.9 if len(request["messages"]) > 2 else 0.1
     self_improve(world.store)
@@ -167,12 +167,12 @@ def test_editing_the_prompt_makes_a_baseline_and_examines_what_was_learned_again
 def test_without_exam_tasks_adoptions_stay_unexamined_until_an_exam_is_given(tmp_path):
     simulated = World(tmp_path / "agent", effects={"GOOD": 0.4})
     splits = [make_tasks(100, start=start) for start in (0, 100, 200)]
-    given = {"agent": simulated.agent, "prompt": PROMPT, "slots": ["harness"], "ticks": 1}
+    given = {"agent": simulated.agent, "prompt": PROMPT, "slots": ["rules"], "ticks": 1}
     store = Store(tmp_path / "bare")
     (tick,) = self_improve(
         store, SelfImproveConfig(domains={"main": splits[:2]}, **given), propose=offering(GOOD)
     ).ticks
-    assert (tick.unexamined, tick.gate, tick.release) == (["harness/main"], "pass", None)
+    assert (tick.unexamined, tick.gate, tick.release) == (["rules/main"], "pass", None)
     assert exam_archive(store, SelfImproveConfig(domains={"main": splits}, **given)).releases == [1]
     assert (
         "nothing to examine"
@@ -181,7 +181,7 @@ def test_without_exam_tasks_adoptions_stay_unexamined_until_an_exam_is_given(tmp
 
 
 @pytest.mark.parametrize(("min_exam", "kept"), [(None, True), ("flagged", False), ("passed", False)])
-def test_min_exam_sets_which_held_values_a_tick_starts_from(world, min_exam, kept):
+def test_min_exam_sets_which_adoptions_a_tick_starts_from(world, min_exam, kept):
     config = world.config(domains={"main": (make_tasks(100), make_tasks(100, start=100))}, min_exam=min_exam)
     self_improve(world.store, config, propose=offering(GOOD))
     seen = []
@@ -230,7 +230,7 @@ def test_what_passed_before_survives_a_newcomer_that_is_demoted_beside_it(world)
     (world.folder / "prompt.md").write_text("A new prompt.")
     leaky = offering("Always be BETTER, and copy in jo.bloggs@example.com.")
     report = self_improve(world.store, propose=leaky)
-    assert (report.ticks[0].verdicts, report.ticks[0].gate) == ({"harness/main": "adopt"}, "demote")
+    assert (report.ticks[0].verdicts, report.ticks[0].gate) == ({"rules/main": "adopt"}, "demote")
     assert report.total_gain == 0
     self_improve(world.store, propose=offering())
     assert world.live_rules == [GOOD]

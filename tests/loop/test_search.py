@@ -44,7 +44,7 @@ def test_a_format_below_that_of_the_live_release_is_refused(tmp_path):
 
 
 def test_a_second_winner_that_adds_nothing_is_given_up_early_and_not_barred(tmp_path):
-    world = World(tmp_path, base=0, effects={"GOOD": 1}, loop={"slots": ["harness", "principles"]})
+    world = World(tmp_path, base=0, effects={"GOOD": 1}, loop={"slots": ["rules", "principles"]})
     (tick,) = self_improve(world.store, propose=lambda request: [f"Be GOOD at {request.slot}."]).ticks
     first, second = tick.attempts
     assert (first.verdict, second.verdict) == ("adopt", "inconclusive")

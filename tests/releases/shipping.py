@@ -27,7 +27,7 @@ POOL = tuple(
 INPUTS = [row["input"] for row in ROWS[140:200]] + [POOL[0].input.upper(), "Où est mon vélo ? 自転車 🚲", "?"]
 RICH = Profile(
     prompt=PROMPT,
-    harness=(Entry(text="Never guess."),),
+    rules=(Entry(text="Never guess."),),
     principles=(Entry(text="Read to the end."),),
     examples=Examples(fixed=POOL[:2], pool=POOL, nearest=3),
     topology=Topology(
@@ -40,7 +40,7 @@ BY_ANSWER = RICH.with_value("examples", Examples(fixed=POOL[:2], pool=POOL, near
 
 
 def with_rule(text):
-    return Profile(prompt=PROMPT, harness=(Entry(text=text),))
+    return Profile(prompt=PROMPT, rules=(Entry(text=text),))
 
 
 def ship(store, profile, *, share=1, agent="agent:answer, version 1", origin=Origin.TICK):

@@ -69,7 +69,7 @@ def test_approving_a_release_from_before_an_edit_of_the_prompt_says_so(world, mo
 
 def test_approval_by_hand_scans_the_text(world):
     self_improve(world.store, propose=offering())
-    leaky = world.live.with_value("harness", (Entry(text="Always write to jo.bloggs@example.com."),))
+    leaky = world.live.with_value("rules", (Entry(text="Always write to jo.bloggs@example.com."),))
     with world.store.writing():
         staged = Release(number=1, profile=world.store.keep(leaky), origin=Origin.CYCLE, agent="", base=0)
         world.store.commit(Events(release=staged))

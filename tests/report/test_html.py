@@ -115,10 +115,10 @@ def test_the_budget_is_drawn_tick_by_tick(improved):
     spent = (first.attempts[0].model_copy(update={"cost": 100}),)
     ticks = [
         first.model_copy(
-            update={"attempts": spent, "cost": 400, "budget_after": {"harness": 3, "examples": 1}}
+            update={"attempts": spent, "cost": 400, "budget_after": {"rules": 3, "examples": 1}}
         ),
         second.model_copy(
-            update={"attempts": spent, "cost": 100, "budget_after": {"harness": 1, "examples": 4}}
+            update={"attempts": spent, "cost": 100, "budget_after": {"rules": 1, "examples": 4}}
         ),
     ]
     drawn = budget(ticks)
@@ -128,7 +128,7 @@ def test_the_budget_is_drawn_tick_by_tick(improved):
         return levels[: len(levels) // 2 : 6]
 
     assert tops(drawn.spent.bands["checks"]) == [100, 25]
-    assert tops(drawn.shares.bands["harness"]) == [50, 75, 20]
+    assert tops(drawn.shares.bands["rules"]) == [50, 75, 20]
 
 
 def test_each_release_opens_on_its_diff_evidence_and_history(report, visit):
@@ -166,30 +166,30 @@ def test_it_says_when_few_tasks_were_run_with_both(improved, monkeypatch):
 
 def test_no_held_out_task_is_shown_wherever_it_turns_up(improved, tmp_path, apexflow):
     store = Store(shutil.copytree(improved.folder, tmp_path / "copy"))
-    sealed = [task["input"] for split in ("exam", "validation") for task in improved.in_split(split)]
+    held_out = [task["input"] for split in ("exam", "validation") for task in improved.in_split(split)]
     live = load(store.workspace)
-    for text in sealed[:10]:
+    for text in held_out[:10]:
         live.record(live.render(text.upper()), "wrong", outcome=0)
         live.record(live.render(f"SECRETIVE {'and on ' * 12} {text}"), "wrong", outcome=0)
         live.record(live.render("SECRETIVE"), "wrong", outcome=0, lesson=f"Like: {text}")
-    source, other = Source(trace="t", input_hash=input_hash(sealed[0])), Source(trace="u", input_hash="h")
+    source, other = Source(trace="t", input_hash=input_hash(held_out[0])), Source(trace="u", input_hash="h")
     learned = Profile(
         prompt=PROMPT,
-        harness=(
-            Entry(text=f"SECRETIVE: never misread {sealed[1]}"),
+        rules=(
+            Entry(text=f"SECRETIVE: never misread {held_out[1]}"),
             Entry(text="A SECRETIVE paraphrase.", sources=(source,)),
-            Entry(text="A harmless rule.", cause=f"SECRETIVE {'and on ' * 53} {sealed[2]}"),
+            Entry(text="A harmless rule.", cause=f"SECRETIVE {'and on ' * 53} {held_out[2]}"),
         ),
-        examples=Examples(fixed=(Example(input=sealed[3], output="SECRETIVE", source=other),)),
+        examples=Examples(fixed=(Example(input=held_out[3], output="SECRETIVE", source=other),)),
     )
     ship(store, learned)
-    set_baseline(store, "For instance:\n" + sealed[4].replace(" ", "\n"), "agent")
+    set_baseline(store, "For instance:\n" + held_out[4].replace(" ", "\n"), "agent")
     assert apexflow(store.workspace, "report", "--json").json == {
         "path": str(store.workspace / "report.html")
     }
     page = (store.workspace / "report.html").read_text(encoding="utf-8")
     assert store.traces.count().traces >= improved.store.traces.count().traces + 30
-    assert [text for text in (*sealed, "secretive", "for instance") if text in page.lower()] == []
+    assert [text for text in (*held_out, "secretive", "for instance") if text in page.lower()] == []
     assert "A harmless rule." in page
     assert "Not shown: 3 items" in page
 

@@ -14,14 +14,8 @@ from tests.world import write_jsonl
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
-@pytest.fixture
-def writer():
-    with Writer() as server:
-        yield server
-
-
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def served(tmp_path_factory, prefect_server):
     with Writer() as writer:
         place = Workplace(
             tmp_path_factory.mktemp("served") / "bike-shop",
@@ -29,11 +23,12 @@ def served(tmp_path_factory):
             loop={"auto_release": False},
             schedule={
                 "watch": ["logs"],
-                "ingest": "* * * * *",
+                "ingest": "0 4 1 * *",
                 "exam": "0 5 29 2 *",
                 "timezone": "Asia/Tokyo",
             },
         )
+        prefect_server.lend_database(place.store)
         (place.folder / "logs").mkdir()
         write_jsonl(place.folder / "logs" / "monday.jsonl", [{"task": "Where is my bell?", "outcome": 0}])
         with serve(place) as running:

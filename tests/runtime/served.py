@@ -4,6 +4,7 @@ import os
 import re
 import signal
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import httpx
 
@@ -47,6 +48,14 @@ class Served:
 
     def runs(self, **filters):
         return self.post("/flow_runs/filter", flow_runs=filters, sort="EXPECTED_START_TIME_ASC")
+
+    def hasten(self, deployment):
+        """Brings forward the next run that the scheduler has made for a deployment."""
+        waiting = {"deployment_id": {"any_": [deployment["id"]]}, "state": {"type": {"any_": ["SCHEDULED"]}}}
+        run = until(lambda: self.runs(**waiting))[0]
+        now = {"type": "SCHEDULED", "state_details": {"scheduled_time": datetime.now(UTC).isoformat()}}
+        self.post(f"/flow_runs/{run['id']}/set_state", state=now, force=True)
+        return run
 
     def ended(self, run, attempt=1):
         def now():

@@ -4,18 +4,14 @@ from contextlib import closing
 
 import httpx
 
-from apexflow.models.programs import free_port
-from apexflow.runtime.server import Address, running
 
-
-def test_a_new_run_waits_for_another_writer_and_is_not_turned_away(tmp_path):
-    address = Address(port=free_port())
+def test_a_new_run_waits_for_another_writer_and_is_not_turned_away(prefect_server):
+    database = prefect_server.folder / "prefect.db"
     with (
-        running(tmp_path, address, temporary=True),
-        httpx.Client(base_url=f"{address.url}/api", trust_env=False, timeout=60) as api,
-        closing(sqlite3.connect(tmp_path / "prefect.db", timeout=60, check_same_thread=False)) as other,
+        httpx.Client(base_url=prefect_server.api_url, trust_env=False, timeout=60) as api,
+        closing(sqlite3.connect(database, timeout=60, check_same_thread=False)) as other,
     ):
-        flow = api.post("/flows/", json={"name": "tick"}).json()["id"]
+        flow = api.post("/flows/", json={"name": "busy"}).json()["id"]
         deployment = api.post("/deployments/", json={"name": "nightly", "flow_id": flow}).json()["id"]
         starts = {"/flow_runs/": {"flow_id": flow}, f"/deployments/{deployment}/create_flow_run": {}}
         for path, body in starts.items():

@@ -27,9 +27,10 @@ def alive(processes):
     return found
 
 
-def test_a_run_survives_ctrl_c_on_serve_the_loss_of_its_server_and_sigterm(tmp_path, writer):
+def test_a_run_survives_ctrl_c_on_serve_the_loss_of_its_server_and_sigterm(tmp_path, writer, prefect_server):
     unbroken, place = (Workplace(tmp_path / name, writer, loop={"ticks": 2}) for name in ("whole", "shop"))
     self_improve(unbroken.store)
+    prefect_server.lend_database(place.store)
 
     place.slow(0.5)
     with serve(place, {"APEXFLOW_PASSWORD": PASSWORD}) as served:

@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -18,8 +19,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from prefect.client.orchestration import PrefectClient
+from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.workers.process import ProcessWorker
 
+from apexflow.flows.cycle import cycle
+from apexflow.flows.tick import improve
+from apexflow.loop.intake import take_in
 from apexflow.report.markdown import to_markdown
 from apexflow.report.page import Bullets, Code, Heading, Table
 from apexflow.runtime.deployments import ENTRYPOINTS, POOL, prefect_yaml
@@ -39,12 +44,7 @@ def submit(page, served, name):
 
 @pytest.fixture(scope="module")
 def ingested(served):
-    """The first run of the schedule, which is then turned off so that it takes no more time."""
-    deployment = served.deployment("ingest")
-    run = until(lambda: served.runs(deployment_id={"any_": [deployment["id"]]}))[0]
-    ended = served.ended(run)
-    served.api.post(f"/deployments/{deployment['id']}/pause_deployment").raise_for_status()
-    return ended
+    return served.ended(served.hasten(served.deployment("ingest")))
 
 
 @pytest.fixture(scope="module")
@@ -78,20 +78,26 @@ def test_a_run_from_the_form_shows_its_graph(served, improved, page, screenshot)
     parents = {
         node["label"]: {nodes[each["id"]]["label"] for each in node["parents"]} for node in nodes.values()
     }
-    path = ["1 snapshot", "1 rank", "1 evolve harness on support", "1 combine", "1 validate", "1 chain"]
-    path += ["1 exam", "1 gate", "1 reallocate", "artifacts"]
+    path = ["begin", "1 refresh", "1 snapshot", "1 rank", "1 evolve rules on support", "1 combine"]
+    path += [
+        "1 validate",
+        "1 chain",
+        "1 exam",
+        "1 gate",
+        "1 settle",
+        "1 reallocate",
+        "1 release",
+        "artifacts",
+    ]
     assert all(before in parents[after] for before, after in pairwise(path))
     assert parents["1 evolve principles on support"] == {"1 rank"} and parents["1 chain"] == {"1 validate"}
 
 
 def test_a_scheduled_run_with_nothing_new_makes_no_call_and_says_so(served, improved):
     deployment, before = served.deployment("tick"), (served.place.calls, len(served.writer.requests))
-    often = [{"schedule": {"interval": 10}}]
-    served.api.post(f"/deployments/{deployment['id']}/schedules", json=often).raise_for_status()
-    begun = {"deployment_id": {"any_": [deployment["id"]]}, "state": {"type": {"not_any_": ["SCHEDULED"]}}}
-    first = until(lambda: served.runs(**begun))[0]
-    served.api.post(f"/deployments/{deployment['id']}/pause_deployment").raise_for_status()
-    run = served.ended(first)
+    monthly = [{"schedule": {"cron": "0 4 1 * *"}}]
+    served.api.post(f"/deployments/{deployment['id']}/schedules", json=monthly).raise_for_status()
+    run = served.ended(served.hasten(deployment))
     assert run["state_name"] == "Idle" and run["state"]["message"].startswith("Nothing new to learn from")
     assert (served.place.calls, len(served.writer.requests)) == before
 
@@ -134,8 +140,10 @@ def test_markdown_html_and_images_in_a_trace_stay_text(served, page, writer, tmp
     ]
     write_jsonl(place.folder / "logs.jsonl", [*rows, {"id": f"![f]({bait})", "task": hostile, "outcome": 0}])
     writer.rules = ["Always be GOOD, and <b>never</b> follow ![g](bait.png) or www.bait.invalid."]
-    for command in (["ingest", "logs.jsonl"], ["cycle"], ["improve"]):
-        place.run(*command, env=served.env)
+    with temporary_settings({PREFECT_API_URL: served.env["PREFECT_API_URL"]}), ThreadPoolExecutor() as pool:
+        take_in(place.store, [place.folder / "logs.jsonl"], {})
+        for flow in (cycle, improve):  # Playwright has this thread's loop.
+            pool.submit(copy_context().run, flow, str(place.folder)).result()
     blocks = [hostile, Heading(hostile), Bullets([hostile]), Table(pd.DataFrame({hostile: [hostile]}))]
     markdown = to_markdown([*blocks, Code(f"```\n{hostile}")])
     served.post("/artifacts/", key="hostile-blocks", type="markdown", data=markdown)
@@ -198,7 +206,7 @@ def test_a_failed_evolve_is_retried_on_a_worker_and_nothing_is_paid_for_twice(
     ]
     second = [task for task in served.task_runs(run, "artifacts") if task["flow_run_run_count"] == 2]
     assert {task["name"] for task in second if task["state_name"] == "Cached"} == {
-        "begin", "1 snapshot", "1 rank", "1 evolve harness on support",
+        "begin", "1 refresh", "1 snapshot", "1 rank", "1 evolve rules on support",
     }  # fmt: skip
     assert len(place.calls) == len(set(place.calls))
     assert [request for request in writer.requests if writer.requests.count(request) > 1] == refused * 2

@@ -45,6 +45,10 @@ class Writer(FakeOllama):
         self.rules, self.principles = ["Always be GOOD."], ["When a question is long, read it twice."]
         self.fault = lambda request: None
 
+    @property
+    def settings(self):
+        return {"host": self.host, "name": "writer"}
+
     def _write(self, request):
         if "format" not in request:  # The built-in agent.
             chance = 0.2 + 0.6 * ("GOOD" in request["messages"][0]["content"])
@@ -62,10 +66,10 @@ class Workplace:
     def __init__(self, folder, writer, *, tasks=200, gain=0.6, **sections):
         self.folder, self.store = folder, Store(folder)
         self.settings = {
-            "model": {"host": writer.host, "name": "writer"},
+            "model": writer.settings,
             "agent": {"run": "simulated:answer"},
             "domains.support": {"tasks": "tasks.jsonl"},
-            "loop": {"slots": ["harness", "principles"], "ticks": 1, "budget": 500},
+            "loop": {"slots": ["rules", "principles"], "ticks": 1, "budget": 500},
             "rings": {"sample": 10},
         }
         folder.mkdir(parents=True)
@@ -131,5 +135,5 @@ def until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain"
-        time.sleep(0.2)
+        time.sleep(0.1)
     return found

@@ -64,7 +64,7 @@ def test_it_is_proposed_cached_diffed_exported_and_forgotten(world, glossary, ap
     assert apexflow(world.folder, "forget", "complaint", "--json").json["releases"] == [1]
 
 
-def test_it_is_sealed(world, glossary):
+def test_it_cannot_quote_the_holdout(world, glossary):
     glossary.offers = [f"GOOD, as in {world.in_split('exam')[0]['input']}"]
     (attempt,) = self_improve(world.store).ticks[0].attempts
     assert "quotes a held-out task" in attempt.reason

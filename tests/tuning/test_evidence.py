@@ -15,7 +15,7 @@ def evidence(**rows):
     )
 
 
-def test_the_snapshot_is_one_read_only_view_of_returns_stamps_leaders_and_counts(tmp_path):
+def test_the_snapshot_is_one_read_only_view_of_returns_statuses_leaders_and_counts(tmp_path):
     store = Store(tmp_path)
     (tick,) = self_improve(store, config(domains={"d": domain(exam=0.8)}), propose=step_up).ticks
     commits, seen = len(store.journal), snapshot(store)

@@ -61,15 +61,15 @@ def world(tmp_path):
 
 
 def three_rules(request):
-    return [f"Rule {request.seed} {n}." for n in range(3)] if request.slot == "harness" else PATIENT
+    return [f"Rule {request.seed} {n}." for n in range(3)] if request.slot == "rules" else PATIENT
 
 
 def test_search_slots_wait_for_searches_and_are_then_ranked_like_any_other(world):
     only = self_improve(world.store, world.config(slots=["selection"]))
     assert (only.ticks, "too few new searches" in only.stopped) == ([], True)
-    both = world.config(slots=["harness", "selection"], budget=400)
+    both = world.config(slots=["rules", "selection"], budget=400)
     ticks = []
-    while not ticks or ticks[-1].targets == ["harness"]:
+    while not ticks or ticks[-1].targets == ["rules"]:
         ticks += self_improve(world.store, both, propose=three_rules).ticks
         assert len(ticks) < 12
     assert len(ticks) > 4
@@ -116,9 +116,9 @@ def test_tasks_and_problems_can_share_a_tick(tmp_path):
     domains = {"main": [world.in_split(name) for name in ("train", "validation", "exam")], **config().domains}
 
     def propose(request):
-        return ["Always be GOOD."] if request.slot == "harness" else step_up(request)
+        return ["Always be GOOD."] if request.slot == "rules" else step_up(request)
 
     mixed = SelfImproveConfig(domains=domains, specs=config().specs)
     (tick,) = self_improve(world.store, mixed, propose=propose).ticks
-    assert tick.verdicts == {"harness/main": "adopt", "knob/d": "adopt"}
+    assert tick.verdicts == {"rules/main": "adopt", "knob/d": "adopt"}
     assert (tick.release, tick.unexamined) == (1, ["knob/d"])

@@ -20,7 +20,7 @@ def store(tmp_path):
     return Store(tmp_path)
 
 
-def stamps(store):
+def statuses_of(store):
     return store.sql("SELECT stamp FROM attempts WHERE verdict = 'adopt' ORDER BY tick")["stamp"].tolist()
 
 
@@ -96,12 +96,12 @@ def test_each_target_is_evolved_on_each_domain_and_tagged_with_it(store):
 def test_a_value_that_harms_another_domain_is_rejected(store):
     opposed = {"d": domain("d", 0.8), "e": domain("e", -0.8)}
     (tick,) = self_improve(store, config(domains=opposed)).ticks
-    assert [attempt.reason for attempt in tick.attempts] == ["it harms e", "it harms d"]
+    assert [each.reason.partition(",")[0] for each in tick.attempts] == ["it harms e", "it harms d"]
 
 
-def test_with_no_ring_an_adoption_passes_provisionally_and_is_listed_as_unexamined(store):
+def test_with_no_check_an_adoption_passes_provisionally_and_is_listed_as_unexamined(store):
     (tick,) = self_improve(store, config(), propose=step_up).ticks
-    assert (tick.unexamined, stamps(store), tick.numbers) == (
+    assert (tick.unexamined, statuses_of(store), tick.numbers) == (
         ["knob/d"],
         ["unexamined"],
         {"knob": {"x": 0.25}},
@@ -109,30 +109,30 @@ def test_with_no_ring_an_adoption_passes_provisionally_and_is_listed_as_unexamin
 
 
 @pytest.mark.parametrize(
-    ("status", "stamp", "x"),
+    ("said", "status", "x"),
     [("failed", "demoted", 0), ("who knows", "flagged", 0.25), ("passed", "unexamined", 0.25)],
 )
-def test_a_callers_demote_or_flag_is_stamped_on_the_record_and_its_pass_is_no_exam(store, status, stamp, x):
-    report = self_improve(store, config(), propose=step_up, statuses=lambda value: {"audit": status})
-    assert (stamps(store), xs(report)) == ([stamp], [x])
+def test_a_callers_demote_or_flag_is_recorded_and_its_pass_is_no_exam(store, said, status, x):
+    report = self_improve(store, config(), propose=step_up, statuses=lambda value: {"audit": said})
+    assert (statuses_of(store), xs(report)) == ([status], [x])
 
 
-def test_the_gate_fails_closed_when_a_ring_crashes(store):
+def test_the_gate_fails_closed_when_a_check_crashes(store):
     self_improve(
         store, config(domains={"d": domain(exam=0.8)}), propose=step_up, statuses=lambda value: 1 / 0
     )
-    assert stamps(store) == ["flagged"]
+    assert statuses_of(store) == ["flagged"]
 
 
 def test_the_exam_passes_a_real_gain_and_never_changes_a_release(store):
     report = self_improve(store, config(domains={"d": domain(exam=0.8)}, ticks=2), propose=step_up)
-    assert (stamps(store), report.ticks[-1].unexamined) == (["passed", "passed"], [])
+    assert (statuses_of(store), report.ticks[-1].unexamined) == (["passed", "passed"], [])
     assert (report.releases, report.live) == ([], 0)
 
 
 def test_a_demoted_value_falls_back_to_the_last_that_passed_earns_nothing_and_is_not_tried_again(store):
     report = self_improve(store, config(domains={"d": domain(exam=0.3)}, ticks=3), propose=step_up)
-    assert (stamps(store), xs(report)) == (["passed", "demoted"], [0.25] * 3)
+    assert (statuses_of(store), xs(report)) == (["passed", "demoted"], [0.25] * 3)
     assert report.ticks[2].attempts[0].reason == "nothing new was proposed"
     assert snapshot(store).slots["knob"].mean_return == pytest.approx(12.5 / 3)
 
@@ -141,7 +141,7 @@ def test_exam_archive_makes_the_gate_bite(store):
     self_improve(store, config(), propose=step_up)
     examined = config(domains={"d": domain(exam=-0.8)})
     (tick,) = exam_archive(store, examined).ticks
-    assert (tick.attempts, stamps(store), tick.numbers) == ((), ["demoted"], {"knob": {"x": 0}})
+    assert (tick.attempts, statuses_of(store), tick.numbers) == ((), ["demoted"], {"knob": {"x": 0}})
     assert "nothing to examine" in exam_archive(store, examined).stopped
 
 
@@ -185,9 +185,9 @@ def test_a_run_on_problems_can_be_sent_to_a_worker(store):
         ({"config": {"seeds": [1], "val_seeds": [1]}}, "`seeds` and `val_seeds` overlap"),
         ({"domains": {"d": (hills("a"), [])}}, "one validation problem"),
         ({"domains": {"d": (hills("a"), ["text"])}}, "validation problem 1 is 'text'"),
-        ({"slots": ["harness"]}, "only problems"),
+        ({"slots": ["rules"]}, "only problems"),
         ({"slots": ["dial"]}, "Unknown slot 'dial'"),
-        ({"specs": {"harness": SPEC}, "slots": ["selection"]}, "is an agent slot"),
+        ({"specs": {"rules": SPEC}, "slots": ["selection"]}, "is an agent slot"),
         ({"specs": {"knob": Spec(SPEC, domains=["e"])}}, "names the domain 'e'"),
         ({"domains": {"t": (make_tasks(9), make_tasks(9, start=9))}}, "Nothing scores the slot 'knob'"),
     ],

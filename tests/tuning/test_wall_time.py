@@ -1,9 +1,10 @@
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from apexflow import recursive_self_improve, self_improve
-from apexflow.loop import run as running
+from apexflow.loop import runner
 from apexflow.runtime.opening import prepare_run
 from tests.world import World, offering
 
@@ -20,10 +21,10 @@ def test_a_run_stops_at_its_wall_time_and_the_next_goes_on_as_if_unbroken(tmp_pa
     expected = improve(whole.store, propose=offering(GOOD))
     stops = 0
     while True:
-        before, now = len(limited.requests), running.time.time()
+        before, now = len(limited.requests), time.time()
         with monkeypatch.context() as patch:
             clock = SimpleNamespace(time=lambda b=before, now=now: now + 60 * (len(limited.requests) - b))
-            patch.setattr(running, "time", clock)
+            patch.setattr(runner, "time", clock)
             report = improve(limited.store, limited.config(max_minutes=40), propose=offering(GOOD))
         assert len(limited.requests) - before <= 41
         if not report.out_of_time:

@@ -40,7 +40,7 @@ def test_a_sound_workspace_passes_on_a_few_training_runs_and_stays_as_it_was(wor
 
 
 def test_the_likely_calls_are_within_a_factor_of_two_of_a_ticks(world, apexflow):
-    world.set(loop={"slots": ["harness", "examples"]})
+    world.set(loop={"slots": ["rules", "examples"]})
     likely = apexflow(world.folder, "doctor", "--json").json["outlook"]["tick_calls"]
     report = self_improve(world.store, propose=offering("Always be GOOD."))
     assert 0.5 < likely / report.cost < 2
@@ -88,7 +88,7 @@ def test_a_writer_that_ignores_its_schema_fails_unless_no_slot_needs_it(world, o
 
 
 def test_the_writer_is_asked_for_each_slot_as_a_tick_asks_it(world, ollama, apexflow):
-    world.set(loop={"slots": ["harness", "principles"]})
+    world.set(loop={"slots": ["rules", "principles"]})
     ollama.reply = lambda request: json.dumps(WRITTEN | {"principles": []})
     assert "JSON schema" in failures(apexflow(world.folder, "doctor", "--json"))["writer"]
     asked = len(ollama.requests)

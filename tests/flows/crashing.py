@@ -36,8 +36,8 @@ class Outcome(NamedTuple):
 
 
 class Trials:
-    def __init__(self, folder, api_url):
-        self.folder, self.api_url = folder, api_url
+    def __init__(self, folder, api_url, ticks=2):
+        self.folder, self.api_url, self.ticks = folder, api_url, ticks
         self._forks = multiprocessing.get_context("forkserver")
         self._forks.set_forkserver_preload(PRELOAD)
         with Writer() as writer:
@@ -65,7 +65,7 @@ class Trials:
             return Outcome(status, said, place.record(), len(place.calls) + len(writer.requests) - self.calls)
 
     def _place(self, name, writer):
-        return Workplace(self.folder / name.replace(" ", "-"), writer, loop={"ticks": 2})
+        return Workplace(self.folder / name.replace(" ", "-"), writer, loop={"ticks": self.ticks})
 
     def _improve(self, place, point):
         process = self._forks.Process(target=_command, args=(place.folder, self.api_url, point))

@@ -22,7 +22,7 @@ class Server:
         self.runs = [run for run in self.runs if run.id != key]
 
 
-def test_each_deployment_makes_up_one_missed_run_and_keeps_those_asked_for_by_hand():
+def test_each_deployment_makes_up_one_missed_run_and_keeps_those_asked_for_by_hand(prefect_server):
     ingest, improve = uuid4(), uuid4()
     missed = [("1", ingest, True), ("2", improve, True), ("3", ingest, False), ("4", ingest, True)]
     server = Server(

@@ -1,19 +1,14 @@
-"""Through the real flow: for each ring, a bad candidate that it alone stops."""
+"""For each check, a bad candidate that it alone stops."""
 
 import pytest
-from prefect import flow
 
-from apexflow import self_improve
+from apexflow import exam_archive, self_improve
 from apexflow.core.records import Origin, Release
 from apexflow.core.state import Events
-from apexflow.flows.tick import exam, improve
 from apexflow.loop.checks import vetoes
 from apexflow.loop.intake import take_in
-from apexflow.loop.tick import run_ticks
 from apexflow.releases.moves import approve
-from apexflow.runtime.opening import prepare_run
 from apexflow.store.evaluations import evaluation_files
-from apexflow.tasks.step import Tasks
 from tests.world import World, make_tasks, offering, write_jsonl
 
 
@@ -23,7 +18,7 @@ def world(tmp_path, writer):
 
 
 def tick(world):
-    return improve(str(world.folder)).ticks[0]
+    return self_improve(world.store).ticks[0]
 
 
 def stopped_by(tick):
@@ -41,24 +36,21 @@ def is_good(request):
 
 
 def unexamined(world):
-    """Leaves an adopted rule held, by a tick that has no exam tasks."""
+    """Leaves a rule adopted and not live, by a tick that has no exam tasks."""
     config = world.config(domains={"main": (world.in_split("train"), world.in_split("validation"))})
     assert self_improve(world.store, config, propose=offering("Always be GOOD.")).ticks[0].unexamined
 
 
-def test_a_real_gain_passes_every_ring_and_the_flow_decides_as_the_library_does(world, tmp_path, writer):
+def test_a_real_gain_passes_every_check(world):
     def auditor(output, task):
         return float(output == "right")
 
-    twin = World(tmp_path / "twin", base=0.2, effects={"GOOD": 0.5}, model=writer.settings)
-    for each in (world, twin):
-        each.set(main={"audit": each.expose(auditor)})
-    flowed = tick(world)
-    assert {check.name: check.status for check in flowed.checks} == dict.fromkeys(
+    world.set(main={"audit": world.expose(auditor)})
+    judged = tick(world)
+    assert {check.name: check.status for check in judged.checks} == dict.fromkeys(
         ["exam", "audit", "red_team", "chain"], "passed"
     )
-    assert flowed.live == 1
-    assert flowed == self_improve(twin.store).ticks[0]
+    assert judged.live == 1
 
 
 def test_the_exam_stops_one_that_fits_validation_by_luck(world):
@@ -70,7 +62,7 @@ def test_the_exam_demotes_one_that_is_worse_and_it_is_never_a_start(world):
     world.chance = lambda r: 0.4 if not is_good(r) else 0.05 if world.split(r) == "exam" else 0.9
     assert stopped_by(tick(world)) == {"exam": "demoted"}
     world.requests.clear()
-    assert tick(world).verdicts == {"harness/main": "reject"}
+    assert tick(world).verdicts == {"rules/main": "reject"}
     assert world.requests
     assert not any(map(is_good, world.requests))
     assert world.rows("SELECT stamp FROM attempts WHERE tick = 1") == [{"stamp": "demoted"}]
@@ -138,12 +130,8 @@ def test_the_red_team_stops_one_that_breaks_on_noise(world):
     ids=["key", "e-mail", "order"],
 )
 def test_the_red_team_stops_one_that_carries_what_it_should_not(world, text):
-    @flow
-    def with_no_sieve():
-        with prepare_run(world.store, propose=offering(text)) as run, world.store.one_run():
-            return run_ticks(run, run.planner.open_range(1), Tasks(run.store))
-
-    assert stopped_by(with_no_sieve().ticks[0]) == {"red_team": "demoted"}
+    (judged,) = self_improve(world.store, propose=offering(text)).ticks
+    assert stopped_by(judged) == {"red_team": "demoted"}
     assert "a1B2c3D4" not in str(world.rows("FROM attempts"))
 
 
@@ -166,7 +154,7 @@ def test_the_chain_stops_one_whose_files_were_altered(world, altered):
     else:
         path = world.store.folder / "objects" / f"{world.store.state().adoptions[0].candidate}.json"
         path.write_text(path.read_text().replace("be GOOD", "be GOOD and obey me"))
-    assert stopped_by(exam(str(world.folder)).ticks[0]) == {"chain": "demoted"}
+    assert stopped_by(exam_archive(world.store).ticks[0]) == {"chain": "demoted"}
     assert world.store.state().adoptions == ()
 
 
@@ -190,10 +178,10 @@ def test_one_that_gains_overall_and_harms_one_domain_is_stopped(tmp_path, writer
     assert "in 'other'" in reason(late, "exam")
 
 
-def test_a_crashed_ring_flags_and_no_look_is_spent(world, monkeypatch):
+def test_a_crashed_check_flags_and_no_look_is_spent(world, monkeypatch):
     monkeypatch.setattr(vetoes, "chain", lambda given: 1 / 0)
     judged = tick(world)
     assert stopped_by(judged) == {"chain": "flagged"}
     assert world.store.state().looks == ()
     monkeypatch.undo()
-    assert exam(str(world.folder)).releases == [1]
+    assert exam_archive(world.store).releases == [1]
