@@ -1,12 +1,25 @@
 """One recorded run of the agent."""
 
 import hashlib
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from pydantic import PlainSerializer, PlainValidator
+
+from apexflow.core.chat import ChatMessage, joined, last_said, split, steps_from_lines
 from apexflow.core.values import Value
 
 FAILURE_BELOW = 0.5
+CHAT_FIELDS = ("messages", "tools", "steps_at")
+"""Those that came after the first releases. They are no part of any key."""
+
+
+def _read_message(given: Any) -> ChatMessage:
+    try:
+        return given if isinstance(given, ChatMessage) else ChatMessage.from_openai(given)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError("this is no message in OpenAI's form") from error
 
 
 class Trace(Value):
@@ -26,6 +39,48 @@ class Trace(Value):
     output: str | None = None
     expected: str | None = None
     release: int | None = None
+    messages: tuple[
+        Annotated[ChatMessage, PlainValidator(_read_message), PlainSerializer(ChatMessage.to_openai)], ...
+    ] = ()
+    """Empty where the log had no chat. Read `conversation`, which every trace has."""
+    tools: tuple[dict[str, Any], ...] = ()
+    """Those on offer, in OpenAI's form."""
+    steps_at: tuple[int, int] | None = None
+    """Which steps of `messages` are those of `actions`. None if that is text of its own."""
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def conversation(self) -> tuple[ChatMessage, ...]:
+        """The whole run."""
+        return self.messages or joined(self.whole((), self.steps))
+
+    @property
+    def steps(self) -> list[ChatMessage]:
+        """The part of the conversation that `actions` shows, with a message for each call."""
+        if self.steps_at and self.actions:
+            return [step for step in split(self.messages)[slice(*self.steps_at)] if step.role != "system"]
+        return steps_from_lines(self.actions or "")
+
+    def whole(self, opening: Sequence[ChatMessage], steps: Sequence[ChatMessage]) -> list[ChatMessage]:
+        """These steps with the task and the output, where they lack them."""
+        first = next((step for step in steps if step.role == "user"), None)
+        # Production's steps begin with the earlier turns of its chat.
+        is_asked = any(step.role == "user" for step in opening) or (first and self.source == "production")
+        whole = [*opening, *([] if is_asked else [ChatMessage("user", self.task)]), *steps]
+        last, said = whole[-1], last_said(steps, "assistant") or ""
+        is_answered = (self.output or "").endswith(last.line) if last.calls else last.role == "assistant"
+        if self.output and not is_answered and said.split() != self.output.split():
+            whole.append(ChatMessage("assistant", self.output))
+        return whole
+
+    def texts(self) -> Iterator[str]:
+        """All that was said, called or noted in the run, but for its system prompt."""
+        said = (each for each in self.messages if each.role != "system")
+        told = (text for each in said for text in (each.text, *(call.written for call in each.calls)))
+        own = (self.task, self.actions, self.lesson, self.output, self.expected, *self.files)
+        return filter(None, dict.fromkeys((*own, *told)))
 
 
 class Logged(NamedTuple):

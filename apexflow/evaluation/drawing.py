@@ -92,7 +92,7 @@ def _tasks(store: Store, limit: int, domain: str | None, answered: bool) -> list
 
 def _answer(trace: Trace) -> str | None:
     """A correction, or the output of a recorded success. A long chat's last words answer no first message."""
-    is_chat = any(line.startswith("user: ") for line in (trace.actions or "").splitlines())
+    is_chat = any(step.role == "user" for step in trace.steps)
     return trace.expected or (trace.output if (trace.outcome or 0) >= FAILURE_BELOW and not is_chat else None)
 
 

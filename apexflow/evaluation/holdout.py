@@ -54,8 +54,7 @@ class Holdout:
         )
 
     def touches(self, trace: Trace) -> bool:
-        texts = (trace.task, trace.actions, trace.lesson, trace.output, trace.expected, *trace.files)
-        return trace.input_hash in self.hashes or any(self.quoted_in(text) for text in texts if text)
+        return trace.input_hash in self.hashes or any(map(self.quoted_in, trace.texts()))
 
     def clean(self, profile: Profile) -> Profile:
         """Drops what was drawn from a trace that is now sealed."""

@@ -5,17 +5,19 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
+from apexflow.core.chat import last_said, lines_of
 from apexflow.core.errors import InputError
 from apexflow.core.redaction import redact
 from apexflow.core.settings.traces import TraceSettings
-from apexflow.core.trace import LateScore, Logged, Trace, key_of, name_of
+from apexflow.core.trace import CHAT_FIELDS, LateScore, Logged, Trace, key_of, name_of
 from apexflow.core.values import input_hash
 from apexflow.files import cells
+from apexflow.files.conversation import Conversation, columns_of, with_chat
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
-from apexflow.ingest.payloads import chat_in, steps_in
+from apexflow.files.transcript import prompt_of, role_of, steps_of
+from apexflow.ingest.payloads import chat_in, setup_in, steps_in
 from apexflow.ingest.timestamps import AmbiguousDateError, read_timestamp
-from apexflow.ingest.transcript import columns_of, last_said, read_transcript, role_of
 
 ADVICE = {"timestamp": " (2025-01-31T09:30:00+01:00 always works)"}
 
@@ -34,7 +36,9 @@ class ColumnReader:
         self._outcomes: Counter[str] = Counter()
         self._off_scale = ""
         self._readers: dict[str, Callable[[Any], Any]] = {
-            "messages": lambda value: read_transcript(value) if _is_recorded(value) else {},
+            "messages": _chat,
+            "system_prompt": prompt_of,
+            **dict.fromkeys(("chat", "tools"), lambda value: value),
             "id": cells.read_id,
             "task_id": cells.read_id,
             "task": cells.read_text,
@@ -47,7 +51,7 @@ class ColumnReader:
         }
 
     def read(self, where: str, values: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
-        """All but `task` come back redacted."""
+        """All but `task` and the conversation come back redacted."""
         columns = {name: self._read(where, name, value, fields) for name, value in _replied(values).items()}
         for name, value in columns.pop("messages", {}).items():
             columns[name] = columns.get(name) or self._read(where, name, value, fields)
@@ -94,18 +98,24 @@ class ColumnReader:
 
 def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> Logged:
     task, hashed = columns["task"], input_hash(columns["task"])
+    chat, prompt, tools = (columns.pop(name, None) for name in ("chat", "system_prompt", "tools"))
     # A request that was logged whole, with its messages, is hashed as a task with that input would be.
-    if task.startswith(("[", "{")) and chat_in(task) and (told := columns_of(steps_in(task, "user")))["task"]:
-        task, columns["actions"] = (
-            told["task"],
-            columns.get("actions") or cells.read_redacted(told["actions"]),
-        )
-        hashed = hashed if told["actions"] else input_hash(task)
+    if task.startswith(("[", "{")) and chat_in(task):
+        system, offered = setup_in(task)
+        if (told := columns_of(system + steps_in(task, "user"), offered))["task"]:
+            task, chat = told["task"], chat or told["chat"]
+            columns["actions"] = columns.get("actions") or cells.read_redacted(told["actions"])
+            hashed = hashed if told["actions"] else input_hash(task)
     trace = Trace(
         **columns | {"id": columns.get("id") or name_of(record), "task": redact(task)}, input_hash=hashed
     )
     # A made-up id follows the whole record, and so is no part of how that was read.
-    reading = key_of(*(vars(trace) | {"id": columns.get("id")}).values())
+    read = (value for name, value in vars(trace).items() if name not in ("id", *CHAT_FIELDS))
+    reading = key_of(columns.get("id"), *read)
+    if chat or prompt or tools:
+        opening, steps, offered = chat or Conversation()
+        prompt = [each for each in prompt or () if each not in opening]
+        trace = with_chat(trace, Conversation([*prompt, *opening], steps, tools or offered))
     return Logged(trace, record, run, firm, reading)
 
 
@@ -126,9 +136,14 @@ def _replied(values: Mapping[str, Any]) -> Mapping[str, Any]:
 def _output(value: Any) -> str | None:
     """A model's whole response gives its words, or else its calls."""
     steps = steps_in(value, "assistant") if chat_in(value) else []
-    said = last_said(steps, "assistant") or "\n".join(step.line() for step in steps)
+    said = last_said(steps, "assistant") or lines_of(steps)
     return cells.read_redacted(said or value)
 
 
-def _is_recorded(value: Any) -> bool:
-    return bool(cells.read_scalar(value) if isinstance(value, str) else value)
+def _chat(value: Any) -> dict[str, Any]:
+    if not (cells.read_scalar(value) if isinstance(value, str) else value):
+        return {}
+    messages = unpack(value)
+    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+        raise ValueError('is not a chat: a list of messages such as {"role": "user", "content": "..."}')
+    return columns_of(steps_of(messages))

@@ -3,7 +3,6 @@
 import glob
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from apexflow.core.errors import InputError
 from apexflow.files.rows import READERS, format_of
@@ -12,15 +11,10 @@ UNTELLING_SUFFIXES = ("log", "txt")
 OWN_FOLDERS = ("traces", "aside", "inbox", "journal", "objects", "cache", "evaluations", "prefect")
 
 
-class FoundLogs(NamedTuple):
-    logs: list[Path]
-    passed_over: list[Path]
-    unnamed: set[Path]
-    """The logs that were only found in a folder, and so may be no logs at all."""
-
-
-def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> FoundLogs:
-    """A folder is searched at every depth, except for the store."""
+def find_logs(
+    paths: Sequence[Path], data: Path, format: str | None
+) -> tuple[list[Path], list[Path], set[Path]]:
+    """The logs, the files passed over, and the logs only found in a folder, which may be no logs at all."""
     logs, passed_over, named = [], [], set()
     own = [(data / name).resolve() for name in OWN_FOLDERS]
     suffixes = [*READERS, *(UNTELLING_SUFFIXES if format else ())]
@@ -37,7 +31,7 @@ def find_logs(paths: Sequence[Path], data: Path, format: str | None) -> FoundLog
             )
         logs += found
         passed_over += [file for file in files if format_of(file) not in suffixes]
-    return FoundLogs([*dict.fromkeys(logs)], passed_over, {*logs} - named)
+    return [*dict.fromkeys(logs)], passed_over, {*logs} - named
 
 
 def _matches(path: Path) -> list[Path]:

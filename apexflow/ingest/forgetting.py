@@ -29,7 +29,9 @@ from apexflow.store.store import Store
 SHORTEST_QUOTE = 12
 """A shorter text turns up elsewhere by chance."""
 ID_FIELD = re.compile(r'(?i)"(?:trace|run)?[_ ]?id": ?"?([^",}]+)')
-TEXT = "concat_ws(chr(10), id, task, actions, lesson, output, expected, array_to_string(files, chr(10)))"
+SAID = "coalesce((messages ->> '$[*].content') || (messages ->> '$..arguments'), [])"
+TEXT = f"""concat_ws(
+    chr(10), id, task, actions, lesson, output, expected, tools, array_to_string(files || {SAID}, chr(10)))"""
 # Our own runs on a task that was drawn from a trace repeat its words.
 CHOSEN = f"""
     WITH named AS (

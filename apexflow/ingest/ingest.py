@@ -69,8 +69,7 @@ def ingest(
             FieldMap(mapping, scoring.outcome), scoring, format and format.lower(), sheet, tally
         )
         barred = table.forgotten()
-        traces = _counted(reading.traces(files, unnamed), tally, progress)
-        with staging(_not_forgotten(traces, barred, tally)) as staged:
+        with staging(_counted(reading.traces(files, unnamed), barred, tally, progress)) as staged:
             known = table.held([*tally.scores], staged) | {
                 each for each in tally.scores if key_of(each) in barred
             }
@@ -105,23 +104,18 @@ def ingest(
 
 
 def _counted(
-    traces: Iterator[Logged], tally: ReadCounts, progress: Callable[[int], None]
+    traces: Iterator[Logged], barred: set[int], tally: ReadCounts, progress: Callable[[int], None]
 ) -> Iterator[Logged]:
+    """Less those forgotten by their id, which stays when a record is edited. The merge checks other keys."""
     for logged in traces:
         tally.count(logged.trace)
         if tally.read % PROGRESS_EVERY == 0:
             progress(PROGRESS_EVERY)
-        yield logged
-    progress(tally.read % PROGRESS_EVERY)
-
-
-def _not_forgotten(traces: Iterator[Logged], barred: set[int], tally: ReadCounts) -> Iterator[Logged]:
-    """By its id, which stays when a record is edited. The merge looks at its other keys."""
-    for logged in traces:
         if barred and key_of(logged.trace.id) in barred:
             tally.barred += 1
         else:
             yield logged
+    progress(tally.read % PROGRESS_EVERY)
 
 
 def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:

@@ -15,6 +15,8 @@ USUAL_FIELDS = {
     "id": ("trace_id", "run_id"),
     "task": ("input", "prompt", "question", "query", "request", "instruction", "user_input", "user_message"),
     "messages": ("conversations", "traj"),
+    "system_prompt": ("system_instruction",),
+    "tools": ("functions", "tool_definitions"),
     "timestamp": ("created_at", "start_time", "started_at", "datetime", "datetime_utc", "date", "ts", "time"),
     "actions": ("steps", "turn_history"),
     "output": ("response", "completion", "reply", "prediction", "answer"),
@@ -28,6 +30,8 @@ USUAL_FIELDS = {
     "release": (),
 }
 """The columns. With no --map, each is fed by the field of its own name, or else by the first of these."""
+SETUP = ("system_prompt", "tools")
+"""A wrapper around many runs may have these too, so they are no sign of a record."""
 NEVER_GUESSED = ("task", "outcome")
 """A wrong choice between two fields for one of these would spoil all that is learned."""
 REPLIES = ("response", "choices")
@@ -49,7 +53,10 @@ class FieldMap:
         """`outcome` names the field for that column in the records that have it. --map comes before it."""
         self.given = {_column(name): field.strip() for name, field in mapping.items()}
         self.outcome = None if "outcome" in self.given else outcome
-        self.hoped_for = [*USUAL_FIELDS, *chain(*USUAL_FIELDS.values()), *self.given.values(), outcome or ""]
+        own = (
+            name for column, usual in USUAL_FIELDS.items() if column not in SETUP for name in (column, *usual)
+        )
+        self.hoped_for = [*own, *self.given.values(), outcome or ""]
         self.scores: dict[str, None] = {}
         """The names of the scores that imported runs have had."""
         self._found: dict[str, dict[str, None]] = defaultdict(dict)
@@ -125,6 +132,9 @@ class FieldMap:
                     f"Choose one, as in --map {column}={names[0]}."
                 )
             chosen[column] = names[0]
+        # Beside anything but a chat, a field of this name may well say which program wrote the log.
+        if "messages" in chosen and "system" in free and "system_prompt" not in self.given:
+            chosen.setdefault("system_prompt", free["system"])
         return chosen
 
 

@@ -2,26 +2,20 @@
 
 from typing import Any
 
+from apexflow.core.chat import ChatMessage, last_said
 from apexflow.core.values import as_text
 from apexflow.files.json_values import unpack
-from apexflow.ingest.transcript import ROLES, Step, call, first_of, is_message, last_said, steps_of
+from apexflow.files.transcript import ROLES, call, first_of, is_message, mapping, prompt_of, steps_of
 
 CHAT_FIELDS = (
     *("messages", "contents", "new_message", "choices", "candidates", "generations", "message"),
     *("output", "input", "content", "body", "prompt", "inputs", "outputs", "kwargs", "args"),
 )
 ASKED_FIELDS = (
-    "input",
-    "question",
-    "query",
-    "task",
-    "prompt",
-    "user_input",
-    "message",
-    "text",
-    "inputs",
-    "args",
+    *("input", "question", "query", "task", "prompt", "user_input"),
+    *("message", "text", "inputs", "args"),
 )
+SYSTEM_FIELDS = ("system", "system_prompt", "system_instruction", "systemInstruction", "instructions")
 ANSWER_FIELDS = ("output", "answer", "final_output", "response", "result", "text", "content", "outputs")
 DEEPEST = 8
 
@@ -42,14 +36,22 @@ def chat_in(value: Any, depth: int = DEEPEST) -> list[Any]:
     return []
 
 
-def steps_in(value: Any, speaker: str) -> list[Step]:
+def steps_in(value: Any, speaker: str) -> list[ChatMessage]:
     """A value that is no chat is one thing said by `speaker`."""
     if messages := chat_in(value):
         steps = steps_of(messages)
     else:
         words = plain_words(value, ASKED_FIELDS if speaker == "user" else ANSWER_FIELDS)
-        steps = [Step(speaker, words)] if words else []
+        steps = [ChatMessage(speaker, words)] if words else []
     return [each for step in steps for each in _calls_said(step) or [step]]
+
+
+def setup_in(request: Any) -> tuple[list[ChatMessage], Any]:
+    """The system prompt and the tools that a request to a model has beside its messages."""
+    fields = mapping(request)
+    for name in ("body", "kwargs", "config", "toolConfig"):
+        fields = mapping(fields.get(name)) | fields
+    return prompt_of(first_of(fields, *SYSTEM_FIELDS)), first_of(fields, "tools", "functions")
 
 
 def said_by(value: Any, speaker: str) -> str | None:
@@ -83,9 +85,9 @@ def _only(fields: dict[str, Any]) -> Any:
     return next(iter(fields.values())) if len(fields) == 1 else None
 
 
-def _calls_said(step: Step) -> list[Step]:
+def _calls_said(step: ChatMessage) -> list[ChatMessage]:
     """Some frameworks log a model's calls as its text."""
-    listed = unpack(step.text) if step.speaker == "assistant" else None
+    listed = unpack(step.text) if step.role == "assistant" else None
     items = listed if isinstance(listed, list) else [listed]
     calls = [item for item in items if isinstance(item, dict) and ("function" in item or "tool.name" in item)]
     return [

@@ -12,6 +12,7 @@ from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.trace import Logged, key_of
 from apexflow.files.reading import Bad, Wanted
 from apexflow.files.rows import READERS, Row, read_records
+from apexflow.files.transcript import is_message, objects
 from apexflow.ingest.columns import BadRowError, ColumnReader, logged_from, score_in
 from apexflow.ingest.importers import IMPORTERS, messages
 from apexflow.ingest.importers.gathering import MISSHAPEN, Gathered, Gathering
@@ -20,7 +21,6 @@ from apexflow.ingest.log import Log
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.message_rows import MessageRows
 from apexflow.ingest.tally import ReadCounts, bad_row, problem, unreadable_row
-from apexflow.ingest.transcript import is_message, objects
 from apexflow.store.aside import SetAside
 
 LOOKED_AT = 30
@@ -132,7 +132,7 @@ class Reading:
             try:
                 into.add(importer, len(self.files) - 1, where, fields)
             except MISSHAPEN as error:
-                self._put_aside([file], bad_row(where, _misshapen(importer.name, error), record))
+                self._put_aside([file], bad_row(where, _reason(importer, error), record))
 
     def _joined(self, gathered: Gathered, reader: ColumnReader) -> Logged | None:
         importer, files = (IMPORTERS[gathered.importer], [self.files[number] for number in gathered.files])
@@ -142,14 +142,13 @@ class Reading:
             run.columns["id"] = gathered.id
             columns = reader.read(where, *self.field_map.imported(run, importer.name))
         except MISSHAPEN as error:
-            reason = str(error) if isinstance(error, InputError) else _misshapen(importer.name, error)
-            self._put_aside(files, bad_row(where, reason, gathered.pieces))
+            self._put_aside(files, bad_row(where, _reason(importer, error), gathered.pieces))
             return None
         self.example = Row(where, {rating.name: None for rating in run.ratings} | run.metadata)
         if columns.get("task"):
             for file in files:
                 file.runs += 1
-            record = key_of(*run.columns.values(), run.ratings)
+            record = key_of(*(value for name, value in run.columns.items() if name != "chat"), run.ratings)
             firm = bool(gathered.id or columns.get("timestamp"))
             return logged_from(columns, record, _run_key(importer, run.columns) if firm else record, firm)
         if score := score_in(columns):
@@ -185,5 +184,6 @@ def _is_one_run(document: dict[str, Any]) -> bool:
     return is_chat or any(importer.recognises(document) for importer in IMPORTERS.values())
 
 
-def _misshapen(format: str, error: Exception) -> str:
-    return f"this does not have the shape of the format {format} ({error!r:.100}). Export it again."
+def _reason(importer: Importer, error: Exception) -> str:
+    shape = f"this does not have the shape of the format {importer.name} ({error!r:.100}). Export it again."
+    return str(error) if isinstance(error, InputError) else shape

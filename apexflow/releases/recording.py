@@ -8,11 +8,14 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
+from apexflow.core.chat import steps_from_lines
 from apexflow.core.errors import InputError
 from apexflow.core.render import input_text, input_turns, turn_text
 from apexflow.core.trace import Trace
 from apexflow.core.values import as_text, input_hash
 from apexflow.files import cells
+from apexflow.files.conversation import Conversation, with_chat
+from apexflow.files.transcript import prompt_of, steps_of
 
 READERS: dict[str, Callable[[Any], Any]] = {
     "output": cells.read_redacted,
@@ -33,9 +36,12 @@ def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
     except (KeyError, TypeError) as error:
         raise InputError("`record` takes what `render` returned first, and then the output.") from error
     columns = {name: _column(name, value) for name, value in values.items()}
+    # The release's examples are left out: they are other runs' words, and no turns of this chat.
+    opening = prompt_of(request.get("system_prompt")) + steps_of(input_turns(given))
+    chat = Conversation(opening, steps_from_lines(columns["actions"] or ""), request.get("tools"))
     columns["actions"] = "\n".join(filter(None, (_earlier_turns(given), columns["actions"]))) or None
     text = input_text(given) or as_text(given)
-    return Trace(
+    trace = Trace(
         id=uuid.uuid4().hex[:24],
         task=cells.read_redacted(text) or "",
         input_hash=input_hash(text),
@@ -43,6 +49,7 @@ def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
         source="production",
         **columns,
     )
+    return with_chat(trace, chat)
 
 
 def _column(name: str, value: object) -> Any:

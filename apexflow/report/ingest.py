@@ -60,7 +60,7 @@ def _left_out(found: Ingested) -> list[str]:
 
 
 def _shown(trace: Trace) -> Page:
-    columns = trace.model_dump(mode="json", exclude_defaults=True, exclude={"id", "input_hash"})
+    columns = trace.model_dump(mode="json", exclude_defaults=True, exclude={"id", "input_hash", "steps_at"})
     lines = [f"{name}: {clip(str(value), PREVIEW_BYTES)}" for name, value in columns.items()]
     return [Heading(f"Trace {trace.id}"), Bullets(lines)]
 

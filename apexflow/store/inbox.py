@@ -10,12 +10,13 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from apexflow.core.progress import say
-from apexflow.core.trace import Trace
+from apexflow.core.trace import CHAT_FIELDS, Trace
 from apexflow.core.values import digest
 from apexflow.store.store import Store
 
@@ -26,7 +27,9 @@ UNREADABLE = "unreadable.txt"
 
 
 def append(inbox: Path, trace: Trace) -> None:
-    line = trace.model_dump_json(exclude_defaults=True).encode() + b"\n"
+    # A workspace on a version that knows no messages can read only the first line. We take the second.
+    forms = (trace.model_dump_json(exclude_defaults=True, exclude=less) for less in ({*CHAT_FIELDS}, None))
+    line = "".join(f"{form}\n" for form in dict.fromkeys(forms)).encode()
     # A name for each day and machine, so that several inboxes can be copied into one.
     path = inbox / f"{datetime.now(UTC):%Y-%m-%d}-{digest(socket.gethostname())[:8]}.jsonl"
     inbox.mkdir(parents=True, exist_ok=True)
@@ -51,7 +54,8 @@ def drain(store: Store, patience: float = -1) -> int:
             for path in list(inbox.glob("*.jsonl")):
                 path.rename(inbox / f"{path.stem}-{uuid.uuid4().hex[:8]}.taken")
         taken, unreadable = sorted(inbox.glob("*.taken")), list[bytes]()
-        added = store.traces.add(_traces(taken, unreadable))
+        copies = groupby(_traces(taken, unreadable), lambda trace: (trace.id, trace.outcome))
+        added = store.traces.add(last for _, (*_, last) in copies)
         if unreadable:
             with (inbox / UNREADABLE).open("ab") as kept:
                 kept.writelines(unreadable)

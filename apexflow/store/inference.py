@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 
+from apexflow.core.chat import NOTE, ChatMessage
 from apexflow.core.trace import Trace
 
 STEP_START = 130
 """An error announces itself. Further into a result, the word is only part of what a tool has read."""
 RETRIES = 3
+PARTIES = ("user", "assistant")
 
 ERROR = re.compile(
     r"error\b|\b(exception|traceback|failed|denied|invalid|not found|timed out|no such file)\b", re.I
@@ -36,23 +38,27 @@ def infer(trace: Trace) -> tuple[float | None, str | None]:
     return (0.0, sign) if sign else (1.0, NO_SIGN)
 
 
-def is_error(step: str) -> bool:
-    if step.startswith(("user: ", "assistant: ", "call ")) or not ERROR.search(step, 0, STEP_START):
+def is_error(step: ChatMessage) -> bool:
+    if step.role in PARTIES or not ERROR.search(start := step.line[:STEP_START]):
         return False
-    return bool(ERROR.search(NO_ERROR.sub("", step[:STEP_START])))
+    return bool(ERROR.search(NO_ERROR.sub("", start)))
+
+
+def is_correction(step: ChatMessage) -> bool:
+    return step.role in ("user", NOTE) and bool(CORRECTION.match(step.line))
 
 
 def _sign_of_failure(trace: Trace) -> str | None:
     if trace.lesson:
         return "the lesson names a failure" if REGRET.search(NO_ERROR.sub("", trace.lesson)) else None
-    steps = (trace.actions or "").splitlines()
-    if any(map(CORRECTION.match, steps)):
+    steps = trace.steps
+    if any(map(is_correction, steps)):
         return "the user corrected the agent"
-    errors = [is_error(step) for step in steps if not step.startswith(("user: ", "assistant: ", "call "))]
+    errors = [is_error(step) for step in steps if step.role not in PARTIES]
     if errors and errors[-1]:
         return "the last step was an error"
     if sum(errors) >= RETRIES:
         return "repeated errors"
-    if max(Counter(step for step in steps if step.startswith("call ")).values(), default=0) >= RETRIES:
+    if max(Counter(step.line for step in steps if step.calls).values(), default=0) >= RETRIES:
         return "the same call was retried"
     return "the output reports a failure" if GIVING_UP.match(trace.output or "") else None

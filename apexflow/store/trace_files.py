@@ -1,15 +1,17 @@
 """The parquet files that hold traces. A row is one version of one trace."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic_core import to_json
 
 from apexflow.core.errors import InputError
-from apexflow.core.trace import Logged, Trace, key_of
+from apexflow.core.trace import CHAT_FIELDS, Logged, Trace, key_of
 from apexflow.store.files import atomic
 from apexflow.store.inference import infer
 
@@ -24,25 +26,35 @@ _TYPES = {
     "outcome": pa.float64(),
     "release": pa.int64(),
 }
-PUBLIC = {name: _TYPES.get(name, pa.string()) for name in Trace.model_fields} | {
+PUBLIC = {name: _TYPES.get(name, pa.string()) for name in Trace.model_fields if name not in CHAT_FIELDS} | {
     "inferred_outcome": pa.float64(),
-    "inferred_from": pa.string(),
+    **dict.fromkeys(("inferred_from", "messages", "tools"), pa.string()),
 }
+ADDED = {"messages": "VARCHAR", "tools": "VARCHAR", "steps_at": "BIGINT[]", "chat_key": "BIGINT"}
+"""The columns that older files lack. The first two hold JSON, and the last is their key."""
 # `serial` is shared by a trace's versions, and `late` marks one whose score came in a record of its own.
-_IDENTITY = dict.fromkeys(("serial", "version", "record", "run", "reading"), pa.int64())
+_IDENTITY = dict.fromkeys(("serial", "version", "record", "run", "reading", "chat_key"), pa.int64())
 _FLAGS = dict.fromkeys(("firm", "late"), pa.bool_())
 # Selection ranks on these, and so reads no text. `answer` is 2 with `expected`, and 1 with only an output.
 _HINTS = {"form": pa.int64(), "quality": pa.int8(), "answer": pa.int8()}
-SCHEMA = pa.schema(PUBLIC | _IDENTITY | _FLAGS | _HINTS, metadata={FORMAT_KEY: FORMAT_VERSION})
+SCHEMA = pa.schema(
+    PUBLIC | _IDENTITY | _FLAGS | _HINTS | {"steps_at": pa.list_(pa.int64())},
+    metadata={FORMAT_KEY: FORMAT_VERSION},
+)
 
+_TEXTS = ("task", "actions", "output", "lesson", "expected", "messages", "tools")
 _NUMBER = re.compile(r"\b[a-f-]*\d[0-9a-f-]*|\d+")
 
 
 def row_of(logged: Logged, serial: int, version: int = 0, late: bool = False) -> dict[str, Any]:
     trace = logged.trace
     outcome, reason = infer(trace)
+    messages, tools = _json([each.to_openai() for each in trace.messages]), _json(trace.tools)
     return {
         **vars(trace),
+        "messages": messages,
+        "tools": tools,
+        "chat_key": messages and key_of(messages, tools),
         "inferred_outcome": outcome,
         "inferred_from": reason,
         "serial": serial,
@@ -60,7 +72,12 @@ def row_of(logged: Logged, serial: int, version: int = 0, late: bool = False) ->
 
 
 def trace_of(row: dict[str, Any]) -> Trace:
-    return Trace(**{name: row[name] for name in Trace.model_fields})
+    chat = {name: json.loads(row[name] or "[]") for name in ("messages", "tools")}
+    return Trace(**{name: row[name] for name in Trace.model_fields} | chat)
+
+
+def _json(items: Sequence[object]) -> str | None:
+    return to_json(items).decode() if items else None
 
 
 def _quality(trace: Trace) -> int:
@@ -73,9 +90,7 @@ def in_groups(rows: Iterable[dict[str, Any]]) -> Iterator[pa.Table]:
     group, characters = [], 0
     for row in rows:
         group.append(row)
-        characters += sum(
-            len(row[name] or "") for name in ("task", "actions", "output", "lesson", "expected")
-        )
+        characters += sum(len(row[name] or "") for name in _TEXTS)
         if len(group) == GROUP_ROWS or characters >= GROUP_CHARACTERS:
             yield pa.Table.from_pylist(group, SCHEMA)
             group, characters = [], 0
@@ -96,7 +111,8 @@ def write_groups(path: Path, groups: Iterable[pa.Table], *, scratch: bool = Fals
         pq.ParquetWriter(draft, SCHEMA, compression="lz4" if scratch else "zstd") as writer,
     ):
         for group in filter(len, groups):
-            writer.write_table(group.cast(SCHEMA), row_group_size=GROUP_ROWS)
+            whole = pa.concat_tables([SCHEMA.empty_table(), group], promote_options="permissive")
+            writer.write_table(whole.cast(SCHEMA), row_group_size=GROUP_ROWS)
             written += group.num_rows
     return written
 

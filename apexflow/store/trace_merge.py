@@ -17,7 +17,8 @@ from apexflow.store.trace_growth import GROWN, match_growth
 # Of several copies of a run, the last one that has a score counts.
 DISTINCT = """
     CREATE TEMP TABLE new AS
-    FROM (SELECT serial AS n, id, record, run, reading, firm, outcome, hash(lesson) AS said FROM staged)
+    FROM (SELECT serial AS n, id, record, run, reading, firm, chat_key, outcome, hash(lesson) AS said
+        FROM staged)
     WHERE record NOT IN (FROM forgotten) AND run NOT IN (FROM forgotten)
     QUALIFY row_number() OVER (
         PARTITION BY if(firm, run, record) ORDER BY outcome IS NULL, n DESC) = 1"""
@@ -51,6 +52,14 @@ MATCHED = """
         UNION ALL
         SELECT n, serial, version, true, 3 FROM new JOIN latest USING (id) WHERE new.reading IS NULL)
     QUALIFY row_number() OVER (PARTITION BY n ORDER BY way, version DESC, serial) = 1"""
+
+# No key covers the messages, which earlier versions did not store. A trace that was scored later is left
+# alone, since its record's own lesson would replace the later one.
+RETOLD = """
+    UPDATE matched SET same = false
+    WHERE serial NOT IN (SELECT serial FROM matched WHERE NOT same) AND (n, serial) IN (
+        SELECT n, serial FROM new JOIN latest AS held USING (record, run, reading)
+        WHERE new.chat_key IS DISTINCT FROM held.chat_key AND NOT late)"""
 
 PART_SCORES = """
     SELECT parts.run, outcome, lesson, expected FROM parts JOIN staged ON n = serial
@@ -106,6 +115,7 @@ class MergePlan(NamedTuple):
 def plan_merge(connection: duckdb.DuckDBPyConnection) -> MergePlan:
     """Reads the views `staged`, `stored`, `latest` and `forgotten`."""
     match_growth(connection.execute(DISTINCT).execute(MATCHED))
+    connection.execute(RETOLD)
     changes, parts = connection.sql(CHANGES).to_arrow_table(), _count(connection, "parts")
     scores = (
         {run: LateScore(*score) for run, *score in connection.execute(PART_SCORES).fetchall()}

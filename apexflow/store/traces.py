@@ -131,7 +131,10 @@ class TraceTable:
             rows = connection.read_parquet(patterns, union_by_name=True, hive_partitioning=False)
         else:
             rows = connection.from_arrow(files.SCHEMA.empty_table())
-        rows.create_view("stored")
+        lacking = (
+            f"NULL::{kind} AS {name}" for name, kind in files.ADDED.items() if name not in rows.columns
+        )
+        rows.project(", ".join(["*", *lacking])).create_view("stored")
         connection.execute(VIEWS)
 
     def fetch(self, ids: Sequence[str], pinned: Sequence[str] | None = None) -> list[Trace]:

@@ -68,6 +68,25 @@ def test_a_longer_chat_keeps_its_turns_as_steps(world):
     assert steps == ["user: by user", "assistant: by assistant", "user: by user", "call refund()"]
 
 
+def test_the_chat_is_recorded_whole_and_an_earlier_version_can_still_read_the_trace(world):
+    live = load(world.folder)
+    request = live.render(
+        [{"role": role, "content": f"by\n{role}"} for role in ("user", "assistant", "user")]
+    )
+    name = live.record(request, "done", actions=['call refund({"id": 7})'])
+    plain, _ = map(json.loads, inbox_files(world)[0].read_text().splitlines())
+    assert plain.keys() == {"id", "task", "input_hash", "timestamp", "actions", "source", "output", "release"}
+    assert drain(world.store) == 1
+    *turns, called, reply = world.store.traces.fetch([name])[0].messages
+    assert [each.text for each in turns] == [
+        request["system_prompt"].strip(),
+        "by\nuser",
+        "by\nassistant",
+        "by\nuser",
+    ]
+    assert (called.calls[0].arguments, reply.text) == ({"id": 7}, "done")
+
+
 def test_nothing_is_lost_or_doubled_when_processes_and_threads_record_during_drains(world):
     script = """
 import sys

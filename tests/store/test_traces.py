@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from apexflow.core.errors import InputError
-from apexflow.core.trace import Trace
+from apexflow.core.trace import CHAT_FIELDS, Trace
 from apexflow.store.duck import connect
 from apexflow.store.traces import Counts, TraceTable
 
@@ -32,7 +32,14 @@ def test_an_empty_table_has_the_same_columns_and_reading_creates_nothing(table):
     assert not table.folder.exists()
     table.add([trace("a")])
     assert columns(table) == empty
-    assert [name for name, _ in empty] == [*Trace.model_fields, "inferred_outcome", "inferred_from"]
+    released = [name for name in Trace.model_fields if name not in CHAT_FIELDS]
+    assert [name for name, _ in empty] == [
+        *released,
+        "inferred_outcome",
+        "inferred_from",
+        "messages",
+        "tools",
+    ]
 
 
 def test_traces_come_back_whole_in_the_order_asked(table):

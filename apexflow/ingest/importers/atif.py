@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
-from apexflow.ingest.transcript import Fields, first_of, mapping, objects
 
 
 def recognises(record: Fields) -> bool:
@@ -28,7 +28,8 @@ def join(parts: list[Fields]) -> LoggedRun:
     later = (step for part in parts[1:] for step in part["steps"] if not step.get("is_copied_context"))
     turns = [turn for step in (*parts[0]["steps"], *later) for turn in _turns(step)]
     final = mapping(mapping(parts[-1].get("final_metrics")).get("extra"))
-    return session_run(turns, parts[-1] | mapping(parts[-1].get("extra")) | final)
+    tools = mapping(parts[0].get("agent")).get("tool_definitions")
+    return session_run(turns, parts[-1] | mapping(parts[-1].get("extra")) | final, tools)
 
 
 def _turns(step: Fields) -> Iterator[Turn]:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from apexflow.core.chat import ChatMessage
+from apexflow.files.transcript import Fields, first_of, objects, text_of
 from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
-from apexflow.ingest.transcript import Fields, Step, first_of, objects, text_of
 
 COMMAND = re.compile(r"<command-name>([^<]*)</command-name>(?:.*?<command-args>([^<]*))?", re.DOTALL)
 # These steer the program, and ask nothing of the agent.
@@ -37,7 +38,7 @@ def join(records: list[Fields]) -> LoggedRun:
 def _turn(record: Fields) -> Turn:
     content = record["message"].get("content")
     if record.get("isApiErrorMessage"):
-        return Turn(record.get("timestamp"), Step("error", text_of(content)))
+        return Turn(record.get("timestamp"), ChatMessage("error", text_of(content)))
     if record.get("isMeta"):
         content = [part for part in objects(content) if part.get("type") == "tool_result"]
     elif (

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from apexflow.core.chat import ChatMessage
+from apexflow.files.transcript import Fields, first_of, mapping, text_of
 from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
-from apexflow.ingest.transcript import Fields, Step, first_of, mapping, text_of
 
 EXITED = re.compile(r'(?:^Exit code:|^Process exited with code|"exit_code":) ?-?[1-9]', re.MULTILINE)
 SPEAKERS = {"user_message": "user", "agent_message": "assistant"}
@@ -25,7 +26,8 @@ def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Turn]]]:
     )
     kind, time = str(item.get("type")), record.get("timestamp")
     if sort == "session_meta" or ("instructions" in record and "type" not in record):
-        yield item.get("id"), ("both", Turn(time, {"role": "system"}))
+        prompt = first_of(item, "base_instructions", "instructions")
+        yield item.get("id"), ("both", Turn(time, {"role": "system", "content": prompt}))
     elif sort == "response_item" and kind == "message":
         yield None, ("item", Turn(time, item))
     elif sort == "response_item" and kind.endswith("_call"):
@@ -39,9 +41,12 @@ def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Turn]]]:
     elif sort == "event_msg" and kind in SPEAKERS:
         yield (None, ("event", Turn(time, {"role": SPEAKERS[kind], "content": item.get("message")})))
     elif sort == "event_msg" and kind == "error":
-        yield None, ("both", Turn(time, Step("error", text_of(item.get("message")))))
+        yield None, ("both", Turn(time, ChatMessage("error", text_of(item.get("message")))))
     elif sort == "event_msg" and kind == "turn_aborted":
-        yield (None, ("both", Turn(time, Step("error", f"the turn was {item.get('reason') or 'aborted'}"))))
+        yield (
+            None,
+            ("both", Turn(time, ChatMessage("error", f"the turn was {item.get('reason') or 'aborted'}"))),
+        )
 
 
 def join(pieces: list[tuple[str, Turn]]) -> LoggedRun:

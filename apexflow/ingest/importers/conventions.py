@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from apexflow.files.json_values import unpack
+from apexflow.files.transcript import Fields, first_of, mapping
 from apexflow.ingest.importers.importer import Rating
 from apexflow.ingest.importers.spans import Kind
-from apexflow.ingest.transcript import Fields, first_of, mapping
 
 KIND_FIELDS = (
     *("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"),
@@ -34,6 +34,7 @@ OUTPUTS = (
 )
 WHOLE = ("input.value", "output.value", "tool.parameters", *TOOL_INPUTS, *TOOL_OUTPUTS)
 WRAPPERS = re.compile(r"(?<=\d\.)(message|message_content|tool_call)\.")
+TOOL_SCHEMA = re.compile(r"llm\.tools\.\d+\.tool\.json_schema")
 MESSAGE_EVENT = re.compile(r"gen_ai\.(user|assistant|tool|system)\.message")
 
 Event = tuple[str, Fields]
@@ -86,6 +87,13 @@ def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[A
     chosen = [_said(fields, "assistant") for name, fields in events if name == "gen_ai.choice"]
     told, answered = (said[0].get("content") if said and kind == "tool" else said for said in (asked, chosen))
     return given or told or None, returned or attributes.get("gen_ai.output") or answered or None
+
+
+def setup(attributes: Fields) -> Fields:
+    """The system prompt and the tools, where they have attributes of their own."""
+    schemas = [value for key, value in attributes.items() if TOOL_SCHEMA.fullmatch(key)]
+    tools = _first(attributes, ("gen_ai.tool.definitions", "ai.prompt.tools", "llm.request.functions"))
+    return {"system": attributes.get("gen_ai.system_instructions"), "tools": tools or schemas}
 
 
 def ratings(attributes: Fields, events: Sequence[Event]) -> Iterator[Rating]:

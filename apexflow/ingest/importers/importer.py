@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from apexflow.ingest.transcript import Fields
+from apexflow.files.transcript import Fields
 
 TASK_FIELDS = {"task", "input", "prompt", "question", "query", "request", "messages"}
 """A record that has one of these is a whole run, whatever else it resembles."""

@@ -7,10 +7,10 @@ from typing import Any
 
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
+from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers import conventions
 from apexflow.ingest.importers.importer import Importer, LoggedRun, Rating
 from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
-from apexflow.ingest.transcript import Fields, first_of, mapping, objects
 
 KINDS: dict[str, Kind] = {
     "GENERATION": "model",
@@ -106,7 +106,8 @@ def _span(fields: Fields) -> Span:
         )
     error = str(fields.get("statusmessage") or "failed") if fields.get("level") == "ERROR" else None
     start, parent = (time_of(fields.get("starttime")), fields.get("parentobservationid") or None)
-    return Span(str(fields["id"]), parent, name, kind, start, given or None, returned or None, error)
+    setup = conventions.setup(attributes)
+    return Span(str(fields["id"]), parent, name, kind, start, given or None, returned or None, error, setup)
 
 
 def _corrects(score: Fields) -> bool:

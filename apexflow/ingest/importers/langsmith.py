@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from apexflow.files.json_values import unpack
+from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers.importer import Importer, LoggedRun, Rating
 from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
 from apexflow.ingest.payloads import said_by
-from apexflow.ingest.transcript import Fields, first_of, mapping, objects
 
 KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "retriever": "tool", "embedding": "support"}
 BATCHES = ("runs", "post", "patch")
@@ -73,7 +73,8 @@ def _span(run: Fields) -> Span:
         else None
     )
     name, start = str(run.get("name") or ""), time_of(run.get("start_time"))
-    return Span(run["id"], run.get("parent_run_id"), name, kind, start, given, run.get("outputs"), error)
+    parent, setup = run.get("parent_run_id"), mapping(run.get("extra")).get("invocation_params")
+    return Span(run["id"], parent, name, kind, start, given, run.get("outputs"), error, setup)
 
 
 def _summed(name: str, stats: Any) -> Rating:

@@ -6,9 +6,9 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.files.names import fold
+from apexflow.files.transcript import Fields, first_of, is_message, role_of
 from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
-from apexflow.ingest.transcript import Fields, first_of, is_message, role_of
 
 CONVERSATION, TIME = "apexflow.conversation", "apexflow.time"
 """Fields that `traces.message_rows` adds to a record."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from apexflow.ingest.importers.importer import Importer
+from apexflow.files.transcript import Fields, first_of, mapping
+from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
-from apexflow.ingest.transcript import Fields, first_of, mapping
 
 RESULTS = ("ObservationEvent", "UserRejectObservation", "AgentErrorEvent")
 
@@ -13,26 +13,31 @@ def recognises(record: Fields) -> bool:
     return record.get("kind") in ("MessageEvent", "ActionEvent", "SystemPromptEvent", *RESULTS)
 
 
-def split(event: Fields) -> Iterator[tuple[None, Turn]]:
-    kind, time, tool = event.get("kind"), event.get("timestamp"), event.get("tool_name")
+def join(events: list[Fields]) -> LoggedRun:
+    tools = next((event.get("tools") for event in events if event.get("kind") == "SystemPromptEvent"), None)
+    return session_run([event["turn"] for event in events], tools=tools)
+
+
+def split(event: Fields) -> Iterator[tuple[None, Fields]]:
+    if recognises(event):
+        yield None, event | {"turn": _turn(event)}
+
+
+def _turn(event: Fields) -> Turn:
+    kind, time, tool = event["kind"], event.get("timestamp"), event.get("tool_name")
+    if kind == "SystemPromptEvent":
+        return Turn(None, {"role": "system", "content": event.get("system_prompt")})
     if kind == "MessageEvent":
-        yield None, Turn(time, event["llm_message"])
-    elif kind == "ActionEvent":
+        return Turn(time, event["llm_message"])
+    if kind == "ActionEvent":
         arguments = mapping(event.get("tool_call")).get("arguments") or event.get("action")
         call = {"id": event.get("id"), "name": tool, "arguments": arguments}
-        yield (None, Turn(time, {"role": "assistant", "content": event.get("thought"), "tool_calls": [call]}))
-    elif kind in RESULTS:
-        seen = mapping(event.get("observation"))
-        refusal = first_of(event, "rejection_reason", "error")
-        reply = {"role": "tool", "name": tool, "call_id": event.get("action_id")}
-        yield (
-            None,
-            Turn(
-                time,
-                reply
-                | {"content": refusal or seen.get("content"), "is_error": refusal or seen.get("is_error")},
-            ),
-        )
+        return Turn(time, {"role": "assistant", "content": event.get("thought"), "tool_calls": [call]})
+    seen, refusal = mapping(event.get("observation")), first_of(event, "rejection_reason", "error")
+    reply = {"role": "tool", "name": tool, "call_id": event.get("action_id")}
+    return Turn(
+        time, reply | {"content": refusal or seen.get("content"), "is_error": refusal or seen.get("is_error")}
+    )
 
 
-IMPORTER = Importer("openhands", recognises, split, session_run)
+IMPORTER = Importer("openhands", recognises, split, join)

@@ -8,11 +8,11 @@ from typing import Any
 
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
+from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers import conventions
 from apexflow.ingest.importers.conventions import Event
 from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
 from apexflow.ingest.importers.spans import Span, columns_of_spans, lacks, time_of
-from apexflow.ingest.transcript import Fields, first_of, mapping, objects
 
 ENVELOPES = (
     *("trace", "result", "data", "batches", "resourcespans", "scopespans", "instrumentationlibraryspans"),
@@ -96,6 +96,7 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
         input=given,
         output=returned,
         error=_error(piece, attributes, events),
+        setup=conventions.setup(attributes) if kind == "model" else None,
     )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from apexflow.files.transcript import Fields, is_message
 from apexflow.ingest.importers.importer import Importer
 from apexflow.ingest.importers.sessions import Turn, session_run
-from apexflow.ingest.transcript import Fields, is_message
 
 
 def recognises(record: Fields) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from apexflow.files.transcript import Fields, first_of, is_message, mapping, objects
 from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
-from apexflow.ingest.transcript import Fields, first_of, is_message, mapping, objects
 
 
 def recognises(record: Fields) -> bool:
@@ -17,7 +17,8 @@ def recognises(record: Fields) -> bool:
 def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
     if recognises(record):
         about = mapping(first_of(record, "info", "session")) or record
-        yield first_of(about, "sessionId", "id"), {"role": "system", "timestamp": _start(about)}
+        header = {"role": "system", "content": about.get("system_prompt"), "timestamp": _start(about)}
+        yield first_of(about, "sessionId", "id"), header
         yield from ((None, message) for message in objects(record.get("messages")))
     elif is_message(record):
         yield None, record

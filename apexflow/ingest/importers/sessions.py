@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from apexflow.core.chat import ChatMessage
+from apexflow.files.conversation import columns_of
+from apexflow.files.transcript import Fields, steps_of
 from apexflow.ingest.importers.importer import LoggedRun
-from apexflow.ingest.transcript import Fields, Step, columns_of, steps_of
 
 # What a command-line agent adds to the chat in the user's name.
 TAG = re.compile(
@@ -22,29 +24,29 @@ FILE = re.compile(
 
 class Turn(NamedTuple):
     time: Any
-    message: Fields | Step
+    message: Fields | ChatMessage
 
 
-def session_run(turns: Sequence[Turn], metadata: Fields | None = None) -> LoggedRun:
+def session_run(turns: Sequence[Turn], metadata: Fields | None = None, tools: Any = None) -> LoggedRun:
     steps = [
         step for step in map(_as_typed, steps_of(turn.message for turn in turns)) if step.text or step.tool
     ]
     paths = (
         path
         for step in steps
-        if step.speaker == "call"
-        for found in FILE.findall(step.text)
+        for call in step.calls
+        for found in FILE.findall(call.written)
         for path in found
     )
     columns = {
         "timestamp": next((turn.time for turn in turns if turn.time), None),
         "files": [*dict.fromkeys(filter(None, paths))],
     }
-    return LoggedRun(columns_of(steps) | columns, metadata=metadata or {})
+    return LoggedRun(columns_of(steps, tools) | columns, metadata=metadata or {})
 
 
-def _as_typed(step: Step) -> Step:
-    return step._replace(text=_untagged(PREAMBLE.sub("", step.text))) if step.speaker == "user" else step
+def _as_typed(step: ChatMessage) -> ChatMessage:
+    return step._replace(text=_untagged(PREAMBLE.sub("", step.text))) if step.role == "user" else step
 
 
 def _untagged(text: str) -> str:

@@ -6,9 +6,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from apexflow.ingest.payloads import ANSWER_FIELDS, chat_in, plain_words, said_by, steps_in, unquoted
+from apexflow.core.chat import ChatMessage, last_said, lines_of
+from apexflow.files.conversation import Conversation
+from apexflow.files.transcript import Fields, call, mapping, result, steps_of
+from apexflow.ingest.payloads import (
+    ANSWER_FIELDS,
+    chat_in,
+    plain_words,
+    said_by,
+    setup_in,
+    steps_in,
+    unquoted,
+)
 from apexflow.ingest.timestamps import read_timestamp
-from apexflow.ingest.transcript import Fields, Step, call, last_said, mapping, result, steps_of
 
 Kind = Literal["model", "tool", "support", "evaluator", "other"]
 """What an embedding, a reranker or a guardrail is given is no request: those are "support"."""
@@ -30,6 +40,8 @@ class Span:
     input: Any = None
     output: Any = None
     error: str | None = None
+    setup: Any = None
+    """The system prompt and the tools of a call to a model, where its input lacks them."""
 
 
 def time_of(value: Any) -> datetime | None:
@@ -39,16 +51,17 @@ def time_of(value: Any) -> datetime | None:
 def columns_of_spans(given: Sequence[Span]) -> Fields:
     tree = _Tree(_without_evaluators(given))
     steps = list(tree.steps())
-    output = tree.output(steps)
+    request, output = tree.request(), tree.output(steps)
     # As in a chat, the answer is the last step.
     if output and last_said(steps, "assistant") != output:
-        steps.append(Step("assistant", output))
-    steps += (Step("error", span.error) for span in tree.roots if span.error and span.kind != "tool")
+        steps.append(ChatMessage("assistant", output))
+    steps += (ChatMessage("error", span.error) for span in tree.roots if span.error and span.kind != "tool")
     return {
         "timestamp": next((span.start.isoformat() for span in tree.spans if span.start), None),
-        "task": tree.request(),
-        "actions": "\n".join(step.line() for step in steps),
+        "task": request,
+        "actions": lines_of(steps),
         "output": output,
+        "chat": tree.chat(request or "", steps),
     }
 
 
@@ -110,25 +123,44 @@ class _Tree:
         marked = (text for span in self.models for text in _marked(span.input))
         return next((text for text in marked if text in asked[0]), asked[0]) if asked else None
 
-    def output(self, steps: Sequence[Step]) -> str | None:
+    def chat(self, request: str, steps: Sequence[ChatMessage]) -> Conversation:
+        """What came before the request is what the first call to a model was given."""
+        spans = self.models or self.outer
+        given = steps_of(_messages(spans[0].input)) if spans else []
+        asked = len(given) - len(_since_user(given)) - 1
+        before = [step for at, step in enumerate(given) if at < asked or step.role == "system"]
+        setups = [setup_in(each) for span in self.models for each in (span.setup, span.input)]
+        if not any(step.role == "system" for step in before):
+            before[:0] = next((prompt for prompt, _ in setups[:2] if prompt), [])
+        listed = [each["content"] for span in spans[:1] for each in chat_in(span.input) if _is_offer(each)]
+        tools = next((tools for _, tools in setups if tools), listed)
+        return Conversation([*before, ChatMessage("user", request)], steps, tools)
+
+    def output(self, steps: Sequence[ChatMessage]) -> str | None:
         answers = (said_by(span.output, "assistant") for span in self.outer if self._encloses_all(span))
         given, said = next(filter(None, answers), None), last_said(steps, "assistant")
         if steps[-1:] and steps[-1].tool == "final_answer":
-            said = plain_words(steps[-1].text, ANSWER_FIELDS)
+            said = plain_words(
+                steps[-1].calls[0].written if steps[-1].calls else steps[-1].text, ANSWER_FIELDS
+            )
         # A graph's whole state is no answer.
         return said if not given or (said and given.startswith(("{", "["))) else given
 
     def _encloses_all(self, span: Span) -> bool:
         return span in self.roots or not self.models or span in self.above(self.models[-1])
 
-    def steps(self) -> Iterator[Step]:
-        seen: set[Step] = set()
-        models, last = {span.id for span in self.models}, Step("", "")
+    def steps(self) -> Iterator[ChatMessage]:
+        seen: set[ChatMessage] = set()
+        models, last = {span.id for span in self.models}, ChatMessage("", "")
         for span in self.spans:
             if span.kind == "tool":
                 steps = _tool_steps(span, last)
             elif span.id in models:
-                steps = [step for step in _results_in(span.input) if step not in seen and self._is_news(step)]
+                steps = [
+                    step
+                    for step in _results_in(span.input)
+                    if _bare(step) not in seen and self._is_news(step)
+                ]
                 steps += filter(self._is_news, steps_in(span.output, "assistant"))
             else:
                 steps = []
@@ -138,18 +170,21 @@ class _Tree:
                 and span not in self.roots
                 and (span.kind == "model" or span.input)
             ):
-                steps.append(Step("error", span.error, f"in {span.name}"))
-            seen.update(steps)
+                steps.append(ChatMessage("error", span.error, name=f"in {span.name}"))
+            seen.update(map(_bare, steps))
             last = steps[-1] if steps else last
             yield from steps
         if not seen:  # Only the root was exported, and its output may list the messages.
-            chats = (steps_of(chat_in(span.output)) for span in self.outer)
+            chats = (
+                [step for step in steps_of(chat_in(span.output)) if step.role != "system"]
+                for span in self.outer
+            )
             yield from _since_user(next(filter(None, chats), []))
 
-    def _is_news(self, step: Step) -> bool:
+    def _is_news(self, step: ChatMessage) -> bool:
         """A tool's own span says more of a call than the model's does."""
         is_spanned = step.tool in self.tools or (step.tool == "tool" and bool(self.tools))
-        return step.speaker != "user" and not is_spanned
+        return step.role not in ("user", "system") and not is_spanned
 
 
 def _asked(value: Any) -> str | None:
@@ -158,34 +193,46 @@ def _asked(value: Any) -> str | None:
 
 
 def _marked(value: Any) -> list[str]:
-    said = (step.text for step in steps_in(value, "user") if step.speaker == "user")
+    said = (step.text for step in steps_in(value, "user") if step.role == "user")
     return [text.removeprefix(NEW_TASK) for text in said if text.startswith(NEW_TASK)]
 
 
-def _since_user(steps: list[Step]) -> list[Step]:
-    asked = max((at for at, step in enumerate(steps) if step.speaker == "user"), default=-1)
+def _since_user(steps: list[ChatMessage]) -> list[ChatMessage]:
+    asked = max((at for at, step in enumerate(steps) if step.role == "user"), default=-1)
     return steps[asked + 1 :]
 
 
-def _results_in(prompt: Any) -> list[Step]:
-    # Langfuse lists the definitions of tools as messages from them.
-    messages = [each for each in chat_in(prompt) if "function" not in mapping(each.get("content"))]
+def _bare(step: ChatMessage) -> ChatMessage:
+    """Without ids, which only some of the spans that tell of a step have."""
+    return step._replace(call_id="", calls=tuple(each._replace(id="") for each in step.calls))
+
+
+def _is_offer(message: Fields) -> bool:
+    """Langfuse lists the definitions of tools as messages from them."""
+    return "function" in mapping(message.get("content"))
+
+
+def _messages(prompt: Any) -> list[Fields]:
+    return [each for each in chat_in(prompt) if not _is_offer(each)]
+
+
+def _results_in(prompt: Any) -> list[ChatMessage]:
     steps = [
         result(None, step.text.removeprefix(OBSERVED)) if step.text.startswith(OBSERVED) else step
-        for step in steps_of(messages)
+        for step in steps_of(_messages(prompt))
     ]
-    return [step for step in _since_user(steps) if step.speaker == "result"]
+    return [step for step in _since_user(steps) if step.role == "tool"]
 
 
-def _tool_steps(span: Span, last: Step) -> list[Step]:
+def _tool_steps(span: Span, last: ChatMessage) -> list[ChatMessage]:
     """Some frameworks give the start and the end of one call a span each."""
     called = call(span.name, span.input)
-    is_bare_end = span.input is None and (last.speaker == "call" or span.output is None)
-    steps = [] if last == called or (last.tool == span.name and is_bare_end) else [called]
+    is_bare_end = span.input is None and (last.calls or span.output is None)
+    steps = [] if _bare(last) == called or (last.tool == span.name and is_bare_end) else [called]
     if span.error:
         return [*steps, result(span.name, span.error, failed=True)]
-    if replies := [step for step in steps_of(chat_in(span.output)) if step.speaker == "result"]:
-        return [*steps, replies[0]._replace(tool=span.name)]
+    if replies := [step for step in steps_of(chat_in(span.output)) if step.role == "tool"]:
+        return [*steps, replies[0]._replace(name=span.name)]
     fields = mapping(span.output)
     content = fields["content"] if "isError" in fields and "content" in fields else span.output  # MCP
     if fields.keys() == {"output"}:

@@ -127,7 +127,7 @@ def _from_task(task: Task) -> Example | None:
 
 def _from_trace(trace: Trace) -> Example | None:
     """The last reply of a longer chat does not answer its first request."""
-    if sum(line.startswith("user:") for line in (trace.actions or "").splitlines()) > 1:
+    if sum(step.role == "user" for step in trace.steps) > 1:
         return None
     source = Source(trace=trace.id, input_hash=trace.input_hash)
     return Example(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
 from apexflow.slots.writing.excerpt import changing_tools
-from apexflow.store.inference import CORRECTION, is_error
+from apexflow.store.inference import is_correction, is_error
 
 PHRASE_BYTES = 90
 TYPICAL = 0.4
@@ -29,10 +29,10 @@ def name_modes(modes: Sequence[Sequence[Trace]]) -> list[str]:
 
 
 def _signs(trace: Trace) -> Iterable[str]:
-    for step in (trace.actions or "").splitlines():
+    for step in trace.steps:
         if is_error(step):
-            yield _general(re.sub(r"^result( tool:)? ", "", step))
-        elif CORRECTION.match(step):
+            yield _general(re.sub(r"^result( tool:)? ", "", step.line))
+        elif is_correction(step):
             yield "the user corrects the agent"
     yield from (f"calls {tool}" for tool in changing_tools(trace))
     if trace.lesson:

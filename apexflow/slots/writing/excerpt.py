@@ -3,17 +3,16 @@
 import re
 from collections.abc import Mapping
 
+from apexflow.core.chat import ChatMessage
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.store.inference import CORRECTION, is_error
+from apexflow.store.inference import PARTIES, is_correction, is_error
 
 BYTES_PER_TOKEN = 3
 """The ratio by which `models.model.count_tokens` estimates."""
 STEP_BYTES = 130
 SHARES = {"Task": 2, "Steps": 5, "Answer": 1, "Right answer": 1, "Feedback": 4}
 
-TALK = ("user: ", "assistant: ")
-CALL = re.compile(r"call ([^\s(]+)\(")
 REFUSAL = re.compile(r"\b(cannot|can't|unable to|not (allowed|permitted|eligible|possible))\b", re.I)
 READING = re.compile(
     r"(^|[_.-])(get|list|search|find|read|fetch|look|query|view|show|check|calculate|think|grep|glob)", re.I
@@ -41,8 +40,7 @@ def excerpt(trace: Trace, tokens: int, beside: Trace | None = None) -> str:
 
 def symptoms(trace: Trace) -> str:
     """What tells one kind of run from another: errors, corrections and the tools that changed things."""
-    steps = _steps(trace)
-    signs = [step[:STEP_BYTES] for step in steps if is_error(step) or CORRECTION.match(step)]
+    signs = [step.line[:STEP_BYTES] for step in trace.steps if is_error(step) or is_correction(step)]
     return " ".join(
         dict.fromkeys([*signs, *changing_tools(trace), trace.lesson or "", trace.expected or ""])
     ).strip()
@@ -50,14 +48,13 @@ def symptoms(trace: Trace) -> str:
 
 def changing_tools(trace: Trace) -> list[str]:
     """The tools that it called, less those whose names say that they only read."""
-    tools = (_tool(step) for step in _steps(trace))
-    return list(dict.fromkeys(tool for tool in tools if tool and not READING.search(tool)))
+    return [tool for tool in _called(trace) if not READING.search(tool)]
 
 
 def tools_only_in(trace: Trace, other: Trace) -> list[str]:
     """The tools that one run called and the other did not, those that change things first."""
-    others = {_tool(step) for step in _steps(other)}
-    tools = dict.fromkeys(tool for step in _steps(trace) if (tool := _tool(step)) and tool not in others)
+    others = _called(other)
+    tools = (tool for tool in _called(trace) if tool not in others)
     return sorted(tools, key=lambda tool: bool(READING.search(tool)))
 
 
@@ -72,16 +69,17 @@ def _share(size: int, texts: Mapping[str, str]) -> dict[str, int]:
 
 
 def _key_steps(trace: Trace, size: int, beside: Trace | None) -> str:
-    steps = _steps(trace)
-    if _size(whole := "\n".join(steps)) <= size:
+    steps = trace.steps
+    lines = [*map(_shown, steps)]
+    if _size(whole := "\n".join(lines)) <= size:
         return whole
-    weights = _weights(steps, _steps(beside) if beside else [])
+    weights = _weights(steps, beside.steps if beside else [])
     step_size = min(max(STEP_BYTES, size // min(len(steps), 8)), size)
     kept: dict[int, str] = {}
     # Among equals the later step wins, since a run is decided near its end.
     for index in sorted(range(len(steps)), key=lambda index: (-weights[index], -index)):
         refusal = _refusal(steps[index])
-        step = clip(refusal or steps[index], min(2 * step_size if refusal else step_size, size))
+        step = clip(refusal or lines[index], min(2 * step_size if refusal else step_size, size))
         if step not in kept.values():
             kept[index] = step
             size -= _size(step) + 1
@@ -90,47 +88,47 @@ def _key_steps(trace: Trace, size: int, beside: Trace | None) -> str:
     return "\n".join(kept[index] for index in sorted(kept))
 
 
-def _weights(steps: list[str], other_run: list[str]) -> list[float]:
-    other_steps, other_tools = set(other_run), {_tool(step) for step in other_run}
+def _weights(steps: list[ChatMessage], other_run: list[ChatMessage]) -> list[float]:
+    calls = [step for step in other_run if step.calls]
+    other_steps, other_tools = {*map(_shown, calls)}, {step.tool for step in calls}
     weights: list[float] = []
-    for step, following in zip(steps, [*steps[1:], ""], strict=True):
-        if tool := _tool(step):
+    for at, step in enumerate(steps):
+        if step.calls:
+            tool, has_failed = step.tool, any(map(is_error, steps[at + 1 : at + 2]))
             changes_state = not READING.search(tool)
-            differences = (step not in other_steps) + (tool not in other_tools) if other_run else 0
-            weights.append(1 + 2 * changes_state + (0.5 + changes_state) * differences + is_error(following))
-        elif is_error(step) or CORRECTION.match(step):
+            differences = (_shown(step) not in other_steps) + (tool not in other_tools) if other_run else 0
+            weights.append(1 + 2 * changes_state + (0.5 + changes_state) * differences + has_failed)
+        elif is_error(step) or is_correction(step):
             weights.append(5)
         elif _refusal(step):
             weights.append(2.5)
-        elif step.startswith(TALK):
+        elif step.role in PARTIES:
             # Greetings and thanks are short; a request, a refusal or a reason is not.
-            weights.append(1.2 * min(len(step) / (2 * STEP_BYTES), 1))
+            weights.append(1.2 * min(len(step.line) / (2 * STEP_BYTES), 1))
         else:
             weights.append(0)
     return weights
 
 
-def _steps(trace: Trace) -> list[str]:
-    """One a line. Calls lose their JSON punctuation, which takes many tokens and tells nothing."""
-    lines = (line.strip() for line in (trace.actions or "").splitlines())
-    return [re.sub(r'["{}]', "", line) if _tool(line) else line for line in lines if line]
+def _shown(step: ChatMessage) -> str:
+    """Calls lose their JSON punctuation, which takes many tokens and tells nothing."""
+    return re.sub(r'["{}]', "", step.line) if step.calls else step.line
 
 
-def _refusal(step: str) -> str | None:
+def _refusal(step: ChatMessage) -> str | None:
     """The sentence in which the agent declines. It gives the reason, and seldom comes first."""
-    if not step.startswith("assistant: "):
-        return None
-    sentences = re.split(r"(?<=[.!?])\s+", step.removeprefix("assistant: "))
+    sentences = re.split(r"(?<=[.!?]) ", " ".join(step.text.split())) if step.role == "assistant" else []
     return next((f"assistant: {sentence}" for sentence in sentences if REFUSAL.search(sentence)), None)
 
 
 def _is_said(trace: Trace) -> bool:
     """Whether the output is only the last thing said in a chat, and so one step like any other."""
-    return f"assistant: {' '.join((trace.output or '').split())[:40]}" in (trace.actions or "")
+    start = ChatMessage("assistant", " ".join((trace.output or "").split())[:40]).line
+    return any(step.line.startswith(start) for step in trace.steps if step.role == "assistant")
 
 
-def _tool(step: str) -> str | None:
-    return call[1] if (call := CALL.match(step)) else None
+def _called(trace: Trace) -> list[str]:
+    return [*dict.fromkeys(step.tool for step in trace.steps if step.calls)]
 
 
 def _size(text: str) -> int:

@@ -35,6 +35,10 @@ def test_every_format_gives_the_same_trace(load, name):
     assert (trace.task, trace.output, trace.timestamp) == (ASK, ANSWER, datetime.fromisoformat(TIME))
     assert trace.actions == f'call find({{"tag": 7}})\nresult find: error: {FAULT}\nassistant: {ANSWER}'
     assert trace.id == TRACE or name == "openhands"
+    asked, called, result, answer = (each for each in trace.messages if each.role != "system")
+    [call] = called.calls
+    assert (asked.text, answer.text, call.name, call.arguments) == (ASK, ANSWER, "find", {"tag": 7})
+    assert (result.name, result.call_id) == ("find", call.id) and trace.steps == [called, result, answer]
 
 
 def test_every_importer_has_a_log_above():
@@ -105,6 +109,18 @@ def test_the_request_is_the_last_thing_that_the_user_said(load):
     history = json.dumps(earlier + json.loads(parts("user", ASK)))
     _, [trace] = load([otlp([GENAI[0] | {"gen_ai.input.messages": history}, *GENAI[1:]])])
     assert trace.task == ASK
+
+
+def test_spans_keep_the_system_prompt_the_tools_and_the_turns_before_the_request(load):
+    earlier = json.loads(parts("user", "Hello")) + json.loads(parts("assistant", "Yes?"))
+    first = {
+        "gen_ai.input.messages": json.dumps(earlier + json.loads(parts("user", ASK))),
+        "gen_ai.system_instructions": json.dumps([{"type": "text", "content": "Be kind."}]),
+        "gen_ai.tool.definitions": json.dumps([{"type": "function", "name": "find"}]),
+    }
+    _, [trace] = load([otlp([GENAI[0] | first, *GENAI[1:]])])
+    assert [each.text for each in trace.messages[:4]] == ["Be kind.", "Hello", "Yes?", ASK]
+    assert trace.steps == [*trace.messages[4:]] and trace.tools[0]["function"]["name"] == "find"
 
 
 def test_spans_without_their_content_say_what_to_turn_on(load):

@@ -1,12 +1,13 @@
-"""A chat as steps, and those as a task, what followed, and an output.
+"""A logged chat as steps.
 
 Reads the messages of OpenAI (chat and responses), Anthropic, Gemini, Bedrock, Vercel, LangChain, ShareGPT
 and OpenTelemetry. They differ in little but the names of their fields.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+from apexflow.core.chat import ChatMessage, ToolCall
 from apexflow.core.values import as_text
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
@@ -15,7 +16,8 @@ ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
     **dict.fromkeys(("assistant", "ai", "gpt", "model", "agent", "bot", "gemini"), "assistant"),
     **dict.fromkeys(("tool", "function", "toolresult", "toolresponse", "observation"), "tool"),
-    **dict.fromkeys(("system", "developer", "info", "reasoning"), "system"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("info", "reasoning"), "hidden"),
 }
 CALLS = ("tooluse", "toolcall", "functioncall", "customtoolcall", "localshellcall", "websearchcall")
 RESULTS = ("toolresult", "toolcallresponse", "functionresponse", "functioncalloutput", "customtoolcalloutput")
@@ -24,54 +26,33 @@ UNSAID = ("thinking", "reasoning", "redactedthinking", "blob", "uri", "file", *C
 Fields = dict[str, Any]
 
 
-class Step(NamedTuple):
-    speaker: str
-    """Or "call", "result" or "error"."""
-    text: str
-    tool: str = ""
-
-    def line(self) -> str:
-        if self.speaker == "call":
-            return " ".join(f"call {self.tool}({self.text})".split())
-        return " ".join(f"{f'{self.speaker} {self.tool}'.strip()}: {self.text}".split())
+def call(tool: object, arguments: Any, id: object = None) -> ChatMessage:
+    made = ToolCall(str(tool or "tool"), as_text(arguments or ""), str(id or ""))
+    return ChatMessage("assistant", calls=(made,))
 
 
-def call(tool: object, arguments: Any) -> Step:
-    return Step("call", as_text(arguments or ""), str(tool or "tool"))
-
-
-def result(tool: object, content: Any, failed: object = False) -> Step:
+def result(tool: object, content: Any, failed: object = False, id: object = None) -> ChatMessage:
     text = text_of(content) or ("" if content is None else as_text(content))
-    is_marked = text.lower().startswith("error")
-    return Step("result", f"error: {text}" if failed and not is_marked else text, str(tool or "tool"))
+    mark = "error: " if failed and not text.lower().startswith("error") else ""
+    return ChatMessage("tool", mark + text, name=str(tool or "tool"), call_id=str(id or ""))
 
 
-def read_transcript(value: Any) -> dict[str, str | None]:
-    """The columns `task`, `actions` and `output`. Raises ValueError if `value` is no transcript."""
-    messages = unpack(value)
-    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
-        raise ValueError('is not a chat: a list of messages such as {"role": "user", "content": "..."}')
-    return columns_of(steps_of(messages))
+def prompt_of(logged: Any) -> list[ChatMessage]:
+    """A system prompt that is logged beside the messages, as text or as parts."""
+    parts = first_of(logged, "parts", "text") if isinstance(logged, dict) else objects(unpack(logged))
+    is_json_prompt = isinstance(logged, str) and not logged.startswith("[")
+    text = ("" if is_json_prompt else text_of(parts)) or text_of(logged)
+    return [ChatMessage("system", text)] if text else []
 
 
-def columns_of(steps: Sequence[Step]) -> dict[str, str | None]:
-    first = next((index for index, step in enumerate(steps) if step.speaker == "user"), None)
-    later = steps if first is None else steps[first + 1 :]
-    return {
-        "task": None if first is None else steps[first].text,
-        "actions": "\n".join(step.line() for step in later) or None,
-        "output": last_said(later, "assistant"),
-    }
-
-
-def last_said(steps: Sequence[Step], speaker: str) -> str | None:
-    return next((step.text for step in reversed(steps) if step.speaker == speaker), None)
-
-
-def steps_of(messages: Iterable[Fields | Step]) -> list[Step]:
-    """Without system messages and hidden reasoning."""
+def steps_of(messages: Iterable[Fields | ChatMessage]) -> list[ChatMessage]:
+    """Without hidden reasoning."""
     tools: dict[str, str] = {}
-    return [step for each in messages for step in ([each] if isinstance(each, Step) else _steps(each, tools))]
+    return [
+        step
+        for each in messages
+        for step in ([each] if isinstance(each, ChatMessage) else _steps(each, tools))
+    ]
 
 
 def is_message(value: Any) -> bool:
@@ -94,19 +75,20 @@ def role_of(message: Fields) -> str:
     return ROLES.get(plain, plain if plain in CALLS or plain in RESULTS else role)
 
 
-def _steps(message: Fields, tools: dict[str, str]) -> Iterator[Step]:
+def _steps(message: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
     """`tools` gathers the name of each call by its id, since a result often gives only the id."""
     role = role_of(message := _unwrapped(message))
-    if role == "system":
-        return
     content = first_of(message, "content", "parts", "value", "text", "refusal")
+    if role in ("system", "hidden"):
+        yield from prompt_of(content) if role == "system" else ()
+        return
     acts = [step for part in objects(content) for step in _acts(part, tools)]
     if role in CALLS or role in RESULTS:
         yield from _acts(message | {"type": role}, tools)
     elif role == "tool" and not acts:
         yield _result(message, tools)
     elif role != "tool" and (text := text_of(content)):
-        yield Step(role, text)
+        yield ChatMessage(role, text)
     yield from acts
     # Some frameworks list a call both among the parts and beside them.
     if not acts:
@@ -116,7 +98,7 @@ def _steps(message: Fields, tools: dict[str, str]) -> Iterator[Step]:
             yield from (step for part in objects(each.get("result")) for step in _acts(part, tools))
 
 
-def _acts(part: Fields, tools: dict[str, str]) -> Iterator[Step]:
+def _acts(part: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
     """The call or the result that a part holds. Gemini and Bedrock say which by a key, not by a type."""
     kind = fold(str(part.get("type") or ""))
     if kind == "tool" and (state := mapping(part.get("state"))):  # OpenCode
@@ -130,19 +112,21 @@ def _acts(part: Fields, tools: dict[str, str]) -> Iterator[Step]:
             yield _result(fields, tools)
 
 
-def _call(fields: Fields, tools: dict[str, str]) -> Step:
+def _call(fields: Fields, tools: dict[str, str]) -> ChatMessage:
     function = mapping(fields.get("function")) or fields
     name = first_of(function, "name", "toolName", "function_name", "type")
-    step = call(name, first_of(function, "arguments", "input", "args", "action"))
-    tools[str(first_of(fields, "call_id", "tool_call_id", "toolCallId", "toolUseId", "id"))] = step.tool
+    given = first_of(fields, "call_id", "tool_call_id", "toolCallId", "toolUseId", "id")
+    step = call(name, first_of(function, "arguments", "input", "args", "action"), given)
+    tools[str(given)] = step.tool
     return step
 
 
-def _result(fields: Fields, tools: dict[str, str]) -> Step:
+def _result(fields: Fields, tools: dict[str, str]) -> ChatMessage:
     called = first_of(fields, "tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
     name = first_of(fields, "name", "toolName", "tool_name") or tools.get(str(called))
     failed = first_of(fields, "is_error", "isError") or fields.get("status") == "error"
-    return result(name, first_of(fields, "content", "output", "response", "result", "value", "parts"), failed)
+    content = first_of(fields, "content", "output", "response", "result", "value", "parts")
+    return result(name, content, failed, called)
 
 
 def text_of(content: Any) -> str:

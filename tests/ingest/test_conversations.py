@@ -1,0 +1,95 @@
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+from apexflow.core.trace import Trace
+from apexflow.store.trace_files import ADDED
+
+SCHEMA = {"type": "object", "properties": {"id": {"type": "integer"}}}
+TOOL = {"type": "function", "function": {"name": "pay", "description": "Pays.", "parameters": SCHEMA}}
+
+
+def chat(result="Paid.\nThank you.", arguments='{"id":7}'):
+    call = {"id": "c", "type": "function", "function": {"name": "pay", "arguments": arguments}}
+    return [
+        {"role": "system", "content": "Be kind.\nBe brief."},
+        {"role": "assistant", "content": 'Hello, "Zoë".'},
+        {"role": "user", "content": "Pay my bill."},
+        {"role": "assistant", "content": "One moment.", "tool_calls": [call]},
+        {"role": "tool", "content": result, "name": "pay", "tool_call_id": "c"},
+        {"role": "assistant", "content": "Done."},
+    ]
+
+
+def as_an_earlier_version_wrote(store):
+    for name in store.traces.pin():
+        path = store.traces.folder / name
+        pq.write_table(pq.read_table(path).drop_columns([*ADDED]), path)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"messages": chat(), "tools": [TOOL]},
+        {"input": {"messages": chat(), "tools": [TOOL]}},
+        {"messages": chat()[:-1], "functions": [TOOL["function"]], "response": "Done."},
+        {
+            "system": chat()[0]["content"],
+            "messages": chat()[1:],
+            "tools": [{"name": "pay", "description": "Pays.", "input_schema": SCHEMA}],
+        },
+    ],
+)
+def test_the_view_holds_the_chat_and_its_tools_as_openai_writes_them(take, held, record):
+    take([record])
+    assert [[*map(json.loads, row)] for row in held("messages, tools")] == [[chat(), [TOOL]]]
+
+
+def test_fields_that_only_share_a_name_are_no_prompt_and_no_tools(take, held):
+    take([{"task": "Pay.", "system": "CRM", "tools": ["pay", {"name": "pay", "arguments": {}}]}])
+    assert held("messages ->> '$[0].role', tools") == [["user", None]]
+
+
+def test_messages_hide_all_that_actions_hides_and_arguments_stay_json(take, store):
+    hidden = chat(
+        "password:\n\thunter22 for jo@example.com", '{"card": 4111111111111111, "api_key": "abcdefg"}'
+    )
+    hidden[0]["content"] = "Write to jo@example.com."
+    take([{"id": "a", "messages": hidden, "tools": [{"name": "pay", "description": "Ask jo@example.com"}]}])
+    [trace] = store.traces.fetch(["a"])
+    assert not any(secret in trace.model_dump_json() for secret in ("hunter22", "jo@", "4111", "abcdefg"))
+    assert trace.messages[3].calls[0].arguments == {"card": "[card]", "api_key": "[secret]"}
+
+
+def test_free_text_is_read_as_a_conversation():
+    actions = 'Thinking.\ncall pay({"id": 7})\nresult pay: Paid.'
+    trace = Trace(id="a", task="Pay.", input_hash="", actions=actions, output="Done.")
+    asked, note, called, result, reply = trace.conversation
+    assert (asked.text, note.text, result.text, reply.text) == ("Pay.", "Thinking.", "Paid.", "Done.")
+    assert (called.calls[0].arguments, called.calls[0].id) == ({"id": 7}, result.call_id)
+    assert "\n".join(step.line for step in trace.steps) == actions
+
+
+def test_all_that_was_said_can_be_sealed_but_the_system_prompt(take, store):
+    take([{"id": "a", "messages": chat()}])
+    texts = [*store.traces.fetch(["a"])[0].texts()]
+    assert 'Hello, "Zoë".' in texts and not any("Be kind" in text for text in texts)
+
+
+def test_a_log_read_again_fills_in_the_messages_once_and_undoes_no_later_score(take, held, store):
+    log = [{"id": name, "messages": chat(), "lesson": "Own."} for name in "ab"]
+    take(log)
+    take([{"id": "b", "outcome": 0, "lesson": "Later."}])
+    as_an_earlier_version_wrote(store)
+    assert held("messages") == [[None], [None]]
+    assert [(each["added"], each["updated"]) for each in (take(log), take(log))] == [(0, 1), (0, 0)]
+    assert held("id, lesson, messages IS NULL") == [["a", "Own.", False], ["b", "Later.", True]]
+
+
+def test_forget_searches_what_was_said_and_rewrites_earlier_files(take, run, held, store):
+    take([{"id": "old", "task": 'Greet "Zoë".'}, {"id": "kept", "task": "Other."}])
+    as_an_earlier_version_wrote(store)
+    take([{"id": "new", "messages": chat()}])
+    assert run("forget", "--containing", '"zoë"', "--json").json["traces"] == ["new", "old"]
+    assert held("id") == [["kept"]]
