@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, SerializationInfo, model_serializer, model_validator
 
 from apexflow.core.examples import Entry, Example, Learned
 from apexflow.core.model import count_tokens
@@ -25,6 +25,12 @@ class Profile(Value):
         slots = {slot_named(name): value for name, value in given.items() if name != "prompt"}
         values = {slot: slot.reader.validate_python(slots[slot]) for slot in SLOTS if slot in slots}
         return {"prompt": given.get("prompt")} | {s.key: v for s, v in values.items() if v != s.default}
+
+    @model_serializer(mode="wrap")
+    def _write_slots(self, write: Callable[[Self], Any], info: SerializationInfo) -> Any:
+        """A caller's `model_dump()` has every slot, as it would if slots were fields."""
+        whole = {} if info.exclude_defaults else {slot.key: value for slot, value in self._values()}
+        return write(self.model_copy(update=whole) if whole else self)
 
     def __getattr__(self, name: str) -> Any:
         """A caller's `statuses` reads a slot's value as `profile.rules`."""
