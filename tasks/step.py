@@ -10,7 +10,7 @@ from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.futures import wait
-from prefect.utilities.annotations import quote
+from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
 
 from apexflow.core.errors import OutageError
@@ -29,13 +29,13 @@ RETRY_SECONDS = [60.0, 300.0, 900.0]
 class Tasks(Steps):
     """Takes each step as a Prefect task, which a retry of its flow run skips if it has finished.
 
-    The graph draws the order of the steps. Arguments are quoted, or Prefect would search them for further
-    edges, and walk every task of every domain.
+    The graph draws the order of the steps. Prefect is kept from searching inside arguments and results: it
+    would walk every task of every domain, and draw an edge for any `()` that an earlier result also holds.
     """
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._last: list[State[Any]] = []
+        self._last: list[Any] = []
 
     def run(
         self, label: str, step: Callable[Given, Returned], /, *given: Given.args, **named: Given.kwargs
@@ -68,7 +68,7 @@ class Tasks(Steps):
 
     def _results(self, states: list[State[Any]]) -> list[Any]:
         results = [state.result() for state in states]
-        self._last = states or self._last
+        self._last = list(map(opaque, states)) or self._last
         return results
 
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -10,6 +11,9 @@ from hypothesis import settings
 from apexflow.cli.prefect_home import QUIET
 
 os.environ.update(QUIET)
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(100_000)  # By default, much of the time goes in walking the objects of large libraries.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

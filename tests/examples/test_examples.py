@@ -12,9 +12,13 @@ import httpx
 import pytest
 
 from apexflow import Store, self_improve
+from apexflow.core.settings import read_settings
+from apexflow.releases.measure import measure
 from tests.fake_ollama import FakeOllama
 from tests.fake_service import FakeService, completion
+from tests.releases.shipping import ROWS
 from tests.slots.scripted import rules
+from tests.world import write_jsonl
 
 ROOT = Path(__file__).parents[2]
 RULE = "Never reply with a sentence: give the status word alone."
@@ -55,14 +59,19 @@ def test_the_glue_has_at_most_15_lines(glue):
     assert sum(map(bool, (ROOT / "examples" / glue).read_text().splitlines())) <= 15
 
 
-@pytest.mark.parametrize("example", ["function", "command"])
-def test_the_router_reaches_a_release(examples, monkeypatch, example):
-    if example == "command" and not shutil.which("node"):
-        pytest.skip("needs node")
+def test_the_router_reaches_a_release_which_helps_its_twin_in_node_as_much(examples, monkeypatch):
+    """The twin gets a few tasks and no tick of its own, which would start node 240 times."""
+    function, command = examples / "function", examples / "command"
     with FakeService(router()) as model:
         monkeypatch.setenv("MODEL_URL", model.url)
-        report = self_improve(examples / example)
-    assert (report.releases, report.live) == ([1], 1)
+        report = self_improve(function)
+        assert (report.releases, report.live) == ([1], 1)
+        if not shutil.which("node"):
+            pytest.skip("needs node")
+        shutil.copytree(function / "data", command / "data")
+        few = write_jsonl(command / "few.jsonl", ROWS[:4])
+        assert [measure(Store(command), few, release)[0].score for release in (0, 1)] == [0, 1]
+    assert len({read_settings(each).model_dump_json(exclude={"agent"}) for each in (function, command)}) == 1
 
 
 def test_the_tool_calling_agent_behind_a_url_reaches_a_release(examples, monkeypatch):

@@ -12,6 +12,7 @@ from apexflow.core.model import NoAnswer
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop import cycle
+from apexflow.loop.steps import Steps
 from apexflow.models import endpoint, reasoning
 from apexflow.models.dialect import Dialect
 from apexflow.models.models import Models
@@ -66,9 +67,7 @@ def metered(world):
 def run_cycle(world):
     world.store.traces.add([trace(n, output=f"reply {n}", outcome=n % 2) for n in range(8)])
     with cycle.prepare_cycle(world.store, Method.DEFAULT) as opened:
-        pin = cycle.pin_traces(opened)
-        steps = cycle.mine_rules, cycle.distil_principles, cycle.choose_examples, cycle.evolve_graph
-        return cycle.assemble(opened, pin, *(step(opened, pin) for step in steps))
+        return cycle.run_cycle(opened, Steps())
 
 
 @each_service

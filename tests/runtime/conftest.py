@@ -24,6 +24,7 @@ def served(tmp_path_factory, prefect_server):
             schedule={
                 "watch": ["logs"],
                 "ingest": "0 4 1 * *",
+                "improve": "0 5 1 * *",
                 "exam": "0 5 29 2 *",
                 "timezone": "Asia/Tokyo",
             },

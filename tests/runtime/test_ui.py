@@ -94,10 +94,8 @@ def test_a_run_from_the_form_shows_its_graph(served, improved, page, screenshot)
 
 
 def test_a_scheduled_run_with_nothing_new_makes_no_call_and_says_so(served, improved):
-    deployment, before = served.deployment("tick"), (served.place.calls, len(served.writer.requests))
-    monthly = [{"schedule": {"cron": "0 4 1 * *"}}]
-    served.api.post(f"/deployments/{deployment['id']}/schedules", json=monthly).raise_for_status()
-    run = served.ended(served.hasten(deployment))
+    before = served.place.calls, len(served.writer.requests)
+    run = served.ended(served.hasten(served.deployment("improve")))
     assert run["state_name"] == "Idle" and run["state"]["message"].startswith("Nothing new to learn from")
     assert (served.place.calls, len(served.writer.requests)) == before
 
@@ -149,12 +147,16 @@ def test_markdown_html_and_images_in_a_trace_stay_text(served, page, writer, tmp
     served.post("/artifacts/", key="hostile-blocks", type="markdown", data=markdown)
     shown = {}
     for name in ("blocks", "cycle", "release", "tick", "archive", "health", "topology"):
-        page.goto(f"{served.url}/v2/artifacts/artifact/{served.versions(f'hostile-{name}')[0]['id']}")
+        url = f"{served.url}/v2/artifacts/artifact/{served.versions(f'hostile-{name}')[0]['id']}"
+        # Loading the whole application again would take seconds.
+        page.evaluate("url => history.pushState({}, '', url)", url) if shown else page.goto(url)
+        page.get_by_text(f"hostile-{name}").first.wait_for()
         panel = page.get_by_role("tabpanel", name="Artifact")
         panel.locator("h3").first.wait_for()
         shown[name] = panel.inner_text()
         assert panel.locator("img, a, b, strong, iframe, script").count() == 0, name
     panel.locator("svg").get_by_text("answer").wait_for()
+    assert len(set(shown.values())) == len(shown)
     assert shown["blocks"].count(hostile) == 6
     assert all("![g](bait.png)" in shown[name] for name in ("cycle", "release", "tick", "archive"))
     assert f"![f]({bait})" in shown["cycle"] + shown["release"]
