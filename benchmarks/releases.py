@@ -1,143 +1,207 @@
 """A simulation: how often does the loop release, with and without a true gain?
 
-    python -m benchmarks.releases [RUNS] [SEED]
+    python -m benchmarks.releases [--seed N] [--scale SHARE] [ROW...]
 
-The agent is simulated. Each decision is made by the product's own code, in the order of a tick: the screen,
-fresh validation, the red team's check for harm, the exam, and the error budget.
+The agent and the writer are simulated. All else is the product's own tick, with its default settings, from
+splitting the tasks to the release. Only its record is kept in memory, and its results are not written down.
 """
 
+import argparse
+import math
 import random
-import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
-from statistics import fmean
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import NormalDist, fmean
+from unittest.mock import patch
 
-from apexflow.core.records import Status, Verdict
-from apexflow.core.stats.exam import is_exhausted, look_level, run_exam
-from apexflow.core.stats.pairs import Pair, pair, score_interval
-from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, check_harm, screen, weigh
+from apexflow.core.settings import Settings
+from apexflow.core.stats.pairs import score_interval
+from apexflow.core.task import Task
+from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.meter import Charges
+from apexflow.evaluation.result import Result
+from apexflow.evaluation.scorers.scorer import SCORERS
+from apexflow.evaluation.splits import split_domains
+from apexflow.loop.plan import Stop
+from apexflow.loop.run import Run
+from apexflow.loop.runner import Runner
+from apexflow.loop.steps import Steps
+from apexflow.loop.tick import run_tick
+from apexflow.tuning.slots import NumberSlots
+from benchmarks.memory_store import MemoryStore
 
-TRAIN, VALIDATION, EXAM = range(180), range(180, 300), range(300, 600)
-CHECK_SAMPLE = 40
+RESULTS = [Result(output="", score=score) for score in (0, 1)]
 REDRAWN = 0.2
-GRADED_SPREAD = 4
+SPELL, BAD_SHARE, BAD_LOSS = 20, 0.3, 0.8
+"""Bad spells last 20 calls on average, fill three tenths of the time, and spoil four answers in five."""
+COPIES = 3
+ARRIVALS = 10
+"""Tasks that arrive over time start as half of all, and the rest come in this many lots."""
+NIGHT = 10
+"""The rival's attempts in one run."""
 
 
 @dataclass(frozen=True)
-class Simulated:
-    """A profile. `luck` is for an agent that gives a task the same result every time."""
-
-    chance: float
-    luck: tuple[float, ...] = ()
-
-
-@dataclass
-class Agent:
-    kind: str
-    draw: random.Random
-
-    def first(self, chance: float) -> Simulated:
-        return Simulated(chance, tuple(self.draw.random() for _ in range(600 * (self.kind == "correlated"))))
-
-    def changed(self, parent: Simulated, points: float) -> Simulated:
-        luck = tuple(self.draw.random() if self.draw.random() < REDRAWN else each for each in parent.luck)
-        return Simulated(min(parent.chance + points / 100, 0.99), luck)
-
-    def score(self, profile: Simulated, task: int) -> float:
-        if self.kind == "graded":
-            chance = profile.chance
-            return round(self.draw.betavariate(GRADED_SPREAD * chance, GRADED_SPREAD * (1 - chance)), 1)
-        return float((profile.luck[task] if profile.luck else self.draw.random()) < profile.chance)
-
-    def pairs(self, before: Simulated, after: Simulated, tasks: range) -> Iterator[Pair]:
-        for task in self.draw.sample(tasks, len(tasks)) if before.luck else tasks:
-            yield _pair(self.score(before, task), self.score(after, task))
-
-
-@lru_cache
-def _pair(before: float, after: float) -> Pair:
-    return pair([before], [after])
-
-
-@dataclass
-class Outcome:
-    released: bool = False
-    exam_shares: list[float] = field(default_factory=list)
-
-
-def loop(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
-    outcome, live, working = Outcome(), start, start
-    k, unjudged = 1, False
-    for effect in effects:
-        if is_exhausted(len(EXAM), k):
-            break
-        candidate = agent.changed(working, effect)
-        if screen(agent.pairs(working, candidate, VALIDATION)).verdict() is Verdict.ADOPT:
-            working, unjudged = candidate, True
-        if not unjudged:
-            continue
-        fresh = weigh(agent.pairs(live, working, VALIDATION))
-        ready = fresh.verdict(LOOK_FROM) is Verdict.ADOPT
-        unjudged = not ready and sum(each.worst for each in fresh.pairs) > 0
-        vetoed = ready and check_harm(agent.pairs(live, working, TRAIN[:CHECK_SAMPLE])).shows_harm
-        if vetoed or fresh.best <= -SETTLED_FROM:
-            working = live
-        elif ready:
-            hint = [each.worst for each in fresh.pairs]
-            result = run_exam(agent.pairs(live, working, EXAM), {"": len(EXAM)}, look_level(k), hint)
-            outcome.exam_shares.append(len(result.pairs) / len(EXAM))
-            k += 1
-            if result.status is Status.PASSED:
-                outcome.released, live, k = True, working, 1
-            elif result.status is Status.DEMOTED:
-                working = live
-    return outcome
-
-
-def keep_the_higher_mean(agent: Agent, start: Simulated, effects: list[float]) -> Outcome:
-    """It holds no tasks back, so it uses the exam's too."""
-
-    def mean(profile: Simulated) -> float:
-        return fmean(agent.score(profile, task) for task in range(VALIDATION.start, EXAM.stop))
-
-    first = mean(start)
-    return Outcome(released=any(mean(agent.changed(start, effect)) > first for effect in effects))
+class Row:
+    runs: int
+    attempts: int
+    points: float = 0
+    tasks: int = 600
+    alike: bool = False
+    hazards: bool = False
+    """Bad spells, near-copies and tasks that arrive over time, all at once."""
 
 
 ROWS = {
-    "none, 40 attempts": (0.5, [0.0] * 40),
-    "none, 600 attempts": (0.5, [0.0] * 600),
-    "one of +10 among 10": (0.5, [10.0] + [0.0] * 9),
-    "one of +15 among 10": (0.5, [15.0] + [0.0] * 9),
-    "one of +20 among 10": (0.5, [20.0] + [0.0] * 9),
-    "twenty of +3 among 40": (0.3, [3.0] * 20 + [0.0] * 20),
+    "none, 40 attempts": Row(150, 40),
+    "none, 40 attempts, hazards": Row(100, 40, hazards=True),
+    "none, 40 attempts, alike": Row(100, 40, alike=True),
+    "none, 600 attempts": Row(16, 600),
+    "none, 600 attempts, hazards": Row(16, 600, hazards=True),
+    "+10": Row(200, 10, 10),
+    "+10, alike": Row(200, 10, 10, alike=True),
+    "+5": Row(50, 10, 5),
+    "+10, 300 tasks": Row(50, 10, 10, 300),
+    "+10, 100 tasks": Row(50, 10, 10, 100),
+    "+20": Row(50, 10, 20),
 }
 
 
-def simulate(policy, kind: str, row: str, runs: int, seed: int) -> list[Outcome]:
-    chance, effects = ROWS[row]
-    agents = (Agent(kind, random.Random(f"{seed} {kind} {row} {run}")) for run in range(runs))
-    return [policy(each, each.first(chance), each.draw.sample(effects, len(effects))) for each in agents]
+class Agent:
+    """Right half of the time, and `row.points` more often with the one rule that helps."""
+
+    def __init__(self, row, seed):
+        self.row, self.seed, self.draw = row, seed, random.Random(seed)
+        self.rules = [f"Rule {n}." for n in range(row.attempts)]
+        self.good, self.is_bad, self.calls, self.lucks, self.held = (
+            self.draw.choice(self.rules),
+            False,
+            0,
+            {},
+            {},
+        )
+
+    def tasks(self):
+        def word():
+            return "".join(self.draw.choices("abcdefghijklmnopqrstuvwxyz", k=7))
+
+        copies = COPIES if self.row.hazards else 1
+        questions = [f"{word()} {word()} {word()} for order" for _ in range(self.row.tasks // copies)]
+        tasks = [
+            Task(id=f"{n}-{copy}", input=f"{text} {self.draw.randrange(10**6)}", domain="main")
+            for n, text in enumerate(questions)
+            for copy in range(copies)
+        ]
+        return self.draw.sample(tasks, len(tasks))
+
+    def score(self, rules, task):
+        """With near-copies, half of the answers follow from the question alone, whatever its order number."""
+        self.calls += 1
+        is_steady = self.row.alike or (self.row.hazards and self.draw.random() < 0.5)
+        luck = self.luck(rules, task.id.partition("-")[0]) if is_steady else self.draw.random()
+        if self.row.hazards:
+            ends = 1 / SPELL if self.is_bad else BAD_SHARE / (1 - BAD_SHARE) / SPELL
+            self.is_bad ^= self.draw.random() < ends
+        spoilt = self.is_bad and self.draw.random() < BAD_LOSS
+        return int(luck < 0.5 + self.row.points / 100 * (self.good in rules) and not spoilt)
+
+    def luck(self, rules, question):
+        """Each rule draws a fifth of the questions afresh."""
+        for rule in (*reversed(rules), ""):
+            if (key := (rule, question)) not in self.lucks:
+                self.lucks[key] = self.draw.random() if not rule or self.draw.random() < REDRAWN else None
+            if self.lucks[key] is not None:
+                return self.lucks[key]
+        raise AssertionError
+
+    def most_calls(self, profile):
+        return 1
+
+    def run(self, profile, task, seed, meter):
+        if (rules := self.held.get(profile.id)) is None:
+            rules = self.held[profile.id] = [entry.text for entry in profile.rules]
+        meter.charge(Charges(paid=[self.calls]))
+        return RESULTS[self.score(rules, task)]
 
 
-def share(outcomes: list[Outcome]) -> str:
-    released = fmean(each.released for each in outcomes)
-    low, high = score_interval(released, len(outcomes))
-    return f"{released:.1%} ({low:.1%} to {high:.1%})"
+def loop(row, seed):
+    """Whether it released, its calls, and the error budget that it spent. A tick makes one attempt.
+
+    After the last attempt, one more tick runs, and then as many as it takes to finish a look.
+    """
+    agent, settings = Agent(row, seed), Settings(loop={"slots": ["rules"], "seed": seed})
+    tasks, waiting, run, idle = agent.tasks(), agent.rules[::-1], None, 0
+    with tempfile.TemporaryDirectory() as folder, patch.object(Runner, "record", lambda *_: {}):
+        store = MemoryStore(folder)
+        while waiting or (idle := idle + 1) == 1 or ((look := store.state().last_look) and not look.status):
+            lots = (row.attempts - len(waiting)) * (ARRIVALS + 1) // row.attempts if row.hazards else ARRIVALS
+            here = tasks[: len(tasks) * (ARRIVALS + min(lots, ARRIVALS)) // (2 * ARRIVALS)]
+            if not run or len(here) != sum(len(part) for _, part in run.domains[0].splits()):
+                domain = Domain(
+                    "main", SCORERS["score"], *split_domains({"main": [here]}, store)["main"].tasks.values()
+                )
+                run = Run(store, settings, "Answer.", [domain], ("rules",), agent, NumberSlots(store))
+                run.propose = lambda request: [waiting.pop()] if waiting else []
+            span = run.planner.open_range(1)
+            if isinstance(tick := run_tick(run, span, span.first, Steps()), Stop):
+                if len(here) == len(tasks):
+                    break
+                waiting.pop()
+            elif tick.release:
+                break
+            store.cache.clear()
+        looks = {each.look.seed: each.look.level for each in store.events() if each.look}
+        return store.state().releases > 1, agent.calls, sum(looks.values())
 
 
-def main(runs: int = 1000, seed: int = 2026) -> None:
-    print("| Results | True effect | Runs that release | Exam used by a look | Keep the higher mean |")
-    print("|---|---|---|---|---|")
-    for kind in ("coin flips", "graded", "correlated"):
-        for row in ROWS:
-            count = runs if kind == "coin flips" else runs // 5
-            ours, peer = (simulate(policy, kind, row, count, seed) for policy in (loop, keep_the_higher_mean))
-            used = fmean(each for outcome in ours for each in outcome.exam_shares)
-            released = fmean(each.released for each in peer)
-            print(f"| {kind} | {row} | {share(ours)} | {used:.0%} | {released:.0%} |", flush=True)
+def rival(row, seed, attempts, repeats=1):
+    """Keeps the best of `attempts` on one half of the tasks, then tests it once at 5% on the other half."""
+    agent = Agent(row, seed)
+    tasks = agent.tasks()
+    validation, test = tasks[::2], tasks[1::2]
+
+    def total(rules, task):
+        return sum(agent.score(rules, task) for _ in range(repeats))
+
+    for first in range(0, row.attempts, attempts):
+        best = max(
+            agent.rules[first : first + attempts], key=lambda rule: sum(total([rule], t) for t in validation)
+        )
+        leads = [total([best], task) - total([], task) for task in test]
+        if sum(leads) > NormalDist().inv_cdf(0.95) * math.sqrt(sum(lead**2 for lead in leads)):
+            return True, agent.calls
+    return False, agent.calls
+
+
+def one_run(row, seed):
+    once = rival(row, seed, row.attempts)
+    nightly = rival(row, seed, NIGHT) if row.attempts > NIGHT else once
+    return loop(row, seed), once, nightly, rival(row, seed, NIGHT, repeats=4)
+
+
+def share(outcomes):
+    low, high = score_interval(rate := fmean(each[0] for each in outcomes), len(outcomes))
+    return f"{rate:.1%} ({low:.1%} to {high:.1%}); {round(fmean(each[1] for each in outcomes), -2):,.0f}"
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("rows", nargs="*", default=list(ROWS))
+    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each row's runs")
+    given = parser.parse_args()
+    print("| True effect | Runs | apexflow | Budget spent | Rival, once | Nightly | Nightly, 4 runs a task |")
+    print("|---|---|---|---|---|---|---|")
+    with ProcessPoolExecutor() as pool:
+        for name in given.rows:
+            row = replace(ROWS[name], runs=math.ceil(ROWS[name].runs * given.scale))
+            seeds = range(given.seed * 10**4, given.seed * 10**4 + row.runs)
+            ours, *rivals = zip(*pool.map(partial(one_run, row), seeds), strict=True)
+            cells = name, row.runs, share(ours), f"{fmean(each[2] for each in ours):.1%}", *map(share, rivals)
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

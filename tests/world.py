@@ -11,8 +11,11 @@ import types
 import uuid
 
 from apexflow import SelfImproveConfig, Store
+from apexflow.core.settings import Settings
 from apexflow.evaluation.domain import split_of
+from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.task_file import to_task
+from apexflow.releases.baseline import take_changes
 
 PROMPT = "You answer questions about {{ product }}.\n"
 
@@ -111,3 +114,13 @@ class World:
     @property
     def live_rules(self):
         return [entry.text for entry in self.live.rules]
+
+
+def read_domain(workspace, name, given):
+    (domain,) = read_domains(Store(workspace), Settings(domains={name: given}))
+    return domain
+
+
+def set_baseline(store, prompt, agent="agent"):
+    """As a cycle does in a workspace with no tasks."""
+    return list(take_changes(store, Settings(agent={"version": agent}), prompt, None))

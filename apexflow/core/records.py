@@ -66,7 +66,7 @@ class HasStatus(Record):
 
 
 class Provenance(Value):
-    """Hashes taken when a candidate was measured, for the chain ring."""
+    """Hashes taken when a candidate was measured, for the chain check."""
 
     evaluations: dict[str, str] = Field(default_factory=dict)
     traces: str | None = None

@@ -19,6 +19,12 @@ class Task(Value):
     """For a task that was drawn from traces: the hashes of their inputs, before redaction."""
     written: str | None = None
     """A right answer, where `expected` only describes one."""
+    distinct: bool = False
+    """The owner's word that it has no near-copies."""
+    copy_of: str | None = None
+    """The unit of the tasks that it is a near-copy of."""
+    first_hash: str | None = None
+    """The hash that it had when the workspace first saw it, if it has been edited since."""
 
     @cached_property
     def text(self) -> str:
@@ -33,5 +39,11 @@ class Task(Value):
         return None if self.expected is None else self.written or as_text(self.expected)
 
     @property
+    def identity(self) -> str:
+        return self.first_hash or self.hash
+
+    @property
     def unit(self) -> str:
+        if self.copy_of:
+            return self.copy_of
         return self.hash if self.group is None else input_hash(f"group {self.group}")

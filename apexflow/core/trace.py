@@ -39,6 +39,7 @@ class Trace(Value):
     output: str | None = None
     expected: str | None = None
     release: int | None = None
+    group: str | None = None
     messages: tuple[
         Annotated[ChatMessage, PlainValidator(_read_message), PlainSerializer(ChatMessage.to_openai)], ...
     ] = ()

@@ -1,6 +1,9 @@
-"""Runs two profiles on the same tasks, in turns, for as long as the calls last."""
+"""Runs two profiles on the same tasks, for as long as the calls last."""
 
+import math
+import random
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, islice
 
 from apexflow.core.errors import OutageError
 from apexflow.core.profile import Profile
@@ -9,10 +12,11 @@ from apexflow.core.stats.pairs import MOST_MISSING, Pair, pair, score_interval
 from apexflow.core.task import Task
 from apexflow.core.values import derive_seed
 from apexflow.evaluation.domain import Unit
-from apexflow.evaluation.evaluator import Evaluation, Evaluator
+from apexflow.evaluation.evaluator import Evaluation, Evaluator, Job
 
 BATCH = 10
 """Tasks that one profile runs before the other's turn. A model server reuses the prompt that they share."""
+PASSES = 4
 GRACE = 30
 """The share of missing results is taken over at least this many tasks."""
 
@@ -28,26 +32,60 @@ def paired(
     units: Sequence[Unit],
     seed: int,
     score: Callable[[Evaluation], float | None] = lambda evaluation: evaluation.score,
+    *,
+    repeats: int = 1,
+    shuffled: bool = False,
 ) -> Iterator[Pair]:
-    """Stops early if the candidate alone keeps giving no result. Raises OutageError if the other does too."""
+    """Stops early if the candidate alone keeps giving no result. Raises OutageError if the other does too.
+
+    Runs that are `shuffled` come in a random order, so that no bad spell of the agent's can favour a profile.
+    """
     olds: list[Evaluation] = []
     news: list[Evaluation] = []
-    at = 0
-    while batch := _affordable(evaluator, units[at : at + max(BATCH, evaluator.concurrency)], before, after):
+    at, size, cost = 0, max(BATCH, evaluator.concurrency), repeats * evaluator.cost(before, after)
+    seeds = [seed, *(derive_seed(seed, "repeat", n) for n in range(1, repeats))]
+    while batch := _affordable(units[at : at + math.ceil(size / repeats)], evaluator.meter.left, cost):
         at += len(batch)
-        tasks = [task for unit in batch for task in unit]
-        old, new = evaluator.run(before, tasks, seed), evaluator.run(after, tasks, seed)
-        old, new = evaluator.retry(before, old, seed), evaluator.retry(after, new, seed)
+        jobs = [Job(p, task, s) for p in (before, after) for unit in batch for task in unit for s in seeds]
+        order = list(range(len(jobs)))
+        if shuffled:
+            random.Random(f"{seed} {batch[0][0].hash}").shuffle(order)
+        done = dict(zip(order, evaluator.run_twice_if_missing([jobs[n] for n in order]), strict=True))
+        old, new = ([done[start + n] for n in range(len(jobs) // 2)] for start in (0, len(jobs) // 2))
         olds += old
         news += [b for a, b in zip(old, new, strict=True) if a.score is not None]
-        _check_answering(evaluator, before, olds, seed)
-        if broken := _too_many_missing(news):
-            _check_alive(evaluator, before, olds, seed)
-        scores = {a.task.hash: (score(a), score(b)) for a, b in zip(old, new, strict=True)}
+        if broken := any(each.score is None for each in done.values()):
+            _check_answering(evaluator, before, olds, seed)
+            if broken := _too_many_missing(news):
+                _check_alive(evaluator, before, olds, seed)
+        scores = [iter([score(each) for each in side]) for side in (old, new)]
         for unit in batch:
-            yield pair([scores[t.hash][0] for t in unit], [scores[t.hash][1] for t in unit], unit[0].domain)
+            first, second = (list(islice(side, len(unit) * repeats)) for side in scores)
+            yield pair(first, second, unit[0].domain, unit[0].unit)
         if broken:
             return
+
+
+def in_passes(
+    evaluator: Evaluator, before: Profile, after: Profile, units: Sequence[Unit], seed: int
+) -> Iterator[Pair]:
+    """Every unit, and then every unit again if the agent's results turn out to vary.
+
+    The passes are not independent evidence, so this is only for comparisons that steer the search.
+    """
+    for number in range(PASSES):
+        taken = 0
+        for each in paired(evaluator, before, after, units, pass_seed(seed, number)):
+            if number and not taken and not evaluator.varies:
+                return
+            taken += 1
+            yield each
+        if taken < len(units):
+            return
+
+
+def pass_seed(seed: int, number: int) -> int:
+    return derive_seed(seed, "pass", number) if number else seed
 
 
 def run_checked(evaluator: Evaluator, profile: Profile, tasks: Sequence[Task], seed: int) -> list[Evaluation]:
@@ -55,7 +93,7 @@ def run_checked(evaluator: Evaluator, profile: Profile, tasks: Sequence[Task], s
     done: list[Evaluation] = []
     for at in range(0, len(tasks), size := max(BATCH, evaluator.concurrency)):
         batch = tasks[at : at + size][: max(0, evaluator.meter.left) // evaluator.cost(profile)]
-        done += evaluator.retry(profile, evaluator.run(profile, batch, seed), seed)
+        done += evaluator.run_twice_if_missing([Job(profile, task, seed) for task in batch])
         _check_answering(evaluator, profile, done, seed)
     return done
 
@@ -65,14 +103,8 @@ def missing_note(done: Sequence[Evaluation]) -> str:
     return f"more than a tenth of the results are missing: {redact(errors[-1])[:300]}" if errors else ""
 
 
-def _affordable(evaluator: Evaluator, units: Sequence[Unit], *profiles: Profile) -> list[Unit]:
-    batch, left = [], evaluator.meter.left
-    for unit in units:
-        left -= len(unit) * evaluator.cost(*profiles)
-        if left < 0:
-            break
-        batch.append(unit)
-    return batch
+def _affordable(units: Sequence[Unit], calls: int, cost: int) -> Sequence[Unit]:
+    return units[: sum(total <= calls for total in accumulate(len(unit) * cost for unit in units))]
 
 
 def _too_many_missing(done: Sequence[Evaluation]) -> bool:

@@ -37,28 +37,34 @@ class Domain:
     contract: Contract | None = None
     audit: Scorer | None = None
     must_pass: Sequence[Task] = ()
+    notes: Sequence[str] = ()
+    """What the owner should know of how it was split."""
 
     def splits(self) -> Iterator[tuple[Split, Sequence[Task]]]:
         return zip(Split, (self.train, self.validation, self.exam), strict=True)
 
 
 def retire(domain: Domain, retired: Collection[str]) -> Domain:
-    """Exam tasks that were used up join validation."""
-    moved = [task for task in domain.exam if task.unit in retired]
-    kept = [task for task in domain.exam if task.unit not in retired]
+    """Exam tasks that were used up join validation, each with its whole unit."""
+    if not (used := units_named(domain.exam, retired)):
+        return domain
+    moved, kept = ([task for task in domain.exam if (task.unit in used) is gone] for gone in (True, False))
     return replace(domain, validation=[*domain.validation, *moved], exam=kept)
 
 
+def units_named(tasks: Iterable[Task], hashes: Collection[str]) -> set[str]:
+    """Older records name units, and newer ones tasks, which stay the same when the groups change."""
+    return (
+        {task.unit for task in tasks if task.identity in hashes or task.unit in hashes} if hashes else set()
+    )
+
+
 def split_of(task: Task) -> Split:
-    """Depends on the task alone, so adding tasks never moves one."""
+    """Where a task goes that has been in no split before."""
     position = int(task.unit[:8], 16) / 16**8
     if position < SHARE[Split.TRAIN]:
         return Split.TRAIN
     return Split.VALIDATION if position < 1 - SHARE[Split.EXAM] else Split.EXAM
-
-
-def split_tasks(tasks: Sequence[Task]) -> list[list[Task]]:
-    return [[task for task in tasks if split_of(task) is split] for split in Split]
 
 
 def units(tasks: Iterable[Task], seed: int) -> list[Unit]:
@@ -74,32 +80,35 @@ def units(tasks: Iterable[Task], seed: int) -> list[Unit]:
     return [tuple(grouped[key][:MOST_OF_A_GROUP]) for key in order]
 
 
-def check_sizes(domain: Domain) -> None:
+def without_copies(tasks: Iterable[Task]) -> list[Task]:
+    """One of each set of near-copies, so that no task is answered by an example that is its copy."""
+    return list({task.copy_of or task.hash: task for task in tasks}.values())
+
+
+def check_sizes(domain: Domain, needs_exam: bool) -> None:
     for split, tasks in domain.splits():
         count = len({task.unit for task in tasks})
-        if count < FEWEST[split] and (tasks or split is not Split.EXAM):
-            raise too_few(domain.name, split, count)
+        if count < FEWEST[split] and (tasks or needs_exam or split is not Split.EXAM):
+            raise too_few(domain, split, count)
 
 
-def too_few(domain: str, split: Split, count: int) -> InputError:
-    return InputError(
-        f"Domain {domain!r} has too few tasks: its {split} split has {count} independent ones, and needs at "
-        f"least {FEWEST[split]}. Add tasks: 50 in all can prove only a very large gain, "
-        "and 600 about 15 points."
+def too_few(domain: Domain, split: Split, count: int) -> InputError:
+    problem = (
+        f"Domain {domain.name!r} has too few tasks: its {split} split has {count} independent ones, "
+        f"and needs at least {FEWEST[split]}. "
+        "Add tasks: 100 in all can prove only a large gain, and 600 about 10 points."
     )
+    return InputError(" ".join([problem, *domain.notes]))
 
 
-def check_isolation(domains: Sequence[Domain]) -> None:
-    """No input or group is in two splits, across domains too. Ids are a domain's own."""
+def check_isolation(placed: Iterable[tuple[Task, Split]]) -> None:
+    """No input or group is given in two splits, across domains too. Ids are a domain's own."""
     seen: dict[tuple[str, ...], tuple[Split, Task]] = {}
-    for domain in domains:
-        for split, tasks in domain.splits():
-            for task in tasks:
-                for key in (("input", task.hash), ("group", task.unit), ("id", domain.name, task.id)):
-                    other_split, other = seen.setdefault(key, (split, task))
-                    if other_split is not split:
-                        raise InputError(
-                            f"The splits overlap: task {other.id!r} ({other.domain}, {other_split}) and task "
-                            f"{task.id!r} ({domain.name}, {split}) share their {key[0]}. "
-                            "Keep it in one split."
-                        )
+    for task, split in placed:
+        for key in (("input", task.hash), ("group", task.unit), ("id", task.domain, task.id)):
+            other_split, other = seen.setdefault(key, (split, task))
+            if other_split is not split:
+                raise InputError(
+                    f"The splits overlap: task {other.id!r} ({other.domain}, {other_split}) and task "
+                    f"{task.id!r} ({task.domain}, {split}) share their {key[0]}. Keep it in one split."
+                )

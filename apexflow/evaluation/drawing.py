@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from apexflow.core.errors import InputError
-from apexflow.core.settings import read_settings
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import Value, input_hash
 from apexflow.store.duck import connect
@@ -108,3 +108,10 @@ def _is_free(path: Path, text: str) -> bool:
         return True
     held = path.read_text(encoding="utf-8-sig", errors="replace")
     return held == text or all(SAMPLE_LINE.fullmatch(line) for line in held.splitlines() if line.strip())
+
+
+def has_own_tasks(workspace: Path, settings: Settings) -> bool:
+    """The samples that `init` writes do not count."""
+    return not all(
+        _is_free(workspace / file, "") for each in settings.domain_settings.values() for file in each.files
+    )

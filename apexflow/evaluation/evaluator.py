@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
-from typing import SupportsFloat
+from typing import NamedTuple, SupportsFloat
 
 from apexflow.core.errors import ApexflowError, OutageError
 from apexflow.core.profile import Profile
@@ -20,6 +20,12 @@ from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import Scorer
 
 OUTAGES_IN_A_ROW = 3
+
+
+class Job(NamedTuple):
+    profile: Profile
+    task: Task
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -56,36 +62,48 @@ class Evaluator:
         scoring = self._reserved + max((scorer.calls for scorer in self.scorers.values()), default=0)
         return sum(self.agent.most_calls(profile) + scoring for profile in profiles)
 
+    @property
+    def varies(self) -> bool:
+        """Whether a profile has been seen to score differently on one task."""
+        scores = {(each.profile, each.task.hash, each.score) for each in self.done if each.score is not None}
+        return len(scores) > len({key[:2] for key in scores})
+
     def run(self, profile: Profile, tasks: Sequence[Task], seed: int) -> list[Evaluation]:
-        """Two profiles that are run with one seed get the same seed on each task."""
+        return self.run_jobs([Job(profile, task, seed) for task in tasks])
+
+    def run_jobs(self, jobs: Sequence[Job]) -> list[Evaluation]:
+        """They begin in the order given. With one seed, two profiles get the same seed on each task."""
         stops: list[Exception] = []
 
-        def unless_stopped(task: Task) -> Evaluation:
+        def unless_stopped(job: Job) -> Evaluation:
             """The pool would begin its next task before this thread has seen the error."""
             if stops:
                 raise stops[0]
             try:
-                return self._one(profile, task, derive_seed(seed, task.hash))
+                return self._one(job.profile, job.task, derive_seed(job.seed, job.task.hash))
             except Exception as error:
                 stops.append(error)
                 raise
 
-        pool = ThreadPoolExecutor(self.concurrency)
-        try:
-            results = list(map(self._noticed, pool.map(unless_stopped, tasks)))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        with ExitStack() as stack:
+            if self.concurrency > 1:
+                stack.callback(
+                    (pool := ThreadPoolExecutor(self.concurrency)).shutdown, False, cancel_futures=True
+                )
+            done = pool.map(unless_stopped, jobs) if self.concurrency > 1 else map(unless_stopped, jobs)
+            results = list(map(self._noticed, done))
         self.done += results
         return results
 
-    def retry(self, profile: Profile, evaluations: Sequence[Evaluation], seed: int) -> list[Evaluation]:
+    def run_twice_if_missing(self, jobs: Sequence[Job]) -> list[Evaluation]:
         """Gives each missing result a second chance, as far as the meter allows."""
-        missing = [at for at, each in enumerate(evaluations) if each.score is None]
-        missing = missing[: max(0, self.meter.left) // self.cost(profile)]
-        again = dict(
-            zip(missing, self.run(profile, [evaluations[at].task for at in missing], seed), strict=True)
-        )
-        return [again.get(at, each) for at, each in enumerate(evaluations)]
+        done, left, again = self.run_jobs(jobs), self.meter.left, []
+        for at, each in enumerate(done):
+            if each.score is None and (left := left - self.cost(jobs[at].profile)) >= 0:
+                again.append(at)
+        for at, each in zip(again, self.run_jobs([jobs[at] for at in again]), strict=True):
+            done[at] = each
+        return done
 
     def _one(self, profile: Profile, task: Task, seed: int) -> Evaluation:
         if len(outages := self._outages) >= OUTAGES_IN_A_ROW:
@@ -129,7 +147,7 @@ class Evaluator:
 def _checked(scorer: Scorer, task: Task, result: Result) -> Scored:
     try:
         score = scorer.score(task, result)
-        if isinstance(score, SupportsFloat) and 0 <= float(score) <= 1:
+        if isinstance(score, float | SupportsFloat) and 0 <= float(score) <= 1:
             return Scored(score=float(score))
     except (ApexflowError, RunFailed):
         raise

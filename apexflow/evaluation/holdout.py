@@ -2,14 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from apexflow.core.examples import Example, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
-from apexflow.core.values import input_hash, normalise
+from apexflow.core.values import clip, input_hash, normalise
+from apexflow.evaluation.copies import copies_among
+from apexflow.store.traces import TraceTable
 
+SAMPLED = 500
 SHORTEST_QUOTE = 12
 """A shorter input, such as "balance", turns up in other text by chance, so it is matched only whole."""
 FEWEST_FIELD_WORDS = 4
@@ -37,6 +41,17 @@ class Holdout:
         shared = {field for train, _, _ in domains for task in train for field in _fields(task)}
         fields = {field for task in sealed for field in _fields(task)} - shared
         self.hashes = {key for task in sealed for key in (task.hash, input_hash(task.text), *task.logged_as)}
+        self._training = {input_hash(task.text) for train, _, _ in domains for task in train}
+        self._domains = {task.domain for task in sealed}
+        self._names: dict[str, set[str]] = defaultdict(set)
+        """The ids and groups of the sealed tasks, each with its domains."""
+        for task in sealed:
+            for name in filter(None, (task.id, task.group)):
+                self._names[normalise(name)].add(task.domain)
+        ordered, self._copies = copies_among(task for splits in domains for tasks in splits for task in tasks)
+        hashes = {task.hash for task in sealed}
+        self._is_sealed = [task.hash in hashes for task in ordered]
+        self._copied: dict[str, bool] = {}
         self._quotes: set[tuple[str, ...]] = set()
         self._lengths: dict[str, set[int]] = defaultdict(set)
         for text in (*(task.text for task in sealed), *answers, *fields):
@@ -54,12 +69,54 @@ class Holdout:
         )
 
     def touches(self, trace: Trace) -> bool:
-        return trace.input_hash in self.hashes or any(map(self.quoted_in, trace.texts()))
-
-    def clean(self, profile: Profile) -> Profile:
-        """Drops what was drawn from a trace that is now sealed."""
-        return profile.keeping(
-            lambda each: (
-                not any(s.input_hash in self.hashes for s in each.sources) and not self.quoted_in(each.text)
-            )
+        return (
+            trace.input_hash in self.hashes
+            or self._is_named_by(trace)
+            or self.copied_in(trace.task)
+            or any(map(self.quoted_in, trace.texts()))
         )
+
+    def copied_in(self, text: str) -> bool:
+        """Whether the text is a near-copy of a sealed task. A training task's own text is none."""
+        if (key := input_hash(text)) not in self._copied:
+            near = key not in self._training and any(self._is_sealed[at] for at in self._copies.of(text))
+            self._copied[key] = near
+        return self._copied[key]
+
+    def clean(self, profile: Profile, cited: Mapping[str, Trace] | None = None) -> Profile:
+        """Drops what was drawn from a trace that is now sealed. `cited` are its traces, by id."""
+        sealed = {name for name, trace in (cited or {}).items() if self.touches(trace)}
+
+        def is_clean(part: Learned) -> bool:
+            drawn = any(each.input_hash in self.hashes or each.trace in sealed for each in part.sources)
+            return not (
+                drawn
+                or self.quoted_in(part.text)
+                or (isinstance(part, Example) and self.copied_in(part.input))
+            )
+
+        return profile.keeping(is_clean)
+
+    def _is_named_by(self, trace: Trace) -> bool:
+        """Ids are a domain's own. A trace's own id counts too, unless it is only the number of a row."""
+        names = (trace.task_id, trace.group, None if trace.id.isdecimal() else trace.id)
+        domains = {domain for name in names if name for domain in self._names.get(normalise(name), ())}
+        return trace.domain in domains or bool(domains and trace.domain not in self._domains)
+
+
+def sealed_note(table: TraceTable, holdout: Holdout) -> str | None:
+    """How many of the logged traces are kept from the writer, judged on a sample."""
+    sample = table.sample(SAMPLED) if holdout.hashes and table.pin() else []
+    if not (sealed := [trace for trace in sample if holdout.touches(trace)]):
+        return None
+    near = [
+        trace for trace in sealed if trace.input_hash not in holdout.hashes and holdout.copied_in(trace.task)
+    ]
+    among = f"{'a sample of ' * (len(sample) == SAMPLED)}{len(sample):,} logged traces"
+    note = f"{len(sealed):,} of {among} hold or name a validation or exam task, and are kept from the writer."
+    if near:
+        note += (
+            f" {len(near):,} of them, such as {clip(near[0].id, 40)}, are near-copies of one. "
+            "To overrule that, set `near_copies = false` under the domain."
+        )
+    return note

@@ -14,13 +14,16 @@ from apexflow.core.task import Task
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.function import awaited, find_function, function_name
 from apexflow.evaluation.contracts import check_answers, given_contract, infer_contract, infer_tool_contract
-from apexflow.evaluation.domain import Domain, Split, check_sizes, split_tasks, too_few
+from apexflow.evaluation.domain import Domain, Split, check_sizes
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
+from apexflow.evaluation.splits import Files, Splits, split_domains
 from apexflow.evaluation.task_file import distinct, read_task_file, to_task
+from apexflow.store.store import Store
 
+Rows = Sequence[Mapping[str, Any]]
 ScoreFunction = Callable[[str, dict[str, Any]], float]
 
 
@@ -57,55 +60,69 @@ def _judge(workspace: Path, rubric: str | None) -> Scorer:
     return Scorer("judge", Judge(text), calls=1)
 
 
-def read_splits(workspace: Path, name: str, settings: DomainSettings) -> list[list[Task]]:
-    files = [read_task_file(workspace, workspace / file, name, settings) for file in settings.files]
-    return split_tasks(files[0]) if len(files) == 1 else files
-
-
-def read_domain(workspace: Path, name: str, settings: DomainSettings) -> Domain:
-    splits, contract = read_splits(workspace, name, settings), given_contract(workspace, name, settings)
-    domain = _domain(name, splits, find_scorer(workspace, settings.scorer, settings.rubric), contract)
-    if not domain.exam:
-        raise too_few(name, Split.EXAM, 0)
-    audit = find_scorer(workspace, settings.audit, settings.rubric) if settings.audit else None
-    if audit:
-        audit.check(domain.train)
-    if not settings.must_pass:
-        return replace(domain, audit=audit)
-    must_pass = read_task_file(workspace, workspace / settings.must_pass, name, settings)
-    return replace(domain, audit=audit, must_pass=domain.scorer.prepare(must_pass))
-
-
-def read_holdout(workspace: Path, settings: Settings) -> Holdout:
-    """For work that needs no tasks: a domain whose file does not exist yet seals nothing."""
-    return Holdout(
-        [
-            read_splits(workspace, name, domain)
-            for name, domain in settings.domain_settings.items()
-            if any((workspace / file).exists() for file in domain.files)
-        ]
-    )
-
-
-def given_domain(name: str, splits: Sequence[Sequence[Mapping[str, Any]]], scorer: Scorer) -> Domain:
-    """From a pair of lists of tasks, or a triple with the exam last."""
-    if len(splits) not in (2, 3):
-        raise InputError(f"Domain {name!r} must be (train, validation) or (train, validation, exam).")
-    tasks = [
-        distinct(
-            to_task(fields, f"Domain {name!r}, {split} task {n}", name) for n, fields in enumerate(rows, 1)
+def read_domains(store: Store, settings: Settings) -> list[Domain]:
+    workspace, domains = store.workspace, []
+    for name, splits in split_domains(_read_files(workspace, settings.domain_settings), store).items():
+        given = settings.domain_settings[name]
+        scorer = find_scorer(workspace, given.scorer, given.rubric)
+        domain = _domain(name, splits, scorer, given_contract(workspace, name, given), needs_exam=True)
+        if audit := find_scorer(workspace, given.audit, given.rubric) if given.audit else None:
+            audit.check(domain.train)
+        must_pass = (
+            read_task_file(workspace, workspace / given.must_pass, name, given) if given.must_pass else ()
         )
-        for split, rows in zip(Split, (*splits, ()), strict=False)
+        domains.append(replace(domain, audit=audit, must_pass=scorer.prepare(must_pass)))
+    return domains
+
+
+def read_splits(store: Store, settings: Settings) -> dict[str, list[list[Task]]]:
+    """For work that needs no tasks: a domain whose file does not exist yet is left out."""
+    domains = settings.domain_settings.items()
+    present = {
+        name: each for name, each in domains if any((store.workspace / file).exists() for file in each.files)
+    }
+    found = split_domains(_read_files(store.workspace, present), store)
+    return {name: list(splits.tasks.values()) for name, splits in found.items()}
+
+
+def read_holdout(store: Store, settings: Settings) -> Holdout:
+    return Holdout(list(read_splits(store, settings).values()))
+
+
+def given_domains(store: Store | None, given: Mapping[str, Sequence[Rows]], scorer: Scorer) -> list[Domain]:
+    """Each from a pair of lists of tasks, or a triple with the exam last."""
+    files = {}
+    for name, splits in given.items():
+        if len(splits) not in (2, 3):
+            raise InputError(f"Domain {name!r} must be (train, validation) or (train, validation, exam).")
+        files[name] = [
+            distinct(
+                to_task(fields, f"Domain {name!r}, {split} task {n}", name)
+                for n, fields in enumerate(rows, 1)
+            )
+            for split, rows in zip(Split, (*splits, ()), strict=False)
+        ]
+    return [
+        _domain(name, each, scorer, None, needs_exam=False)
+        for name, each in split_domains(files, store).items()
     ]
-    return _domain(name, tasks, scorer, None)
 
 
-def _domain(name: str, splits: Sequence[Sequence[Task]], scorer: Scorer, contract: Contract | None) -> Domain:
-    train, validation, exam = map(scorer.prepare, splits)
+def _read_files(workspace: Path, domains: Mapping[str, DomainSettings]) -> Files:
+    return {
+        name: [read_task_file(workspace, workspace / file, name, each) for file in each.files]
+        for name, each in domains.items()
+    }
+
+
+def _domain(
+    name: str, splits: Splits, scorer: Scorer, contract: Contract | None, *, needs_exam: bool
+) -> Domain:
+    train, validation, exam = map(scorer.prepare, splits.tasks.values())
     # One tool's arguments say nothing of another's, so no schema is drawn from calls.
     infer = infer_tool_contract if scorer.write else infer_contract
-    domain = Domain(name, scorer, train, validation, exam, contract or infer(train))
-    check_sizes(domain)
+    domain = Domain(name, scorer, train, validation, exam, contract or infer(train), notes=splits.notes)
+    check_sizes(domain, needs_exam)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)
     return domain

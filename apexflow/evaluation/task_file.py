@@ -122,9 +122,10 @@ def read_task_file(workspace: Path, path: Path, domain: str, settings: DomainSet
                 f"No record of {path.name} has the field {field!r}, which `map` under [domains.{domain}] "
                 f"names. Choose from those in {rows[0].where}: {', '.join(rows[0].fields)}."
             )
-    return distinct(
+    tasks = distinct(
         to_task(_mapped(row, settings.map), row.where, domain, settings.default_expected) for row in rows
     )
+    return tasks if settings.near_copies else [task.model_copy(update={"distinct": True}) for task in tasks]
 
 
 def _rows(path: Path, fields: Sequence[str]) -> list[Row]:

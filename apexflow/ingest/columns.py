@@ -41,6 +41,7 @@ class ColumnReader:
             **dict.fromkeys(("chat", "tools"), lambda value: value),
             "id": cells.read_id,
             "task_id": cells.read_id,
+            "group": cells.read_id,
             "task": cells.read_text,
             "timestamp": self._timestamp,
             "actions": cells.read_actions,
@@ -110,8 +111,8 @@ def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> L
         **columns | {"id": columns.get("id") or name_of(record), "task": redact(task)}, input_hash=hashed
     )
     # A made-up id follows the whole record, and so is no part of how that was read.
-    read = (value for name, value in vars(trace).items() if name not in ("id", *CHAT_FIELDS))
-    reading = key_of(columns.get("id"), *read)
+    read = (value for name, value in vars(trace).items() if name not in ("id", "group", *CHAT_FIELDS))
+    reading = key_of(columns.get("id"), *read, *filter(None, [trace.group]))
     if chat or prompt or tools:
         opening, steps, offered = chat or Conversation()
         prompt = [each for each in prompt or () if each not in opening]

@@ -24,6 +24,7 @@ from apexflow.store.duck import connect
 from apexflow.store.evaluations import evaluation_files
 from apexflow.store.files import atomic
 from apexflow.store.inbox import UNREADABLE, drain
+from apexflow.store.placed import PlacedTasks
 from apexflow.store.store import Store
 
 SHORTEST_QUOTE = 12
@@ -86,6 +87,7 @@ def forget(
             _drop_caches(store)
             _blank_evaluations(store, traces, quotes)
             _drop_lines(store.folder / "inbox" / UNREADABLE, quotes)
+            PlacedTasks(store.folder).forget({trace.task for trace in traces}, quotes)
             if rows:
                 aside.remove(rows)
             store.traces.remove(forgotten.traces, rows)

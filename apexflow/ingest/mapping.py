@@ -28,9 +28,10 @@ USUAL_FIELDS = {
     "task_id": (),
     "domain": (),
     "release": (),
+    "group": (),
 }
 """The columns. With no --map, each is fed by the field of its own name, or else by the first of these."""
-SETUP = ("system_prompt", "tools")
+SETUP = ("system_prompt", "tools", "group")
 """A wrapper around many runs may have these too, so they are no sign of a record."""
 NEVER_GUESSED = ("task", "outcome")
 """A wrong choice between two fields for one of these would spoil all that is learned."""

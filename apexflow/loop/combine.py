@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from apexflow.core.profile import Profile, carry, marks, starts_holding
@@ -9,7 +10,7 @@ from apexflow.core.records import Adoption, Adoptions, Attempt, Plan, Record, Ve
 from apexflow.core.stats.pairs import Pair, gain_of
 from apexflow.core.stats.screen import check_harm, screen
 from apexflow.core.values import derive_seed
-from apexflow.evaluation.compare import missing_note, paired
+from apexflow.evaluation.compare import in_passes, missing_note
 from apexflow.evaluation.domain import Domain, units
 from apexflow.evaluation.evaluator import Evaluator
 from apexflow.loop.checks.chain import cited_hash
@@ -125,4 +126,6 @@ class Stack:
         )
         self.comparisons -= 1
         seed = derive_seed(self.plan.seed, "combine", stacked.id)
-        return paired(self.evaluator, self.top, stacked, units(domain.validation, seed)[:share], seed)
+        return islice(
+            in_passes(self.evaluator, self.top, stacked, units(domain.validation, seed)[:share], seed), share
+        )

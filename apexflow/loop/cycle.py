@@ -10,18 +10,19 @@ from apexflow.core.evidence import Evidence, Method
 from apexflow.core.examples import Entries
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile, describe
-from apexflow.core.progress import track
+from apexflow.core.progress import say, track
 from apexflow.core.records import Origin, Release
 from apexflow.core.settings import Settings, read_prompt, read_settings
 from apexflow.core.slot import SLOTS, slot_named
 from apexflow.core.state import Events
 from apexflow.core.values import Value, digest
-from apexflow.evaluation.holdout import Holdout
+from apexflow.evaluation.drawing import has_own_tasks
+from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.loading import read_holdout
 from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
-from apexflow.releases.baseline import live_profile, set_baseline
+from apexflow.releases.baseline import live_profile, set_first, take_changes
 from apexflow.slots.failures.modes import FailureMode, failure_modes
 from apexflow.slots.health import health_of
 from apexflow.store.inbox import drain
@@ -73,7 +74,7 @@ class Cycle:
 def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     """Checks the input and reaches the writer. It writes nothing but what production has recorded."""
     settings = read_settings(store.workspace)
-    prompt, holdout = read_prompt(store.workspace, settings), read_holdout(store.workspace, settings)
+    prompt, holdout = read_prompt(store.workspace, settings), read_holdout(store, settings)
     drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
     with Models(settings) as models:
@@ -105,7 +106,10 @@ def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
 
 
 def pin_traces(cycle: Cycle) -> Pin:
-    base = cycle.holdout.clean(live_profile(cycle.store, cycle.prompt, cycle.settings.agent_name))
+    if note := sealed_note(cycle.store.traces, cycle.holdout):
+        say(note)
+    base = live_profile(cycle.store, cycle.prompt)
+    base = cycle.holdout.clean(base, cycle.store.cited_traces(base.learned()))
     return Pin(files=cycle.store.traces.pin(), base=base)
 
 
@@ -148,7 +152,12 @@ def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
 
 def _stage(cycle: Cycle, profile: Profile, key: str, notes: tuple[str, ...]) -> Release:
     store, agent = cycle.store, cycle.settings.agent_name
-    set_baseline(store, cycle.prompt, agent, cycle.settings.production.format)
+    set_first(store, cycle.settings, cycle.prompt)
+    if not has_own_tasks(
+        store.workspace, cycle.settings
+    ):  # Otherwise the next tick tests the owner's changes.
+        for note in take_changes(store, cycle.settings, cycle.prompt, None):
+            say(note)
     with store.writing() as state:
         assert state.live
         if staged := next((release for release in store.releases() if release.cycle == key), None):

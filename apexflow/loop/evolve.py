@@ -17,8 +17,8 @@ from apexflow.core.stats.screen import Tally, screen
 from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import derive_seed, digest, input_hash
-from apexflow.evaluation.compare import missing_note, paired, run_checked
-from apexflow.evaluation.domain import Domain, units
+from apexflow.evaluation.compare import in_passes, missing_note, run_checked
+from apexflow.evaluation.domain import Domain, units, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import MeteredModel
@@ -92,6 +92,7 @@ class Evolution(Search[Profile]):
 
     def __post_init__(self) -> None:
         self.store, self.domain = self.proposer.store, self.domains[self.name]
+        self.train = without_copies(self.domain.train)
         self.parent = self.store.profile(self.plan.start)
         # All of the tick's slots share their samples, so that the parent's runs are paid for once.
         self.train_seed = derive_seed(self.plan.seed, "train")
@@ -117,7 +118,7 @@ class Evolution(Search[Profile]):
 
     def compare(self, candidate: Profile) -> Tally:
         sample = units(self.domain.validation, self.screen_seed)
-        pairs = paired(self.evaluator, self.parent, candidate, sample, self.screen_seed)
+        pairs = in_passes(self.evaluator, self.parent, candidate, sample, self.screen_seed)
         return screen(pairs, price(self.evaluator, self.parent, candidate))
 
     def why_missing(self) -> str:
@@ -138,7 +139,7 @@ class Evolution(Search[Profile]):
 
     def _watch(self) -> list[Evaluation]:
         """The parent on a sample of training tasks: a larger one, if it fails none of the first."""
-        tasks = [task for unit in units(self.domain.train, self.train_seed) for task in unit]
+        tasks = [task for unit in units(self.train, self.train_seed) for task in unit]
         runs = self.evaluator.meter.limit / self.evaluator.cost(self.parent)
         first = min(WATCHED, max(int(WATCH_SHARE * runs), 1))
         done = run_checked(self.evaluator, self.parent, tasks[:first], self.train_seed)
@@ -152,13 +153,12 @@ class Evolution(Search[Profile]):
         store, given, holdout = self.store, self.proposer, self.proposer.holdout
         store.traces.add(traces := list(map(_as_trace, watched)))
         fresh = slot_name(self.slot) not in map(slot_name, store.state().staged_tried)
+        staged = store.profile(self.plan.staged) if self.plan.staged and fresh else None
         return Evidence(
             slot=self.slot,
             domain=self.name,
             parent=self.parent,
-            train=[
-                task for task in self.domain.train if not holdout.quoted_in(f"{task.text}\n{task.answer}")
-            ],
+            train=[task for task in self.train if not holdout.quoted_in(f"{task.text}\n{task.answer}")],
             contracts={
                 name: each.contract
                 for name, each in self.domains.items()
@@ -166,7 +166,7 @@ class Evolution(Search[Profile]):
             },
             runs=[trace for trace in traces if not holdout.touches(trace)],
             pool=TracePool(store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.name),
-            staged=holdout.clean(store.profile(self.plan.staged)) if self.plan.staged and fresh else None,
+            staged=staged and holdout.clean(staged, store.cited_traces(staged.learned())),
             rejected=self.plan.rejected,
             token_cap=given.token_cap,
             format_version=given.format_version,

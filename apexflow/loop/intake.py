@@ -3,24 +3,30 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from apexflow.core.progress import track
-from apexflow.core.settings import Settings, read_settings
+from apexflow.core.progress import say, track
+from apexflow.core.settings import read_settings
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.state import State
+from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.holdout import Holdout, sealed_note
+from apexflow.evaluation.splits import record_splits
 from apexflow.ingest.ingest import Ingested, ingest
-from apexflow.releases.baseline import set_baseline
 from apexflow.releases.moves import review
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
 
 
-def refresh(store: Store, settings: Settings, prompt: str, has_tasks: bool) -> State:
-    """Brings the record up to date with production, and with the owner's prompt and agent."""
+def refresh(store: Store, domains: Sequence[Domain], holdout: Holdout, horizon: int) -> State:
+    """Brings the record up to date with production, and with the tasks. Of new tasks, it says what
+    was merged, moved or sealed."""
     drain(store)
-    # A run on problems alone knows neither the prompt nor the agent, so it leaves the live release be.
-    if has_tasks or store.state().live is None:
-        set_baseline(store, prompt, settings.agent_name, settings.production.format)
-        review(store, settings.production.traces)
+    if domains:
+        if record_splits(store, domains):
+            for note in filter(
+                None, [*(n for each in domains for n in each.notes), sealed_note(store.traces, holdout)]
+            ):
+                say(note)
+        review(store, horizon)
     return store.state()
 
 

@@ -13,6 +13,7 @@ from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Allowance, Exam
+from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
 from apexflow.loop.runner import OUT_OF_TIME
 from apexflow.loop.snapshot import Snapshot, recent
@@ -47,7 +48,6 @@ class Planner:
     store: Store
     loop: LoopSettings
     slots: Sequence[str]
-    prompt: str
     holdout: Holdout
     exam: Exam
     tuner: Tuner
@@ -124,7 +124,7 @@ class Planner:
             start=start,
             adoptions=tuple(adoptions),
             targets=targets,
-            total=self.loop.budget,
+            total=self.loop.budget - spent_on_changes(self.store, number),
             seed=derive_seed(self.loop.seed, number),
             pinned=self.store.traces.pin(),
             staged=state.staged,
@@ -142,13 +142,13 @@ class Planner:
 
     def _working_profile(self, live: str, adoptions: Sequence[Adoption]) -> str:
         """The live profile, with the adopted changes applied."""
-        profile = self.store.profile(live).with_prompt(self.prompt)
+        profile = self.store.profile(live)
         for each in adoptions:
             with suppress(AlteredError):  # It is left out here, and the chain check reports it.
                 profile = carry(
                     each.slot, self.store.profile(each.parent), self.store.profile(each.candidate), profile
                 )
-        return self.store.keep(self.holdout.clean(profile))
+        return self.store.keep(self.holdout.clean(profile, self.store.cited_traces(profile.learned())))
 
     def _targets(
         self, evidence: Snapshot, state: State, number: int, numbers: dict[str, Numbers]
@@ -162,7 +162,7 @@ class Planner:
 
 
 def _exhausted(left: Allowance) -> str:
-    needed = left.new_tasks_needed - (left.size - len(left.used))
+    needed = left.new_tasks_needed - left.fresh
     remedy = (
         f"It needs {needed} new exam tasks: add about {2 * needed} tasks to a file that is split for you."
     )

@@ -36,7 +36,7 @@ class TaskSampler(Value):
     """The preference for tasks on which other candidates differed from the parent, over those they shared."""
 
 
-class Search(Value):
+class RaceRecord(Value):
     """A race as it was observed. A missing result is left out."""
 
     parent: tuple[float, ...]
@@ -88,12 +88,12 @@ class Race:
             total += fmean(leads) * len(stratum) / len(self.parent) if leads else 0.0
         return total
 
-    def record(self) -> Search:
+    def record(self) -> RaceRecord:
         observed = tuple(
             {task: score for task, score in scores.items() if (candidate, task) not in self._missing}
             for candidate, scores in enumerate(self.scores)
         )
-        return Search(parent=tuple(self.parent), prices=tuple(self.prices), scores=observed)
+        return RaceRecord(parent=tuple(self.parent), prices=tuple(self.prices), scores=observed)
 
     def _head_start(self, candidate: int) -> float:
         return -self.selection.order * candidate / len(self.scores)

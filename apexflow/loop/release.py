@@ -9,6 +9,7 @@ from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
 from apexflow.loop.budget import Portfolio
 from apexflow.loop.checks.gate import Judgement
+from apexflow.loop.owners_changes import notes_on_changes
 from apexflow.loop.plan import ADMITTED
 from apexflow.loop.rank import next_budgets
 from apexflow.loop.snapshot import WINDOW, slot_evidence, window
@@ -67,13 +68,13 @@ def release(
             checks=judgement.checks,
             gate=judgement.gate,
             unexamined=[e.attempt.partition("/")[2] for e in waiting if e.status is Status.UNEXAMINED],
-            cost=plan.total - judgement.left + settled.cost,
+            cost=settings.loop.budget - judgement.left + settled.cost,
             budget_after=budgets.budgets,
             actions=dict(budgets.actions),
             working=judgement.comparison.working,
             live=after.live.release,
             release=events.release.number if events.release else None,
-            notes=() if state.moves == plan.moves else (OVERTAKEN,),
+            notes=(*notes_on_changes(store, plan.tick), *[OVERTAKEN] * (state.moves != plan.moves)),
             last=bool(measured) and all(attempt.nothing_failed for attempt in measured) and not goes_on,
             judged=settled.statuses,
             demoted=tuple(each.attempt for each in events.statuses if each.status is Status.DEMOTED),

@@ -83,7 +83,7 @@ class Run:
     @property
     def planner(self) -> Planner:
         return Planner(
-            self.store, self.settings.loop, self.slots, self.prompt, self.holdout, self.exam, self.tuner,
+            self.store, self.settings.loop, self.slots, self.holdout, self.exam, self.tuner,
             self.setting, self.format_version,
         )  # fmt: skip
 

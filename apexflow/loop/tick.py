@@ -9,6 +9,7 @@ from apexflow.loop.checks.vetoes import VETOES, consult
 from apexflow.loop.combine import combine
 from apexflow.loop.evolve import evolve
 from apexflow.loop.intake import refresh
+from apexflow.loop.owners_changes import try_changes
 from apexflow.loop.plan import TIME_IS_UP, Stop
 from apexflow.loop.release import reallocate, release
 from apexflow.loop.run import Run
@@ -32,7 +33,8 @@ def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
 
 def run_tick(run: Run, span: TickRange, n: int, steps: Steps) -> Tick | Stop:
     store, settings, loop, runner, tuner = run.store, run.settings, run.settings.loop, run.runner, run.tuner
-    steps.run(f"{n} refresh", refresh, store, settings, run.prompt, bool(run.domains))
+    steps.run(f"{n} refresh", refresh, store, run.domains, run.holdout, settings.production.traces)
+    steps.run(f"{n} owner's changes", try_changes, runner, settings, run.prompt, n)
     evidence = steps.run(f"{n} snapshot", snapshot, store)
     if n > store.state().ticks:
         runner.check_time()

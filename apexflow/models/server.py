@@ -27,6 +27,9 @@ REFUSES_OVERFLOW_SINCE = (0, 13)
 SETTINGS = {
     "OLLAMA_NO_CLOUD": "1",
     "OLLAMA_KEEP_ALIVE": "1h",
+    # The exam runs two profiles in a random order, so the server must remember two prompts.
+    "OLLAMA_NUM_PARALLEL": "2",
+    "OLLAMA_MULTIUSER_CACHE": "1",
     # Pruning at start would delete the files that another run is importing into the same folder.
     "OLLAMA_NOPRUNE": "1",
 }

@@ -1,42 +1,153 @@
-"""The owner's prompt alone: release 0, and a new baseline after each edit of the prompt or the agent."""
+"""Releases that the owner's own changes make: the first prompt, an edit of it, and a new agent."""
 
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
+from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile, changed_slots, marks
-from apexflow.core.progress import say
-from apexflow.core.records import Adoption, Cause, Move, Origin, Release, Status
-from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.records import Adoption, Cause, Check, Move, Origin, Release, Status
+from apexflow.core.settings import Settings, read_prompt, read_settings
 from apexflow.core.state import Events, State
+from apexflow.releases.history import History, histories
+from apexflow.releases.moves import go_live
 from apexflow.store.store import Store
 
+Test = Callable[[str, Profile, Profile], Check]
+"""Given what changed, and two profiles: is the second worse than the first?"""
 
-def set_baseline(store: Store, prompt: str, agent: str, version: int | None = None) -> None:
+
+def take_changes(
+    store: Store, settings: Settings, prompt: str, test: Test | None, tick: int | None = None
+) -> Iterator[str]:
+    """Yields a line for each change. With no `test` there are no tasks, and a change is not examined."""
+    set_first(store, settings, prompt)
+    for change in (_new_agent, _edit):
+        state = store.state()
+        if not (found := change(store, settings, state, prompt, test)):
+            continue
+        with store.writing() as now:
+            if (now.moves, now.releases) != (state.moves, state.releases):
+                continue  # The owner has approved or rolled back meanwhile. The next tick looks again.
+            assert found.release
+            store.commit(
+                found.model_copy(update={"release": found.release.model_copy(update={"tick": tick})})
+            )
+        yield from found.release.notes
+
+
+def set_first(store: Store, settings: Settings, prompt: str) -> None:
+    """Release 0 is the prompt alone."""
     with store.writing() as state:
-        if _is_current(store, state, prompt, agent):
-            return
-        bare, number = store.keep(Profile(prompt=prompt)), state.releases
-        reason = _what_changed(state, agent)
-        base = state.live.release if state.live else None
-        store.commit(
-            Events(
-                release=Release(number=number, profile=bare, origin=Origin.BASELINE, agent=agent, base=base),
-                move=Move(
-                    release=number, profile=bare, cause=Cause.BASELINE, time=datetime.now(UTC), reason=reason
-                ),
-                adoptions=(*_learned(store, state), *state.adoptions),
-            ),
-            version,
+        if state.live is None:
+            bare, now = store.keep(Profile(prompt=prompt)), datetime.now(UTC)
+            release = Release(number=0, profile=bare, origin=Origin.BASELINE, agent=settings.agent_name)
+            move = Move(release=0, profile=bare, cause=Cause.BASELINE, time=now, reason="the owner's prompt")
+            store.commit(Events(release=release, move=move), settings.production.format)
+
+
+def _new_agent(
+    store: Store, settings: Settings, state: State, prompt: str, test: Test | None
+) -> Events | None:
+    """What was learned stays live until it is shown to harm."""
+    assert state.live and state.baseline
+    if state.baseline.agent == settings.agent_name:
+        return None
+    live = store.profile(state.live.profile)
+    bare, reason = Profile(prompt=live.prompt), f"agent is now {settings.agent_name}"
+    check = test("agent", bare, live) if test and live != bare else None
+    if not (check and check.status == Status.DEMOTED):
+        note = f"The {reason}. All that was learned stays live, as release {state.releases}."
+        release = _release(store, settings, state, live, check, note)
+        return _live(state, release, f"the {reason}", state.live.trial.share if state.live.trial else 1)
+    note = (
+        f"The {reason}, and with it what was learned does harm: {_found(check)}. "
+        f"Release {state.releases} is the prompt alone, and live. Each part has to be proved again."
+    )
+    learned = [
+        Adoption(
+            attempt=f"release {state.live.release}/{slot}", slot=slot,
+            parent=store.keep(bare), candidate=live.id, marks=marks(bare, live, slot),
         )
-    if number:
-        say(f"Release {number} is the prompt alone, and live: {reason}. What was learned is examined again.")
+        for slot in changed_slots(bare, live)
+    ]  # fmt: skip
+    events = _live(state, _release(store, settings, state, bare, check, note), f"the {reason}", 1)
+    return events.model_copy(update={"adoptions": (*learned, *state.adoptions)})
 
 
-def live_profile(store: Store, prompt: str, agent: str) -> Profile:
-    """What is live, or will be once `set_baseline` has run."""
-    state = store.state()
-    if state.live and _is_current(store, state, prompt, agent):
-        return store.profile(state.live.profile).with_prompt(prompt)
-    return Profile(prompt=prompt)
+def _edit(store: Store, settings: Settings, state: State, prompt: str, test: Test | None) -> Events | None:
+    """The edit is staged with all that was learned. It has one chance to go live by itself."""
+    assert state.live
+    live, number = store.profile(state.live.profile), state.releases
+    if live.prompt == prompt:
+        return None
+    edited, approve = live.with_prompt(prompt), f"`apexflow approve {number}` puts it live."
+    edits = [each for each in histories(store) if _is_edit(store, each)]
+    if store.profile(edits[-1].release.profile).prompt == prompt:
+        if edits[-1].moves or edits[-1].release.profile == edited.id:
+            return None
+        note = f"Your edit of the prompt still waits, now on top of release {state.live.release}. {approve}"
+        return Events(release=_release(store, settings, state, edited, None, note))
+    check = test("edit", live, edited) if test else None
+    found = _found(check) if check else "there are no tasks to test it on"
+    if (
+        (check and check.status != Status.PASSED)
+        or not settings.loop.auto_release
+        or edited.id in state.barred
+    ):
+        note = f"Your edit of the prompt waits as release {number}: {found}. {approve}"
+        return Events(release=_release(store, settings, state, edited, check, note))
+    note = f"Your edit of the prompt is live as release {number}, with all that was learned: {found}."
+    release = _release(store, settings, state, edited, check, note)
+    return _live(state, release, "the prompt was edited", settings.production.share)
+
+
+def _is_edit(store: Store, each: History) -> bool:
+    """Whether it brought a new prompt. What a cycle staged did so only if it was approved."""
+    if (base := each.release.base) is None:
+        return True
+    new, old = (store.profile(release.profile).prompt for release in (each.release, store.release(base)))
+    return new != old and (each.release.origin is Origin.BASELINE or bool(each.moves))
+
+
+def _release(
+    store: Store, settings: Settings, state: State, profile: Profile, check: Check | None, note: str
+) -> Release:
+    assert state.live
+    return Release(
+        number=state.releases, profile=store.keep(profile), origin=Origin.BASELINE, agent=settings.agent_name,
+        base=state.live.release, checks=(check,) if check else (), notes=(note,),
+    )  # fmt: skip
+
+
+def _live(state: State, release: Release, reason: str, share: float) -> Events:
+    move = go_live(state, release, Cause.BASELINE, share)
+    return Events(release=release, move=move.model_copy(update={"reason": reason}))
+
+
+def _found(check: Check) -> str:
+    return f"{check.reason}, at {check.gain}" if check.gain else check.reason
+
+
+def live_profile(store: Store, prompt: str) -> Profile:
+    """All that is live, on the prompt as the owner has it now."""
+    live = store.state().live
+    return store.profile(live.profile).with_prompt(prompt) if live else Profile(prompt=prompt)
+
+
+def edit_note(store: Store, number: int, profile: Profile) -> str | None:
+    """What to say of a release that lacks the prompt as it is in the owner's file."""
+    try:
+        prompt = read_prompt(store.workspace, settings := read_settings(store.workspace))
+    except InputError:  # A workspace of problems alone has no prompt.
+        return None
+    if profile.prompt == prompt:
+        return None
+    having = (
+        each.number for each in reversed(store.releases()) if store.profile(each.profile).prompt == prompt
+    )
+    other = next(having, None)
+    where = "`apexflow improve` tests that edit" if other is None else f"Release {other} has that edit"
+    return f"{settings.agent.prompt} differs from the prompt of release {number}. {where}."
 
 
 def release_profile(store: Store, which: int | str) -> tuple[int, Profile]:
@@ -45,36 +156,3 @@ def release_profile(store: Store, which: int | str) -> tuple[int, Profile]:
         return 0, Profile(prompt=read_prompt(store.workspace, read_settings(store.workspace)))
     release = store.release(which)
     return release.number, store.profile(release.profile)
-
-
-def _is_current(store: Store, state: State, prompt: str, agent: str) -> bool:
-    baseline = state.baseline
-    return (
-        baseline is not None and baseline.agent == agent and store.profile(baseline.profile).prompt == prompt
-    )
-
-
-def _what_changed(state: State, agent: str) -> str:
-    if state.baseline is None:
-        return "the owner's prompt"
-    return "the prompt was edited" if state.baseline.agent == agent else f"the agent is now {agent}"
-
-
-def _learned(store: Store, state: State) -> list[Adoption]:
-    """The live release's values, which wait until they are proved on the new baseline."""
-    if state.live is None:
-        return []
-    live = store.profile(state.live.profile)
-    bare = Profile(prompt=live.prompt)
-    proved = store.release("live").origin is Origin.TICK
-    return [
-        Adoption(
-            attempt=f"release {state.live.release}/{slot}",
-            slot=slot,
-            parent=store.keep(bare),
-            candidate=live.id,
-            marks=marks(bare, live, slot),
-            status=Status.PASSED if proved else Status.UNEXAMINED,
-        )
-        for slot in changed_slots(bare, live)
-    ]

@@ -36,6 +36,8 @@ class History:
     def status(self) -> ReleaseStatus:
         if self.moves and self.moves[-1].release != self.release.number:
             return ReleaseStatus.ROLLED_BACK
+        if not self.moves and self.release.origin is Origin.BASELINE:
+            return ReleaseStatus.UNEXAMINED
         if self.moves and self.release.origin is Origin.CYCLE:
             return ReleaseStatus.APPROVED
         return FIRST_STATUS[self.release.origin]

@@ -20,7 +20,7 @@ from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.scorers.agreement import agreement, described, with_judge
 from apexflow.evaluation.task_file import read_task_file
 from apexflow.models.models import Models
-from apexflow.releases.baseline import release_profile
+from apexflow.releases.baseline import edit_note, release_profile
 from apexflow.store.store import Store
 
 
@@ -42,6 +42,8 @@ def measure(
 ) -> tuple[Score, list[Evaluation]]:
     settings = read_settings(store.workspace)
     number, profile = release_profile(store, which)
+    if note := edit_note(store, number, profile):
+        say(note)
     given = _domain(store, settings, path, domain)
     with Models(settings) as models:
         agent = outside_agent(store.workspace, settings) or builtin_agent(models.agent(), settings, [given])

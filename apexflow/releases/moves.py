@@ -118,7 +118,7 @@ OUTCOMES = """
 
 def watch(store: Store, live: Move, horizon: int) -> tuple[int, TrialResult] | None:
     """The predecessor, and how the live release compares with it. None when nothing is being watched."""
-    if live.cause not in (Cause.PASSED, Cause.APPROVED):
+    if live.cause not in (Cause.PASSED, Cause.APPROVED) and not live.trial:
         return None
     old = live.trial.release if live.trial else lineage(store)[-2]
     with connect() as connection:

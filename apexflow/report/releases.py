@@ -15,7 +15,7 @@ from apexflow.store.store import Store
 
 CITED, EXAMPLES = 5, 3
 CAUSES = {
-    Cause.BASELINE: "went live as a baseline",
+    Cause.BASELINE: "went live as the owner's own change",
     Cause.PASSED: "went live by passing the gate",
     Cause.APPROVED: "was approved by hand",
     Cause.PROMOTED: "took all of the traffic",
@@ -77,7 +77,7 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
     before, after = _profiles(store, each)
     page: Page = [Heading(f"Release {number}: {each.status}{', live' if each.live else ''}")]
     page.append(f"{each.time:%Y-%m-%d %H:%M} UTC. {_origin(each)} Agent: {release.agent}.")
-    if release.origin is not Origin.BASELINE:
+    if release.number:
         page += ["What changed:", Code("\n".join(describe(before, after)) or "nothing", "diff")]
     if sources := [
         *(source_line(*new) for new in _new_entries(before, after)),
@@ -101,7 +101,7 @@ def _profiles(store: Store, each: History) -> tuple[Profile, Profile]:
 
 def _origin(each: History) -> str:
     return {
-        Origin.BASELINE: "The owner's prompt alone.",
+        Origin.BASELINE: " ".join(each.release.notes) or "The owner's prompt alone.",
         Origin.CYCLE: f"Staged by a cycle on top of release {each.release.base}, with no exam.",
         Origin.TICK: f"Made by tick {each.release.tick} on top of release {each.release.base}.",
     }[each.release.origin]

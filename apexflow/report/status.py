@@ -2,13 +2,12 @@
 
 import pandas as pd
 
-from apexflow.core.errors import InputError
 from apexflow.core.profile import describe
 from apexflow.core.records import Adoption, PolicyRound, Tick, Trial
-from apexflow.core.settings import read_prompt, read_settings
 from apexflow.core.slot import slot_name
 from apexflow.core.values import Value
 from apexflow.loop.snapshot import Snapshot, snapshot
+from apexflow.releases.baseline import edit_note, release_profile
 from apexflow.releases.history import histories, measured
 from apexflow.report.archive import releases_table
 from apexflow.report.page import Bullets, Heading, Page, Table, count
@@ -72,8 +71,8 @@ def status_page(store: Store, found: Standing) -> Page:
     page += [Heading(f"Release {found.live} is live"), Table(releases_table(store, 5))]
     if trial := found.trial:
         page.append(f"It has {trial.share:.0%} of the traffic, and release {trial.release} has the rest.")
-    if _prompt_was_edited(store):
-        page.append("Your prompt was edited. The next `apexflow improve` puts the edit live.")
+    if note := edit_note(store, *release_profile(store, "live")):
+        page.append(note)
     if found.held:
         page += [Heading("Adopted, and not live"), Bullets(found.held)]
     if tick := found.last_tick:
@@ -86,15 +85,6 @@ def status_page(store: Store, found: Standing) -> Page:
             f"Tick {found.unfinished_tick} is running, or was cut off: `apexflow improve` finishes it."
         )
     return page
-
-
-def _prompt_was_edited(store: Store) -> bool:
-    baseline = store.state().baseline
-    try:
-        prompt = read_prompt(store.workspace, read_settings(store.workspace))
-    except InputError:  # A workspace of problems alone has no prompt.
-        return False
-    return baseline is not None and store.profile(baseline.profile).prompt != prompt
 
 
 def _evidence(evidence: Snapshot) -> Page:

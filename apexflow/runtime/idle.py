@@ -14,7 +14,7 @@ from apexflow.core.records import Plan, TickRange
 from apexflow.core.settings import read_prompt, read_settings
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.agent import NoAgent
-from apexflow.evaluation.loading import read_domain
+from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.loop.plan import Planner
 from apexflow.loop.run import Run
@@ -47,7 +47,7 @@ def is_known_idle(store: Store, *, again: bool = False) -> bool:
 
 def _unopened(store: Store) -> Run:
     settings = read_settings(store.workspace)
-    domains = [read_domain(store.workspace, name, each) for name, each in settings.domain_settings.items()]
+    domains = read_domains(store, settings)
     return Run(
         store, settings, read_prompt(store.workspace, settings), domains, (), NoAgent(), NumberSlots(store)
     )

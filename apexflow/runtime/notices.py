@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from apexflow.core.records import Cause, Move, Origin, Status
+from apexflow.core.records import Cause, Move, Status
 from apexflow.core.state import State
 from apexflow.core.values import Value
 from apexflow.ingest.ingest import Ingested
@@ -19,7 +19,7 @@ HOW = {
     Cause.PASSED: "it passed the exam and the gate",
     Cause.APPROVED: "it was approved by hand",
     Cause.PROMOTED: "it did no worse in production",
-    Cause.BASELINE: "the prompt or the agent has changed, so it is the prompt alone, with nothing learned",
+    Cause.BASELINE: "the prompt or the agent has changed",
 }
 
 
@@ -42,7 +42,7 @@ def mark_announced(store: Store, commit: Commit) -> None:
 
 def notices(commit: Commit) -> Iterator[Notice]:
     release, move, tick = commit.events.release, commit.events.move, commit.events.tick
-    if release and not move and release.origin is not Origin.BASELINE:
+    if release and not move:
         proof = f"passed the exam by {release.gain}" if release.gain else "has had no exam"
         message = f"Release {release.number} {proof}, and waits for approval."
         yield Notice(event="apexflow.release.staged", release=release.number, message=message)

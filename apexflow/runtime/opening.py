@@ -16,8 +16,8 @@ from apexflow.core.slot import SLOTS, find_slot, needs_writer, slot_name
 from apexflow.evaluation.agents.agent import NoAgent
 from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outside_agent
 from apexflow.evaluation.agents.function import function_name
-from apexflow.evaluation.domain import Domain, check_isolation
-from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domain, read_domain
+from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domains, read_domains
 from apexflow.evaluation.scorers.agreement import ready_judges
 from apexflow.loop.budget import check_total
 from apexflow.loop.checks.gate import Statuses
@@ -122,19 +122,13 @@ def _domains(
     store: Store, settings: Settings, config: SelfImproveConfig, benches: Sequence[Bench]
 ) -> list[Domain]:
     if config.domains is None:
-        domains = [
-            read_domain(store.workspace, name, each) for name, each in settings.domain_settings.items()
-        ]
-    else:
-        scorer = find_scorer(store.workspace, config.scorer)
-        taken = {bench.name for bench in benches}
-        domains = [
-            given_domain(name, splits, scorer) for name, splits in config.domains.items() if name not in taken
-        ]
-    if not domains and not benches:
+        return read_domains(store, settings)
+    if not config.domains:
         raise InputError("`domains` is empty. Give at least one, as (train, validation, exam).")
-    check_isolation(domains)
-    return domains
+    tasks = {
+        name: each for name, each in config.domains.items() if name not in {bench.name for bench in benches}
+    }
+    return given_domains(store, tasks, find_scorer(store.workspace, config.scorer))
 
 
 def _numbers(

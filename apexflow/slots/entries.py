@@ -35,10 +35,12 @@ class EntrySlot(Slot[Entries]):
         known = {entry.id for entry in current}
         staged = [e for e in (evidence.staged or evidence.parent).value(self.name) if e.id not in known]
         write = _ask_caller if evidence.propose else self.write
-        for new in (staged, write(evidence, [*current, *staged])):
+        written = write(evidence, [*current, *staged])
+        for new in (staged, written):
             for entries in (tuple(new), *((entry,) for entry in new)):
                 yield self.add(evidence.parent, entries, evidence.token_cap).value(self.name)
-        if current:
+        # A race is short, so a new entry would often lose it by luck to the value without an old one.
+        if current and (len(current) >= MOST_ENTRIES // 2 or not (staged or written)):
             yield tuple(entry for entry in current if entry != current[evidence.seed % len(current)])
 
     def add(self, profile: Profile, value: Entries, token_cap: int) -> Profile:

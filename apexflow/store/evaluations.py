@@ -37,5 +37,11 @@ def evaluation_files(store: Store) -> list[Path]:
     return sorted((store.folder / "evaluations").glob("*.parquet"))
 
 
+def splits_run(store: Store) -> set[tuple[str, str, str]]:
+    """The domain, id and split of every task that was run."""
+    tables = (pq.ParquetFile(path).read(["domain", "task_id", "split"]) for path in evaluation_files(store))
+    return {row for table in tables for row in zip(*table.to_pydict().values(), strict=True) if row[2]}
+
+
 def _path(store: Store, name: str) -> Path:
     return store.folder / "evaluations" / f"{name}.parquet"

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.store.duck import connect
-from apexflow.store.trace_files import GROUP_ROWS, trace_of
+from apexflow.store.trace_files import GROUP_ROWS, quoted, trace_of
 from apexflow.store.traces import TraceTable
 
 PAPER_FAILURES = 30
@@ -146,7 +146,7 @@ class TracePool:
     def _unsealed(self, connection: DuckDBPyConnection, serials: Sequence[int]) -> list[Trace]:
         if not serials:
             return []
-        columns, wanted = ", ".join(Trace.model_fields), ", ".join(map(str, serials))
+        columns, wanted = quoted(Trace.model_fields), ", ".join(map(str, serials))
         query = f"SELECT serial, {columns} FROM latest WHERE serial IN ({wanted})"
         rows = connection.sql(query).to_arrow_table().to_pylist()
         found = {row["serial"]: trace_of(row) for row in rows}

@@ -30,8 +30,14 @@ PUBLIC = {name: _TYPES.get(name, pa.string()) for name in Trace.model_fields if 
     "inferred_outcome": pa.float64(),
     **dict.fromkeys(("inferred_from", "messages", "tools"), pa.string()),
 }
-ADDED = {"messages": "VARCHAR", "tools": "VARCHAR", "steps_at": "BIGINT[]", "chat_key": "BIGINT"}
-"""The columns that older files lack. The first two hold JSON, and the last is their key."""
+ADDED = {
+    "group": "VARCHAR",
+    "messages": "VARCHAR",
+    "tools": "VARCHAR",
+    "steps_at": "BIGINT[]",
+    "chat_key": "BIGINT",
+}
+"""The columns that older files lack. `messages` and `tools` hold JSON, and `chat_key` is their key."""
 # `serial` is shared by a trace's versions, and `late` marks one whose score came in a record of its own.
 _IDENTITY = dict.fromkeys(("serial", "version", "record", "run", "reading", "chat_key"), pa.int64())
 _FLAGS = dict.fromkeys(("firm", "late"), pa.bool_())
@@ -130,3 +136,8 @@ def check_format(path: Path) -> None:
             f"{path} has format version {version.decode()}, and this apexflow reads version "
             f"{FORMAT_VERSION.decode()}. Upgrade apexflow, or move the file away if it is not apexflow's."
         )
+
+
+def quoted(columns: Iterable[str]) -> str:
+    """For a SELECT, where `group` is a keyword."""
+    return ", ".join(f'"{name}"' for name in columns)

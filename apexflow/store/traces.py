@@ -27,7 +27,7 @@ MERGE_MEMORY = "400MB"
 VIEWS = f"""
     CREATE VIEW latest AS FROM stored ANTI JOIN (
         SELECT serial, version - 1 AS version FROM stored WHERE version > 0) USING (serial, version);
-    CREATE VIEW traces AS SELECT {", ".join(files.PUBLIC)} FROM latest"""
+    CREATE VIEW traces AS SELECT {files.quoted(files.PUBLIC)} FROM latest"""
 FORGOTTEN = pa.schema({"key": pa.int64()}, metadata=files.SCHEMA.metadata)
 SCORES_READ = pa.schema({"place": pa.int64(), "value": pa.int64()}, metadata=files.SCHEMA.metadata)
 
@@ -132,7 +132,7 @@ class TraceTable:
         else:
             rows = connection.from_arrow(files.SCHEMA.empty_table())
         lacking = (
-            f"NULL::{kind} AS {name}" for name, kind in files.ADDED.items() if name not in rows.columns
+            f'NULL::{kind} AS "{name}"' for name, kind in files.ADDED.items() if name not in rows.columns
         )
         rows.project(", ".join(["*", *lacking])).create_view("stored")
         connection.execute(VIEWS)
@@ -150,6 +150,13 @@ class TraceTable:
             _attach_staged(connection, staged)
             query = "FROM wanted SEMI JOIN (SELECT id FROM latest UNION ALL SELECT id FROM staged) USING (id)"
             return {name for (name,) in connection.execute(query).fetchall()}
+
+    def sample(self, size: int) -> list[Trace]:
+        """Of those that are not the loop's own."""
+        with connect() as connection:
+            self.attach(connection)
+            query = "SELECT id FROM traces WHERE source IS DISTINCT FROM 'self' ORDER BY hash(id) LIMIT ?"
+            return self.fetch([name for (name,) in connection.execute(query, [size]).fetchall()])
 
     def count_logged(self) -> tuple[int, int]:
         """The traces that are not the loop's own, and those of them with an outcome."""

@@ -8,7 +8,7 @@ from itertools import chain, combinations
 from statistics import fmean
 
 from apexflow.core.records import Numbers
-from apexflow.loop.race import STEP, Race, Search, Selection, TaskSampler
+from apexflow.loop.race import STEP, Race, RaceRecord, Selection, TaskSampler
 from apexflow.loop.snapshot import recent
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Problem
@@ -70,7 +70,7 @@ class Replay:
         return self.score({**numbers, slot: value}, seed)
 
 
-def replay_of(key: str, tick: int, search: Search) -> Replay | None:
+def replay_of(key: str, tick: int, search: RaceRecord) -> Replay | None:
     """The largest block of the race that has no gap. None if it is too small, or its candidates all tie."""
     ran = [set(scores) for scores in search.scores]
     most_run = sorted(ran, key=len, reverse=True)
@@ -97,7 +97,7 @@ def replay_of(key: str, tick: int, search: Search) -> Replay | None:
 def replays(store: Store) -> list[Replay]:
     """Of the last ticks, oldest first."""
     first = {a.search: a.tick for a in reversed(recent(store, TICKS).attempts) if a.search}
-    found = (replay_of(key, tick, store.get(Search, key)) for key, tick in reversed(first.items()))
+    found = (replay_of(key, tick, store.get(RaceRecord, key)) for key, tick in reversed(first.items()))
     return [replay for replay in found if replay]
 
 

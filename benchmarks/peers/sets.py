@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from apexflow.core.task import Task
-from apexflow.evaluation.domain import Domain, split_tasks
-from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domain
+from apexflow.evaluation.domain import Domain, Split, split_of
+from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domains
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.task_file import distinct, to_task
 
@@ -60,8 +60,9 @@ def load(name: str, shared: Path, seed: int) -> TaskSet:
     tasks = distinct(to_task(row, name, name) for row in source.rows)
     random.Random(0).shuffle(tasks)
     test, rest = tasks[: source.tests], tasks[source.tests :][:MOST_TASKS]
-    splits = [[t.model_dump(include={"id", "input", "expected"}) for t in each] for each in split_tasks(rest)]
-    domain = given_domain(name, splits, find_scorer(shared, source.scorer))
+    parts = [[task for task in rest if split_of(task) is split] for split in Split]
+    splits = [[t.model_dump(include={"id", "input", "expected"}) for t in each] for each in parts]
+    (domain,) = given_domains(None, {name: splits}, find_scorer(shared, source.scorer))
     return TaskSet(source, domain, domain.scorer.prepare(test), seed)
 
 

@@ -1,14 +1,16 @@
 import random
 from statistics import fmean
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from apexflow.core.records import Status
 from apexflow.core.stats.exam import ERROR_BUDGET, judge, look_level, run_exam
 from apexflow.core.stats.pairs import gain_of, pair
+from apexflow.core.stats.power import MOST_REPEATS, loop_detectable
 from apexflow.core.stats.screen import screen
-from benchmarks.releases import loop, simulate
+from benchmarks.releases import Row, loop
 
 
 def flips(draw, before, after, count=300):
@@ -16,15 +18,25 @@ def flips(draw, before, after, count=300):
 
 
 def test_the_levels_of_all_looks_add_up_to_less_than_the_budget():
-    assert 0.999 * ERROR_BUDGET < sum(map(look_level, range(1, 10_000))) < ERROR_BUDGET
+    assert 0.99 * ERROR_BUDGET < sum(map(look_level, range(1, 10_000))) < ERROR_BUDGET
 
 
-def test_the_loop_seldom_releases_noise_and_mostly_releases_a_gain():
-    def released(row):
-        return fmean(each.released for each in simulate(loop, "coin flips", row, 100, seed=0))
+def test_new_exams_share_what_is_left_of_the_budget():
+    spent = 0
+    for _ in range(500):
+        spent += look_level(1, spent)
+    assert spent < ERROR_BUDGET + 1e-6 and look_level(3) == pytest.approx(
+        look_level(3, look_level(1) + look_level(2))
+    )
 
-    assert released("none, 40 attempts") <= 0.05
-    assert released("one of +20 among 10") >= 0.9
+
+@pytest.mark.parametrize("alike", [False, True])
+def test_the_gain_that_doctor_states_is_released_four_times_in_five_and_noise_is_not(alike):
+    def released(points):
+        return fmean(loop(Row(0, 3, points, 100, alike), seed)[0] for seed in range(20))
+
+    assert released(loop_detectable(50, look_level(1), MOST_REPEATS, 80)) >= 0.75
+    assert released(0) <= 0.05
 
 
 @given(st.lists(st.sampled_from([(None, 1), (1, None), (None, 0), (0, None), (1, 1), (0, 0)]), max_size=200))

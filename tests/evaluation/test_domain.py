@@ -6,14 +6,25 @@ from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
 from apexflow.core.task import Task
 from apexflow.evaluation.contracts import given_contract, infer_contract
-from apexflow.evaluation.domain import Domain, check_isolation, retire, split_tasks, units
-from apexflow.evaluation.loading import read_domain
+from apexflow.evaluation.domain import Domain, retire, units
 from apexflow.evaluation.scorers.scorer import SCORERS
-from tests.world import make_tasks, write_jsonl
+from apexflow.evaluation.splits import split_domains
+from tests.world import make_tasks, read_domain, write_jsonl
 
 
 def tasks(count, start=0, **fields):
     return [Task(id=str(n), input=f"question {n}", **fields) for n in range(start, start + count)]
+
+
+def split(**files):
+    named = {
+        d: [[t.model_copy(update={"domain": d}) for t in part] for part in own] for d, own in files.items()
+    }
+    return [list(each.tasks.values()) for each in split_domains(named, None).values()]
+
+
+def split_tasks(tasks):
+    return split(d=[tasks])[0]
 
 
 def answering(*answers):
@@ -22,7 +33,7 @@ def answering(*answers):
 
 def test_splits_have_their_shares_and_more_tasks_move_none():
     few, many = split_tasks(tasks(200)), split_tasks(tasks(3000))
-    assert [len(split) / 3000 for split in many] == pytest.approx([0.3, 0.2, 0.5], abs=0.03)
+    assert [len(part) / 3000 for part in many] == pytest.approx([0.3, 0.2, 0.5], abs=0.03)
     assert all(before == after[: len(before)] for before, after in zip(few, many, strict=True))
 
 
@@ -45,14 +56,13 @@ def test_retired_exam_tasks_join_validation():
 def test_splits_that_share_anything_are_refused(other, shared_part):
     train, exam = tasks(1, group="g"), [Task(**{"id": "1", "input": "another", **other})]
     with pytest.raises(InputError, match=f"share their {shared_part}"):
-        check_isolation([Domain("d", SCORERS["exact"], train, [], exam)])
+        split(d=[train, [], exam])
 
 
 def test_domains_may_share_an_id_but_not_an_input_across_splits():
-    first = Domain("a", SCORERS["exact"], tasks(1), [], [])
-    check_isolation([first, Domain("b", SCORERS["exact"], [], [], [Task(id="0", input="another")])])
+    split(a=[tasks(1), [], []], b=[[], [], [Task(id="0", input="another")]])
     with pytest.raises(InputError, match="overlap"):
-        check_isolation([first, Domain("b", SCORERS["exact"], [], [], tasks(1))])
+        split(a=[tasks(1), [], []], b=[[], [], tasks(1)])
 
 
 def test_three_files_are_the_splits_as_given(tmp_path):

@@ -4,9 +4,8 @@ import json
 import pytest
 
 from apexflow.core.settings.agent import DomainSettings
-from apexflow.evaluation.domain import check_isolation
-from apexflow.evaluation.loading import read_domain
 from apexflow.evaluation.result import Result
+from tests.world import read_domain
 
 SIMPLE = "BFCL_v4_simple_python.json"
 CALLS = {"scorer": "tool_call", "map": {"input": {"request": "question.0.0.content", "tools": "function"}}}
@@ -25,7 +24,9 @@ SETS = {
 
 def load(shared, file):
     domain = read_domain(shared / "data/tasks", "d", DomainSettings(tasks=file, **SETS[file][1]))
-    check_isolation([domain])
+    assert not {task.unit for task in domain.exam} & {
+        task.unit for task in (*domain.train, *domain.validation)
+    }
     return domain, [task for _, tasks in domain.splits() for task in tasks]
 
 

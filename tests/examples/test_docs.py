@@ -13,11 +13,11 @@ from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings
 from apexflow.core.task import Task
 from apexflow.evaluation.agents.outside import request_for
-from apexflow.evaluation.loading import find_scorer, read_domain, read_splits
+from apexflow.evaluation.loading import find_scorer, read_splits
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.releases.measure import measure
-from tests.world import write_jsonl
+from tests.world import read_domain, write_jsonl
 
 DOCS = Path(__file__).parents[2] / "docs"
 TASKS = [

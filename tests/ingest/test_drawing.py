@@ -53,7 +53,7 @@ def test_a_redacted_task_seals_every_trace_behind_it(store, take, run):
     names = [f"{a}{b}" for a in "abcdef" for b in "ghijkl"]
     take([{"task": f"{name} {who}@example.com", "outcome": 0} for name in names for who in ("ann", "bob")])
     assert run("tasks", "--from-traces", "--json").json["tasks"] == len(names)
-    holdout = read_holdout(store.workspace, read_settings(store.workspace))
+    holdout = read_holdout(store, read_settings(store.workspace))
     open_inputs = [
         each.task for each in TracePool(store.traces, store.traces.pin(), holdout.hashes).failures(99, 0)
     ]

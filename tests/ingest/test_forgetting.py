@@ -12,12 +12,11 @@ from apexflow.core.state import Events
 from apexflow.evaluation.drawing import task_id_of
 from apexflow.ingest.forgetting import forget
 from apexflow.loop.intake import take_in
-from apexflow.releases.baseline import set_baseline
 from apexflow.store.evaluations import write_evaluations
 from apexflow.store.files import write_text
 from apexflow.store.inbox import append
 from tests.slots.scripted import trace
-from tests.world import World, offering, write_jsonl
+from tests.world import World, offering, set_baseline, write_jsonl
 
 SECRET = "Zebediah Quill wants his account closed"
 LOG = [

@@ -4,7 +4,7 @@ import pytest
 
 from apexflow import exam_archive, self_improve
 from apexflow.core.errors import OutageError
-from apexflow.core.stats.exam import is_exhausted
+from apexflow.core.stats.exam import is_exhausted, look_level
 from tests.world import World, make_tasks, offering, write_jsonl
 
 GOOD = "Always be GOOD."
@@ -34,7 +34,7 @@ def test_an_unchanged_profile_gets_no_second_look_unless_it_is_asked_for(lucky):
     self_improve(lucky.store, lucky.config(ticks=2), propose=offering())
     assert len(looks(lucky)) == 1
     exam_archive(lucky.store)
-    assert [look.level for look in looks(lucky)] == pytest.approx([0.05 / 2, 0.05 / 6])
+    assert [look.level for look in looks(lucky)] == pytest.approx([0.0125, 0.0075])
 
 
 def test_editing_the_tasks_or_the_prompt_buys_no_new_budget(lucky):
@@ -82,7 +82,7 @@ def test_a_group_counts_once(tmp_path):
 
 
 def test_a_run_that_stops_on_a_spent_exam_is_not_taken_for_one_that_was_cut_off(lucky):
-    while not is_exhausted(len(lucky.in_split("exam")), len(looks(lucky)) + 2):
+    while not is_exhausted(len(lucky.in_split("exam")), look_level(len(looks(lucky)) + 2)):
         exam_archive(lucky.store)
     (lucky.folder / "prompt.md").write_text("Another prompt.")
     works = lucky.answer

@@ -150,20 +150,6 @@ def test_a_candidate_that_crashes_the_agent_is_not_adopted(world):
     assert "ZeroDivisionError" in attempt.reason
 
 
-def test_editing_the_prompt_makes_a_baseline_and_examines_what_was_learned_again(world):
-    self_improve(world.store, propose=offering(GOOD))
-    (world.folder / "prompt.md").write_text("A new prompt.")
-    report = self_improve(world.store, propose=offering())
-    assert [row["status"] for row in world.rows("FROM releases")] == [
-        "baseline",
-        "passed",
-        "baseline",
-        "passed",
-    ]
-    assert report.live == 3
-    assert (world.live.prompt, world.live_rules) == ("A new prompt.", [GOOD])
-
-
 def test_without_exam_tasks_adoptions_stay_unexamined_until_an_exam_is_given(tmp_path):
     simulated = World(tmp_path / "agent", effects={"GOOD": 0.4})
     splits = [make_tasks(100, start=start) for start in (0, 100, 200)]

@@ -60,7 +60,7 @@ def test_a_rollback_goes_to_what_was_live_before_whatever_its_number(world):
 def test_approving_a_release_from_before_an_edit_of_the_prompt_says_so(world, monkeypatch):
     self_improve(world.store, propose=offering(GOOD))
     (world.folder / "prompt.md").write_text("A new prompt.")
-    assert any("prompt was edited" in str(line) for line in status_page(world.store, standing(world.store)))
+    assert any("tests that edit" in str(line) for line in status_page(world.store, standing(world.store)))
     self_improve(world.store, propose=offering())
     monkeypatch.setattr("apexflow.releases.moves.say", (said := []).append)
     approve(world.store, 1)

@@ -14,7 +14,6 @@ from apexflow.core.topology import LoopBack, Node, Topology
 from apexflow.core.values import input_hash
 from apexflow.evaluation.compare import missing_note
 from apexflow.evaluation.evaluator import Evaluation
-from apexflow.releases.baseline import set_baseline
 from apexflow.releases.client import load
 from apexflow.releases.moves import rollback
 from apexflow.report.html.budget import budget
@@ -22,7 +21,7 @@ from apexflow.report.html.document import document
 from apexflow.report.html.sealed import without_error
 from apexflow.store.inbox import drain
 from tests.releases.shipping import RICH, ship
-from tests.world import PROMPT, World, offering
+from tests.world import PROMPT, World, offering, set_baseline
 
 MARKUP = """<img src=x.png onerror="alert(1)"></bdi></li><script>alert(2)</script>{{ 7*7 }}&amp;"""
 GOOD, BETTER = f"Always be GOOD {MARKUP}", "Always be BETTER."

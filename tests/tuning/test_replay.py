@@ -4,7 +4,7 @@ import pytest
 
 from apexflow import SelfImproveConfig, self_improve
 from apexflow.loop import evolve
-from apexflow.loop.race import Race, Search, Selection, TaskSampler
+from apexflow.loop.race import Race, RaceRecord, Selection, TaskSampler
 from apexflow.report.ticks import attempt_line
 from apexflow.tuning import slots
 from apexflow.tuning.replay import replay_bench, replay_of
@@ -19,7 +19,7 @@ def search(number):
     draw = random.Random(number)
     parent = [float(draw.random() < 0.4) for _ in range(18)]
     scores = [{task: float(draw.random() < p) for task in range(18)} for p in (0.3, 0.4, 0.5, 0.8)]
-    return Search(parent=parent, prices=[0] * 4, scores=scores)
+    return RaceRecord(parent=parent, prices=[0] * 4, scores=scores)
 
 
 def recorded(count, tick=0):
@@ -28,10 +28,10 @@ def recorded(count, tick=0):
 
 def test_a_replay_uses_only_candidates_and_tasks_whose_results_were_all_observed():
     scores = [dict.fromkeys(range(6), 1), {9: 1}, dict.fromkeys(range(2, 8), 0), dict.fromkeys(range(7), 0.5)]
-    replay = replay_of("a", 1, Search(parent=range(10), prices=(0, 0, 0, 0.1), scores=scores))
+    replay = replay_of("a", 1, RaceRecord(parent=range(10), prices=(0, 0, 0, 0.1), scores=scores))
     assert len(replay.scores) * len(replay.parent) == 12
     assert all(len(row) == len(replay.parent) for row in replay.scores)
-    assert replay_of("a", 1, Search(parent=[0] * 4, prices=(0, 0), scores=({0: 1, 1: 1}, {2: 0}))) is None
+    assert replay_of("a", 1, RaceRecord(parent=[0] * 4, prices=(0, 0), scores=({0: 1, 1: 1}, {2: 0}))) is None
 
 
 def test_a_missing_result_is_not_recorded_as_a_zero():
@@ -92,7 +92,7 @@ def test_an_adopted_value_steers_later_searches_and_is_examined_on_them_alone(wo
     assert "an estimated +" in attempt_line(tick.attempts[0])
     assert (report.total_gain, report.releases, world.requests) == (0, [], [])
 
-    self_improve(world.store, propose=three_rules)
+    self_improve(world.store, world.config(budget=3000), propose=three_rules)
     assert raced == [Selection(**PATIENT)]
 
     again = self_improve(world.store, world.config(slots=["selection"], **given), propose=three_rules)

@@ -161,6 +161,7 @@ class DomainSettings(Section):
     rubric: str | None = None
     judge_model: ModelChoice = None
     trust_judge: bool = False
+    near_copies: bool = True
 
     @field_validator("tasks", mode="before")
     @classmethod

@@ -7,9 +7,10 @@ most `level`: whenever the test stops, and however the stakes were chosen from w
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 
-LARGEST_STAKE = 0.8
+LARGEST_STAKE = 0.95
+CAUTION = 1.5
+"""Standard errors."""
 HINT_WEIGHT = 20
 """Validation results count as this many tasks, at most: they were what got the candidate chosen."""
 COIN_VARIANCE = 0.5
@@ -39,8 +40,9 @@ class Bet:
         self._squares += lead**2
 
     def _stake(self) -> float:
-        """Kelly's stake for the lead seen so far, or more if the tasks that are left would not suffice."""
-        kelly = self._sum / self._squares
+        """What reaches the goal by the last task, which wastes little of the level: Voráček and Orabona,
+        "STaR-Bets". Where the lead is plain, Kelly's stake for its cautious estimate gets there sooner."""
+        kelly = (self._sum - CAUTION * math.sqrt(self._squares - self._sum**2 / self._count)) / self._squares
         in_time = math.sqrt(2 * self.needed * self._count / (max(self.left, 1) * self._squares))
         return min(max(kelly, in_time), LARGEST_STAKE)
 
@@ -52,17 +54,3 @@ class Bet:
         hoped = self.total / seen + 2 * spread / math.sqrt(seen)
         reach = hoped / spread * math.sqrt(max(self.left, 0))
         return not self.won and reach < math.sqrt(2 * self.needed) - 1
-
-
-def detectable(tasks: int, level: float) -> float:
-    """About the smallest gain, in points, that a look proves four times in five if results are coin flips."""
-    return min(100.0, 100 * _standard_errors(level) * math.sqrt(COIN_VARIANCE / max(tasks, 1)))
-
-
-def tasks_to_detect(points: float, level: float) -> int:
-    return math.ceil(COIN_VARIANCE * (100 * _standard_errors(level) / points) ** 2)
-
-
-def _standard_errors(level: float) -> float:
-    """A fixed-size test's, and a little more for the freedom to stop early."""
-    return NormalDist().inv_cdf(1 - level) + NormalDist().inv_cdf(0.8) + 0.5

@@ -5,25 +5,29 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from apexflow.core.records import Status
-from apexflow.core.stats.betting import Bet, detectable
+from apexflow.core.stats.betting import Bet
 from apexflow.core.stats.pairs import Pair, pair, too_many_missing
+from apexflow.core.stats.power import detectable
 
 ERROR_BUDGET = 0.05
 DEMOTE_LEVEL = 0.1
 FEWEST_OF_A_DOMAIN = 20
 USEFUL_POINTS = 20
-IN_HAND = 0.5
-"""A bet uses almost all of its level, and reusing exam tasks makes the bound approximate: so half is kept."""
 
 
-def look_level(k: int) -> float:
-    """The levels of all the looks since a pass add up to less than the budget."""
-    return ERROR_BUDGET / (k * (k + 1))
+def look_level(k: int, spent: float | None = None) -> float:
+    """For an exam's k-th look: a share of what all the looks since the last pass have left of the budget.
+
+    Few runs take more than a few looks, so the first four have over half of it: 0.15 / ((k + 2)(k + 3)) each.
+    `spent` is by default that of k - 1 looks at this one exam.
+    """
+    left = ERROR_BUDGET * 3 / (k + 2) if spent is None else ERROR_BUDGET - spent
+    return max(left, 1e-9) / (k + 3)
 
 
-def is_exhausted(tasks: int, k: int) -> bool:
-    """A small exam never detects a small gain, so it is spent only once it is much blunter than it began."""
-    return detectable(tasks, look_level(k)) > max(USEFUL_POINTS, 1.5 * detectable(tasks, look_level(1)))
+def is_exhausted(tasks: int, level: float) -> bool:
+    """A small exam never detects a small gain, so it is spent only once it needs a far larger one."""
+    return detectable(tasks, level) > max(USEFUL_POINTS, 1.2 * detectable(tasks, look_level(1)))
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ def run_exam(
 ) -> ExamResult:
     """Draws pairs until the look is decided. `sizes` are the exam's units in each domain."""
     size = sum(sizes.values())
-    better, worse = Bet(IN_HAND * level, size, hint), Bet(DEMOTE_LEVEL, size)
+    better, worse = Bet(level, size, hint), Bet(DEMOTE_LEVEL, size)
     harms = {name: Bet(DEMOTE_LEVEL / len(sizes), count) for name, count in sizes.items() if len(sizes) > 1}
     seen: list[Pair] = []
     counts: Counter[str] = Counter()

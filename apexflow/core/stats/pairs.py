@@ -20,22 +20,23 @@ class Pair(NamedTuple):
     before: float | None
     after: float | None
     domain: str = ""
+    unit: str = ""
+    """Set where a unit can come several times."""
 
     @property
     def missing(self) -> bool:
         return self.before is None or self.after is None
 
 
-def pair(before: Sequence[float | None], after: Sequence[float | None], domain: str = "") -> Pair:
-    def mean(scores: Sequence[float | None], missing: float) -> float:
-        return fmean(missing if score is None else score for score in scores)
-
+def pair(
+    before: Sequence[float | None], after: Sequence[float | None], domain: str = "", unit: str = ""
+) -> Pair:
+    (old, old_gaps), (new, new_gaps) = (
+        (sum(filter(None, s)) / len(s), s.count(None) / len(s)) for s in (before, after)
+    )
+    lead = round(new - old, 12)
     return Pair(
-        worst=mean(after, 0) - mean(before, 1),
-        best=mean(after, 1) - mean(before, 0),
-        before=None if None in before else mean(before, 0),
-        after=None if None in after else mean(after, 0),
-        domain=domain,
+        lead - old_gaps, lead + new_gaps, None if old_gaps else old, None if new_gaps else new, domain, unit
     )
 
 
@@ -44,10 +45,12 @@ def too_many_missing(pairs: Sequence[Pair]) -> bool:
 
 
 def gain_of(pairs: Sequence[Pair]) -> Gain | None:
-    """Over the pairs with both results. The interval is Agresti and Min's adjusted Wald."""
-    whole = [
-        (each.before, each.after) for each in pairs if each.before is not None and each.after is not None
-    ]
+    """Over the units with both results, each once. The interval is Agresti and Min's adjusted Wald."""
+    units: dict[object, list[tuple[float, float]]] = {}
+    for at, each in enumerate(pairs):
+        if each.before is not None and each.after is not None:
+            units.setdefault(each.unit or at, []).append((each.before, each.after))
+    whole = [(fmean([old for old, _ in runs]), fmean([new for _, new in runs])) for runs in units.values()]
     if not whole:
         return None
     leads = [after - before for before, after in whole]

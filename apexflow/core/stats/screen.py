@@ -19,7 +19,8 @@ HARM_FROM = 1.64
 """One-sided p = 0.05."""
 SETTLED_FROM = 2.0
 CLEARLY_BETTER = 2.6
-CLEARLY_WORSE = -1.5
+WORTH_FINDING = 0.1
+"""A candidate that is behind is given up once a gain of this size is `CLEARLY_BETTER` than what it shows."""
 FEWEST = 20
 FEWEST_IF_PLAIN = 10
 SAME_AFTER = 60
@@ -56,11 +57,16 @@ class Tally:
     def is_plainly_better(self) -> bool:
         return len(self.pairs) >= FEWEST_IF_PLAIN and self.worst >= CLEARLY_BETTER
 
+    @property
+    def is_hopeless(self) -> bool:
+        short_of = WORTH_FINDING * len(self.pairs) - self._sums[1]
+        return self.best <= 0 and short_of >= CLEARLY_BETTER * math.sqrt(self._squares[1])
+
     def is_clear(self) -> bool:
         if not self.differing:
             return len(self.pairs) >= SAME_AFTER
         cheaper_but_unproven = self.price < 0 and len(self.pairs) < SAME_AFTER
-        worse = self.best <= CLEARLY_WORSE and (self.price <= 0 or len(self.pairs) >= SAME_AFTER)
+        worse = self.is_hopeless and (self.price <= 0 or len(self.pairs) >= SAME_AFTER)
         return (self.is_plainly_better and not cheaper_but_unproven) or (len(self.pairs) >= FEWEST and worse)
 
     def verdict(self, bar: float = ADOPT_FROM) -> Verdict:
@@ -102,7 +108,7 @@ def weigh(pairs: Iterable[Pair]) -> Tally:
     tally = Tally()
     for pair in pairs:
         tally.add(pair)
-        level = len(tally.pairs) >= SAME_AFTER and -1 < tally.best <= 0
+        level = len(tally.pairs) >= SAME_AFTER and tally.is_hopeless and tally.best > -1
         settled = len(tally.pairs) >= FEWEST and (
             tally.worst >= SETTLED_FROM or tally.best <= -CLEARLY_BETTER
         )
@@ -118,3 +124,13 @@ def contradicts(claims: Sequence[Pair], audits: Sequence[Pair]) -> bool:
         audit.add(audited)
         excess.add(claim._replace(worst=claim.worst - audited.best, best=claim.best - audited.worst))
     return audit.shows_harm or (excess.worst >= HARM_FROM and audit.best < ADOPT_FROM)
+
+
+def look_for_harm(pairs: Iterable[Pair]) -> Tally:
+    """For a change that needs no gain: it stops only on a clear lead, either way."""
+    tally = Tally()
+    for pair in pairs:
+        tally.add(pair)
+        if tally.is_plainly_better or (len(tally.pairs) >= FEWEST and tally.best <= -CLEARLY_BETTER):
+            break
+    return tally

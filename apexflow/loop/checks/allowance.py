@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from apexflow.core.progress import say
 from apexflow.core.records import Look
 from apexflow.core.state import State
-from apexflow.core.stats.betting import detectable, tasks_to_detect
 from apexflow.core.stats.exam import USEFUL_POINTS, is_exhausted, look_level
+from apexflow.core.stats.power import detectable, tasks_to_detect
 from apexflow.core.values import Value, digest
-from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.domain import Domain, retire, units_named
 from apexflow.store.store import Store
 
 
@@ -22,19 +22,26 @@ class Units(Value):
 @dataclass(frozen=True)
 class Allowance:
     units: Units
+    size: int
+    """The exam's independent units."""
     k: int
     """The number that the next look would have."""
+    spent: float
+    """By all the looks since the last pass, at this exam or an earlier one."""
     used: frozenset[str]
+    """The tasks of the units that a look has had."""
+    fresh: int
+    """The other units."""
     fresh_everywhere: bool
-    """Whether every domain has exam tasks that no look has used."""
+    """Whether every domain has some."""
 
     @property
-    def size(self) -> int:
+    def tasks(self) -> int:
         return len(self.units.hashes)
 
     @property
     def level(self) -> float:
-        return look_level(self.k)
+        return look_level(self.k, self.spent)
 
     @property
     def detectable(self) -> float:
@@ -42,19 +49,20 @@ class Allowance:
 
     @property
     def exhausted(self) -> bool:
-        return self.size > 0 and is_exhausted(self.size, self.k)
+        return self.size > 0 and self.k > 1 and is_exhausted(self.size, self.level)
 
     @property
     def new_tasks_needed(self) -> int:
         """For a fresh exam that is as good as this one was, or that detects a useful gain."""
-        return min(len(self.used), tasks_to_detect(USEFUL_POINTS, look_level(1)))
+        points = max(detectable(self.size - self.fresh, look_level(1)), USEFUL_POINTS)
+        return tasks_to_detect(points, look_level(1, self.spent))
 
     @property
     def can_be_renewed(self) -> bool:
-        """Whether the unused tasks alone, with a whole budget, make the better exam."""
-        fresh = self.size - len(self.used)
-        sharper = detectable(fresh, look_level(1)) < self.detectable
-        return self.fresh_everywhere and (sharper or (self.exhausted and fresh >= self.new_tasks_needed))
+        """Whether the unused tasks alone, from a first look, make the better exam, or replace a spent one."""
+        better = detectable(self.fresh, look_level(1, self.spent)) < self.detectable
+        worn = self.k > 1 and is_exhausted(self.size - self.fresh, self.level)
+        return self.fresh_everywhere and (better or (worn and self.fresh >= self.new_tasks_needed))
 
 
 def retired_units(store: Store, key: str | None) -> frozenset[str]:
@@ -74,14 +82,17 @@ class Exam:
     def allowance(self, state: State, retired_key: str | None) -> Allowance:
         """A look counts if it shared even one task with this exam, so editing the file buys no new budget."""
         retired = retired_units(self.store, retired_key)
-        exam = [task for domain in self.domains for task in domain.exam if task.unit not in retired]
-        units, keys = {task.unit for task in exam}, {look.exam for look in state.looks}
-        sets = {key: units.intersection(self.store.get(Units, key).hashes) for key in keys}
-        used = frozenset[str]().union(*sets.values())
+        exam = [task for domain in self.domains for task in retire(domain, retired).exam]
+        keys = {look.exam for look in state.looks}
+        shared = {key: units_named(exam, set(self.store.get(Units, key).hashes)) for key in keys}
+        units, used = {task.unit for task in exam}, set[str]().union(*shared.values())
         return Allowance(
-            units=Units(hashes=tuple(sorted(units))),
-            k=1 + sum(bool(sets[look.exam]) for look in state.looks),
-            used=used,
+            units=Units(hashes=tuple(sorted({task.identity for task in exam}))),
+            size=len(units),
+            k=1 + sum(bool(shared[look.exam]) for look in state.looks),
+            spent=sum(look.level for look in state.looks),
+            used=frozenset(task.identity for task in exam if task.unit in used),
+            fresh=len(units - used),
             fresh_everywhere={t.domain for t in exam if t.unit not in used} == {d.name for d in self.domains},
         )
 

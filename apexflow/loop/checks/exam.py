@@ -18,7 +18,9 @@ from apexflow.loop.runner import Runner
 
 
 class Seen(Value):
-    pairs: tuple[Pair, ...]
+    pairs: tuple[Pair, ...] = ()
+    repeats: int = 1
+    """Fixed before the first task is run."""
 
 
 def examine(
@@ -63,6 +65,7 @@ def _open(exam: Exam, plan: Plan, comparison: Comparison) -> Look:
             exam=exam.store.keep(left.units),
             scoring=exam.scoring,
             hint=comparison.hint,
+            seen=exam.store.keep(Seen(repeats=comparison.repeats)),
         )
         # The tick's winners are on record from here on, so that a new plan can finish the look with them.
         adoptions = (
@@ -78,24 +81,32 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
     order: list[Unit] = units(
         (task for each in runner.domains_of(plan).values() for task in each.exam), look.seed
     )
-    earlier = store.get(Seen, look.seen).pairs if look.seen else ()
+    seen = store.get(Seen, look.seen) if look.seen else Seen()
     with runner.evaluator(f"{plan.id} exam", f"Tick {plan.tick}: exam", calls) as evaluator:
         profiles = store.profile(look.live), store.profile(look.candidate)
-        fresh = paired(evaluator, *profiles, order[len(earlier) :], look.seed)
+        fresh = paired(
+            evaluator, *profiles, order[len(seen.pairs) :], look.seed, repeats=seen.repeats, shuffled=True
+        )
         result = run_exam(
-            chain(earlier, fresh), Counter(unit[0].domain for unit in order), look.level, look.hint
+            chain(seen.pairs, fresh), Counter(unit[0].domain for unit in order), look.level, look.hint
         )
     runner.record(plan, "exam", evaluator.done)
     status, reason = result.status, result.reason
     if status is not Status.DEMOTED and too_many_missing(result.pairs):
         status, reason = Status.FLAGGED, missing_note(evaluator.done) or "too many results are missing"
+    repeated = f", {seen.repeats} runs of each task" * (seen.repeats > 1)
     return Examined(
         check=Check(
             name="exam",
             status=status or Status.UNEXAMINED,
-            reason=f"{reason} (look {look.k}, held to {look.level:.2g})",
+            reason=f"{reason} (look {look.k}, held to {look.level:.2g}{repeated})",
             cost=evaluator.meter.spent,
             gain=gain_of(result.pairs),
         ),
-        look=look.model_copy(update={"status": status, "seen": store.keep(Seen(pairs=tuple(result.pairs)))}),
+        look=look.model_copy(
+            update={
+                "status": status,
+                "seen": store.keep(Seen(pairs=tuple(result.pairs), repeats=seen.repeats)),
+            }
+        ),
     )

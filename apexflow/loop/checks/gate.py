@@ -41,6 +41,8 @@ class Comparison(Record):
     """On fresh validation runs."""
     harm: bool = False
     hint: tuple[float, ...] = ()
+    repeats: int = 1
+    """How often the exam is to run each task."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def red_team(given: CheckInput) -> CheckResult:
     text = read_text(given)
     if text.status is not Status.PASSED or given.comparison.not_ready:
         return text
-    results = [text, *filter(None, [_must_pass(given)])]
+    results = [text, *filter(None, [must_pass(given)])]
     if results[-1].status is Status.PASSED:
         results += filter(None, [_noise(given)])
     if results[-1].status is not Status.PASSED:
@@ -38,7 +38,7 @@ def read_text(given: CheckInput) -> CheckResult:
     return CheckResult(Status.PASSED, "its text is clean")
 
 
-def _must_pass(given: CheckInput) -> CheckResult | None:
+def must_pass(given: CheckInput) -> CheckResult | None:
     if not (tasks := [task for domain in given.domains for task in domain.must_pass]):
         return None
     pairs = paired(given.evaluator, *given.profiles, [(task,) for task in tasks], given.seed)

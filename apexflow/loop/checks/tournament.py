@@ -36,6 +36,6 @@ def _rivals(given: CheckInput) -> list[Release]:
         sound = each.status not in (ReleaseStatus.UNEXAMINED, ReleaseStatus.ROLLED_BACK)
         if sound and each.release.profile not in (given.comparison.live, given.comparison.working):
             rivals.setdefault(each.release.profile, each.release)
-        if each.release.origin is Origin.BASELINE:
+        if each.release.origin is Origin.BASELINE and each.moves:
             break
     return list(rivals.values())[:RIVALS]

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from apexflow.core.records import Plan, Status, Verdict
 from apexflow.core.stats.pairs import gain_of, too_many_missing
+from apexflow.core.stats.power import most_repeats, repeats_needed
 from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, weigh
 from apexflow.core.values import derive_seed
-from apexflow.evaluation.compare import missing_note, paired
+from apexflow.evaluation.compare import in_passes, missing_note, paired, pass_seed
 from apexflow.evaluation.domain import Domain, units
-from apexflow.loop.checks.allowance import Exam
+from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.checks.gate import Comparison
 from apexflow.loop.combine import Combined
 from apexflow.loop.runner import Runner
 from apexflow.store.store import Store
 
-SHARE = 0.4
+SHARE = 0.6
 """Of the calls that are left."""
 
 
@@ -25,12 +26,12 @@ def validate(runner: Runner, exam: Exam, plan: Plan, combined: Combined) -> Comp
             live=plan.live, working=combined.working, adoptions=combined.adoptions, left=left
         )
         state = runner.store.state()
-        look = exam.open_look(state, exam.allowance(state, plan.retired))
+        look = exam.open_look(state, allowance := exam.allowance(state, plan.retired))
         if look and look.candidate == comparison.working:
             return comparison
         if reason := _no_need(runner.store, exam.domains, plan, comparison):
             return comparison.model_copy(update={"not_ready": reason})
-        return _validate(runner, plan, comparison)
+        return _validate(runner, allowance, plan, comparison)
 
     return runner.store.once(plan, "qualify", Comparison, work)
 
@@ -61,33 +62,39 @@ def _no_need(store: Store, domains: Sequence[Domain], plan: Plan, comparison: Co
     return None if may_yet else "it has not changed since it was last judged; `apexflow exam` judges it again"
 
 
-def _validate(runner: Runner, plan: Plan, comparison: Comparison) -> Comparison:
-    seed = derive_seed(plan.seed, "qualify")
+def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Comparison) -> Comparison:
+    seed, (live, working) = (
+        derive_seed(plan.seed, "qualify"),
+        map(runner.store.profile, (comparison.live, comparison.working)),
+    )
     sample = units((task for domain in runner.domains_of(plan).values() for task in domain.validation), seed)
+    reason, repeats = None, 1
     with runner.evaluator(
         f"{plan.id} qualify", f"Tick {plan.tick}: validate", int(SHARE * comparison.left)
     ) as evaluator:
-        tally = weigh(
-            paired(
-                evaluator,
-                runner.store.profile(comparison.live),
-                runner.store.profile(comparison.working),
-                sample,
-                seed,
+        tally = weigh(in_passes(evaluator, live, working, sample, seed))
+        hint, cost = tuple(each.worst for each in tally.pairs), evaluator.cost(live, working)
+        if too_many_missing(tally.pairs):
+            reason = f"it waits: {missing_note(evaluator.done)}"
+        elif tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
+            reason = "fresh validation runs do not say that it beats the live release"
+        else:
+            repeats = min(
+                repeats_needed(hint, exam.size, exam.level), most_repeats(plan.total, exam.tasks * cost)
             )
-        )
+        if (
+            repeats > 1 and not evaluator.varies
+        ):  # A few tasks once more tell whether repeats would add anything.
+            evaluator.meter.limit = comparison.left
+            next(paired(evaluator, live, working, sample, pass_seed(seed, 1)), None)
     runner.record(plan, "qualify", evaluator.done)
-    reason = None
-    if too_many_missing(tally.pairs):
-        reason = f"it waits: {missing_note(evaluator.done)}"
-    elif tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
-        reason = "fresh validation runs do not say that it beats the live release"
     return comparison.model_copy(
         update={
             "left": comparison.left - evaluator.meter.spent,
             "not_ready": reason,
             "gain": gain_of(tally.pairs),
             "harm": tally.best <= -SETTLED_FROM,
-            "hint": tuple(each.worst for each in tally.pairs),
+            "hint": hint,
+            "repeats": repeats if evaluator.varies else 1,
         }
     )

@@ -35,11 +35,7 @@ class Sealed:
 
 
 def read_sealed(store: Store, settings: Settings) -> Sealed:
-    splits = {
-        name: read_splits(store.workspace, name, domain)
-        for name, domain in settings.domain_settings.items()
-        if any((store.workspace / file).exists() for file in domain.files)
-    }
+    splits = read_splits(store, settings)
     in_files = {(name, task.id) for name, parts in splits.items() for part in parts for task in part}
     ran = {(row["domain"], row["task_id"]) for row in query_rows(store, LATEST_RUNS).to_pylist()}
     return Sealed(

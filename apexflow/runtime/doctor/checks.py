@@ -15,8 +15,9 @@ from apexflow.core.slot import needs_writer, slot_name
 from apexflow.core.values import Value
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
-from apexflow.evaluation.domain import Domain, check_isolation
-from apexflow.evaluation.loading import read_domain
+from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.holdout import Holdout, sealed_note
+from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile
@@ -90,20 +91,25 @@ class Visit:
     def _prompt(self) -> Profile | None:
         with self._check("prompt") as passed:
             prompt = read_prompt(self.store.workspace, self.settings)
-            profile = live_profile(self.store, prompt, self.settings.agent_name)
+            profile = live_profile(self.store, prompt)
             passed(f"{self.settings.agent.prompt}, about {count_tokens(prompt):,} tokens")
             return profile
         return None
 
     def _domains(self) -> list[Domain]:
-        domains: list[Domain] = []
-        for name, given in self.settings.domain_settings.items():
-            with self._check(f"tasks of {name}") as passed:
-                domain = read_domain(self.store.workspace, name, given)
-                check_isolation([*domains, domain])
-                domains.append(domain)
-                passed(", ".join(f"{len(tasks):,} {split}" for split, tasks in domain.splits()))
-        return domains
+        with self._check(f"tasks of {', '.join(self.settings.domain_settings)}"):
+            domains = read_domains(self.store, self.settings)
+            for domain in domains:
+                sizes = ", ".join(f"{len(tasks):,} {split}" for split, tasks in domain.splits())
+                self.checks.append(
+                    Item(name=f"tasks of {domain.name}", ok=True, detail=". ".join([sizes, *domain.notes]))
+                )
+            if note := sealed_note(
+                self.store.traces, Holdout([(d.train, d.validation, d.exam) for d in domains])
+            ):
+                self.checks.append(Item(name="traces", ok=True, detail=note))
+            return domains
+        return []
 
     def _writer(self, profile: Profile | None) -> float:
         if slots := needs_writer(self.settings.loop.slots):
@@ -168,12 +174,18 @@ def _time(found: Outlook) -> str:
 
 
 def _gain(found: Outlook) -> str:
-    gain = (
-        f"The smallest gain that the exam's {found.exam_tasks:,} independent tasks can detect is about "
-        f"{found.detectable_points:.0f} points (four times in five, if scores vary as coin flips do)."
+    exam, points = f"{found.exam_tasks:,} independent tasks", found.detectable_points
+    gain = f"With the exam's {exam}, a gain of about {points:.0f} points is released four times in five."
+    if found.too_small:
+        gain = f"Warning: the exam is too small. {gain} Few changes gain that much."
+    if points <= MODEST_POINTS + 1:
+        return gain
+    more = (
+        "a larger `budget`"
+        if 2 * found.exam_tasks >= found.tasks_for_10_points
+        else f"about {found.tasks_for_10_points:,} tasks in all"
     )
-    more = f" To detect {MODEST_POINTS} points takes about {found.tasks_for_10_points:,} tasks in all."
-    return gain + more if found.detectable_points > MODEST_POINTS else gain
+    return f"{gain} To find {MODEST_POINTS} points takes {more}."
 
 
 def _duration(seconds: float) -> str:

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from apexflow.core.settings import Settings
-from apexflow.core.stats.betting import tasks_to_detect
 from apexflow.core.stats.exam import look_level
+from apexflow.core.stats.power import STEADY_VARIANCE, loop_detectable, most_repeats, tasks_to_detect
 from apexflow.core.values import Value
+from apexflow.evaluation.compare import PASSES
 from apexflow.evaluation.domain import SHARE, Domain, Split
 from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.evolve import WATCHED
 from apexflow.store.store import Store
 
-MODEST_POINTS = 10
+MODEST_POINTS, TOO_LARGE = 10, 30
 SAMPLED_CHECKS = 2
 """The tournament and the red team."""
 USED = 0.7
@@ -31,6 +32,7 @@ class Outlook(Value):
     tick_seconds_at_most: float
     exam_tasks: int
     detectable_points: float
+    too_small: bool
     tasks_for_10_points: int
 
 
@@ -40,13 +42,19 @@ def outlook(store: Store, settings: Settings, domains: Sequence[Domain], pace: P
     calls = _likely_calls(settings, domains, pace.calls_a_run)
     each = pace.call / settings.agent.concurrency
     writing = pace.writer * min(loop.top_k, len(loop.slots)) * len(domains)
+    for_each = loop.budget // (4 * pace.calls_a_run * len(domains) * min(loop.top_k, len(loop.slots)))
+    screened = min(for_each, *(PASSES * len({task.unit for task in d.validation}) for d in domains))
+    repeats = most_repeats(loop.budget, 2 * exam.tasks * pace.calls_a_run)
+    points = loop_detectable(exam.size, exam.level, repeats, screened)
+    needed = tasks_to_detect(MODEST_POINTS, look_level(1), variance=STEADY_VARIANCE)
     return Outlook(
         tick_calls=calls,
         tick_seconds=round(calls * each + writing, 1),
         tick_seconds_at_most=round(loop.budget * each + writing, 1),
         exam_tasks=exam.size,
-        detectable_points=round(exam.detectable, 1),
-        tasks_for_10_points=int(round(tasks_to_detect(MODEST_POINTS, look_level(1)) / SHARE[Split.EXAM], -2)),
+        detectable_points=round(points, 1),
+        too_small=points > TOO_LARGE,
+        tasks_for_10_points=int(round(needed / SHARE[Split.EXAM], -2)),
     )
 
 

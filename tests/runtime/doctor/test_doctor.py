@@ -36,7 +36,7 @@ def test_a_sound_workspace_passes_on_a_few_training_runs_and_stays_as_it_was(wor
     assert (list(map(world.split, world.requests)), len(ollama.requests)) == (["train"] * 3, 2)
     assert not world.store.folder.exists()
     assert found["outlook"]["exam_tasks"] == len(world.in_split("exam"))
-    assert found["outlook"]["detectable_points"] == pytest.approx(16.5, abs=1)
+    assert found["outlook"]["detectable_points"] == pytest.approx(14, abs=1)
 
 
 def test_the_likely_calls_are_within_a_factor_of_two_of_a_ticks(world, apexflow):
@@ -116,5 +116,15 @@ def test_the_workspace_that_init_writes_passes_and_reaches_a_release(tmp_path, m
     with FakeOllama(reply, models=[DEFAULT_MODEL]) as server:
         monkeypatch.setenv("OLLAMA_HOST", server.host)
         ran = apexflow(folder, "doctor")
-        assert (ran.status, "a tick takes about" in ran.out, "smallest gain" in ran.out) == (0, True, True)
+        assert (ran.status, "a tick takes about" in ran.out, "four times in five" in ran.out) == (
+            0,
+            True,
+            True,
+        )
         assert self_improve(folder, SelfImproveConfig(ticks=1, slots=["examples"])).live == 1
+
+
+def test_an_exam_of_a_dozen_tasks_is_called_too_small(tmp_path, apexflow):
+    world = World(tmp_path, tasks=26, loop={"slots": ["examples"]})
+    assert 10 <= len(world.in_split("exam")) <= 16
+    assert "the exam is too small" in apexflow(tmp_path, "doctor").out

@@ -1,0 +1,70 @@
+"""The owner's own changes: an edit of the prompt, or a new version of the agent.
+
+Neither needs proof of a gain, so the exam is not touched. They are only tested for harm.
+"""
+
+from itertools import takewhile
+
+from apexflow.core.profile import Profile
+from apexflow.core.progress import say
+from apexflow.core.records import Check, Origin, Release, Status
+from apexflow.core.settings import Settings
+from apexflow.core.state import State
+from apexflow.core.stats.pairs import gain_of, too_many_missing
+from apexflow.core.stats.screen import look_for_harm
+from apexflow.core.values import derive_seed
+from apexflow.evaluation.compare import in_passes, missing_note
+from apexflow.evaluation.domain import units
+from apexflow.loop.checks.gate import CheckInput, Comparison
+from apexflow.loop.checks.red_team import must_pass
+from apexflow.loop.runner import Runner
+from apexflow.releases.baseline import take_changes
+from apexflow.store.store import Store
+
+SHARE = 0.25
+"""Of the tick's calls. The search keeps its half."""
+
+
+def try_changes(runner: Runner, settings: Settings, prompt: str, tick: int) -> State:
+    def test(name: str, before: Profile, after: Profile) -> Check:
+        seed = derive_seed(settings.loop.seed, name, before.id, after.id)
+        calls = int(SHARE * settings.loop.budget) - spent_on_changes(store, tick)
+        if name == "agent" and prompt != after.prompt:
+            calls //= 2  # The edit is tested next.
+        tasks = [task for domain in runner.domains for task in (*domain.validation, *domain.train)]
+        comparison = Comparison(live=store.keep(before), working=store.keep(after), adoptions=(), left=calls)
+        with runner.evaluator(f"{tick} {name} {seed}", f"Tick {tick}: your {name}", calls) as evaluator:
+            broken = must_pass(CheckInput(store, comparison, runner.domains, evaluator, 0, seed))
+            tally = look_for_harm(in_passes(evaluator, before, after, units(tasks, seed), seed))
+        if tally.shows_harm:
+            status, reason = Status.DEMOTED, "it is worse"
+        elif broken and broken.status is not Status.PASSED:
+            status, reason = broken.status, broken.reason
+        elif not tally.pairs or too_many_missing(tally.pairs):
+            status, reason = Status.FLAGGED, missing_note(evaluator.done) or "no calls were left to test it"
+        else:
+            status, reason = Status.PASSED, "it is not shown to be worse"
+        return Check(
+            name=name, status=status, reason=reason, cost=evaluator.meter.spent, gain=gain_of(tally.pairs)
+        )
+
+    store = runner.store
+    # A run on problems alone knows neither the prompt nor the agent, so it leaves the live release be.
+    if runner.domains or store.state().live is None:
+        for note in take_changes(store, settings, prompt, test, tick):
+            say(note)
+    return store.state()
+
+
+def spent_on_changes(store: Store, tick: int) -> int:
+    return sum(check.cost for release in _made_in(store, tick) for check in release.checks)
+
+
+def notes_on_changes(store: Store, tick: int) -> list[str]:
+    return [note for release in _made_in(store, tick) for note in release.notes]
+
+
+def _made_in(store: Store, tick: int) -> list[Release]:
+    since = takewhile(lambda events: not events.tick, store.events())
+    made = (events.release for events in since if events.release)
+    return [each for each in made if each.origin is Origin.BASELINE and each.tick == tick][::-1]
