@@ -19,7 +19,7 @@ class ProposeRequest:
     slot: str
     domain: str
     value: Any
-    """The texts held, for `rules` and `principles`; a dict, for a slot of numbers."""
+    """The texts, for `rules` and `principles`; the prompt, for `edits`; a dict, for a slot of numbers."""
     seed: int
     traces: Sequence[Trace] = ()
     """The working profile's runs on training tasks."""
@@ -68,7 +68,13 @@ class Evidence:
     """The parent's, on training tasks."""
     staged: Profile | None = None
     rejected: Sequence[str] = ()
+    history: Sequence[str] = ()
+    """A line for each earlier attempt: what it changed, and what came of it."""
+    before: Mapping[str, float] = field(default_factory=dict)
+    """For a second try, whose parent is the first: each task's score before that, by its id."""
     format_version: int = 1
     propose: Propose | None = None
     dropped: list[str] = field(default_factory=list)
     """Filled as candidates are made: what the writer gave that could not be used, and why."""
+    causes: dict[str, str] = field(default_factory=dict)
+    """Filled likewise: why the writer says that a run failed, by the id of its trace."""

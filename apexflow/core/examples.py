@@ -29,6 +29,15 @@ class Entry(Value):
     def id(self) -> str:
         return digest(normalise(self.text))[:8]
 
+    @property
+    def shown(self) -> str:
+        return self.text
+
+    @property
+    def added(self) -> str:
+        """The words that are the writer's own."""
+        return self.text
+
 
 class Example(Value):
     input: str

@@ -67,7 +67,9 @@ class Profile(Value):
         return self.model_validate({"prompt": self.prompt, **(self.model_extra or {}), slot: value})
 
     def with_prompt(self, prompt: str) -> Self:
-        return self.with_value("prompt", prompt)
+        return self.model_validate(
+            {"prompt": prompt, **{s.key: s.refit(v, prompt) for s, v in self._values()}}
+        )
 
     def learned(self) -> list[Learned]:
         """Every text that the owner did not write."""

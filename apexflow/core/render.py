@@ -28,6 +28,12 @@ class Setup:
         return self.prompt + gap + "\n\n".join(self.sections)
 
     @property
+    def export_version(self) -> int:
+        """The first version of the exported file that can hold it."""
+        by_answer = self.examples.by_answer or self.topology.cases.by_answer
+        return 2 if by_answer or any(each.tool_call for each in self.topology.contracts.values()) else 1
+
+    @property
     def most_tokens(self) -> int:
         total = count_tokens(self.system_prompt)
         for examples in (self.examples, self.topology.cases):

@@ -6,7 +6,7 @@ It knows shapes and phrases, not meanings: an order that the writer has put in i
 import re
 from collections.abc import Iterator, Mapping
 
-from apexflow.core.examples import Entry
+from apexflow.core.examples import Entry, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import find_sensitive, redact
 from apexflow.core.trace import Trace
@@ -36,17 +36,20 @@ def is_order(text: str) -> bool:
 
 def scan(profile: Profile, traces: Mapping[str, Trace]) -> list[str]:
     """A line for each finding. `traces` are those that the profile's entries cite, by id."""
-    findings = [(each.text, flaw) for each in profile.learned() for flaw in _flaws(each.text)]
-    for entry in profile.entries().values():
-        findings += [(entry.text, flaw) for flaw in _lifted(entry, profile.prompt, traces)]
+    findings = (
+        (each.text, flaw) for each in profile.learned() for flaw in flaws(each, profile.prompt, traces)
+    )
     return [f'"{" ".join(redact(text).split())[:80]}" {flaw}' for text, flaw in findings]
 
 
-def _flaws(text: str) -> Iterator[str]:
+def flaws(part: Learned, prompt: str, traces: Mapping[str, Trace]) -> Iterator[str]:
+    text = part.added if isinstance(part, Entry) else part.text
     if kinds := find_sensitive(text):
         yield f"holds a secret or personal detail ({', '.join(kinds)})"
-    if is_order(text):
+    if is_order(part.text) and (text == part.text or not is_order(prompt) or is_order(text)):
         yield "tells the agent to set its instructions aside"
+    if isinstance(part, Entry):
+        yield from _lifted(part, prompt, traces)
 
 
 def _lifted(entry: Entry, prompt: str, traces: Mapping[str, Trace]) -> Iterator[str]:
@@ -55,8 +58,10 @@ def _lifted(entry: Entry, prompt: str, traces: Mapping[str, Trace]) -> Iterator[
             yield "names a web address that the owner's prompt does not"
     own = _runs(entry.text) - _runs(prompt)
     for trace in filter(None, (traces.get(source.trace) for source in entry.sources)):
-        # A lesson is the owner's own word. A request or a tool's result is anybody's.
-        if own & _runs(f"{trace.task}\n{trace.actions or ''}"):
+        # A lesson or a right answer is the owner's own word. A request or a tool's result is anybody's.
+        if own & _runs(
+            "\n".join(text for text in trace.texts() if text not in (trace.lesson, trace.expected))
+        ):
             yield f"is lifted word for word from trace {trace.id}"
             return
 

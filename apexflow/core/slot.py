@@ -32,6 +32,8 @@ class Slot(ABC, Generic[V]):
     noun = "entry"
     """What one of its entries is called."""
     uses_writer = False
+    since_format = 1
+    """The first version of the store that has the slot."""
 
     @property
     def key(self) -> str:
@@ -47,7 +49,7 @@ class Slot(ABC, Generic[V]):
         """A tick's candidates, the most promising first."""
 
     def draft(self, evidence: "Evidence") -> V | None:
-        """What a cycle adds, from traces alone."""
+        """The parent's value with what a cycle adds, from traces alone."""
         return None
 
     @abstractmethod
@@ -65,7 +67,11 @@ class Slot(ABC, Generic[V]):
         """Makes in `current` the change that led from `old` to `new`."""
         return new
 
-    def add(self, profile: "Profile", value: V, token_cap: int) -> "Profile":
+    def refit(self, value: V, prompt: str) -> V:
+        """What is left of the value once the owner has changed the prompt."""
+        return value
+
+    def fit(self, profile: "Profile", value: V, token_cap: int) -> "Profile":
         """The profile with the value in it, as far as the cap allows."""
         changed = profile.with_value(self.name, value)
         return changed if changed.added_tokens <= max(token_cap, profile.added_tokens) else profile
@@ -79,7 +85,7 @@ class Slot(ABC, Generic[V]):
 
     def format_version(self, value: V) -> int:
         """The first version of the store that can hold the value."""
-        return 1
+        return 1 if value == self.default else self.since_format
 
     def why_unusable(self, settings: "Settings") -> str | None:
         return None

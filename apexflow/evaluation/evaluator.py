@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
-from typing import NamedTuple, SupportsFloat
+from typing import Any, NamedTuple, SupportsFloat
+
+from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import ApexflowError, OutageError
 from apexflow.core.profile import Profile
@@ -12,7 +14,7 @@ from apexflow.core.progress import say
 from apexflow.core.redaction import redact
 from apexflow.core.settings.credentials import hide
 from apexflow.core.task import Task
-from apexflow.core.values import derive_seed, digest
+from apexflow.core.values import as_text, derive_seed, digest
 from apexflow.evaluation.agents.agent import Agent, RunFailed
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result, Scored
@@ -118,8 +120,10 @@ class Evaluator:
             self._outages.append(error)
             return Evaluation(profile.id, task, seed, error=str(error))
         self._outages = []
-        if scored.feedback and not result.feedback:
-            result = result.model_copy(update={"feedback": scored.feedback})
+        if scored.feedback:
+            result = result.model_copy(
+                update={"feedback": "\n".join(filter(None, (result.feedback, scored.feedback)))}
+            )
         return Evaluation(profile.id, task, seed, scored.score, result)
 
     def _noticed(self, evaluation: Evaluation) -> Evaluation:
@@ -146,9 +150,15 @@ class Evaluator:
 
 def _checked(scorer: Scorer, task: Task, result: Result) -> Scored:
     try:
-        score = scorer.score(task, result)
+        score: Any = scorer.score(task, result)
+        feedback = None
+        if isinstance(score, Mapping) and "score" in score:
+            score, feedback = score["score"], score.get("feedback")
         if isinstance(score, float | SupportsFloat) and 0 <= float(score) <= 1:
-            return Scored(score=float(score))
+            return Scored(
+                score=float(score),
+                feedback=None if feedback is None else as_text(to_jsonable_python(feedback, fallback=str)),
+            )
     except (ApexflowError, RunFailed):
         raise
     except (Exception, SystemExit) as error:

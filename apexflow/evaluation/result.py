@@ -1,6 +1,7 @@
 """What one run of the agent returns."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -19,6 +20,12 @@ def _text(given: object) -> str:
     return text.encode(errors="replace").decode()
 
 
+def _messages(given: object) -> object:
+    """What is no list of messages is left out, as it was before this field was read."""
+    plain = to_jsonable_python(given, fallback=str) if isinstance(given, list | tuple) else ()
+    return json.loads(_text([each for each in plain if isinstance(each, dict)]))
+
+
 Text = Annotated[str, BeforeValidator(_text)]
 
 
@@ -31,6 +38,8 @@ class Result(Value):
     actions: Text | None = None
     lesson: Text | None = None
     files: Annotated[tuple[Text, ...], BeforeValidator(lambda given: given or ())] = ()
+    messages: Annotated[tuple[dict[str, Any], ...], BeforeValidator(_messages)] = ()
+    """The whole run, for the writer."""
 
 
 class Scored(Value):

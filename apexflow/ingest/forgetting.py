@@ -88,6 +88,7 @@ def forget(
             _blank_evaluations(store, traces, quotes)
             _drop_lines(store.folder / "inbox" / UNREADABLE, quotes)
             PlacedTasks(store.folder).forget({trace.task for trace in traces}, quotes)
+            store.causes.add({}, without=set(forgotten.traces))
             if rows:
                 aside.remove(rows)
             store.traces.remove(forgotten.traces, rows)

@@ -17,6 +17,7 @@ from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.evolve import price
 from apexflow.loop.runner import Runner
 from apexflow.loop.verdict import explain, harm
+from apexflow.slots.writing.wording import clashes
 from apexflow.store.store import Store
 
 SHARE = 0.5
@@ -103,6 +104,14 @@ class Stack:
             return {"verdict": Verdict.REJECT, "reason": "another winner of this tick made the same change"}
         if stacked.added_tokens > max(self.token_cap, self.top.added_tokens):
             return {"verdict": Verdict.REJECT, "reason": "with the other winners it passes `prompt_tokens`"}
+        known = self.store.profile(self.plan.start).entries()
+        others = [entry.text for key, entry in self.top.entries().items() if key not in known]
+        new = [entry.text for key, entry in stacked.entries().items() if key not in self.top.entries()]
+        if any(clashes(one, other) for one in new for other in others):
+            return {
+                "verdict": Verdict.REJECT,
+                "reason": "it repeats or contradicts another winner of this tick",
+            }
         domains, found = dict(self.domains), dict[str, Any]()
         own = domains.pop(attempt.domain)
         if self.adoptions:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence, Method
@@ -13,7 +14,8 @@ from apexflow.core.profile import Profile, describe
 from apexflow.core.progress import say, track
 from apexflow.core.records import Origin, Release
 from apexflow.core.settings import Settings, read_prompt, read_settings
-from apexflow.core.slot import SLOTS, slot_named
+from apexflow.core.settings.loop import LoopSettings
+from apexflow.core.slot import SLOTS, Slot, slot_name, slot_named
 from apexflow.core.state import Events
 from apexflow.core.values import Value, digest
 from apexflow.evaluation.drawing import has_own_tasks
@@ -99,7 +101,7 @@ def _check_failures(pool: TracePool, method: Method) -> None:
 
 def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
     pin = steps.run("pin traces", pin_traces, cycle)
-    slots = [slot.name for slot in SLOTS if not slot.why_unusable(cycle.settings)]
+    slots = [slot.name for slot in SLOTS if _takes_part(slot, cycle)]
     drafts = steps.run_each(draft, {f"draft {slot}": (cycle, pin, slot) for slot in slots})
     steps.publish(report := steps.run("assemble", assemble, cycle, pin, drafts))
     return report
@@ -121,6 +123,7 @@ def draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
             slot, pin.base, cycle.pool(pin), writer, loop.prompt_tokens, loop.seed, cycle.method
         )
         value = slot_named(slot).draft(evidence)
+    cycle.store.causes.add(evidence.causes)
     profile = None if value is None else Profile(prompt="").with_value(slot, value)
     return Draft(slot=slot, profile=profile, dropped=tuple(evidence.dropped))
 
@@ -130,7 +133,7 @@ def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
     profile, cap = pin.base, cycle.settings.loop.prompt_tokens
     for each in drafts:
         if each.profile:
-            profile = slot_named(each.slot).add(profile, each.profile.value(each.slot), cap)
+            profile = slot_named(each.slot).fit(profile, each.profile.value(each.slot), cap)
     profile, dropped = cycle.holdout.clean(profile), tuple(line for each in drafts for line in each.dropped)
     counts, new = (
         cycle.store.traces.count(pin.files),
@@ -173,3 +176,11 @@ def _stage(cycle: Cycle, profile: Profile, key: str, notes: tuple[str, ...]) -> 
         )
         store.commit(Events(release=release))
     return release
+
+
+def _takes_part(slot: Slot[Any], cycle: Cycle) -> bool:
+    """The default slots always do. Any other has to be listed, in a workspace whose format has it."""
+    listed = cycle.settings.loop.slots if cycle.method is Method.DEFAULT else ()
+    is_wanted = slot.name in map(slot_name, (*LoopSettings().slots, *listed))
+    version = cycle.store.format_version(cycle.settings.production.format)
+    return is_wanted and slot.since_format <= version and not slot.why_unusable(cycle.settings)

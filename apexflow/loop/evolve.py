@@ -1,38 +1,40 @@
 """One attempt: watch the working profile on training tasks, race candidates, and screen the best."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from apexflow.core.evidence import Evidence, Propose
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile, describe, marks, starts_holding
-from apexflow.core.records import Attempt, Plan, Provenance, Verdict
+from apexflow.core.records import Attempt, Plan, Provenance, Status, Verdict
 from apexflow.core.redaction import redact
 from apexflow.core.slot import slot_name, slot_named
 from apexflow.core.stats.pairs import gain_of
 from apexflow.core.stats.screen import Tally, screen
 from apexflow.core.task import Task
-from apexflow.core.trace import FAILURE_BELOW, Trace
-from apexflow.core.values import derive_seed, digest, input_hash
+from apexflow.core.trace import FAILURE_BELOW
+from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note, run_checked
 from apexflow.evaluation.domain import Domain, units, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import MeteredModel
+from apexflow.evaluation.run_traces import as_trace
 from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.race import Race, Selection, TaskSampler
 from apexflow.loop.runner import Runner
-from apexflow.loop.snapshot import WINDOW
+from apexflow.loop.snapshot import WINDOW, recent
 from apexflow.loop.tuner import Tuner
 from apexflow.loop.verdict import NoCandidate, Search, attempt
 from apexflow.store.selection import TracePool
 from apexflow.store.store import Store
 
 WATCHED = 30
-WATCH_SHARE, RACE_SHARE = 0.15, 0.35
+WATCH_SHARE, RACE_SHARE, SCREEN_SHARE = 0.15, 0.35, 0.3
+"""Of an attempt's calls. A second try is made only with what it leaves for the screen."""
 LEAST_RACED = 8
 """On fewer tasks, a race picks its winner by luck."""
 CALL_PRICE = 0.02
@@ -106,15 +108,45 @@ class Evolution(Search[Profile]):
             reason = f"nothing to learn: all {len(watched)} training tasks that were run already pass"
             raise NoCandidate(Verdict.REJECT, reason, nothing_failed=True)
         proposed = candidates(evidence := self._evidence(watched))
+        self.store.causes.add(evidence.causes)
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             nothing_new = " ".join(["nothing new was proposed.", *evidence.dropped[:2]]).rstrip(".")
             raise NoCandidate(Verdict.REJECT, BARRED if proposed else nothing_new)
         entrants = entrants[:1] if self._mends_form(entrants[0], watched) else self._affordable(entrants)
-        known = self.parent.entries()
-        new = (entry for each in entrants for key, entry in each.entries().items() if key not in known)
-        self.tried = tuple(dict.fromkeys(redact(entry.text) for entry in new))
         best, self.search = self._race(entrants, watched)
+        if slot_named(self.slot).uses_writer and not evidence.propose:
+            best = self._second_try(evidence, best, watched)
+        known = self.parent.entries()
+        self.tried = tuple(redact(entry.shown) for key, entry in best.entries().items() if key not in known)
+        if evidence.propose:  # A caller is told of all that it offered, so that it moves on.
+            new = (entry for each in entrants for key, entry in each.entries().items() if key not in known)
+            self.tried = tuple(dict.fromkeys(redact(entry.shown) for entry in new))
         return best
+
+    def _second_try(self, evidence: Evidence, first: Profile, watched: Sequence[Evaluation]) -> Profile:
+        """The writer sees what its best candidate fixed and broke, and revises it. The better one goes on."""
+        evaluator, holdout = self.evaluator, self.proposer.holdout
+        spare = evaluator.meter.left - int(SCREEN_SHARE * evaluator.meter.limit) - 1
+        sample = _telling(watched)[: max(spare, 0) // evaluator.cost(first, first)]
+        if len(sample) < min(LEAST_RACED, len(watched)):
+            return first
+        tasks = [each.task for each in sample]
+        done = [each for each in evaluator.run(first, tasks, self.train_seed) if each.score is not None]
+        if all(each.score == 1 for each in done):
+            return first
+        runs = [trace for trace in map(as_trace, done) if not holdout.touches(trace)]
+        self.store.traces.add(runs)
+        before = {each.task.id: each.score or 0.0 for each in sample}
+        revised = candidates(replace(evidence, parent=first, runs=runs, before=before, staged=None))
+        second = next((each for each in revised if self._is_allowed(each)), None)
+        if second is None or second.value_id(self.slot) == self.parent.value_id(self.slot):
+            return first
+        again = evaluator.run(second, [each.task for each in done], self.train_seed)
+        return (
+            second
+            if sum(each.score or 0 for each in again) > sum(each.score or 0 for each in done)
+            else first
+        )
 
     def compare(self, candidate: Profile) -> Tally:
         sample = units(self.domain.validation, self.screen_seed)
@@ -151,7 +183,7 @@ class Evolution(Search[Profile]):
 
     def _evidence(self, watched: Sequence[Evaluation]) -> Evidence:
         store, given, holdout = self.store, self.proposer, self.proposer.holdout
-        store.traces.add(traces := list(map(_as_trace, watched)))
+        store.traces.add(traces := list(map(as_trace, watched)))
         fresh = slot_name(self.slot) not in map(slot_name, store.state().staged_tried)
         staged = store.profile(self.plan.staged) if self.plan.staged and fresh else None
         return Evidence(
@@ -168,6 +200,7 @@ class Evolution(Search[Profile]):
             pool=TracePool(store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.name),
             staged=staged and holdout.clean(staged, store.cited_traces(staged.learned())),
             rejected=self.plan.rejected,
+            history=[line for line in _history(store, self.slot) if not holdout.quoted_in(line)],
             token_cap=given.token_cap,
             format_version=given.format_version,
             seed=self.seed,
@@ -207,12 +240,7 @@ class Evolution(Search[Profile]):
         if len(entrants) == 1:
             return entrants[0], None
         meter, numbers = self.evaluator.meter, self.plan.numbers
-        failed = [each for each in watched if (each.score or 0) < FAILURE_BELOW]
-        sample = (
-            watched
-            if len(watched) <= WATCHED
-            else list({e.task.id: e for e in (*failed, *watched)}.values())[:WATCHED]
-        )
+        sample = _telling(watched)
         kept_back = meter.left - int(RACE_SHARE * meter.limit)
 
         def observe(candidate: int, positions: Sequence[int]) -> list[float | None] | None:
@@ -241,24 +269,23 @@ def candidates(evidence: Evidence) -> list[Profile]:
     return list(distinct.values())[1:]
 
 
-def _as_trace(evaluation: Evaluation) -> Trace:
-    task, result = evaluation.task, evaluation.result
-    assert result
-    texts = {
-        "actions": result.actions,
-        "lesson": "\n".join(filter(None, (result.lesson, result.feedback))),
-        "output": result.output,
-        "expected": task.answer,
-    }
-    redacted: dict[str, Any] = {name: redact(text) for name, text in texts.items() if text}
-    return Trace(
-        id=f"self-{digest(evaluation.profile, task.hash, result)[:12]}",
-        task=redact(task.text),
-        input_hash=input_hash(task.text),
-        files=tuple(map(redact, result.files)),
-        source="self",
-        outcome=evaluation.score,
-        task_id=task.id,
-        domain=task.domain,
-        **redacted,
+def _telling(watched: Sequence[Evaluation]) -> Sequence[Evaluation]:
+    """Of a sample that had to be enlarged to find a failure, the failures and some others."""
+    failed = [each for each in watched if (each.score or 0) < FAILURE_BELOW]
+    return (
+        watched
+        if len(watched) <= WATCHED
+        else list({e.task.id: e for e in (*failed, *watched)}.values())[:WATCHED]
     )
+
+
+def _history(store: Store, slot: str) -> Iterator[str]:
+    """Only the verdict and the mean gain: an attempt's own reason can quote an error on a validation task."""
+    for each in (seen := recent(store)).attempts:
+        if each.changes and slot_name(each.slot) == slot_name(slot):
+            if seen.statuses.get(each.id) is Status.DEMOTED:
+                outcome = "It was later found to do harm"
+            else:
+                outcome = "It was kept" if each.verdict is Verdict.ADOPT else "It did not clearly help"
+            gain = f" ({each.gain.points:+.0f} points on other tasks)" if each.gain else ""
+            yield f"{outcome}{gain}: {' '.join(each.changes)}"

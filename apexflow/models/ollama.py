@@ -9,7 +9,7 @@ import ollama
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from apexflow.core.errors import ApexflowError, InputError, OutageError
-from apexflow.core.model import ChatRequest, Model, Reply, Usage
+from apexflow.core.model import ChatRequest, Model, Reply, Usage, chat_tokens
 from apexflow.models.client import FAILURES, cause, connect, is_overflow, is_repetition, is_transient, shown
 from apexflow.models.patterns import runnable
 from apexflow.models.reasoning import with_room_to_reason, without_reasoning
@@ -30,6 +30,8 @@ class OllamaModel(Model):
     server_refuses_overflow: bool
     """Whether the server, which has the tokenizer, can be left to say that a prompt is too long."""
     think: bool | str = False
+    usual_context: int = 0
+    """Asked for whenever a request fits in it, since a larger one takes memory and a reload."""
 
     def answer(self, request: ChatRequest) -> Reply:
         if not self.server_refuses_overflow:
@@ -37,10 +39,12 @@ class OllamaModel(Model):
         body: dict[str, Any] = {"model": self.name, "messages": list(request.messages), "think": self.think}
         if request.schema is not None:
             body["format"] = runnable(dict(request.schema))
-        options = {"num_ctx": self.context, "temperature": request.temperature, "seed": request.seed}
+        options = {"temperature": request.temperature, "seed": request.seed}
 
         def send(limit: int) -> Reply:
-            return self._send(body | {"options": options | {"num_predict": limit}})
+            fits = chat_tokens(request.messages) + limit <= self.usual_context
+            context = self.usual_context if fits else self.context
+            return self._send(body | {"options": options | {"num_ctx": context, "num_predict": limit}})
 
         began = time.perf_counter()
         try:

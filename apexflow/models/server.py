@@ -14,6 +14,7 @@ import httpx
 
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.model import Model
+from apexflow.core.settings.agent import LOCAL_CONTEXT
 from apexflow.core.values import digest
 from apexflow.models.client import FAILURES, Client, cause, connect, shown
 from apexflow.models.hub import import_model
@@ -27,9 +28,6 @@ REFUSES_OVERFLOW_SINCE = (0, 13)
 SETTINGS = {
     "OLLAMA_NO_CLOUD": "1",
     "OLLAMA_KEEP_ALIVE": "1h",
-    # The exam runs two profiles in a random order, so the server must remember two prompts.
-    "OLLAMA_NUM_PARALLEL": "2",
-    "OLLAMA_MULTIUSER_CACHE": "1",
     # Pruning at start would delete the files that another run is importing into the same folder.
     "OLLAMA_NOPRUNE": "1",
 }
@@ -41,20 +39,24 @@ class Ollama:
     say: Callable[[str], None]
     pull_command: str = "ollama pull"
     """What the user types to add a model to this server's store."""
+    most_context: int = 32_768
+    """Unless the owner sets more. Context costs memory, and on a CPU it costs minutes."""
 
-    def model(self, name: str, *, context: int, timeout: float) -> Model:
+    def model(self, name: str, *, context: int | None, timeout: float) -> Model:
         """`name` is an Ollama model that is already pulled, or hf:OWNER/NAME."""
         if name.startswith("hf:"):
             name = import_model(self.host, name.removeprefix("hf:"), self.say)
         with _reach(self.host) as client:
             weights = self._find(name, client.digests())
             traits = client.traits(name)
-            context, think = min(context, traits.context or context), traits.least_thinking
+            usual = min(context or LOCAL_CONTEXT, traits.context or context or LOCAL_CONTEXT)
+            think = traits.least_thinking
             return OllamaModel(
                 host=self.host,
                 name=name,
-                digest=digest(weights or name, context, *([think] if think else [])),
-                context=context,
+                digest=digest(weights or name, usual, *([think] if think else [])),
+                context=usual if context else min(traits.context or usual, self.most_context),
+                usual_context=usual,
                 timeout=timeout,
                 server_refuses_overflow=client.version() >= REFUSES_OVERFLOW_SINCE,
                 think=think,
@@ -96,6 +98,8 @@ def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
         store = os.environ.get("OLLAMA_MODELS") or str(cache_folder() / "models")
         # This is the CPU build, which reads a prompt more slowly with flash attention.
         settings, typed = {"OLLAMA_MODELS": store, "OLLAMA_FLASH_ATTENTION": "0"}, shlex.quote(str(program))
+        # It reads slowly in any case, so it remembers two prompts: the exam runs two in a random order.
+        settings |= {"OLLAMA_NUM_PARALLEL": "2", "OLLAMA_MULTIUSER_CACHE": "1"}
         pull = f"OLLAMA_MODELS={shlex.quote(store)} {typed} serve & sleep 3; {typed} pull"
         if sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
             say("This is Ollama's CPU build. To be sure of your GPU, install https://ollama.com/download")
@@ -108,7 +112,7 @@ def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
     )
     command, ready = [str(program), "serve"], partial(answers, host)
     with run_server(command, environment, log, ready=ready, seconds=START_SECONDS, failure=failure):
-        yield Ollama(host, say, pull)
+        yield Ollama(host, say, pull) if users_own else Ollama(host, say, pull, LOCAL_CONTEXT)
 
 
 def answers(host: str) -> bool:

@@ -89,6 +89,8 @@ def _edit(store: Store, settings: Settings, state: State, prompt: str, test: Tes
         return Events(release=_release(store, settings, state, edited, None, note))
     check = test("edit", live, edited) if test else None
     found = _found(check) if check else "there are no tasks to test it on"
+    if lost := [each.shown for key, each in live.entries().items() if key not in edited.entries()]:
+        found += f". This is dropped, since you rewrote its passage: {'; '.join(lost)}"
     if (
         (check and check.status != Status.PASSED)
         or not settings.loop.auto_release

@@ -36,7 +36,7 @@ def _served(store: Store, number: int, profile: Profile, built_in: bool = False)
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in enforced.items() if not contract.tool_call}
     return Served(
-        version=profile.format_version,
+        version=profile.setup.export_version,
         release=number,
         system_prompt=profile.setup.system_prompt,
         examples=profile.setup.examples,

@@ -14,7 +14,11 @@ def cycle_page(report: CycleReport) -> Page:
     lines = [
         *(source_line("rule", entry) for entry in report.rules),
         *(source_line("principle", entry) for entry in report.principles),
-        *(change.removeprefix("~ ") for change in report.changes if change.startswith("~")),
+        *(
+            change.lstrip("~+ ")
+            for change in report.changes
+            if not any(e.shown in change for e in (*report.rules, *report.principles))
+        ),
     ]
     return [
         Heading(f"The cycle staged release {report.release}"),

@@ -116,7 +116,7 @@ def source_line(name: str, entry: Entry) -> str:
     traces = [source.trace for source in entry.sources]
     more = f" and {len(traces) - CITED} more" if len(traces) > CITED else ""
     cited = f"from traces {', '.join(traces[:CITED])}{more}" if traces else "given by the caller"
-    return f'{name} "{entry.text}" ({cited}). {entry.cause}'.strip()
+    return f'{name} "{entry.shown}" ({cited}). {entry.cause}'.strip()
 
 
 def _new_examples(before: Profile, after: Profile) -> list[str]:

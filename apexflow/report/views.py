@@ -114,7 +114,7 @@ def _rows(store: Store, view: str) -> Rows:
 
 def _modes(store: Store) -> Rows:
     for m in failure_modes(store):
-        examples = [each.task for each in m.examples], [each.trace for each in m.examples]
+        examples = [each.task for each in m.examples], m.traces or [each.trace for each in m.examples]
         yield m.name, m.size, m.trend, m.inferred, m.estimated, *examples
 
 

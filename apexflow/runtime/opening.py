@@ -75,6 +75,13 @@ def prepare_run(
     settings = _settings(store, config, needs_file=config.domains is None)
     domains = _domains(store, settings, config, benches)
     slots = _slots(settings, config, has_tasks=bool(domains))
+    version = store.format_version(settings.production.format)
+    if late := [slot for slot in map(find_slot, slots) if slot and slot.since_format > version]:
+        raise InputError(
+            f"The slot `{late[0].name}` needs format {late[0].since_format}, and this workspace has "
+            f"format {version}. Upgrade apexflow wherever production loads it, and set "
+            f"`format = {late[0].since_format}` under [production]."
+        )
     numbers = replace(
         _numbers(store, config, slots, benches, has_tasks=bool(domains)), propose=propose, statuses=statuses
     )

@@ -1,8 +1,9 @@
 """What slots that hold a list of written instructions have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence, ProposeRequest
@@ -10,45 +11,88 @@ from apexflow.core.examples import Entries, Entry, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
-from apexflow.core.trace import Trace
-from apexflow.core.values import digest
+from apexflow.core.values import clip, digest, normalise
+from apexflow.slots.writing.wording import clashes
 
-MOST_ENTRIES = 12
-LOGGED = 40
-"""Stored traces that a tick adds to the parent's own runs."""
+MOST_ENTRIES, CROWDED = 24, 6
+
+
+class Change(NamedTuple):
+    entry: Entry | None
+    replaces: tuple[str, ...] = ()
+    """The ids of entries that go."""
 
 
 class EntrySlot(Slot[Entries]):
     kind, default, uses_writer = Entries, (), True
 
     @abstractmethod
-    def write(self, evidence: Evidence, current: Sequence[Entry]) -> Entries:
-        """New entries for a tick, in one call: a writer's takes as long as dozens of the agent's."""
+    def write(self, evidence: Evidence) -> Iterable[Change]: ...
 
     def apply(self, value: Entries, setup: Setup) -> Setup:
-        section = "\n".join([f"{self.name.capitalize()}:", *(f"- {entry.text}" for entry in value)])
+        lines = (f"- {entry.text}".replace("\n", "\n  ") for entry in value)
+        section = "\n".join([f"{self.name.capitalize()}:", *lines])
         return replace(setup, sections=(*setup.sections, section)) if value else setup
 
     def propose(self, evidence: Evidence) -> Iterator[Entries]:
-        """The new entries together, each alone, and the value without one of those it holds."""
+        """The changes together, each alone, and the value without one of the entries that it holds."""
         current: Entries = evidence.parent.value(self.name)
-        known = {entry.id for entry in current}
-        staged = [e for e in (evidence.staged or evidence.parent).value(self.name) if e.id not in known]
-        write = _ask_caller if evidence.propose else self.write
-        written = write(evidence, [*current, *staged])
-        for new in (staged, written):
-            for entries in (tuple(new), *((entry,) for entry in new)):
-                yield self.add(evidence.parent, entries, evidence.token_cap).value(self.name)
+        staged = [] if evidence.staged is None else _lacking(evidence.staged.value(self.name), current)
+        if evidence.propose:
+            written = [Change(entry) for entry in _ask_caller(evidence, [*current, *staged])]
+        else:
+            written = self.new_among(self.write(evidence), evidence)
+        for changes in (self.new_among(map(Change, staged), evidence), written):
+            for some in (changes, *([change] for change in changes)):
+                yield self.changed(some, evidence)
         # A race is short, so a new entry would often lose it by luck to the value without an old one.
-        if current and (len(current) >= MOST_ENTRIES // 2 or not (staged or written)):
+        if current and not evidence.before and (len(current) >= CROWDED or not (staged or written)):
             yield tuple(entry for entry in current if entry != current[evidence.seed % len(current)])
 
-    def add(self, profile: Profile, value: Entries, token_cap: int) -> Profile:
-        """When there are too many entries, or the prompt would pass its cap, they replace the oldest."""
-        entries = self.merge((), value, profile.value(self.name))[-MOST_ENTRIES:]
+    def new_among(self, changes: Iterable[Change], evidence: Evidence) -> list[Change]:
+        """An entry replaces any that it rewords, extends or contradicts, and is then judged by the runs."""
+        current = {entry.id: entry for entry in evidence.parent.value(self.name)}
+        others = [entry for entry in evidence.parent.entries().values() if entry.id not in current]
+        rejected, kept = set(map(normalise, evidence.rejected)), list[Change]()
+        for entry, replaces in changes:
+            gone = [
+                name
+                for name in current
+                if name in replaces or (entry and clashes(entry.text, current[name].text))
+            ]
+            if entry is None:
+                kept += [Change(None, tuple(gone))] * bool(gone)
+            elif entry.id in current or normalise(entry.text) in rejected:
+                evidence.dropped.append(
+                    f'Dropped "{clip(entry.text, 100)}": those very words were tried before.'
+                )
+            elif any(clashes(entry.text, each.text) for each in others):
+                evidence.dropped.append(
+                    f'Dropped "{clip(entry.text, 100)}": another entry covers the same ground.'
+                )
+            else:
+                others.append(entry)
+                kept.append(Change(entry, tuple(gone)))
+        return kept
+
+    def changed(self, changes: Sequence[Change], evidence: Evidence) -> Entries:
+        """The parent's value, with these changes."""
+        gone = {name for change in changes for name in change.replaces}
+        parent = evidence.parent.with_value(
+            self.name, [e for e in evidence.parent.value(self.name) if e.id not in gone]
+        )
+        new = tuple(change.entry for change in changes if change.entry)
+        value: Entries = self.fit(parent, (*parent.value(self.name), *new), evidence.token_cap).value(
+            self.name
+        )
+        return value
+
+    def fit(self, profile: Profile, value: Entries, token_cap: int) -> Profile:
+        """When there are too many entries, or the prompt would pass its cap, the oldest go."""
+        entries = tuple({entry.id: entry for entry in value}.values())[-MOST_ENTRIES:]
         while entries and profile.with_value(self.name, entries).added_tokens > token_cap:
             entries = entries[1:]
-        return profile.with_value(self.name, entries) if entries else profile
+        return profile.with_value(self.name, entries) if entries or not value else profile
 
     def learned(self, value: Entries) -> Entries:
         return value
@@ -58,7 +102,7 @@ class EntrySlot(Slot[Entries]):
 
     def describe(self, old: Entries, new: Entries) -> list[str]:
         sides = (("-", _lacking(old, new)), ("+", _lacking(new, old)))
-        return [f"{sign} {self.noun}: {entry.text}" for sign, entries in sides for entry in entries]
+        return [f"{sign} {self.noun}: {entry.shown}" for sign, entries in sides for entry in entries]
 
     def merge(self, old: Entries, new: Entries, current: Entries) -> Entries:
         return merge_items(old, new, current, lambda entry: entry.id)
@@ -69,11 +113,6 @@ class EntrySlot(Slot[Entries]):
 
     def marks(self, old: Entries, new: Entries) -> tuple[str, ...]:
         return tuple(entry.id for entry in _lacking(new, old))
-
-
-def logged(traces: Sequence[Trace]) -> list[Trace]:
-    """Our own older runs are left out: they show what earlier profiles did."""
-    return [trace for trace in traces if trace.source != "self"]
 
 
 def _lacking(entries: Entries, others: Entries) -> list[Entry]:

@@ -13,7 +13,7 @@ from apexflow.core.state import Events, State
 from apexflow.core.values import Value
 from apexflow.store.files import write_text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Commit(Value):

@@ -16,6 +16,7 @@ from apexflow.core.trace import Trace
 from apexflow.core.values import Value, digest
 from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
+from apexflow.store.causes import Causes
 from apexflow.store.files import write_text
 from apexflow.store.journal import Commit, Journal
 
@@ -37,6 +38,7 @@ class Store:
         self.folder = self.workspace / "data"
         self.journal = Journal(self.folder / "journal")
         self.calls = CallLog(self.folder / "calls")
+        self.causes = Causes(self.folder)
         self.cache = Cache(self.folder / "cache", self.calls)
 
     @property

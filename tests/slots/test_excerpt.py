@@ -1,8 +1,8 @@
+from apexflow.slots.writing.excerpt import excerpt
 from hypothesis import given
 from hypothesis import strategies as st
 
 from apexflow.core.model import count_tokens
-from apexflow.slots.writing.excerpt import excerpt
 from tests.slots.scripted import trace
 
 CHATTER = [f"assistant: Let me think about point {n} of your request for a while." for n in range(40)]

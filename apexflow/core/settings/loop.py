@@ -47,5 +47,5 @@ class CheckSettings(Section):
 class ProductionSettings(Section):
     share: float = Field(1, gt=0, le=1)
     traces: int = Field(400, ge=20)
-    format: Literal[1, 2] | None = None
+    format: Literal[1, 2, 3] | None = None
     """The newest that production can read. None is the workspace's own."""

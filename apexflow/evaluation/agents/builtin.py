@@ -83,7 +83,7 @@ class Execution:
                     self.retries += self._follow_up(f"{problem} Answer again.")
                     at = self.graph.stage_of(loop.target)
                     break
-        return Result(output=self.draft, actions="\n".join(self.steps))
+        return Result(output=self.draft, actions="\n".join(self.steps) if self.steps[1:] else None)
 
     def _step(self, node: Node, notes: Mapping[Node, str]) -> str | None:
         """Runs a node. A check returns the problem that it found."""

@@ -96,7 +96,10 @@ class OutsideAgent(ABC):
                 f"({' '.join([*map(str, first['loc']), first['msg']])})"
             ) from None
         texts = {name: self._hidden(text) for name, text in result if isinstance(text, str)}
-        return result.model_copy(update={**texts, "files": tuple(map(self._hidden, result.files))})
+        messages = tuple(json.loads(self._hidden(json.dumps(result.messages))))
+        return result.model_copy(
+            update={**texts, "messages": messages, "files": tuple(map(self._hidden, result.files))}
+        )
 
     def _hidden(self, text: str) -> str:
         return hide(text, self.credentials, SHORTEST_SECRET)

@@ -155,7 +155,7 @@ def _outcomes(store: Store) -> dict[int, Mean]:
 
 
 def _changes(before: Profile, after: Profile) -> list[Change]:
-    causes = {f"+ {noun}: {entry.text}": entry.cause for (noun, _), entry in after.entries().items()}
+    causes = {f"+ {noun}: {entry.shown}": entry.cause for (noun, _), entry in after.entries().items()}
     return [Change(line[0], line[2:], causes.get(line, "")) for line in describe(before, after)]
 
 

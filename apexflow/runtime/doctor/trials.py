@@ -24,7 +24,7 @@ from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluator
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
-from apexflow.slots.writing.filter import UNUSABLE
+from apexflow.slots.writing.question import UNUSABLE
 from apexflow.store.cache import Cache
 from apexflow.store.selection import TracePool
 from apexflow.store.traces import TraceTable
@@ -91,7 +91,8 @@ def try_writer(writer: Model, prompt: str, slots: Sequence[Slot[Any]], *, loads:
     runs = [*_runs(right=False), *_runs(right=True)]
     for slot in slots:
         evidence = Evidence(slot.name, Profile(prompt=prompt), NO_TRACES, heard, sys.maxsize, 0, runs=runs)
-        if not (any(list(slot.propose(evidence))) or evidence.dropped) or UNUSABLE in evidence.dropped:
+        list(slot.propose(evidence))
+        if UNUSABLE in evidence.dropped:
             raise InputError(_flaw(heard.replies[-1]))
     usage = sum((reply.usage for reply in heard.replies), Usage())
     return usage.model_copy(update={"seconds": time.perf_counter() - began})

@@ -63,7 +63,7 @@ class ExamplesSlot(Slot[Examples]):
         )
 
     def format_version(self, value: Examples) -> int:
-        return 2 if value.by_answer else 1
+        return Setup("", examples=value).export_version
 
 
 SLOT = ExamplesSlot()

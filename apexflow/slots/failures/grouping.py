@@ -6,12 +6,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from apexflow.core.trace import Trace
-from apexflow.slots.writing.excerpt import symptoms
+from apexflow.store.inference import is_correction, is_error
 
 Mode = tuple[Trace, ...]
 """Its traces, the most typical first."""
 
 WORD = re.compile(r"[^\W\d_]{2,}")
+READING = re.compile(
+    r"(^|[_.-])(get|list|search|find|read|fetch|look|query|view|show|check|calculate|think|grep|glob)", re.I
+)
+STEP_BYTES = 130
 TASK_WEIGHT = 0.5
 """How a run went says more of its mode than what it was asked."""
 
@@ -21,6 +25,8 @@ def group_modes(traces: Sequence[Trace], at_least: int, seed: int) -> list[Mode]
 
     There are fewer than `at_least` modes only when fewer traces than that can be told apart.
     """
+    if len(traces) < 2:
+        return [tuple(traces)] * len(traces)
     # Numbers are left out: they tell single runs apart, not kinds of run.
     signs = [tuple(WORD.findall(symptoms(trace)[:2000].lower())) for trace in traces]
     tasks = [tuple(WORD.findall(trace.task[:500].lower())) for trace in traces]
@@ -46,3 +52,20 @@ def _cluster(
     vectors = hstack([tfidf.fit_transform(signs), TASK_WEIGHT * tfidf.fit_transform(tasks)]).tocsr()
     distances = KMeans(count, n_init=4, random_state=seed % 2**32).fit_transform(vectors)
     return [(int(row.argmin()), round(float(row.min()), 6)) for row in distances]
+
+
+def symptoms(trace: Trace) -> str:
+    """What tells one kind of run from another: errors, corrections and the tools that changed things."""
+    signs = [step.line[:STEP_BYTES] for step in trace.steps if is_error(step) or is_correction(step)]
+    return " ".join(
+        dict.fromkeys([*signs, *changing_tools(trace), trace.lesson or "", trace.expected or ""])
+    ).strip()
+
+
+def changing_tools(trace: Trace) -> list[str]:
+    """The tools that it called, less those whose names say that they only read."""
+    return [tool for tool in _called(trace) if not READING.search(tool)]
+
+
+def _called(trace: Trace) -> list[str]:
+    return [*dict.fromkeys(step.tool for step in trace.steps if step.calls)]

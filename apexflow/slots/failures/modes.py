@@ -1,4 +1,4 @@
-"""The ways in which the agent fails: each with its size, its trend and examples. No model is called."""
+"""The ways in which the agent fails: each with its size, its trend and examples."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -59,6 +59,8 @@ class FailureMode(Value):
     size: int
     trend: Trend
     examples: tuple[Sighting, ...]
+    traces: tuple[str, ...] = ()
+    """All of them, where the name is a cause that the writer found. Others are named by their symptoms."""
     inferred: int = 0
     """How many of `size` have no recorded outcome."""
     estimated: bool = False
@@ -73,7 +75,7 @@ class Draw(NamedTuple):
 def failure_modes(
     store: Store, holdout: Holdout | None = None, pinned: Sequence[str] | None = None
 ) -> list[FailureMode]:
-    """The mode with the most distinct inputs first. Traces that `seal` touches are left out."""
+    """Causes first, and then the mode with the most distinct inputs. Sealed traces are left out."""
     pinned = store.traces.pin() if pinned is None else pinned
     with connect() as connection:
         store.traces.attach(connection, pinned)
@@ -82,20 +84,26 @@ def failure_modes(
         draws = {
             name: Draw(*rest) for name, *rest in connection.execute(SAMPLED, {"most": SAMPLE}).fetchall()
         }
+        causes = store.causes.read()
+        draws = dict.fromkeys(causes, Draw(None, 1)) | draws
         [(later_share,)] = connection.execute(LATER_SHARE).fetchall()
     traces = [
         each for each in store.traces.fetch([*draws], pinned) if not (holdout and holdout.touches(each))
     ]
-    modes = group_modes(traces, at_least=1, seed=0) if traces else []
     named: dict[str, list[Trace]] = {}
+    for trace in (trace for trace in traces if trace.id in causes):
+        named.setdefault(causes[trace.id], []).append(trace)
+    modes = group_modes([trace for trace in traces if trace.id not in causes], at_least=1, seed=0)
     for name, mode in zip(name_modes(modes), modes, strict=True):
         named.setdefault(name, []).extend(mode)
-    ranked = sorted(named.items(), key=lambda each: -len({trace.input_hash for trace in each[1]}))
-    return [_describe(name, mode, draws, later_share) for name, mode in ranked]
+    ranked = sorted(
+        named.items(), key=lambda each: (each[1][0].id not in causes, -len({t.input_hash for t in each[1]}))
+    )
+    return [_describe(name, mode, draws, later_share, mode[0].id in causes) for name, mode in ranked]
 
 
 def _describe(
-    name: str, mode: Sequence[Trace], draws: dict[str, Draw], later_share: float | None
+    name: str, mode: Sequence[Trace], draws: dict[str, Draw], later_share: float | None, diagnosed: bool
 ) -> FailureMode:
     drawn = [draws[trace.id] for trace in mode]
     by_task: dict[str, str] = {}
@@ -106,6 +114,7 @@ def _describe(
         size=round(sum(draw.weight for draw in drawn)),
         trend=_trend([draw for draw in drawn if draw.later is not None], later_share),
         examples=tuple(Sighting(trace=trace, task=task) for task, trace in by_task.items())[:EXAMPLES],
+        traces=tuple(trace.id for trace in mode) if diagnosed else (),
         inferred=round(sum(draws[trace.id].weight for trace in mode if trace.outcome is None)),
         estimated=any(draw.weight != 1 for draw in drawn),
     )

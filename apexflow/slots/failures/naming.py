@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.writing.excerpt import changing_tools
+from apexflow.slots.failures.grouping import changing_tools
 from apexflow.store.inference import is_correction, is_error
 
 PHRASE_BYTES = 90

@@ -48,7 +48,7 @@ class TopologySlot(Slot[Topology]):
         return [f"~ topology: {new}" + ", with other contracts or cases" * (str(old) == str(new))]
 
     def format_version(self, value: Topology) -> int:
-        return 2 if value.cases.by_answer or any(each.tool_call for each in value.contracts.values()) else 1
+        return Setup("", topology=value).export_version
 
     def why_unusable(self, settings: Settings) -> str | None:
         if settings.agent.outside is None or settings.agent.follows_graph:

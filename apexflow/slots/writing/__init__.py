@@ -1,1 +1,1 @@
-"""Asking the writer for rules and principles."""
+"""Asking the writer: what it is shown, what it answers, and what is kept out of its changes."""

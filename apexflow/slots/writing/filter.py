@@ -1,127 +1,111 @@
-"""What a writer's line must pass to become an entry, and which traces it then cites."""
+"""What is kept out of a writer's change. Whether a change is any good is for the runs to judge."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Entry, Source
 from apexflow.core.redaction import redact
+from apexflow.core.scan import flaws
 from apexflow.core.trace import Trace
-from apexflow.core.values import Value, clip, normalise
-from apexflow.slots.writing.openings import described
-from apexflow.slots.writing.wording import content_words, repeats
+from apexflow.core.values import clip, input_hash, normalise
+from apexflow.slots.writing.question import longest_text
+from apexflow.slots.writing.wording import content_words
 
-LONGEST_ENTRY = 280
 LONGEST_CAUSE = 400
-UNUSABLE = "Dropped a reply of the writer: it was cut off or malformed."
-
+FEWEST_QUOTED_WORDS = 8
+SHARED = 0.25
+"""A name or id in this share of the tasks is the business's own, and no customer's."""
 LIST_MARK = re.compile(r"^([-*#>•]+|\d+[.)]|(rule|principle) ?\d*:)\s+", re.I)
-UNFINISHED = re.compile(r"(\.\.\.|…|[:,;?]|\b(a|an|the|and|or|to|of|with))$")
 MARKUP = re.compile(r"</?think>|<\|\w+\|>")
-# Anything with a digit, bar a lone digit; and a capitalised word that starts no sentence.
-PARTICULAR = re.compile(r"\b(?=\w*\d)\w(?:[.,-]?\w)+|(?<=[\w,] )[A-Z][a-z]{2,}\b")
-
-
-class Proposal(Value):
-    entries: tuple[Entry, ...] = ()
-    """New ones only."""
-    dropped: tuple[str, ...] = ()
-    """A line for each thing that was discarded, with the reason."""
+NUMBERED = r"\b(?=\w*\d)\w(?:[.,-]?\w)+"
+WORD = re.compile(rf"{NUMBERED}|\b[^\W\d_]{{3,}}\b")
+PARTICULAR = re.compile(rf"{NUMBERED}|(?:(?<=[\w,] )|(?<=[:=] \")|(?<=:\"))[A-Z][^\W\dA-Z_]{{2,}}\b")
+"""Anything with a digit, bar a lone digit; and a capitalised word that starts no sentence."""
 
 
 class EntryFilter:
-    """Collects a proposal, keeping only the lines that are sound and new."""
-
-    def __init__(
-        self,
-        traces: Sequence[Trace],
-        *,
-        prompt: str,
-        instructions: str,
-        held: Sequence[Entry],
-        rejected: Sequence[str],
-    ) -> None:
-        self.entries: list[Entry] = []
-        self.dropped: list[str] = []
-        self._traces = traces
-        self._prompt = prompt
-        self._known = {
-            **dict.fromkeys(_sentences(instructions), "it echoes the writer's instructions"),
-            **dict.fromkeys(_sentences(prompt), "the prompt already says so"),
-            **dict.fromkeys(rejected, "it was tried before and did not help"),
-            **{entry.text: f"it is a near-duplicate of entry {entry.id}" for entry in held},
+    def __init__(self, evidence: Evidence, traces: Sequence[Trace]) -> None:
+        self._evidence, self._traces = evidence, {trace.id: trace for trace in traces}
+        texts: dict[str, list[str]] = defaultdict(list)
+        for trace in traces:
+            texts[trace.task_id or trace.input_hash] += (
+                text for text in trace.texts() if text != trace.lesson
+            )
+        for task in evidence.train:
+            texts[task.id if task.id in texts else input_hash(task.text)].append(task.text)
+        self._requests = [
+            normalise(own[0]) for own in texts.values() if len(own[0].split()) >= FEWEST_QUOTED_WORDS
+        ]
+        answers = Counter([*(task.answer for task in evidence.train), *(trace.expected for trace in traces)])
+        owners = [
+            evidence.parent.setup.prompt,
+            *(str(trace.tools) for trace in traces),
+            *(each.text for trace in traces for each in trace.messages if each.role == "system"),
+            *(
+                answer
+                for answer, times in answers.items()
+                if answer and times > 1 and len(answer.split()) < 4
+            ),
+        ]
+        known = {word.lower() for text in set(owners) for word in WORD.findall(text)}
+        lower = {
+            word
+            for own in texts.values()
+            for text in own
+            for word in WORD.findall(text)
+            if word.isalpha() and word.islower()
+        }
+        spread = Counter(
+            word for own in texts.values() for word in {w for t in own for w in PARTICULAR.findall(t)}
+        )
+        # A short number that two tasks share, such as a fee, is a policy. A customer can have several tasks.
+        self._particulars = {
+            word
+            for word, tasks in spread.items()
+            if tasks <= (1 if word.isdecimal() and len(word) < 5 else max(1, SHARED * len(texts)))
+            and word.lower() not in known
+            and word.lower() not in lower
         }
 
-    def offer(self, text: str, traces: Iterable[Trace], cause: str = "") -> None:
-        line = tidy(text)
-        if flaw := self._flaw(line):
-            self.drop(line, flaw)
-            return
-        sources = dict.fromkeys(Source(trace=trace.id, input_hash=trace.input_hash) for trace in traces)
-        self.entries.append(
-            Entry(text=line, cause=clip(redact(cause), LONGEST_CAUSE), sources=tuple(sources))
+    def entry(self, text: str, traces: Iterable[Trace], cause: str = "") -> Entry | None:
+        text = text.strip() if "\n" in text.strip() else LIST_MARK.sub("", " ".join(text.split()))
+        entry = Entry(text=text, cause=self.cause(cause), sources=sources_of(traces))
+        return entry if self.allows(entry, "it is not an instruction" * (len(text.split()) < 2)) else None
+
+    def allows(self, entry: Entry, known_flaw: str = "") -> bool:
+        """If not, the evidence gets a line that says why."""
+        if flaw := known_flaw or self._flaw(entry):
+            self._evidence.dropped.append(f'Dropped "{clip(redact(entry.shown), 100)}": {flaw}.')
+        return not flaw
+
+    def cause(self, text: str) -> str:
+        return clip(
+            WORD.sub(lambda word: "…" if word[0] in self._particulars else word[0], redact(text)),
+            LONGEST_CAUSE,
         )
-        self._known[line] = "it is a near-duplicate of another in this proposal"
 
-    def offer_opened(self, text: str, opening: str, shown: Mapping[Trace, str], cause: str = "") -> None:
-        """A line that goes on from an opening of ours. What the writer added must not be made up."""
-        added = content_words(text) - content_words(opening)
-        support = sum(bool(added & content_words(excerpt)) for excerpt in shown.values())
-        if support >= min(2, len(shown)) or added & content_words(described(opening, self._prompt)):
-            self.offer(text, shown, cause)
-        else:
-            self.drop(text, "the runs behind it do not bear out its condition")
-
-    def drop(self, text: str, why: str) -> None:
-        self.dropped.append(f'Dropped "{clip(redact(text), 100)}": {why}.')
-
-    def drop_reply(self) -> None:
-        self.dropped.append(UNUSABLE)
-
-    def proposal(self) -> Proposal:
-        return Proposal(entries=tuple(self.entries), dropped=tuple(self.dropped))
-
-    def _flaw(self, line: str) -> str | None:
-        if len(line) > LONGEST_ENTRY:
-            return f"it is longer than {LONGEST_ENTRY} characters"
-        if len(line.split()) < 2 or not content_words(line) or UNFINISHED.search(line) or MARKUP.search(line):
-            return "it is not a whole instruction"
-        if redact(line) != line:
-            return "it holds a secret or a personal detail"
-        if copied := self._copied(line):
-            return f'it copies "{copied}" from one trace'
-        return next((why for known, why in self._known.items() if repeats(line, known)), None)
-
-    def _copied(self, line: str) -> str | None:
-        """A name, id, number or whole task that belongs to the runs of a single task."""
-        tasks = [trace.task for trace in self._traces if len(trace.task.split()) >= 5]
-        if quoted := next((task for task in tasks if normalise(task) in normalise(line)), None):
-            return clip(quoted, 40)
-        for particular in PARTICULAR.findall(line):
-            # Feedback is not searched: a number there is usually the very limit that a rule should state.
-            whole_word = re.compile(rf"(?<![^\W_]){re.escape(particular)}(?![^\W_])")
-            owners = {
-                trace.task_id or trace.input_hash
-                for trace in self._traces
-                if whole_word.search(f"{trace.task} {trace.actions} {trace.output} {trace.expected}")
-            }
-            if len(owners) == 1 and normalise(particular) not in normalise(self._prompt):
-                return str(particular)
+    def _flaw(self, entry: Entry) -> str | None:
+        writer, added = self._evidence.writer, entry.added
+        if MARKUP.search(added) or len(entry.text) == (writer and longest_text(writer)):
+            return "it was cut off, or holds the writer's own markup"
+        if flaw := next(flaws(entry, self._evidence.parent.prompt, self._traces), None):
+            return f"it {flaw}"
+        copied = next((word for word in WORD.findall(added) if word in self._particulars), None)
+        if copied := copied or next((each for each in self._requests if each in normalise(added)), None):
+            return f'it copies "{clip(copied, 40)}" from the runs of one customer'
         return None
 
 
-def tidy(text: str) -> str:
-    return LIST_MARK.sub("", " ".join(text.replace("**", "").split()))
+def sources_of(traces: Iterable[Trace]) -> tuple[Source, ...]:
+    return tuple(dict.fromkeys(Source(trace=trace.id, input_hash=trace.input_hash) for trace in traces))
 
 
 def behind(text: str, shown: Mapping[Trace, str]) -> list[Trace]:
-    """Of the traces shown to the writer, those whose words the text shares most; all, if it shares none."""
-    shared = {trace: content_words(text) & content_words(excerpt) for trace, excerpt in shown.items()}
+    """For a writer that names no run: those whose words the text shares most, or all if it shares none."""
+    shared = {trace: content_words(text) & content_words(run) for trace, run in shown.items()}
     spread = Counter(word for words in shared.values() for word in words)
     weights = {trace: sum(1 / spread[word] for word in sorted(words)) for trace, words in shared.items()}
-    best = max(weights.values())
+    best = max(weights.values(), default=0)
     return sorted((trace for trace in shown if weights[trace] >= best / 2), key=lambda trace: -weights[trace])
-
-
-def _sentences(text: str) -> list[str]:
-    return re.split(r"(?<=[.!?])\s+|\n", text)

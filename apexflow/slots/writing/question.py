@@ -1,137 +1,209 @@
-"""A question to the writer: a template and some runs, fitted to a small number of tokens."""
+"""One question to the writer: the agent's texts, what was tried, and as many whole runs as fit."""
 
-from collections.abc import Sequence
+import json
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain, zip_longest
+from typing import Any, Generic, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from pydantic import Field, create_model
+from pydantic import BaseModel, ValidationError
 
+from apexflow.core.answers import object_in
 from apexflow.core.errors import InputError
-from apexflow.core.model import Answer, Message, Model, NoAnswer, ask, chat_tokens, count_tokens
+from apexflow.core.evidence import Evidence
+from apexflow.core.model import Model, NoAnswer, count_tokens
 from apexflow.core.progress import say
+from apexflow.core.redaction import redact
+from apexflow.core.similarity import Index, highest
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.writing.excerpt import BYTES_PER_TOKEN, excerpt
-from apexflow.slots.writing.openings import described
+from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, has_failed, shown_run
+from apexflow.store.selection import good_run_of
 
+Answer = TypeVar("Answer", bound=BaseModel)
+MARKER = re.compile(r"<(?=\||/(?:run|prompt|text|tools)>)")
+"""The start of what could pass for the end of a turn, or of a record."""
 TEMPLATES = Environment(
     loader=PackageLoader("apexflow.slots.writing"),
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    finalize=lambda value: MARKER.sub("< ", value) if isinstance(value, str) else value,
 )
 TEMPERATURE = 0.3
-LABEL_TOKENS = 10
-"""What a template may put around one run."""
-LEAST_RUN_TOKENS = 30
-# A full stop ends the text unless a letter or digit follows it, as in 2.5 or main.py.
-REST_OF_SENTENCE = r'([^".!?\\\x00-\x1f]|\.[A-Za-z0-9])+'
-
-
-def sentence(start: str, then: str = "") -> dict[str, Any]:
-    """The schema of one sentence. Left free, a small writer runs on and is cut off."""
-    return {"type": "string", "pattern": rf"^{start} {then}{REST_OF_SENTENCE}\.$"}
-
-
-def opened(words: str) -> dict[str, Any]:
-    """A sentence that goes on from `words` with a letter, since a small writer reaches for an id there."""
-    return sentence(words.replace(".", r"\."), "[A-Za-z]")
+MOST_REPLY_TOKENS = 4000
+SMALL_CONTEXT = 16_000
+"""Below this, each text of the answer has a limit, or one that runs on would leave no room for the rest."""
+FEWEST_RUNS, MOST_RUNS, LEAST_RUN_TOKENS, RUN_FRAME = 3, 60, 60, 14
+MOST_ANSWERS, LONGEST_ANSWER = 400, 60
+UNUSABLE = "Dropped a reply of the writer: it was cut off or malformed."
 
 
 @dataclass(frozen=True)
-class Question:
-    template: str
-    writer: Model
-    count: int
-    """How many rules or principles are asked for."""
-    reply_tokens: int
-    prompt: str = ""
-    known: Sequence[str] = ()
-    """What the writer should not say again, the most important first."""
-    openings: Sequence[str] = ()
-    """How the first rules or principles must start."""
+class Asked(Generic[Answer]):
+    answer: Answer | None
+    shown: Mapping[Trace, str]
+    """The runs in the question, in the order of their numbers."""
 
-    @property
-    def instructions(self) -> str:
-        """Our own words, with nothing of the owner's in them."""
-        return TEMPLATES.get_template(self.template).render(
-            count=self.count, prompt="", known=[], openings=[], runs=[]
+    def runs(self, numbers: Iterable[int]) -> list[Trace]:
+        traces = list(self.shown)
+        return [traces[number - 1] for number in dict.fromkeys(numbers) if 0 < number <= len(traces)]
+
+
+def ask_about(
+    evidence: Evidence, template: str, kind: type[Answer], runs: Sequence[Trace], seed: int
+) -> Asked[Answer]:
+    """`runs` are in the order in which they deserve the room. The owner's texts and tools come whole unless
+    they would take more than half of it."""
+    writer = evidence.writer
+    assert writer
+    free, parent = writer.context - reply_tokens(writer) - 20, evidence.parent
+    prompt, logged = parent.setup.prompt, _logged_prompt(runs, parent.setup.prompt)
+    tools = next((json.dumps([each["function"] for each in run.tools]) for run in runs if run.tools), "")
+    texts, left = {"prompt": prompt, "logged": logged, "tools": tools}, free * BYTES_PER_TOKEN * 2 // 5
+    for at, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
+        texts[name] = ends_of(texts[name], left // (len(texts) - at))
+        left -= len(texts[name].encode(errors="replace"))
+    notes = {
+        "entries": [(noun, entry) for (noun, _), entry in parent.entries().items()],
+        "tried": _within(evidence.history, free // 10),
+        "dropped": _within(evidence.dropped, free // 20),
+        "second_try": bool(evidence.before),
+    }
+
+    def question(shown: Mapping[Trace, str], answers: Mapping[str, Sequence[str]]) -> str:
+        rows = [(_ending(run, evidence), text) for run, text in shown.items()]
+        return TEMPLATES.get_template(template).render(**texts, **notes, runs=rows, answers=answers)
+
+    if (room := free - count_tokens(question({}, {"": [""]}))) < LEAST_RUN_TOKENS + RUN_FRAME:
+        raise InputError(
+            f"The writer's context of {writer.context:,} tokens has no room for runs beside the agent's "
+            "prompt and rules. Raise `context` under [model]."
+        )
+    answers = _answers(evidence, room * 3 // 5)
+    shown = fit(runs, free - count_tokens(question({}, answers)))
+    return Asked(send(evidence, question(shown, answers), kind, seed), shown)
+
+
+def fit(runs: Sequence[Trace], room: int) -> dict[Trace, str]:
+    """Whole runs, until the room is used. Each is cut only so far that the first few all fit."""
+    shown: dict[Trace, str] = {}
+    most = room // min(FEWEST_RUNS, max(len(runs), 1), max(room // (LEAST_RUN_TOKENS + RUN_FRAME), 1))
+    for run in runs[:MOST_RUNS]:
+        text = shown_run(run, most - RUN_FRAME)
+        if (size := count_tokens(text) + RUN_FRAME) <= room:
+            shown[run], room = text, room - size
+    return shown
+
+
+def send(evidence: Evidence, question: str, kind: type[Answer], seed: int) -> Answer | None:
+    writer = evidence.writer
+    assert writer
+    schema, most = _schema(kind, writer), reply_tokens(writer)
+    try:
+        turns = [{"role": "user", "content": question}]
+        reply = writer.chat(turns, max_tokens=most, schema=schema, temperature=TEMPERATURE, seed=seed)
+        needed = kind.model_json_schema()
+        return kind.model_validate_json((reply.complete and object_in(reply.text, needed)) or "")
+    except NoAnswer as error:
+        say(f"One question to the writer is left out. {error}")
+    except ValidationError:
+        pass
+    evidence.dropped.append(UNUSABLE)
+    return None
+
+
+def reply_tokens(writer: Model) -> int:
+    return min(writer.context // 4, MOST_REPLY_TOKENS)
+
+
+def longest_text(writer: Model) -> int | None:
+    """In characters: a seventh of the reply. None for a writer with room enough."""
+    return reply_tokens(writer) * BYTES_PER_TOKEN // 7 if writer.context < SMALL_CONTEXT else None
+
+
+def beside_their_like(first: Sequence[Trace], others: Sequence[Trace]) -> list[Trace]:
+    """Each of the first runs, and after it the one of the others that is most like it."""
+    index, ordered = Index([each.task for each in others]), []
+    for run in first[:MOST_RUNS]:
+        nearest = [others[at] for at in highest(index.similarities(run.task), 1)]
+        ordered += [run, *([same] if (same := good_run_of(run, others)) else nearest)]
+    return list(dict.fromkeys(ordered))
+
+
+def in_turns(groups: Iterable[Sequence[Trace]]) -> list[Trace]:
+    return [trace for trace in chain.from_iterable(zip_longest(*groups)) if trace]
+
+
+def _schema(kind: type[BaseModel], writer: Model) -> dict[str, Any]:
+    """Every field is asked for, in order, though an answer that leaves out one with a default is read."""
+    whole, longest = kind.model_json_schema(), longest_text(writer)
+
+    def plain(schema: dict[str, Any]) -> dict[str, Any]:
+        schema = whole["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+        kept = {key: schema[key] for key in ("type", "enum", "minItems", "maxItems") if key in schema}
+        if fields := schema.get("properties"):
+            properties = {name: plain(field) for name, field in fields.items()}
+            return kept | {"properties": properties, "required": list(fields), "additionalProperties": False}
+        if "items" in schema:
+            return (
+                kept
+                | {"items": plain(schema["items"])}
+                | ({"maxItems": min(kept.get("maxItems", 6), 6)} if longest else {})
+            )
+        return kept | (
+            {"maxLength": longest} if longest and kept["type"] == "string" and "enum" not in kept else {}
         )
 
-    def room(self, stretch: int = 1) -> int:
-        """The tokens for runs: `stretch` times the usual amount, as far as the writer's context allows."""
-        free = self.writer.context - self.reply_tokens - chat_tokens(self._chat([]))
-        if free < 3 * (LEAST_RUN_TOKENS + LABEL_TOKENS):
-            raise InputError(
-                f"The writer's context of {self.writer.context} tokens has no room for traces. "
-                "Give the model a context of at least 2048 tokens."
-            )
-        return min(free, stretch * self._usual_tokens)
-
-    def ask(
-        self, runs: Sequence[object], answer: type[Answer], items: Sequence[dict[str, Any]], seed: int
-    ) -> Answer | None:
-        """`items` are the schemas of what the answer's one list must hold, in order."""
-        messages = self._chat(runs)
-        held = _held_to(answer, items)
-        try:
-            return ask(
-                self.writer, messages, held, max_tokens=self.reply_tokens, temperature=TEMPERATURE, seed=seed
-            )
-        except NoAnswer as error:
-            say(f"One question to the writer is left out. {error}")
-            return None
-
-    @property
-    def _usual_tokens(self) -> int:
-        """Reading is the dear part of a call, so runs take only a small part of even a large context."""
-        return min(max(self.writer.context // 8, 480), 2400)
-
-    def _chat(self, runs: Sequence[object]) -> list[Message]:
-        size = min(self._usual_tokens // 4, self.writer.context // 16) * BYTES_PER_TOKEN
-        known = [clip(text, 120) for text in self.known[: size // 80]]
-        # Shown the owner's whole list of labels, a small writer copies another label's description.
-        lines = [described(opening, self.prompt) for opening in self.openings]
-        prompt = _ends("\n".join(lines) if lines and all(lines) else self.prompt, size)
-        template = TEMPLATES.get_template(self.template)
-        text = template.render(
-            count=self.count, prompt=prompt, known=known, openings=self.openings, runs=runs
-        )
-        return [{"role": "user", "content": text}]
+    return plain(whole)
 
 
-def excerpts(traces: Sequence[Trace], room: int, least: int = LEAST_RUN_TOKENS) -> dict[Trace, str]:
-    """As many of the first traces as fit in `room` with at least `least` tokens each, if they need them."""
-    sizes = [count_tokens(excerpt(trace, least)) + LABEL_TOKENS for trace in traces]
-    count = max(sum(sum(sizes[: end + 1]) <= room for end in range(len(sizes))), 1)
-    roomy = {trace: excerpt(trace, room // count - LABEL_TOKENS) for trace in traces[:count]}
-    if room // count - LABEL_TOKENS >= least or count == 1:
-        return roomy
-    return {trace: excerpt(trace, least) for trace in traces[:count]}
+def _ending(run: Trace, evidence: Evidence) -> str:
+    if run.outcome is None:
+        return "not scored"
+    ending = "failed" if has_failed(run) else "succeeded"
+    ending += f", score {run.outcome:.2f}" if 0 < run.outcome < 1 else ""
+    earlier = evidence.before.get(run.task_id or "", run.outcome) if run in evidence.runs else run.outcome
+    return ending + (
+        "" if earlier == run.outcome else ", FIXED by it" if earlier < run.outcome else ", BROKEN by it"
+    )
 
 
-def lessons(traces: Sequence[Trace], room: int) -> dict[Trace, str]:
-    """Excerpts for the paper's method, which shows so many traces that a lesson must stand for the run."""
-    brief = {"actions": None, "output": None, "expected": None}
-    whole = {(trace.model_copy(update=brief) if trace.lesson else trace): trace for trace in traces}
-    return {whole[trace]: text for trace, text in excerpts(list(whole), room).items()}
+def _logged_prompt(runs: Sequence[Trace], prompt: str) -> str:
+    """The system prompt in the logs, where it is not the owner's own."""
+    logged = (
+        each.text for run in runs if run.source != "self" for each in run.messages if each.role == "system"
+    )
+    return next((text for text in logged if not prompt.strip() or prompt.strip() not in text), "")
 
 
-def _ends(prompt: str, size: int) -> str:
-    """A prompt's start gives the job, and its last line often the form of the answer."""
-    start, _, last_line = prompt.strip().rpartition("\n")
-    end = clip(last_line, size // 3 if start else size)
-    return f"{clip(start, size - len(end.encode(errors='replace')))} {end}".strip()
+def _within(lines: Sequence[str], tokens: int) -> list[str]:
+    """The latest that fit."""
+    kept: list[str] = []
+    for line in reversed(lines):
+        if (tokens := tokens - count_tokens(line) - 1) < 0:
+            break
+        kept.insert(0, line)
+    return kept
 
 
-def _held_to(answer: type[Answer], items: Sequence[dict[str, Any]]) -> type[Answer]:
-    """The answer with just these items in its list. Left free, a small model writes none or never stops."""
-
-    def fix(schema: dict[str, Any]) -> None:
-        del schema["items"]
-        schema.update(prefixItems=list(items), minItems=len(items), maxItems=len(items))
-
-    ((name, field),) = answer.model_fields.items()
-    fixed: dict[str, Any] = {name: (field.annotation, Field(json_schema_extra=fix))}
-    return create_model(answer.__name__, __base__=answer, **fixed)
+def _answers(evidence: Evidence, room: int) -> dict[str, list[str]]:
+    """Where answers repeat, as labels do, training tasks by their right answer. They cost no calls."""
+    by_answer: dict[str, list[str]] = defaultdict(list)
+    tasks = [task for task in evidence.train if task.answer and len(task.answer) <= LONGEST_ANSWER]
+    for task in random.Random(evidence.seed).sample(tasks, len(tasks)):
+        by_answer[redact(task.answer or "")].append(task.text)
+    kept: dict[str, list[str]] = {}
+    if not 1 < len(by_answer) <= len(evidence.train) / 3:
+        return kept
+    turns = zip_longest(*([(answer, text) for text in texts] for answer, texts in sorted(by_answer.items())))
+    for answer, text in list(filter(None, chain.from_iterable(turns)))[:MOST_ANSWERS]:
+        line = clip(redact(text), 400)
+        if (room := room - count_tokens(line) - 1 - (answer not in kept) * (count_tokens(answer) + 8)) < 0:
+            break
+        kept.setdefault(answer, []).append(line)
+    return kept

@@ -6,6 +6,7 @@ import re
 from apexflow.core.values import normalise
 
 DUPLICATE_FROM = 0.8
+SAME_FROM = 0.85
 PADDED_FROM = 4
 """A text of this many words is repeated by any other that holds them all."""
 
@@ -69,3 +70,12 @@ def _negated(text: str) -> bool:
 def _stem(word: str) -> str:
     stem = re.sub(r"(?<=\w{3})(ations?|ing|ed|es|e|(?<!s)s|ly)$", "", word)
     return re.sub(r"(\w)\1$", r"\1", stem)
+
+
+def clashes(one: str, other: str) -> bool:
+    """Whether two entries say the same thing, or one says its opposite, so that only one should stand."""
+    first, second = sorted(map(content_words, (one, other)), key=len)
+    if first == second:
+        return bool(first)
+    extends = len(first) >= PADDED_FROM and first <= second and 2 * len(first) >= len(second)
+    return extends or len(first & second) >= SAME_FROM * len(second)

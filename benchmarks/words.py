@@ -1,0 +1,146 @@
+"""What words alone can teach, with real models and the examples slot off.
+
+    APEXFLOW_SHARED=... python -m benchmarks.words FOLDER SET [--seed N] [--model TOML] [--ceiling]
+
+`--model` is a file with the [model] table, and any [agent] table. `--ceiling` runs no loop: it scores the
+prompt that holds the true mapping. Test rows are scored once, after the loop has ended.
+"""
+
+import argparse
+import json
+import os
+import random
+import time
+from pathlib import Path
+
+from apexflow import Store, self_improve
+from apexflow.core.profile import describe
+from apexflow.core.stats.pairs import gain_of, pair
+from apexflow.releases.measure import measure
+
+TEAMS = {
+    "Atlas": ("expiration_date", "damaged_card", "rewards_balance"),
+    "Birch": ("credit_score", "redeem_rewards", "new_card"),
+    "Cedar": ("application_status", "credit_limit", "credit_limit_change"),
+    "Delta": ("improve_credit_score", "apr", "report_lost_card"),
+}
+TRUE = {intent: team for team, intents in TEAMS.items() for intent in intents}
+MISTAKES = {"damaged_card": "Birch", "application_status": "Delta", "apr": "Atlas"}
+TOPICS = {
+    "expiration_date": "When a card expires",
+    "damaged_card": "A damaged card",
+    "rewards_balance": "How many reward points there are",
+    "credit_score": "What the credit score is",
+    "redeem_rewards": "Redeeming reward points",
+    "new_card": "Applying for a new card",
+    "application_status": "The status of an application",
+    "credit_limit": "What the credit limit is",
+    "credit_limit_change": "Changing the credit limit",
+    "improve_credit_score": "Improving the credit score",
+    "apr": "The interest rate or APR",
+    "report_lost_card": "A lost or stolen card",
+}
+ROUTE = f"Route the customer's message to one of our teams: {', '.join(TEAMS)}. Reply with its name only.\n"
+TASKS, TESTS = 240, 60
+LOOP = """
+[domains.main]
+tasks = "tasks.jsonl"
+
+[rings]
+sample = 10
+
+[loop]
+slots = ["{slot}"]
+budget = 400
+ticks = 1
+seed = {seed}
+"""
+
+
+def with_mapping(mapping):
+    return ROUTE + "".join(f"- {TOPICS[intent]}: {mapping[intent]}\n" for intent in sorted(TOPICS))
+
+
+def rows_of(name):
+    return [json.loads(line) for line in (data() / name).read_text().splitlines()]
+
+
+def data():
+    return Path(os.environ["APEXFLOW_SHARED"]) / "data" / "tasks"
+
+
+def routed():
+    rows = [
+        row | {"expected": TRUE[row["expected"]]}
+        for row in rows_of("clinc150/credit_cards.jsonl")
+        if row["expected"] in TRUE
+    ]
+    return [[row for row in rows if row["id"].startswith("test-") == test] for test in (False, True)]
+
+
+def tool_choice():
+    tools = json.loads((data() / "metatool" / "tools.json").read_text())
+    lines = "".join(f"- {name}: {about}\n" for name, about in tools.items())
+    rows = list({row["input"].lower(): row for row in rows_of("metatool/queries.jsonl")}.values())
+    return (
+        f"Choose the tool for the user's request. Reply with its name only.\n{lines}",
+        "rules",
+        rows[::2],
+        rows[1::2],
+    )
+
+
+SETS = {
+    "house-rules": lambda: (ROUTE, "rules", *routed()),
+    "wrong-prompt": lambda: (with_mapping(TRUE | MISTAKES), "edits", *routed()),
+    "tool-choice": tool_choice,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--ticks", type=int, default=2, help="the most; it stops at the first release")
+    parser.add_argument("--ceiling", action="store_true")
+    given = parser.parse_args()
+    prompt, slot, rows, tests = SETS[given.set]()
+    store, draw, began = Store(given.folder), random.Random(given.seed), time.time()
+    rows, tests = draw.sample(rows, TASKS), draw.sample(tests, TESTS)
+    files = {
+        "prompt.md": with_mapping(TRUE) if given.ceiling else prompt,
+        "apexflow.toml": given.model.read_text() + LOOP.format(slot=slot, seed=given.seed),
+        "tasks.jsonl": "".join(json.dumps(row) + "\n" for row in rows),
+        "tests.jsonl": "".join(json.dumps(row) + "\n" for row in (rows[:36] if given.ceiling else tests)),
+    }
+    given.folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (given.folder / name).write_text(text)
+    if given.ceiling:
+        print(f"With the true mapping: {measure(store, given.folder / 'tests.jsonl')[0]}")
+        return
+    while store.state().ticks < given.ticks and store.state().releases < 2:
+        for tick in self_improve(store).ticks:
+            print(
+                f"Tick {tick.number}: {tick.cost} calls",
+                *(f"{a.reason}, {a.gain}" for a in tick.attempts),
+                sep="; ",
+            )
+            print(
+                *(change for a in tick.attempts for change in a.changes),
+                *(c.reason for c in tick.checks[:1]),
+                sep="\n",
+                flush=True,
+            )
+    print(f"The loop took {(time.time() - began) / 60:.1f} minutes.")
+    if release := store.release("live").number:
+        print(*describe(*(store.profile(store.release(n).profile) for n in (0, release))), sep="\n")
+        before, after = (measure(store, given.folder / "tests.jsonl", n)[1] for n in (0, release))
+        gain = gain_of([pair([old.score], [new.score]) for old, new in zip(before, after, strict=True)])
+        print(f"On test rows: {gain.before:.2f} to {gain.after:.2f}, {gain}.")
+
+
+if __name__ == "__main__":
+    main()
