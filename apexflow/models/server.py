@@ -98,8 +98,6 @@ def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
         store = os.environ.get("OLLAMA_MODELS") or str(cache_folder() / "models")
         # This is the CPU build, which reads a prompt more slowly with flash attention.
         settings, typed = {"OLLAMA_MODELS": store, "OLLAMA_FLASH_ATTENTION": "0"}, shlex.quote(str(program))
-        # It reads slowly in any case, so it remembers two prompts: the exam runs two in a random order.
-        settings |= {"OLLAMA_NUM_PARALLEL": "2", "OLLAMA_MULTIUSER_CACHE": "1"}
         pull = f"OLLAMA_MODELS={shlex.quote(store)} {typed} serve & sleep 3; {typed} pull"
         if sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
             say("This is Ollama's CPU build. To be sure of your GPU, install https://ollama.com/download")
