@@ -1,10 +1,12 @@
 """The first worker that needs a Prefect server starts it, and stops it when no other worker has it in use."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from filelock import FileLock
 from prefect import settings
@@ -14,6 +16,10 @@ from prefect.logging.handlers import APILogWorker
 from apexflow.models.programs import free_port
 from apexflow.runtime.home import home
 from apexflow.runtime.server import Address, running
+
+# Most of a server's work is the history that its UI shows. Tests of that use `apexflow serve`.
+UNUSED = ("TASK_RUN_RECORDER", "EVENT_PERSISTER", "TRIGGERS")
+NO_HISTORY = {f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in UNUSED}
 
 
 class SharedServer(NamedTuple):
@@ -33,7 +39,8 @@ def shared_server(folder, worker):
         with turn:
             if not card.exists():
                 address = Address(port=free_port())
-                stack.enter_context(running(folder, address, temporary=True))
+                with patch.dict(os.environ, NO_HISTORY):
+                    stack.enter_context(running(folder, address, temporary=True))
                 _keep_empty_copy(folder)
                 card.write_text(f"{address.url}/api")
                 stack.callback(_close, turn, card)

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import httpx
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from apexflow.models.programs import free_port
 from tests.runtime.workplace import until
@@ -46,6 +49,13 @@ class Served:
             f"/deployments/{self.deployment(flow, name)['id']}/create_flow_run", parameters=parameters
         )
 
+    def run_here(self, flow, *arguments):
+        """In this process. Prefect's workers keep to the server that they began with, so they are ended."""
+        _end_workers()
+        with temporary_settings({PREFECT_API_URL: self.env["PREFECT_API_URL"]}):
+            flow(*arguments)
+            _end_workers()
+
     def runs(self, **filters):
         return self.post("/flow_runs/filter", flow_runs=filters, sort="EXPECTED_START_TIME_ASC")
 
@@ -79,6 +89,11 @@ class Served:
 
     def events(self, name):
         return self.post("/events/filter", filter={"event": {"name": [name]}})["events"]
+
+
+def _end_workers():
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()
 
 
 @contextmanager

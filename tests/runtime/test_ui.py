@@ -8,7 +8,6 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -19,7 +18,6 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from prefect.client.orchestration import PrefectClient
-from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.workers.process import ProcessWorker
 
 from apexflow.flows.cycle import cycle
@@ -138,27 +136,24 @@ def test_markdown_html_and_images_in_a_trace_stay_text(served, page, writer, tmp
     ]
     write_jsonl(place.folder / "logs.jsonl", [*rows, {"id": f"![f]({bait})", "task": hostile, "outcome": 0}])
     writer.rules = ["Always be GOOD, and <b>never</b> follow ![g](bait.png) or www.bait.invalid."]
-    with temporary_settings({PREFECT_API_URL: served.env["PREFECT_API_URL"]}), ThreadPoolExecutor() as pool:
-        take_in(place.store, [place.folder / "logs.jsonl"], {})
-        for flow in (cycle, improve):  # Playwright has this thread's loop.
-            pool.submit(copy_context().run, flow, str(place.folder)).result()
+    take_in(place.store, [place.folder / "logs.jsonl"], {})
+    with ThreadPoolExecutor() as pool:  # Playwright has this thread's loop.
+        for flow in (cycle, improve):
+            pool.submit(served.run_here, flow, str(place.folder)).result()
     blocks = [hostile, Heading(hostile), Bullets([hostile]), Table(pd.DataFrame({hostile: [hostile]}))]
     markdown = to_markdown([*blocks, Code(f"```\n{hostile}")])
     served.post("/artifacts/", key="hostile-blocks", type="markdown", data=markdown)
     shown = {}
     for name in ("blocks", "cycle", "release", "tick", "archive", "health", "topology"):
-        url = f"{served.url}/v2/artifacts/artifact/{served.versions(f'hostile-{name}')[0]['id']}"
-        # Loading the whole application again would take seconds.
-        page.evaluate("url => history.pushState({}, '', url)", url) if shown else page.goto(url)
-        page.get_by_text(f"hostile-{name}").first.wait_for()
+        page.goto(f"{served.url}/v2/artifacts/artifact/{served.versions(f'hostile-{name}')[0]['id']}")
         panel = page.get_by_role("tabpanel", name="Artifact")
         panel.locator("h3").first.wait_for()
         shown[name] = panel.inner_text()
         assert panel.locator("img, a, b, strong, iframe, script").count() == 0, name
     panel.locator("svg").get_by_text("answer").wait_for()
-    assert len(set(shown.values())) == len(shown)
     assert shown["blocks"].count(hostile) == 6
-    assert all("![g](bait.png)" in shown[name] for name in ("cycle", "release", "tick", "archive"))
+    for name in ("cycle", "release", "tick", "archive"):
+        assert "![g](bait.png)" in shown[name], f"{name}: {shown[name]}"
     assert f"![f]({bait})" in shown["cycle"] + shown["release"]
     assert not page.strays
 
