@@ -1,7 +1,8 @@
 """Which field of a logged record feeds which column of a trace."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
@@ -42,6 +43,8 @@ USUAL_SCORES = (
     *("user_feedback", "user_score", "thumbs_up", "thumbs"),
 )
 """Higher is better for these. For a score such as toxicity it is not, so any other must be named."""
+REASONS = ("reason", "reasoning", "explanation", "feedback", "comment", "details", "info")
+"""After the name of the outcome's field, as in `score_reason`, these say how the run came by it."""
 RELEASE_ATTRIBUTE = "apexflow.release"
 FIELDS_SHOWN = 40
 _ABSENT = object()
@@ -83,6 +86,9 @@ class FieldMap:
                 is_free = reply and field not in self.given.values()
                 if is_free and (chat_in(reply) or (field == "response" and "messages" in values)):
                     values["output"], self._found["output"][field] = reply, None
+        if "outcome" in values and "lesson" not in values and "lesson" not in self.given:
+            for field, reason in islice(self._reasons(row), 1):
+                values["lesson"], self._found["lesson"][field] = reason, None
         return values
 
     def imported(self, run: LoggedRun, format: str) -> tuple[dict[str, Any], dict[str, str]]:
@@ -116,6 +122,16 @@ class FieldMap:
                     f"Choose from those in {example.where}: {list_fields(example)}."
                 )
 
+    def _reasons(self, row: Row) -> Iterator[tuple[str, Any]]:
+        """The fields that explain the outcome, in the record or one level down."""
+        taken = self.fields(row)
+        names = _reason_names(taken["outcome"])
+        nested = ((f"{name}.", value) for name, value in row.fields.items() if isinstance(value, dict))
+        for prefix, fields in (("", row.fields), *nested):
+            for name, value in fields.items():
+                if value and fold(str(name)) in names and f"{prefix}{name}" not in taken.values():
+                    yield f"{prefix}{name}", value
+
     def _choose(self, row: Row) -> dict[str, str]:
         taken = set(map(fold, self.given.values()))
         free = {fold(name): name for name in row.fields if fold(name) not in taken}
@@ -146,6 +162,11 @@ def list_fields(row: Row) -> str:
     )
     names: Iterable[str] = chain(row.fields, nested)
     return ", ".join(f"{name:.60}" for name in islice(names, FIELDS_SHOWN))
+
+
+@cache
+def _reason_names(outcome: str) -> frozenset[str]:
+    return frozenset(fold(outcome.rpartition(".")[2] + end) for end in REASONS) | {fold("failure_reason")}
 
 
 def _column(name: str) -> str:

@@ -58,8 +58,13 @@ def symptoms(trace: Trace) -> str:
     """What tells one kind of run from another: errors, corrections and the tools that changed things."""
     signs = [step.line[:STEP_BYTES] for step in trace.steps if is_error(step) or is_correction(step)]
     return " ".join(
-        dict.fromkeys([*signs, *changing_tools(trace), trace.lesson or "", trace.expected or ""])
+        dict.fromkeys([*signs, *changing_tools(trace), worded_lesson(trace), trace.expected or ""])
     ).strip()
+
+
+def worded_lesson(trace: Trace) -> str:
+    """A scorer's JSON is for the writer to read. Its keys and hashes tell no kind of run from another."""
+    return "" if (lesson := trace.lesson or "").startswith('{"') else lesson
 
 
 def changing_tools(trace: Trace) -> list[str]:

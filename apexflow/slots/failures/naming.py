@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.failures.grouping import changing_tools
+from apexflow.slots.failures.grouping import changing_tools, worded_lesson
 from apexflow.store.inference import is_correction, is_error
 
 PHRASE_BYTES = 90
@@ -18,7 +18,7 @@ def name_modes(modes: Sequence[Sequence[Trace]]) -> list[str]:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # Slow to import.
 
     def words(trace: Trace) -> set[str]:
-        text = f"{trace.task[:500]} {(trace.lesson or '')[:500]}".lower()
+        text = f"{trace.task[:500]} {worded_lesson(trace)[:500]}".lower()
         return set(re.findall(r"[^\W\d_]{3,}", text)) - set(ENGLISH_STOP_WORDS)
 
     signs, topics = _telling(modes, _signs, TYPICAL), _telling(modes, words, 0)
@@ -35,8 +35,8 @@ def _signs(trace: Trace) -> Iterable[str]:
         elif is_correction(step):
             yield "the user corrects the agent"
     yield from (f"calls {tool}" for tool in changing_tools(trace))
-    if trace.lesson:
-        yield _general(trace.lesson)
+    if lesson := worded_lesson(trace):
+        yield _general(lesson)
     elif trace.expected:
         yield f"should answer {clip(trace.expected, PHRASE_BYTES)}"
 
