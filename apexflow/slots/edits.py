@@ -9,9 +9,10 @@ from dataclasses import replace
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence, ProposeRequest
 from apexflow.core.examples import Entry, Learned
+from apexflow.core.redaction import redact
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
-from apexflow.core.values import digest, normalise
+from apexflow.core.values import clip, digest, normalise
 
 KEPT = re.compile(r"<!--\s*keep\s*-->.*?(?:<!--\s*/keep\s*-->|\Z)", re.S | re.I)
 VARIABLE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$\{\w+\}|\{\w+\}", re.S)
@@ -96,7 +97,11 @@ class EditsSlot(Slot[Edits]):
 
         text, edits, rejected = evidence.parent.setup.prompt, [], set(map(normalise, evidence.rejected))
         if evidence.propose:
-            return _applying(_ask_caller(evidence, text), text)[0]
+            fitting = _applying(offered := _ask_caller(evidence, text), text)[0]
+            for edit in (each for each in offered if each not in fitting):
+                flaw = edit.flaw_in(text) or "an earlier edit changed its passage"
+                evidence.dropped.append(f'Dropped "{clip(redact(edit.shown), 100)}": {flaw}.')
+            return fitting
         for old, new, kept in ask_for_edits(evidence):
             edit = Edit(old=old, **dict(new))
             tried = "those very words were tried before" * (normalise(edit.shown) in rejected)

@@ -54,6 +54,7 @@ class EntrySlot(Slot[Entries]):
         current = {entry.id: entry for entry in evidence.parent.value(self.name)}
         others = [entry for entry in evidence.parent.entries().values() if entry.id not in current]
         rejected, kept = set(map(normalise, evidence.rejected)), list[Change]()
+        bare = evidence.parent.with_value(self.name, ())
         for entry, replaces in changes:
             gone = [
                 name
@@ -65,6 +66,10 @@ class EntrySlot(Slot[Entries]):
             elif entry.id in current or normalise(entry.text) in rejected:
                 evidence.dropped.append(
                     f'Dropped "{clip(entry.text, 100)}": those very words were tried before.'
+                )
+            elif bare.with_value(self.name, [entry]).added_tokens > evidence.token_cap:
+                evidence.dropped.append(
+                    f'Dropped "{clip(entry.text, 100)}": it is too long for `prompt_tokens`.'
                 )
             elif any(clashes(entry.text, each.text) for each in others):
                 evidence.dropped.append(

@@ -15,6 +15,7 @@ from apexflow.slots.writing.wording import content_words
 
 LONGEST_CAUSE = 400
 FEWEST_QUOTED_WORDS = 8
+SHORTEST_ID = 5
 SHARED = 0.25
 """A name or id in this share of the tasks is the business's own, and no customer's."""
 LIST_MARK = re.compile(r"^([-*#>•]+|\d+[.)]|(rule|principle) ?\d*:)\s+", re.I)
@@ -33,6 +34,10 @@ class EntryFilter:
             texts[trace.task_id or trace.input_hash] += (
                 text for text in trace.texts() if text != trace.lesson
             )
+            # A lesson's short numbers and names are the owner's policy, but an id in it is a customer's.
+            texts[trace.task_id or trace.input_hash] += (
+                word for word in re.findall(NUMBERED, trace.lesson or "") if len(word) >= SHORTEST_ID
+            )
         for task in evidence.train:
             texts[task.id if task.id in texts else input_hash(task.text)].append(task.text)
         self._requests = [
@@ -42,6 +47,7 @@ class EntryFilter:
         owners = [
             evidence.parent.setup.prompt,
             *(str(trace.tools) for trace in traces),
+            *(step.tool for trace in traces for step in trace.steps if step.calls),
             *(each.text for trace in traces for each in trace.messages if each.role == "system"),
             *(
                 answer
@@ -64,7 +70,7 @@ class EntryFilter:
         self._particulars = {
             word
             for word, tasks in spread.items()
-            if tasks <= (1 if word.isdecimal() and len(word) < 5 else max(1, SHARED * len(texts)))
+            if tasks <= (1 if word.isdecimal() and len(word) < SHORTEST_ID else max(1, SHARED * len(texts)))
             and word.lower() not in known
             and word.lower() not in lower
         }

@@ -16,12 +16,13 @@ from apexflow.core.answers import object_in
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence
 from apexflow.core.model import Model, NoAnswer, count_tokens
+from apexflow.core.profile import Profile
 from apexflow.core.progress import say
 from apexflow.core.redaction import redact
 from apexflow.core.similarity import Index, highest
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, has_failed, shown_run
+from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, fitted, has_failed, shown_run
 from apexflow.store.selection import good_run_of
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -39,6 +40,7 @@ MOST_REPLY_TOKENS = 4000
 SMALL_CONTEXT = 16_000
 """Below this, each text of the answer has a limit, or one that runs on would leave no room for the rest."""
 FEWEST_RUNS, MOST_RUNS, LEAST_RUN_TOKENS, RUN_FRAME = 3, 60, 60, 14
+ENTRY_FRAME = 22
 MOST_ANSWERS, LONGEST_ANSWER = 400, 60
 UNUSABLE = "Dropped a reply of the writer: it was cut off or malformed."
 
@@ -69,7 +71,7 @@ def ask_about(
         texts[name] = ends_of(texts[name], left // (len(texts) - at))
         left -= len(texts[name].encode(errors="replace"))
     notes = {
-        "entries": [(noun, entry) for (noun, _), entry in parent.entries().items()],
+        "entries": _entries(parent, left + free * BYTES_PER_TOKEN // 5),
         "tried": _within(evidence.history, free // 10),
         "dropped": _within(evidence.dropped, free // 20),
         "second_try": bool(evidence.before),
@@ -181,10 +183,17 @@ def _logged_prompt(runs: Sequence[Trace], prompt: str) -> str:
     return next((text for text in logged if not prompt.strip() or prompt.strip() not in text), "")
 
 
+def _entries(profile: Profile, size: int) -> list[tuple[str, dict[str, str]]]:
+    """Every entry is shown. Where they pass `size` bytes, the longest lose their middle."""
+    entries = profile.entries()
+    texts = fitted([each.shown for each in entries.values()], size - ENTRY_FRAME * len(entries))
+    return [(noun, {"id": name, "shown": text}) for (noun, name), text in zip(entries, texts, strict=True)]
+
+
 def _within(lines: Sequence[str], tokens: int) -> list[str]:
-    """The latest that fit."""
-    kept: list[str] = []
-    for line in reversed(lines):
+    """The latest that fit. None takes more than half of the room."""
+    kept, longest = list[str](), tokens * BYTES_PER_TOKEN // 2
+    for line in (ends_of(line, longest) for line in reversed(lines)):
         if (tokens := tokens - count_tokens(line) - 1) < 0:
             break
         kept.insert(0, line)

@@ -29,10 +29,10 @@ def shown_run(trace: Trace, tokens: int) -> str:
     request, later = lines[max(start - 1, 0) : start], lines[start:]
     last = later[-LAST_STEPS:]
     # A quarter each for the request and the reasons, if they need it, and the rest for the steps.
-    reasons = _fitted(reasons, max(room // 4, min(room // 2, room - _size([*request, *last]))))
-    request = _fitted(request, max(room // 4, room - _size([*reasons, *last]) - 40))
+    reasons = fitted(reasons, max(room // 4, min(room // 2, room - _size([*request, *last]))))
+    request = fitted(request, max(room // 4, room - _size([*reasons, *last]) - 40))
     room -= _size([*request, *reasons]) + 40
-    last, first = _fitted(last, room), list[str]()
+    last, first = fitted(last, room), list[str]()
     middle, room = later[:-LAST_STEPS], room - _size(last)
     while middle and (room := room - _size([middle[-1 if len(last) < 3 * (len(first) + 2) else 0]])) >= 0:
         last.insert(0, middle.pop()) if len(last) < 3 * (len(first) + 2) else first.append(middle.pop(0))
@@ -61,7 +61,7 @@ def _line(step: ChatMessage, longest_result: int) -> str:
     return step.text if step.role == NOTE else f"{SPEAKERS.get(step.role, step.role)}: {step.text}"
 
 
-def _fitted(lines: Sequence[str], room: int) -> list[str]:
+def fitted(lines: Sequence[str], room: int) -> list[str]:
     """Each has an equal share. What a short line does not need goes to the longer ones."""
     kept: dict[int, str] = {}
     for at in sorted(range(len(lines)), key=lambda at: len(lines[at])):
