@@ -116,3 +116,18 @@ def test_the_digest_follows_weights_and_context_but_not_the_host_or_spelling():
         assert model(server, context=2048).digest != before
         server.models["writer:latest"] = "pulled again"
         assert model(server).digest != before
+
+
+@pytest.mark.parametrize(("own", "used"), [(2048, 2048), (16_384, 16_384), (262_144, 32_768), (None, 4096)])
+def test_with_no_context_configured_the_server_is_asked(own, used):
+    with FakeOllama(context=own) as server:
+        assert model(server, context=None).context == used
+
+
+def test_a_larger_context_is_requested_only_for_a_prompt_that_needs_it():
+    with FakeOllama(context=16_384) as server:
+        asked = model(server, context=None)
+        for words in (10, 5000):
+            asked.chat([{"role": "user", "content": "word " * words}], max_tokens=9)
+        assert asked.digest == model(server, context=4096).digest
+    assert [request["options"]["num_ctx"] for request in server.requests] == [4096, 16_384]
