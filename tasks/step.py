@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 from prefect import Task
@@ -88,7 +89,9 @@ def _task(label: str, step: Callable[..., Any], given: Sequence[object]) -> Task
 
 def _is_keyed(given: object) -> bool:
     """The agent, the models, the settings and the workspace make no key: a retry goes on as the run began."""
-    return isinstance(given, BaseModel | list | str | int) and not isinstance(given, Section)
+    if isinstance(given, list):
+        return all(map(_is_keyed, given))
+    return isinstance(given, BaseModel | Path | str | int) and not isinstance(given, Section)
 
 
 def is_scheduled() -> bool:
