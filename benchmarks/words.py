@@ -51,7 +51,7 @@ sample = 10
 
 [loop]
 slots = ["{slot}"]
-budget = 400
+budget = 300
 ticks = 1
 seed = {seed}
 """

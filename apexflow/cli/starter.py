@@ -38,7 +38,7 @@ scorer = "exact"           # or contains, number, json, tool_call, score, judge,
 # map = {{ input = "ticket.body", expected = "queue" }}   # if your columns have other names
 
 [loop]
-slots = ["topology", "examples", "rules", "principles"]
+slots = ["topology", "examples", "rules", "principles"]   # add "edits" to have the prompt corrected
 ticks = 3
 budget = 1500              # agent runs and model calls in one tick
 auto_release = true        # false: a release that has passed waits for `apexflow approve`
