@@ -18,8 +18,9 @@ class RulesSlot(EntrySlot):
 
     def write(self, evidence: Evidence) -> Iterable[Change]:
         from apexflow.slots.writing.changes import ask_for_rules
+        from apexflow.slots.writing.table import ask_for_table
 
-        return ask_for_rules(evidence)
+        return list(ask_for_table(evidence)) or ask_for_rules(evidence)
 
     def draft(self, evidence: Evidence) -> Entries:
         from apexflow.slots.writing.changes import ask_for_rules

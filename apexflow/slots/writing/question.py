@@ -72,8 +72,8 @@ def ask_about(
         left -= len(texts[name].encode(errors="replace"))
     notes = {
         "entries": _entries(parent, left + free * BYTES_PER_TOKEN // 5),
-        "tried": _within(evidence.history, free // 10),
-        "dropped": _within(evidence.dropped, free // 20),
+        "tried": latest_within(evidence.history, free // 10),
+        "dropped": latest_within(evidence.dropped, free // 20),
         "second_try": bool(evidence.before),
     }
 
@@ -190,7 +190,7 @@ def _entries(profile: Profile, size: int) -> list[tuple[str, dict[str, str]]]:
     return [(noun, {"id": name, "shown": text}) for (noun, name), text in zip(entries, texts, strict=True)]
 
 
-def _within(lines: Sequence[str], tokens: int) -> list[str]:
+def latest_within(lines: Sequence[str], tokens: int) -> list[str]:
     """The latest that fit. None takes more than half of the room."""
     kept, longest = list[str](), tokens * BYTES_PER_TOKEN // 2
     for line in (ends_of(line, longest) for line in reversed(lines)):
@@ -200,18 +200,20 @@ def _within(lines: Sequence[str], tokens: int) -> list[str]:
     return kept
 
 
-def _answers(evidence: Evidence, room: int) -> dict[str, list[str]]:
+def requests_by_answer(evidence: Evidence) -> dict[str, list[str]]:
     """Where answers repeat, as labels do, training tasks by their right answer. They cost no calls."""
     by_answer: dict[str, list[str]] = defaultdict(list)
     tasks = [task for task in evidence.train if task.answer and len(task.answer) <= LONGEST_ANSWER]
     for task in random.Random(evidence.seed).sample(tasks, len(tasks)):
-        by_answer[redact(task.answer or "")].append(task.text)
+        by_answer[redact(task.answer or "")].append(clip(redact(task.text), 400))
+    return dict(sorted(by_answer.items())) if 1 < len(by_answer) <= len(evidence.train) / 3 else {}
+
+
+def _answers(evidence: Evidence, room: int) -> dict[str, list[str]]:
     kept: dict[str, list[str]] = {}
-    if not 1 < len(by_answer) <= len(evidence.train) / 3:
-        return kept
-    turns = zip_longest(*([(answer, text) for text in texts] for answer, texts in sorted(by_answer.items())))
-    for answer, text in list(filter(None, chain.from_iterable(turns)))[:MOST_ANSWERS]:
-        line = clip(redact(text), 400)
+    by_answer = requests_by_answer(evidence)
+    turns = zip_longest(*([(answer, text) for text in texts] for answer, texts in by_answer.items()))
+    for answer, line in list(filter(None, chain.from_iterable(turns)))[:MOST_ANSWERS]:
         if (room := room - count_tokens(line) - 1 - (answer not in kept) * (count_tokens(answer) + 8)) < 0:
             break
         kept.setdefault(answer, []).append(line)
