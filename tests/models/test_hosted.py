@@ -45,9 +45,9 @@ def as_if_https(monkeypatch):
 def play(request):
     """The writer, the judge, or an agent that is right once it has the rule."""
     first, last = request["messages"][0]["content"], request["messages"][-1]["content"]
-    if "FAILED RUN" in first:
+    if '"rules"' in first:
         return json.dumps(rules(RULE))
-    if "GOOD RUN" in first:
+    if '"principles"' in first:
         return json.dumps({"principles": [PRINCIPLE]})
     if "rubric" in first:
         return json.dumps({"reason": "So it is.", "meets_rubric": json.loads(last)["answer"] == "right"})

@@ -43,7 +43,7 @@ def number(request):
 
 
 def test_feedback_the_right_answer_and_the_agents_messages_reach_the_writer(world, server):
-    def score(task, result):
+    def score(output, task):
         return {"score": 0, "feedback": "assert fare == 'flexible' failed"}
 
     call = {"id": "1", "type": "function", "function": {"name": "get_fare", "arguments": '{"leg": "out"}'}}

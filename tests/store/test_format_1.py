@@ -27,7 +27,7 @@ def test_it_gets_nothing_that_its_readers_do_not_know_until_the_owner_says_so(wo
     def written():
         return "".join(path.read_text() for path in (world.store.folder / "objects").iterdir())
 
-    assert self_improve(world.store).releases
+    assert self_improve(world.store).ticks[0].attempts[0].candidate
     assert {commit.format for commit in world.store.journal} == {1} and "by_answer" not in written()
     world.set(production={"format": 2})
     self_improve(world.store)
