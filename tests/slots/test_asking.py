@@ -2,15 +2,17 @@
 
 import json
 import re
+from itertools import combinations, product
 
 import pytest
 
 from apexflow import self_improve
+from apexflow.core.model import count_tokens
 from apexflow.ingest.forgetting import forget
 from apexflow.slots.failures.modes import failure_modes
 from tests.fake_ollama import FakeOllama
 from tests.slots.scripted import question_of, rules, trace
-from tests.world import World, write_jsonl
+from tests.world import PROMPT, World, write_jsonl
 
 FIRST = "Give the SHORT form of each answer."
 CORRECTED = "Give the SHORT form of each answer, but SPELL units."
@@ -161,3 +163,46 @@ def test_failure_modes_are_named_by_their_causes_with_counts_and_traces(world, s
         assert {tasks[name] for name in modes[cause].traces} == seen[kind]
     forget(world.store, [gone := modes[causes[0]].traces[0]], None, None)
     assert gone not in world.store.causes.read()
+
+
+def test_after_50_ticks_the_prompt_is_capped_and_holds_no_duplicate_contradiction_or_customer(world, server):
+    """Each tick's new rule helps, so that the cap is reached. Beside it comes all that must stay out."""
+    things = ["".join(each) for each in product("bdfgk", "aiou", ("lp", "mk", "nt"))]
+    details = {
+        "name": "Ask Marguerite first.",
+        "order": "Check order 7719-4402.",
+        "mail": "Tell mo@shop.org.",
+    }
+
+    def reply(request):
+        thing, slot = things[world.store.state().ticks], list(request["format"]["properties"])[1]
+        written = [
+            f"Always weigh the {thing} crate.",
+            f"Weigh each {thing} crate.",
+            f"Never weigh the {thing} crate.",
+            *details.values(),
+        ]
+        return json.dumps({slot: [{slot[:-1]: text} for text in written]})
+
+    def answer(request):
+        return {
+            "output": str(
+                max((at + 1 for at, t in enumerate(things) if t in request["system_prompt"]), default=0)
+            )
+        }
+
+    def score(output, task):
+        return int(output) / len(things)
+
+    server.reply, world.answer = reply, answer
+    world.store.traces.add([trace("log", "I am Marguerite, of order 7719-4402", outcome=0)])
+    world.set(main={"scorer": world.expose(score)}, loop={"ticks": 50, "budget": 120, "prompt_tokens": 60})
+    ticks = self_improve(world.store).ticks
+    assert len(ticks) == 50
+    prompts = {request["system_prompt"] for request in world.requests}
+    assert max(prompt.count("crate") for prompt in prompts) >= 4
+    assert any(things[49] in prompt for prompt in prompts)
+    for prompt in prompts:
+        assert count_tokens(prompt) - count_tokens(PROMPT) <= 60
+        assert not re.search("Marguerite|7719|shop.org", prompt)
+        assert all(one != other for one, other in combinations(re.findall(r"(\w+) crate", prompt), 2))
