@@ -19,6 +19,7 @@ from unittest.mock import patch
 from apexflow.core.settings import Settings
 from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
+from apexflow.core.texts import Texts
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.meter import Charges
 from apexflow.evaluation.result import Result
@@ -142,7 +143,7 @@ def loop(row, seed):
                 domain = Domain(
                     "main", SCORERS["score"], *split_domains({"main": [here]}, store)["main"].tasks.values()
                 )
-                run = Run(store, settings, "Answer.", [domain], ("rules",), agent, NumberSlots(store))
+                run = Run(store, settings, Texts("Answer."), [domain], ("rules",), agent, NumberSlots(store))
                 run.propose = lambda request: [waiting.pop()] if waiting else []
             span = run.planner.open_range(1)
             if isinstance(tick := run_tick(run, span, span.first, Steps()), Stop):

@@ -57,6 +57,7 @@ def cycle(folder):
     from apexflow import Store
     from apexflow.core.evidence import Method
     from apexflow.core.settings import read_settings
+    from apexflow.core.texts import Texts
     from apexflow.evaluation.holdout import Holdout
     from apexflow.loop import cycle as steps
     from apexflow.loop.steps import Steps
@@ -64,7 +65,9 @@ def cycle(folder):
 
     rule = {"pattern": "A refund failed.", "cause": "Haste.", "rule": "Never refund an order unchecked."}
     writer = Writer({"rules": [rule], "principles": ["Always check the order before you change it."]})
-    opened = steps.Cycle(Store(folder), read_settings(folder), "Help.", Method.DEFAULT, Holdout([]), writer)
+    opened = steps.Cycle(
+        Store(folder), read_settings(folder), Texts("Help."), Method.DEFAULT, Holdout([]), writer
+    )
     report = steps.run_cycle(opened, Steps())
     print(f"{report.traces:,} traces, {len(report.modes)} modes, {len(writer.prompts)} calls")
 

@@ -12,6 +12,7 @@ import uuid
 
 from apexflow import SelfImproveConfig, Store
 from apexflow.core.settings import Settings
+from apexflow.core.texts import Texts
 from apexflow.evaluation.domain import split_of
 from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.task_file import to_task
@@ -123,4 +124,4 @@ def read_domain(workspace, name, given):
 
 def set_baseline(store, prompt, agent="agent"):
     """As a cycle does in a workspace with no tasks."""
-    return list(take_changes(store, Settings(agent={"version": agent}), prompt, None))
+    return list(take_changes(store, Settings(agent={"version": agent}), Texts(prompt), None))

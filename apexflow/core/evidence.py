@@ -28,6 +28,8 @@ class ProposeRequest:
     """For a slot of numbers: the low and the high of each."""
     tried: Sequence[tuple[Mapping[str, float], float]] = ()
     """For a slot of numbers: this search's values so far, each with its mean score in training."""
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """For `edits`: each text that may be edited, by its name."""
 
 
 Propose = Callable[[ProposeRequest], Sequence[Any] | Mapping[str, float] | None]

@@ -1,5 +1,6 @@
 """What the rest of the product knows of a language model."""
 
+import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from apexflow.core.answers import object_in
 from apexflow.core.errors import ApexflowError, InputError
+from apexflow.core.tools import Tool
 from apexflow.core.values import Value, digest
 
 Message = dict[str, Any]
@@ -68,10 +70,17 @@ class ChatRequest(NamedTuple):
     schema: Mapping[str, Any] | None
     temperature: float
     seed: int
+    tools: Sequence[Tool] = ()
+    """In OpenAI's form. If the model calls any, the reply's text is those calls: see `calls_as_text`."""
+
+    @property
+    def tokens(self) -> int:
+        return chat_tokens(self.messages, self.tools)
 
     def key(self, model: "Model") -> str:
         """For the cache. At temperature 0 the seed changes nothing, so a repeat is free."""
-        return digest(model.digest, *self._replace(seed=self.seed if self.temperature else 0))
+        *parts, tools = self._replace(seed=self.seed if self.temperature else 0)
+        return digest(model.digest, *parts, *[tools] * bool(tools))
 
 
 class Model(ABC):
@@ -93,16 +102,17 @@ class Model(ABC):
         schema: Mapping[str, Any] | None = None,
         temperature: float = 0.0,
         seed: int = 0,
+        tools: Sequence[Tool] = (),
     ) -> Reply:
-        return self.answer(ChatRequest(messages, max_tokens, schema, temperature, seed))
+        return self.answer(ChatRequest(messages, max_tokens, schema, temperature, seed, tools))
 
     def check_fit(self, request: ChatRequest) -> None:
-        if chat_tokens(request.messages) + request.max_tokens > self.context:
+        if request.tokens + request.max_tokens > self.context:
             raise self.too_long(request)
 
     def too_long(self, request: ChatRequest) -> InputError:
         return InputError(
-            f"A prompt of about {chat_tokens(request.messages):,} tokens does not fit the "
+            f"A prompt of about {request.tokens:,} tokens does not fit the "
             f"{self.context:,}-token context of {self.name}. "
             "Shorten it, or raise `context` under [model] if the model allows."
         )
@@ -120,8 +130,10 @@ def count_tokens(text: str) -> int:
     return math.ceil(len(text.encode(errors="replace")) / 3)
 
 
-def chat_tokens(messages: Sequence[Message]) -> int:
-    return sum(count_tokens(message["content"]) + TOKENS_PER_TURN for message in messages)
+def chat_tokens(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
+    beside = filter(None, (tools, *(message.get("tool_calls") for message in messages)))
+    words = sum(count_tokens(message["content"] or "") + TOKENS_PER_TURN for message in messages)
+    return words + sum(count_tokens(json.dumps(each, ensure_ascii=False)) for each in beside)
 
 
 def ask(

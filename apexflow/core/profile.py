@@ -1,4 +1,4 @@
-"""The owner's prompt, which is never edited, plus a value for each agent slot."""
+"""The owner's texts, as they wrote them, plus a value for each agent slot."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -10,7 +10,11 @@ from apexflow.core.examples import Entry, Example, Learned
 from apexflow.core.model import count_tokens
 from apexflow.core.render import Setup
 from apexflow.core.slot import SLOTS, Slot, find_slot, slot_named
-from apexflow.core.values import Value, digest
+from apexflow.core.texts import Texts
+from apexflow.core.tools import Tool
+from apexflow.core.values import Value, added_later, digest
+
+OWN = ("prompt", "texts", "tools")
 
 
 class Profile(Value):
@@ -18,13 +22,21 @@ class Profile(Value):
 
     model_config = ConfigDict(extra="allow")
     prompt: str
+    texts: dict[str, str] = added_later(default={})
+    tools: tuple[Tool, ...] = added_later(default=())
+
+    @classmethod
+    def bare(cls, own: Texts) -> Self:
+        """With nothing learned."""
+        return cls(prompt=own.prompt, texts=own.named, tools=own.tools)
 
     @model_validator(mode="before")
     @classmethod
     def _read_slots(cls, given: dict[str, Any]) -> dict[str, Any]:
-        slots = {slot_named(name): value for name, value in given.items() if name != "prompt"}
+        slots = {slot_named(name): value for name, value in given.items() if name not in OWN}
         values = {slot: slot.reader.validate_python(slots[slot]) for slot in SLOTS if slot in slots}
-        return {"prompt": given.get("prompt")} | {s.key: v for s, v in values.items() if v != s.default}
+        own = {name: given[name] for name in OWN if name in given}
+        return own | {s.key: v for s, v in values.items() if v != s.default}
 
     @model_serializer(mode="wrap")
     def _write_slots(self, write: Callable[[Self], Any], info: SerializationInfo) -> Any:
@@ -36,25 +48,34 @@ class Profile(Value):
         """A caller's `statuses` reads a slot's value as `profile.rules`."""
         return self.value(name) if find_slot(name) else super().__getattr__(name)  # type: ignore[misc]
 
+    def __hash__(self) -> int:
+        return hash(self.prompt)
+
+    @cached_property
+    def own(self) -> Texts:
+        """Before any edit. `setup.texts` has them as the agent gets them."""
+        return Texts(self.prompt, self.texts, self.tools)
+
     @cached_property
     def id(self) -> str:
         return digest(self)
 
     @cached_property
     def setup(self) -> Setup:
-        setup = Setup(self.prompt)
+        setup = Setup(self.own)
         for slot, value in self._values():
             setup = slot.apply(value, setup)
         return setup
 
     @property
     def added_tokens(self) -> int:
-        """The most that the profile adds to the owner's prompt for any one task."""
-        return self.setup.most_tokens - count_tokens(self.prompt)
+        """The most that the profile adds to the owner's texts for any one task."""
+        return self.setup.most_tokens - count_tokens(self.own.whole)
 
     @property
     def format_version(self) -> int:
-        return max(slot.format_version(value) for slot, value in self._values())
+        least = 1 if self.own.is_prompt_alone else 3
+        return max(least, *(slot.format_version(value) for slot, value in self._values()))
 
     def value(self, slot: str) -> Any:
         found = slot_named(slot)
@@ -64,12 +85,10 @@ class Profile(Value):
         return slot_named(slot).identity(self.value(slot))
 
     def with_value(self, slot: str, value: object) -> Self:
-        return self.model_validate({"prompt": self.prompt, **(self.model_extra or {}), slot: value})
+        return self._of(self.own, {**(self.model_extra or {}), slot: value})
 
-    def with_prompt(self, prompt: str) -> Self:
-        return self.model_validate(
-            {"prompt": prompt, **{s.key: s.refit(v, prompt) for s, v in self._values()}}
-        )
+    def with_texts(self, own: Texts) -> Self:
+        return self._of(own, {slot.key: slot.refit(value, own) for slot, value in self._values()})
 
     def learned(self) -> list[Learned]:
         """Every text that the owner did not write."""
@@ -85,7 +104,10 @@ class Profile(Value):
 
     def keeping(self, wanted: Callable[[Learned], bool]) -> Self:
         kept = {slot.key: slot.keeping(value, wanted) for slot, value in self._values()}
-        return self.model_validate({"prompt": self.prompt, **kept})
+        return self._of(self.own, kept)
+
+    def _of(self, own: Texts, values: dict[str, Any]) -> Self:
+        return self.model_validate({"prompt": own.prompt, "texts": own.named, "tools": own.tools, **values})
 
     def _values(self) -> list[tuple[Slot[Any], Any]]:
         return [(slot, self.value(slot.key)) for slot in SLOTS]
@@ -101,7 +123,8 @@ def marks(before: Profile, after: Profile, slot: str) -> tuple[str, ...]:
 
 def describe(before: Profile, after: Profile) -> list[str]:
     """A line for each change."""
-    lines = ["~ the owner's prompt was edited"] if before.prompt != after.prompt else []
+    edited = before.own.differences(after.own)
+    lines = [f"~ the owner's {title.removeprefix('the ')} was edited" for title in edited]
     for slot in changed_slots(before, after):
         lines += slot_named(slot).describe(before.value(slot), after.value(slot))
     return lines

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
 from apexflow.core.examples import Example, Examples
 from apexflow.core.model import TOKENS_PER_TURN, Message, count_tokens
+from apexflow.core.texts import Texts
 from apexflow.core.topology import Topology
 from apexflow.core.values import as_text
 
@@ -16,11 +17,15 @@ from apexflow.core.values import as_text
 class Setup:
     """What the agent is given under a profile, whatever the task. Each slot adds its part."""
 
-    prompt: str
+    texts: Texts
     sections: tuple[str, ...] = ()
     """They follow the prompt."""
     examples: Examples = field(default_factory=Examples)
     topology: Topology = field(default_factory=Topology)
+
+    @property
+    def prompt(self) -> str:
+        return self.texts.prompt
 
     @property
     def system_prompt(self) -> str:
@@ -30,12 +35,14 @@ class Setup:
     @property
     def export_version(self) -> int:
         """The first version of the exported file that can hold it."""
+        if not self.texts.is_prompt_alone:
+            return 3
         by_answer = self.examples.by_answer or self.topology.cases.by_answer
         return 2 if by_answer or any(each.tool_call for each in self.topology.contracts.values()) else 1
 
     @property
     def most_tokens(self) -> int:
-        total = count_tokens(self.system_prompt)
+        total = count_tokens(replace(self.texts, prompt=self.system_prompt).whole)
         for examples in (self.examples, self.topology.cases):
             total += sum(map(example_tokens, examples.fixed))
             total += sum(sorted(map(example_tokens, examples.pool), reverse=True)[: examples.nearest])

@@ -37,7 +37,7 @@ def is_order(text: str) -> bool:
 def scan(profile: Profile, traces: Mapping[str, Trace]) -> list[str]:
     """A line for each finding. `traces` are those that the profile's entries cite, by id."""
     findings = (
-        (each.text, flaw) for each in profile.learned() for flaw in flaws(each, profile.prompt, traces)
+        (each.text, flaw) for each in profile.learned() for flaw in flaws(each, profile.own.whole, traces)
     )
     return [f'"{" ".join(redact(text).split())[:80]}" {flaw}' for text, flaw in findings]
 

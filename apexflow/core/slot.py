@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from apexflow.core.examples import Learned
 from apexflow.core.render import Setup
+from apexflow.core.texts import Texts
 from apexflow.core.values import digest
 
 if TYPE_CHECKING:
@@ -67,8 +68,8 @@ class Slot(ABC, Generic[V]):
         """Makes in `current` the change that led from `old` to `new`."""
         return new
 
-    def refit(self, value: V, prompt: str) -> V:
-        """What is left of the value once the owner has changed the prompt."""
+    def refit(self, value: V, texts: Texts) -> V:
+        """What is left of the value once the owner has changed their texts."""
         return value
 
     def fit(self, profile: "Profile", value: V, token_cap: int) -> "Profile":

@@ -5,13 +5,15 @@ from functools import cached_property
 from pydantic import JsonValue
 
 from apexflow.core.render import input_text
-from apexflow.core.values import Value, as_text, input_hash
+from apexflow.core.values import Value, added_later, as_text, input_hash
 
 
 class Task(Value):
     id: str
     input: JsonValue
     expected: JsonValue = None
+    variables: dict[str, JsonValue] = added_later(default={})
+    """Filled into `{{name}}` in the owner's texts."""
     group: str | None = None
     """Tasks that are not independent share a group: they stay in one split, and count as one."""
     domain: str = ""
@@ -26,13 +28,16 @@ class Task(Value):
     first_hash: str | None = None
     """The hash that it had when the workspace first saw it, if it has been edited since."""
 
+    def __hash__(self) -> int:
+        return hash(self.hash)
+
     @cached_property
     def text(self) -> str:
         return input_text(self.input)
 
     @cached_property
     def hash(self) -> str:
-        return input_hash(as_text(self.input))
+        return input_hash(as_text([self.input, self.variables] if self.variables else self.input))
 
     @property
     def answer(self) -> str | None:

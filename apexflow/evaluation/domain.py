@@ -40,6 +40,10 @@ class Domain:
     notes: Sequence[str] = ()
     """What the owner should know of how it was split."""
 
+    @property
+    def tasks(self) -> list[Task]:
+        return [*self.train, *self.validation, *self.exam, *self.must_pass]
+
     def splits(self) -> Iterator[tuple[Split, Sequence[Task]]]:
         return zip(Split, (self.train, self.validation, self.exam), strict=True)
 

@@ -32,7 +32,8 @@ class OwnScorer:
     function: ScoreFunction
 
     def __call__(self, task: Task, result: Result) -> Any:
-        return awaited(self.function(result.output, task.model_dump(include={"id", "input", "expected"})))
+        given = task.model_dump(include={"id", "input", "expected", "variables"})
+        return awaited(self.function(result.output, given))
 
 
 def find_scorer(workspace: Path, given: str | ScoreFunction, rubric: str | None = None) -> Scorer:

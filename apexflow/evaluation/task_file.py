@@ -23,6 +23,7 @@ NAMES = {
     "expected": ("expected", "expected_output", "answer", "label", "target", "reference", "ground_truth"),
     "group": ("group",),
     "logged_as": ("logged_as",),
+    "variables": ("variables",),
 }
 COLUMNS = tuple(name for names in NAMES.values() for name in names)
 
@@ -36,9 +37,13 @@ def to_task(fields: Mapping[str, Any], where: str, domain: str, default_expected
             f"{where}: no `input`. Its columns are {', '.join(map(str, fields))}. Fill it in or, if it has "
             'another name, write map = { input = "your.field" } under the domain.'
         )
+    variables = values if isinstance(values := _plain(unpack(given["variables"])), dict) else {}
+    # A columnar file gives each row the names of all, with no value.
+    variables = {name: value for name, value in variables.items() if value is not None}
     return Task(
-        id=read_text(given["id"]) or input_hash(as_text(asked))[:12],
+        id=read_text(given["id"]) or input_hash(as_text([asked, variables] if variables else asked))[:12],
         input=asked,
+        variables=variables,
         expected=next((each for each in (given["expected"], answered) if each is not None), default_expected),
         group=read_text(given["group"]),
         domain=domain,

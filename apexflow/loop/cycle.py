@@ -13,10 +13,11 @@ from apexflow.core.model import Model
 from apexflow.core.profile import Profile, describe
 from apexflow.core.progress import say, track
 from apexflow.core.records import Origin, Release
-from apexflow.core.settings import Settings, read_prompt, read_settings
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.slot import SLOTS, Slot, slot_name, slot_named
 from apexflow.core.state import Events
+from apexflow.core.texts import Texts
 from apexflow.core.values import Value, digest
 from apexflow.evaluation.drawing import has_own_tasks
 from apexflow.evaluation.holdout import Holdout, sealed_note
@@ -25,6 +26,7 @@ from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile, set_first, take_changes
+from apexflow.releases.own_texts import read_own
 from apexflow.slots.failures.modes import FailureMode, failure_modes
 from apexflow.slots.health import health_of
 from apexflow.store.inbox import drain
@@ -63,7 +65,7 @@ class CycleReport(Value):
 class Cycle:
     store: Store
     settings: Settings
-    prompt: str
+    own: Texts
     method: Method
     holdout: Holdout
     writer: Model
@@ -76,11 +78,11 @@ class Cycle:
 def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     """Checks the input and reaches the writer. It writes nothing but what production has recorded."""
     settings = read_settings(store.workspace)
-    prompt, holdout = read_prompt(store.workspace, settings), read_holdout(store, settings)
+    own, holdout = read_own(store, settings), read_holdout(store, settings)
     drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
     with Models(settings) as models:
-        yield Cycle(store, settings, prompt, method, holdout, models.writer())
+        yield Cycle(store, settings, own, method, holdout, models.writer())
 
 
 def _check_failures(pool: TracePool, method: Method) -> None:
@@ -110,7 +112,7 @@ def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
 def pin_traces(cycle: Cycle) -> Pin:
     if note := sealed_note(cycle.store.traces, cycle.holdout):
         say(note)
-    base = live_profile(cycle.store, cycle.prompt)
+    base = live_profile(cycle.store, cycle.own)
     base = cycle.holdout.clean(base, cycle.store.cited_traces(base.learned()))
     return Pin(files=cycle.store.traces.pin(), base=base)
 
@@ -155,11 +157,11 @@ def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
 
 def _stage(cycle: Cycle, profile: Profile, key: str, notes: tuple[str, ...]) -> Release:
     store, agent = cycle.store, cycle.settings.agent_name
-    set_first(store, cycle.settings, cycle.prompt)
+    set_first(store, cycle.settings, cycle.own)
     if not has_own_tasks(
         store.workspace, cycle.settings
     ):  # Otherwise the next tick tests the owner's changes.
-        for note in take_changes(store, cycle.settings, cycle.prompt, None):
+        for note in take_changes(store, cycle.settings, cycle.own, None):
             say(note)
     with store.writing() as state:
         assert state.live

@@ -1,4 +1,4 @@
-"""The owner's own changes: an edit of the prompt, or a new version of the agent.
+"""The owner's own changes: an edit of their texts, or a new version of the agent.
 
 Neither needs proof of a gain, so the exam is not touched. They are only tested for harm.
 """
@@ -12,6 +12,7 @@ from apexflow.core.settings import Settings
 from apexflow.core.state import State
 from apexflow.core.stats.pairs import gain_of, too_many_missing
 from apexflow.core.stats.screen import look_for_harm
+from apexflow.core.texts import Texts
 from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note
 from apexflow.evaluation.domain import units
@@ -25,11 +26,11 @@ SHARE = 0.25
 """Of the tick's calls. The search keeps its half."""
 
 
-def try_changes(runner: Runner, settings: Settings, prompt: str, tick: int) -> State:
+def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> State:
     def test(name: str, before: Profile, after: Profile) -> Check:
         seed = derive_seed(settings.loop.seed, name, before.id, after.id)
         calls = int(SHARE * settings.loop.budget) - spent_on_changes(store, tick)
-        if name == "agent" and prompt != after.prompt:
+        if name == "agent" and own != after.own:
             calls //= 2  # The edit is tested next.
         tasks = [task for domain in runner.domains for task in (*domain.validation, *domain.train)]
         comparison = Comparison(live=store.keep(before), working=store.keep(after), adoptions=(), left=calls)
@@ -51,7 +52,7 @@ def try_changes(runner: Runner, settings: Settings, prompt: str, tick: int) -> S
     store = runner.store
     # A run on problems alone knows neither the prompt nor the agent, so it leaves the live release be.
     if runner.domains or store.state().live is None:
-        for note in take_changes(store, settings, prompt, test, tick):
+        for note in take_changes(store, settings, own, test, tick):
             say(note)
     return store.state()
 

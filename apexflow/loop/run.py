@@ -8,8 +8,10 @@ from functools import cached_property
 
 from apexflow.core.evidence import Propose
 from apexflow.core.model import Model
+from apexflow.core.profile import Profile
 from apexflow.core.records import ReallocationPolicy
 from apexflow.core.settings import Settings
+from apexflow.core.texts import Texts
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.agent import Agent
 from apexflow.evaluation.domain import Domain
@@ -27,7 +29,7 @@ from apexflow.store.store import Store
 class Run:
     store: Store
     settings: Settings
-    prompt: str
+    own: Texts
     domains: Sequence[Domain]
     slots: tuple[str, ...]
     agent: Agent
@@ -59,8 +61,9 @@ class Run:
         settings = self.settings
         agent = settings.agent.model_dump(include={"max_tokens", "temperature"})
         loop = settings.loop.model_dump(exclude={"ticks", "max_minutes"})
+        own = self.own.prompt if self.own.is_prompt_alone else Profile.bare(self.own)
         return digest(
-            self.prompt, settings.agent_name, agent, settings.model.name, tasks, self.slots, loop,
+            own, settings.agent_name, agent, settings.model.name, tasks, self.slots, loop,
             settings.rings, self.tuner.setting,
         )  # fmt: skip
 

@@ -34,7 +34,7 @@ def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
 def run_tick(run: Run, span: TickRange, n: int, steps: Steps) -> Tick | Stop:
     store, settings, loop, runner, tuner = run.store, run.settings, run.settings.loop, run.runner, run.tuner
     steps.run(f"{n} refresh", refresh, store, run.domains, run.holdout, settings.production.traces)
-    steps.run(f"{n} owner's changes", try_changes, runner, settings, run.prompt, n)
+    steps.run(f"{n} owner's changes", try_changes, runner, settings, run.own, n)
     evidence = steps.run(f"{n} snapshot", snapshot, store)
     if n > store.state().ticks:
         runner.check_time()

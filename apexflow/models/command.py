@@ -9,6 +9,7 @@ from apexflow.core.errors import InputError, OutageError
 from apexflow.core.model import ChatRequest, Message, Model, NoAnswer, Reply, Usage, count_tokens, paid_for
 from apexflow.core.settings.agent import ModelSettings
 from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
+from apexflow.core.tools import in_words
 from apexflow.core.values import digest
 from apexflow.models.programs import MOST_BYTES, CannotStart, TooLong, TooSlow, run_program
 from apexflow.models.reasoning import without_reasoning
@@ -29,7 +30,8 @@ class CommandModel(Model):
     def answer(self, request: ChatRequest) -> Reply:
         self.check_fit(request)
         form, began = None if request.schema is None else Form(request.schema), time.perf_counter()
-        question = _as_one_text(form.told(request.messages) if form else request.messages)
+        messages = in_words(request.messages, request.tools)
+        question = _as_one_text(form.told(messages) if form else messages)
         written = self._run(question)
         usage = Usage(
             input_tokens=count_tokens(question),

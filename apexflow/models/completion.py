@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from apexflow.core.model import Usage, count_tokens
+from apexflow.core.tools import calls_as_text, calls_of
 
 SPECIAL_TOKENS = 16
 """What a server may count in a reply beyond its text."""
@@ -14,6 +15,7 @@ SPECIAL_TOKENS = 16
 class AssistantTurn(BaseModel):
     content: str | None = None
     refusal: str | None = None
+    tool_calls: Any = None
     reasoning: Any = None
     reasoning_content: Any = None
 
@@ -53,7 +55,7 @@ class Completion(BaseModel):
 
     @property
     def text(self) -> str:
-        return self._turn.content or ""
+        return calls_as_text(calls_of(dict(self._turn))) or self._turn.content or ""
 
     @property
     def reasoning(self) -> str:

@@ -52,6 +52,7 @@ class Dialect:
             self.limit: min(limit, self.most or limit),
         }
         request |= {name: value for name, value in sampling.items() if name not in self.refused}
+        request |= {"tools": list(asked.tools)} if asked.tools else {}
         if form is None:
             return request
         schema, is_all = None, False

@@ -123,10 +123,10 @@ class _Call:
     def _room(self, limit: int, dialect: Dialect) -> int:
         if self.form is None or dialect.hold is Hold.WHOLE:
             return limit
-        return min(limit + LOOSE_TOKENS, self.model.context - chat_tokens(self.asked.messages))
+        return min(limit + LOOSE_TOKENS, self.model.context - self.asked.tokens)
 
     def _all_on_reasoning(self, limit: int) -> Usage:
-        read = chat_tokens(self.asked.messages)
+        read = self.asked.tokens
         return Usage(input_tokens=read, output_tokens=limit, reasoning_tokens=limit, estimated=True)
 
     def _learn(self, dialect: Dialect) -> None:
@@ -148,7 +148,7 @@ class _Call:
 
     def _reply(self, request: dict[str, Any]) -> Reply:
         got = self._post(request)
-        used = got.used(0 if got.fault else chat_tokens(request["messages"]))
+        used = got.used(0 if got.fault else chat_tokens(request["messages"], self.asked.tools))
         reply = without_reasoning(got.text, finished=got.finished, reasoned=got.reasoning, usage=used)
         self.usage += reply.usage
         if got.fault:

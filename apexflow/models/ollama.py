@@ -9,13 +9,16 @@ import ollama
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from apexflow.core.errors import ApexflowError, InputError, OutageError
-from apexflow.core.model import ChatRequest, Model, Reply, Usage, chat_tokens
+from apexflow.core.model import ChatRequest, Message, Model, Reply, Usage
+from apexflow.core.tools import calls_as_text, calls_of, in_words
 from apexflow.models.client import FAILURES, cause, connect, is_overflow, is_repetition, is_transient, shown
 from apexflow.models.patterns import runnable
 from apexflow.models.reasoning import with_room_to_reason, without_reasoning
 
 ATTEMPTS = 4
 FIRST_WAIT_SECONDS = 0.5
+NO_TOOLS = "does not support tools"
+"""Ollama's words for a model whose template has no place for them."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,19 @@ class OllamaModel(Model):
     def answer(self, request: ChatRequest) -> Reply:
         if not self.server_refuses_overflow:
             self.check_fit(request)
-        body: dict[str, Any] = {"model": self.name, "messages": list(request.messages), "think": self.think}
+        body: dict[str, Any] = {
+            "model": self.name,
+            "messages": list(map(_turn, request.messages)),
+            "think": self.think,
+        }
+        if request.tools:
+            body["tools"] = list(request.tools)
         if request.schema is not None:
             body["format"] = runnable(dict(request.schema))
         options = {"temperature": request.temperature, "seed": request.seed}
 
         def send(limit: int) -> Reply:
-            fits = chat_tokens(request.messages) + limit <= self.usual_context
+            fits = request.tokens + limit <= self.usual_context
             context = self.usual_context if fits else self.context
             return self._send(body | {"options": options | {"num_ctx": context, "num_predict": limit}})
 
@@ -50,6 +59,10 @@ class OllamaModel(Model):
         try:
             return with_room_to_reason(self, request, send)
         except FAILURES as error:
+            if request.tools and NO_TOOLS in str(error):
+                return self.answer(
+                    request._replace(messages=in_words(request.messages, request.tools), tools=())
+                )
             if is_repetition(error):
                 return Reply(text="", complete=False, usage=Usage(seconds=time.perf_counter() - began))
             raise self._explain(error, request) from error
@@ -80,7 +93,15 @@ class OllamaModel(Model):
         )
 
 
+def _turn(turn: Message) -> Message:
+    """Ollama takes a call's arguments as an object, where OpenAI has them as text."""
+    made = [(c.name, c.arguments if isinstance(c.arguments, dict) else {}) for c in calls_of(turn)]
+    calls = [{"function": {"name": name, "arguments": arguments}} for name, arguments in made]
+    return turn | {"tool_calls": calls} if calls else turn
+
+
 def _read_reply(response: ollama.ChatResponse) -> Reply:
     message, finished = response.message, bool(response.done) and response.done_reason != "length"
     usage = Usage(input_tokens=response.prompt_eval_count or 0, output_tokens=response.eval_count or 0)
-    return without_reasoning(message.content or "", finished=finished, reasoned=message.thinking, usage=usage)
+    text = calls_as_text(calls_of(message.model_dump())) or message.content or ""
+    return without_reasoning(text, finished=finished, reasoned=message.thinking, usage=usage)

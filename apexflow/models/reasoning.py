@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from apexflow.core.model import ChatRequest, Model, Reply, Usage, chat_tokens, count_tokens
+from apexflow.core.model import ChatRequest, Model, Reply, Usage, count_tokens
 
 REASONING_TOKENS = 25_000
 """The most room that reasoning gets, where the context has that much."""
@@ -19,7 +19,7 @@ def with_room_to_reason(model: Model, request: ChatRequest, send: Callable[[int]
     reason. A reply that was cut off for that reason is asked for again. The usage covers both tries.
     """
     began, max_tokens = time.perf_counter(), request.max_tokens
-    roomy = max(max_tokens, min(max_tokens + REASONING_TOKENS, model.context - chat_tokens(request.messages)))
+    roomy = max(max_tokens, min(max_tokens + REASONING_TOKENS, model.context - request.tokens))
     limit = roomy if model.digest in _reasoners else max_tokens
     reply = send(limit)
     usage = reply.usage

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile, changed_slots, marks
 from apexflow.core.records import Adoption, Cause, Check, Move, Origin, Release, Status
-from apexflow.core.settings import Settings, read_prompt, read_settings
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.state import Events, State
-from apexflow.releases.history import History, histories
+from apexflow.core.texts import Texts
+from apexflow.releases.history import last_edit
 from apexflow.releases.moves import go_live
+from apexflow.releases.own_texts import read_own
 from apexflow.store.store import Store
 
 Test = Callable[[str, Profile, Profile], Check]
@@ -17,43 +19,44 @@ Test = Callable[[str, Profile, Profile], Check]
 
 
 def take_changes(
-    store: Store, settings: Settings, prompt: str, test: Test | None, tick: int | None = None
+    store: Store, settings: Settings, own: Texts, test: Test | None, tick: int | None = None
 ) -> Iterator[str]:
     """Yields a line for each change. With no `test` there are no tasks, and a change is not examined."""
-    set_first(store, settings, prompt)
+    set_first(store, settings, own)
     for change in (_new_agent, _edit):
         state = store.state()
-        if not (found := change(store, settings, state, prompt, test)):
+        if not (found := change(store, settings, state, own, test)):
             continue
         with store.writing() as now:
             if (now.moves, now.releases) != (state.moves, state.releases):
                 continue  # The owner has approved or rolled back meanwhile. The next tick looks again.
             assert found.release
             store.commit(
-                found.model_copy(update={"release": found.release.model_copy(update={"tick": tick})})
+                found.model_copy(update={"release": found.release.model_copy(update={"tick": tick})}),
+                settings.production.format,
             )
         yield from found.release.notes
 
 
-def set_first(store: Store, settings: Settings, prompt: str) -> None:
+def set_first(store: Store, settings: Settings, own: Texts) -> None:
     """Release 0 is the prompt alone."""
     with store.writing() as state:
         if state.live is None:
-            bare, now = store.keep(Profile(prompt=prompt)), datetime.now(UTC)
+            bare, now = store.keep(Profile.bare(own)), datetime.now(UTC)
             release = Release(number=0, profile=bare, origin=Origin.BASELINE, agent=settings.agent_name)
             move = Move(release=0, profile=bare, cause=Cause.BASELINE, time=now, reason="the owner's prompt")
             store.commit(Events(release=release, move=move), settings.production.format)
 
 
 def _new_agent(
-    store: Store, settings: Settings, state: State, prompt: str, test: Test | None
+    store: Store, settings: Settings, state: State, own: Texts, test: Test | None
 ) -> Events | None:
     """What was learned stays live until it is shown to harm."""
     assert state.live and state.baseline
     if state.baseline.agent == settings.agent_name:
         return None
     live = store.profile(state.live.profile)
-    bare, reason = Profile(prompt=live.prompt), f"agent is now {settings.agent_name}"
+    bare, reason = Profile.bare(live.own), f"agent is now {settings.agent_name}"
     check = test("agent", bare, live) if test and live != bare else None
     if not (check and check.status == Status.DEMOTED):
         note = f"The {reason}. All that was learned stays live, as release {state.releases}."
@@ -74,41 +77,34 @@ def _new_agent(
     return events.model_copy(update={"adoptions": (*learned, *state.adoptions)})
 
 
-def _edit(store: Store, settings: Settings, state: State, prompt: str, test: Test | None) -> Events | None:
+def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test | None) -> Events | None:
     """The edit is staged with all that was learned. It has one chance to go live by itself."""
     assert state.live
     live, number = store.profile(state.live.profile), state.releases
-    if live.prompt == prompt:
+    if live.own == own:
         return None
-    edited, approve = live.with_prompt(prompt), f"`apexflow approve {number}` puts it live."
-    edits = [each for each in histories(store) if _is_edit(store, each)]
-    if store.profile(edits[-1].release.profile).prompt == prompt:
-        if edits[-1].moves or edits[-1].release.profile == edited.id:
+    edited, approve = live.with_texts(own), f"`apexflow approve {number}` puts it live."
+    what, last = " and ".join(live.own.differences(own)), last_edit(store)
+    if store.profile(last.release.profile).own == own:
+        if last.moves or last.release.profile == edited.id:
             return None
-        note = f"Your edit of the prompt still waits, now on top of release {state.live.release}. {approve}"
+        note = f"Your edit of {what} still waits, now on top of release {state.live.release}. {approve}"
         return Events(release=_release(store, settings, state, edited, None, note))
     check = test("edit", live, edited) if test else None
     found = _found(check) if check else "there are no tasks to test it on"
-    if lost := [each.shown for key, each in live.entries().items() if key not in edited.entries()]:
+    gone = (each for key, each in live.entries().items() if key not in edited.entries())
+    if lost := [each.shown for each in gone if each.text not in own.whole]:
         found += f". This is dropped, since you rewrote its passage: {'; '.join(lost)}"
     if (
         (check and check.status != Status.PASSED)
         or not settings.loop.auto_release
         or edited.id in state.barred
     ):
-        note = f"Your edit of the prompt waits as release {number}: {found}. {approve}"
+        note = f"Your edit of {what} waits as release {number}: {found}. {approve}"
         return Events(release=_release(store, settings, state, edited, check, note))
-    note = f"Your edit of the prompt is live as release {number}, with all that was learned: {found}."
+    note = f"Your edit of {what} is live as release {number}, with all that was learned: {found}."
     release = _release(store, settings, state, edited, check, note)
-    return _live(state, release, "the prompt was edited", settings.production.share)
-
-
-def _is_edit(store: Store, each: History) -> bool:
-    """Whether it brought a new prompt. What a cycle staged did so only if it was approved."""
-    if (base := each.release.base) is None:
-        return True
-    new, old = (store.profile(release.profile).prompt for release in (each.release, store.release(base)))
-    return new != old and (each.release.origin is Origin.BASELINE or bool(each.moves))
+    return _live(state, release, f"{what} was edited", settings.production.share)
 
 
 def _release(
@@ -130,31 +126,31 @@ def _found(check: Check) -> str:
     return f"{check.reason}, at {check.gain}" if check.gain else check.reason
 
 
-def live_profile(store: Store, prompt: str) -> Profile:
-    """All that is live, on the prompt as the owner has it now."""
+def live_profile(store: Store, own: Texts) -> Profile:
+    """All that is live, on the texts as the owner has them now."""
     live = store.state().live
-    return store.profile(live.profile).with_prompt(prompt) if live else Profile(prompt=prompt)
+    return store.profile(live.profile).with_texts(own) if live else Profile.bare(own)
 
 
 def edit_note(store: Store, number: int, profile: Profile) -> str | None:
-    """What to say of a release that lacks the prompt as it is in the owner's file."""
+    """What to say of a release that lacks the texts as they are in the owner's files."""
     try:
-        prompt = read_prompt(store.workspace, settings := read_settings(store.workspace))
+        own = read_own(store, settings := read_settings(store.workspace))
     except InputError:  # A workspace of problems alone has no prompt.
         return None
-    if profile.prompt == prompt:
+    if profile.own == own:
         return None
-    having = (
-        each.number for each in reversed(store.releases()) if store.profile(each.profile).prompt == prompt
-    )
+    having = (each.number for each in reversed(store.releases()) if store.profile(each.profile).own == own)
     other = next(having, None)
     where = "`apexflow improve` tests that edit" if other is None else f"Release {other} has that edit"
-    return f"{settings.agent.prompt} differs from the prompt of release {number}. {where}."
+    if profile.prompt != own.prompt:
+        return f"{settings.agent.prompt} differs from the prompt of release {number}. {where}."
+    return f"You have edited {' and '.join(profile.own.differences(own))} since release {number}. {where}."
 
 
 def release_profile(store: Store, which: int | str) -> tuple[int, Profile]:
     """Before the first cycle or tick, the owner's prompt stands as release 0."""
     if store.state().live is None and str(which).lower() in ("0", "live", "latest"):
-        return 0, Profile(prompt=read_prompt(store.workspace, read_settings(store.workspace)))
+        return 0, Profile.bare(read_own(store, read_settings(store.workspace)))
     release = store.release(which)
     return release.number, store.profile(release.profile)

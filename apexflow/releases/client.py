@@ -112,14 +112,22 @@ class Live:
         self._busy_until = 0.0
         self._problem: str | None = None
 
-    def render(self, input: Any, *, key: object = None, domain: str | None = None) -> ServedRequest:
+    def render(
+        self,
+        input: Any,
+        *,
+        key: object = None,
+        domain: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> ServedRequest:
         """The request for an input, which is text, fields or a chat.
 
         During a trial, one `key` (a user's id, say) always gets the same release. So does one input.
+        `variables` are filled into `{{name}}` in the owner's texts.
         """
         given = input if isinstance(input, str) else to_jsonable_python(input, fallback=str)
         served = self._current().for_key(input_hash(as_text(given)) if key is None else str(key))
-        return served.render(given, domain)
+        return served.render(given, domain, to_jsonable_python(variables and dict(variables), fallback=str))
 
     def record(
         self,

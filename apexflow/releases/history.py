@@ -59,6 +59,19 @@ def histories(store: Store) -> list[History]:
     return found
 
 
+def last_edit(store: Store) -> History:
+    """The latest release that brought new texts. What a cycle staged did so only if it was approved."""
+
+    def is_edit(each: History) -> bool:
+        if (base := each.release.base) is None:
+            return True
+        new, old = (store.profile(release.profile).own for release in (each.release, all_of[base].release))
+        return new != old and (each.release.origin is Origin.BASELINE or bool(each.moves))
+
+    all_of = histories(store)
+    return next(filter(is_edit, reversed(all_of)))
+
+
 def lineage(store: Store) -> list[int]:
     """The releases that have been live and were not rolled back, in the order of their last turn."""
     numbers: list[int] = []

@@ -10,6 +10,7 @@ from apexflow.core.progress import say, track
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.stats.pairs import MOST_MISSING, score_interval
 from apexflow.core.values import Value
+from apexflow.evaluation.agents.agent import check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
 from apexflow.evaluation.compare import missing_note, run_checked
 from apexflow.evaluation.contracts import infer_contract
@@ -45,6 +46,7 @@ def measure(
     if note := edit_note(store, number, profile):
         say(note)
     given = _domain(store, settings, path, domain)
+    check_variables(profile.own, given.train, store.format_version(settings.production.format))
     with Models(settings) as models:
         agent = outside_agent(store.workspace, settings) or builtin_agent(models.agent(), settings, [given])
         given = with_judge(settings, models, given)

@@ -41,7 +41,7 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
             return state.live
         move = go_live(state, release, Cause.APPROVED, share)
         store.commit(Events(move=move, adoptions=not_in(release, state)))
-    if state.baseline and store.profile(state.baseline.profile).prompt != profile.prompt:
+    if state.baseline and store.profile(state.baseline.profile).own != profile.own:
         say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
     return move
 

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from pydantic import ConfigDict, Field, JsonValue
 
@@ -12,10 +14,12 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.model import Message
 from apexflow.core.render import cases_note, chat, input_text
+from apexflow.core.texts import Texts
+from apexflow.core.tools import Tool
 from apexflow.core.topology import Topology
 from apexflow.core.values import Value, added_later, as_text, derive_seed, input_hash
 
-FORMAT, VERSION = "apexflow.release", 2
+FORMAT, VERSION = "apexflow.release", 3
 
 
 class ServedRequest(TypedDict):
@@ -27,6 +31,8 @@ class ServedRequest(TypedDict):
     topology: dict[str, Any]
     seed: int
     evaluation: bool
+    texts: NotRequired[dict[str, str]]
+    tools: NotRequired[list[Tool]]
     release: int
     domain: str | None
     output_schema: dict[str, Any] | None
@@ -40,6 +46,10 @@ class Served(Value):
     """The lowest that can render it, so that older readers go on for as long as they can."""
     release: int
     system_prompt: str
+    learned: str = added_later(default="")
+    """Where there are variables: the end of `system_prompt` that is not the owner's, and is not filled."""
+    texts: dict[str, str] = added_later(default={})
+    tools: tuple[Tool, ...] = added_later(default=())
     examples: Examples
     cases: Examples
     topology: dict[str, Any]
@@ -58,16 +68,22 @@ class Served(Value):
         hashed = hashlib.sha256(f"{self.release}:{key}".encode(errors="replace")).hexdigest()
         return self if self.rest is None or int(hashed[:8], 16) / 16**8 < self.share else self.rest
 
-    def render(self, given: JsonValue, domain: str | None) -> ServedRequest:
+    def render(
+        self, given: JsonValue, domain: str | None, variables: Mapping[str, JsonValue] | None = None
+    ) -> ServedRequest:
+        texts = self._own
+        if texts.variables and (variables is not None or texts.needs_values(self.version)):
+            texts = texts.filled(variables or {}, "The call of `render`")
+        system_prompt = texts.prompt + self.learned
         identity, known = input_hash(as_text(given)), domain or self.default_domain or ""
         # The caller may change what it is given, so nothing here is shared with another request.
         topology, schema = json.loads(json.dumps([self.topology, self.output_schemas.get(known)]))
         if any(contract.get("tool_call") for contract in topology.get("contracts", {}).values()):
             topology = Topology.model_validate(topology).for_agent(given)
-        return ServedRequest(
+        request = ServedRequest(
             task={"id": identity[:12], "input": given},
-            system_prompt=self.system_prompt,
-            messages=self._messages(given, known in self.quoted_domains),
+            system_prompt=system_prompt,
+            messages=self._messages(system_prompt, given, known in self.quoted_domains),
             topology=topology,
             seed=derive_seed(identity),
             evaluation=False,
@@ -75,8 +91,13 @@ class Served(Value):
             domain=domain,
             output_schema=call_schema(given) if known in self.tool_domains else schema,
         )
+        return cast(ServedRequest, request | texts.for_request())
 
-    def _messages(self, given: JsonValue, quoted: bool) -> list[Message]:
+    @cached_property
+    def _own(self) -> Texts:
+        return Texts(self.system_prompt.removesuffix(self.learned), self.texts, self.tools)
+
+    def _messages(self, system_prompt: str, given: JsonValue, quoted: bool) -> list[Message]:
         text = input_text(given)
         examples = self.examples.choose(text, held_out=True)
         if quoted:
@@ -84,7 +105,7 @@ class Served(Value):
                 each.model_copy(update={"output": json.dumps(each.output, ensure_ascii=False)})
                 for each in examples
             ]
-        messages = chat(self.system_prompt, examples, given)
+        messages = chat(system_prompt, examples, given)
         if cases := self.cases.choose(text, held_out=True):
             found, asked = f"{cases_note(cases)}\n\n", messages[-1]["content"]
             messages[-1]["content"] = (
@@ -94,7 +115,7 @@ class Served(Value):
 
     def warm(self) -> None:
         """Builds the indexes of the pools, so that no request has to."""
-        self.render("", None)
+        self.render("", None, dict.fromkeys(self._own.variables, ""))
         if self.rest:
             self.rest.warm()
 

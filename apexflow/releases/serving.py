@@ -4,8 +4,9 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.records import Move
-from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.settings import read_settings
 from apexflow.core.topology import Node
+from apexflow.releases.own_texts import read_own
 from apexflow.releases.served import Served
 from apexflow.store.store import Store
 
@@ -15,7 +16,9 @@ BUILT_IN = "built-in on "
 def serve_live(store: Store, live: Move | None) -> Served:
     """Before the first cycle or tick, the owner's prompt stands as release 0."""
     if live is None:
-        return _served(store, 0, Profile(prompt=read_prompt(store.workspace, read_settings(store.workspace))))
+        settings = read_settings(store.workspace)
+        bare = Profile.bare(read_own(store, settings))
+        return _served(store, 0, bare, store.format_version(settings.production.format))
     served = serve_release(store, live.release)
     if live.trial is None:
         return served
@@ -26,19 +29,25 @@ def serve_live(store: Store, live: Move | None) -> Served:
 
 def serve_release(store: Store, which: int | str) -> Served:
     release = store.release(which)
-    return _served(store, release.number, store.profile(release.profile), release.agent.startswith(BUILT_IN))
+    profile, built_in = store.profile(release.profile), release.agent.startswith(BUILT_IN)
+    return _served(store, release.number, profile, store.format_version(None), built_in)
 
 
-def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
+def _served(
+    store: Store, number: int, profile: Profile, format_version: int, built_in: bool = False
+) -> Served:
     """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
-    graph = profile.setup.topology
+    graph, texts = profile.setup.topology, profile.setup.texts
     enforced = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in enforced.items() if not contract.tool_call}
     return Served(
-        version=profile.setup.export_version,
+        version=3 if texts.needs_values(format_version) else profile.setup.export_version,
         release=number,
         system_prompt=profile.setup.system_prompt,
+        learned=profile.setup.system_prompt.removeprefix(texts.prompt) if texts.variables else "",
+        texts=texts.named,
+        tools=texts.tools,
         examples=profile.setup.examples,
         cases=graph.cases if built_in and researches else Examples(),
         topology=graph.outline(),

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from apexflow.core.progress import say
 from apexflow.core.records import Plan, TickRange
-from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.settings import read_settings
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.agent import NoAgent
 from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.loop.plan import Planner
 from apexflow.loop.run import Run
+from apexflow.releases.own_texts import read_own
 from apexflow.runtime.home import home
 from apexflow.runtime.opening import SelfImproveConfig, prepare_run
 from apexflow.store.files import write_text
@@ -48,9 +49,7 @@ def is_known_idle(store: Store, *, again: bool = False) -> bool:
 def _unopened(store: Store) -> Run:
     settings = read_settings(store.workspace)
     domains = read_domains(store, settings)
-    return Run(
-        store, settings, read_prompt(store.workspace, settings), domains, (), NoAgent(), NumberSlots(store)
-    )
+    return Run(store, settings, read_own(store, settings), domains, (), NoAgent(), NumberSlots(store))
 
 
 def _fingerprint(run: Run) -> str:

@@ -10,10 +10,10 @@ from pydantic import ConfigDict, Field, SkipValidation, model_validator
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
 from apexflow.core.records import PolicyRound, ReallocationPolicy
-from apexflow.core.settings import FILE, Settings, read_prompt, read_settings
+from apexflow.core.settings import FILE, Settings, read_settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.slot import SLOTS, find_slot, needs_writer, slot_name
-from apexflow.evaluation.agents.agent import NoAgent
+from apexflow.evaluation.agents.agent import NoAgent, check_variables
 from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outside_agent
 from apexflow.evaluation.agents.function import function_name
 from apexflow.evaluation.domain import Domain
@@ -23,6 +23,7 @@ from apexflow.loop.budget import check_total
 from apexflow.loop.checks.gate import Statuses
 from apexflow.loop.run import Run
 from apexflow.models.models import Models
+from apexflow.releases.own_texts import read_own
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench, holds_problems
 from apexflow.tuning.slots import NumberSlots, number_slots
@@ -88,26 +89,25 @@ def prepare_run(
     widest = max([len(domains), *map(len, numbers.given.values())])
     check_total(settings.loop.budget, min(settings.loop.top_k, len(slots)), widest)
     if not domains:
-        prompt = _prompt(store, settings, config) if (store.workspace / FILE).exists() else config.prompt
-        yield Run(store, settings, prompt or "", (), slots, NoAgent(), numbers, None, propose, statuses)
+        own = read_own(
+            store, settings, config.prompt if (store.workspace / FILE).exists() else config.prompt or ""
+        )
+        yield Run(store, settings, own, (), slots, NoAgent(), numbers, None, propose, statuses)
         return
-    prompt = _prompt(store, settings, config)
+    own = read_own(store, settings, config.prompt)
+    check_variables(own, [task for domain in domains for task in domain.tasks], version)
     outside = outside_agent(store.workspace, settings, config.agent)
     searches = searches or bool((cut_off := store.state().plan) and cut_off.targets)
     with Models(settings) as models:
         domains = ready_judges(store, settings, models, domains)
         agent = outside or builtin_agent(models.agent(), settings, domains)
         writer = models.writer() if searches and propose is None and needs_writer(slots) else None
-        yield Run(store, settings, prompt, domains, slots, agent, numbers, writer, propose, statuses)
+        yield Run(store, settings, own, domains, slots, agent, numbers, writer, propose, statuses)
 
 
 def loop_settings(store: Store | None, config: SelfImproveConfig | None) -> LoopSettings:
     """For work that runs no task."""
     return _settings(store, config or SelfImproveConfig(), needs_file=False).loop
-
-
-def _prompt(store: Store, settings: Settings, config: SelfImproveConfig) -> str:
-    return read_prompt(store.workspace, settings) if config.prompt is None else config.prompt
 
 
 def _settings(store: Store | None, config: SelfImproveConfig, *, needs_file: bool) -> Settings:

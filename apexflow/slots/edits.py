@@ -1,4 +1,4 @@
-"""Edits: exact replacements in the owner's own prompt. Unlike a rule, one can correct a sentence."""
+"""Edits: exact replacements in the owner's own texts. Unlike a rule, one can correct a sentence."""
 
 import difflib
 import re
@@ -11,6 +11,7 @@ from apexflow.core.evidence import Evidence, ProposeRequest
 from apexflow.core.examples import Entry, Learned
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
+from apexflow.core.texts import PROMPT, TOOL, Texts, text_title
 from apexflow.core.values import digest, normalise
 
 KEPT = re.compile(r"<!--\s*keep\s*-->.*?(?:<!--\s*/keep\s*-->|\Z)", re.S | re.I)
@@ -21,14 +22,17 @@ class Edit(Entry):
     """`text` replaces `old`."""
 
     old: str
+    where: str = PROMPT
+    """The name of the text."""
 
     @property
     def id(self) -> str:
-        return digest(self.old, self.text)[:8]
+        return digest(self.old, self.text, *[self.where] * (self.where != PROMPT))[:8]
 
     @property
     def shown(self) -> str:
-        return f'"{self.old}" → "{self.text}"'
+        place = "" if self.where == PROMPT else f" in {text_title(self.where)}"
+        return f'"{self.old}" → "{self.text}"{place}'
 
     @property
     def added(self) -> str:
@@ -37,35 +41,46 @@ class Edit(Entry):
         changes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         return "\n".join(" ".join(new[start:end]) for kind, _, _, start, end in changes if kind != "equal")
 
-    def flaw_in(self, text: str) -> str | None:
+    def flaw_in(self, texts: Texts) -> str | None:
+        text = texts.by_name.get(self.where, "")
         if not self.old.strip() or (first := text.find(self.old)) < 0:
-            return "the prompt has no such passage"
+            return f"{text_title(self.where)} has no such passage"
         if text.find(self.old, first + 1) >= 0:
             return "that passage occurs more than once"
         if self.old in self.text and self.text in text:
-            return "the prompt already says so"
-        edited = self.applied(text)
+            return f"{text_title(self.where)} already says so"
+        edited = text.replace(self.old, self.text, 1)
+        if self.where.startswith(TOOL) and not edited.strip():
+            return "it leaves the tool without a description"
         if KEPT.findall(edited) != KEPT.findall(text):
             return "it changes a passage that is marked to be kept"
         if Counter(VARIABLE.findall(edited)) != Counter(VARIABLE.findall(text)):
             return "it changes a template variable"
         return None
 
-    def applied(self, text: str) -> str:
-        return text.replace(self.old, self.text, 1)
+    def applied(self, texts: Texts) -> Texts:
+        return texts.changed({self.where: texts.by_name[self.where].replace(self.old, self.text, 1)})
 
 
 Edits = tuple[Edit, ...]
 
 
-def _applying(edits: Edits, text: str) -> tuple[Edits, str]:
-    """Those that still fit, each on the text as the earlier ones left it, and the text after them all."""
+def _applying(edits: Edits, texts: Texts) -> tuple[Edits, Texts]:
+    """Those that still fit, each on its text as the earlier ones left it, and the texts after them all."""
     kept = []
     for edit in edits:
-        if not edit.flaw_in(text):
-            text = edit.applied(text)
+        if not edit.flaw_in(texts):
+            texts = edit.applied(texts)
             kept.append(edit)
-    return tuple(kept), text
+    return tuple(kept), texts
+
+
+def _placed(name: str, old: str, texts: Texts) -> str:
+    """The text that is named. Where no known one is, the only one that has the passage."""
+    if known := [each for each in (name, TOOL + name) if each in texts.by_name]:
+        return known[0]
+    having = [each for each, text in texts.by_name.items() if old in text]
+    return having[0] if len(having) == 1 else PROMPT
 
 
 class EditsSlot(Slot[Edits]):
@@ -73,10 +88,10 @@ class EditsSlot(Slot[Edits]):
     uses_writer, since_format = True, 3
 
     def apply(self, value: Edits, setup: Setup) -> Setup:
-        return replace(setup, prompt=_applying(value, setup.prompt)[1])
+        return replace(setup, texts=_applying(value, setup.texts)[1])
 
-    def refit(self, value: Edits, prompt: str) -> Edits:
-        return _applying(value, prompt)[0]
+    def refit(self, value: Edits, texts: Texts) -> Edits:
+        return _applying(value, texts)[0]
 
     def propose(self, evidence: Evidence) -> Iterator[Edits]:
         """The new edits together, and then without each, so that one that does harm can be left out."""
@@ -84,9 +99,7 @@ class EditsSlot(Slot[Edits]):
         staged = evidence.staged.value(self.name) if evidence.staged else ()
         for new in (tuple(each for each in staged if each not in current), self._write(evidence)):
             for left_out in (None, *(new if new[1:] else ())):
-                yield self.refit(
-                    (*current, *(each for each in new if each != left_out)), evidence.parent.prompt
-                )
+                yield self.refit((*current, *(each for each in new if each != left_out)), evidence.parent.own)
 
     def draft(self, evidence: Evidence) -> Edits:
         return (*evidence.parent.value(self.name), *self._write(evidence))
@@ -94,14 +107,14 @@ class EditsSlot(Slot[Edits]):
     def _write(self, evidence: Evidence) -> Edits:
         from apexflow.slots.writing.changes import ask_for_edits
 
-        text, edits, rejected = evidence.parent.setup.prompt, [], set(map(normalise, evidence.rejected))
+        texts, edits, rejected = evidence.parent.setup.texts, [], set(map(normalise, evidence.rejected))
         if evidence.propose:
-            return _applying(_ask_caller(evidence, text), text)[0]
-        for old, new, kept in ask_for_edits(evidence):
-            edit = Edit(old=old, **dict(new))
+            return _applying(_ask_caller(evidence, texts), texts)[0]
+        for name, old, new, kept in ask_for_edits(evidence):
+            edit = Edit(old=old, where=_placed(name, old, texts), **dict(new))
             tried = "those very words were tried before" * (normalise(edit.shown) in rejected)
-            if kept.allows(edit, edit.flaw_in(text) or tried):
-                text = edit.applied(text)
+            if kept.allows(edit, edit.flaw_in(texts) or tried):
+                texts = edit.applied(texts)
                 edits.append(edit)
         return tuple(edits)
 
@@ -127,10 +140,16 @@ class EditsSlot(Slot[Edits]):
         return tuple(edit.id for edit in new if edit not in old)
 
 
-def _ask_caller(evidence: Evidence, text: str) -> Edits:
+def _ask_caller(evidence: Evidence, texts: Texts) -> Edits:
     assert evidence.propose
     request = ProposeRequest(
-        evidence.slot, evidence.domain, text, evidence.seed, evidence.runs, evidence.rejected
+        evidence.slot,
+        evidence.domain,
+        texts.prompt,
+        evidence.seed,
+        evidence.runs,
+        evidence.rejected,
+        texts=texts.by_name,
     )
     given = evidence.propose(request) or ()
     if not all(
@@ -140,7 +159,11 @@ def _ask_caller(evidence: Evidence, text: str) -> Edits:
         raise InputError(
             f'For "edits", `propose` must return [{{"old": ..., "new": ...}}], not {given!r:.80}.'
         )
-    return tuple(Edit(old=each["old"], text=each["new"]) for each in given if isinstance(each, Mapping))
+    return tuple(
+        Edit(old=each["old"], text=each["new"], where=_placed(str(each.get("text")), each["old"], texts))
+        for each in given
+        if isinstance(each, Mapping)
+    )
 
 
 SLOT = EditsSlot()

@@ -18,6 +18,7 @@ from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.similarity import Index, highest
 from apexflow.core.stats.gate import Decision
 from apexflow.core.task import Task
+from apexflow.core.texts import Texts
 from apexflow.core.topology import Topology
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import input_hash
@@ -118,7 +119,7 @@ def paper(tasks: TaskSet, model: Counted) -> Iterator[Guess]:
     sample = tasks.domain.train[: min(PAPER_TRACES, tasks.source.calls // 4)]
     with _run(tasks, model, DEFAULT_SLOTS) as run:
         run.store.traces.add([_trace(tasks, task, first.answer(task, model)) for task in sample])
-        opened = cycle.Cycle(run.store, run.settings, run.prompt, Method.PAPER, run.holdout, model)
+        opened = cycle.Cycle(run.store, run.settings, run.own, Method.PAPER, run.holdout, model)
         report = cycle.run_cycle(opened, Steps())
         made = run.store.profile(run.store.release(report.release).profile)
     yield replace(_guess(tasks, model, made.with_value("topology", Topology()), None), health=health_of(made))
@@ -148,7 +149,7 @@ def _run(tasks: TaskSet, model: Counted, slots: Sequence[str]) -> Iterator[Run]:
         yield Run(
             store,
             settings,
-            tasks.source.prompt,
+            Texts(tasks.source.prompt),
             [tasks.domain],
             tuple(slots),
             agent,

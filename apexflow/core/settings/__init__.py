@@ -69,10 +69,6 @@ def read_settings(workspace: Path) -> Settings:
     return settings
 
 
-def read_prompt(workspace: Path, settings: Settings) -> str:
-    return read_text(workspace / settings.agent.prompt, "`prompt` under [agent]")
-
-
 def read_text(path: Path, key: str) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")

@@ -11,7 +11,7 @@ from apexflow.core.model import DEFAULT_MODEL
 from apexflow.core.settings.credentials import VARIABLE
 from apexflow.core.values import Section
 
-TASK_COLUMNS = ("id", "input", "expected", "group")
+TASK_COLUMNS = ("id", "input", "expected", "group", "variables")
 LOCAL_CONTEXT, HOSTED_CONTEXT = 8192, 128_000
 
 
@@ -110,6 +110,9 @@ ModelChoice = Annotated[str | ModelSettings | None, BeforeValidator(_name_or_tab
 
 class AgentSettings(Section):
     prompt: str = "prompt.md"
+    texts: dict[str, str] = Field(default_factory=dict)
+    """The files of further prompts, by name."""
+    tools: str | None = None
     run: str | None = None
     command: Command | None = None
     url: Address | None = None
@@ -121,6 +124,14 @@ class AgentSettings(Section):
     temperature: float = Field(0, ge=0)
     timeout: float = Field(300, gt=0)
     concurrency: int = Field(1, ge=1, le=256)
+
+    @field_validator("texts")
+    @classmethod
+    def _has_plain_names(cls, given: dict[str, str]) -> dict[str, str]:
+        for name in given:
+            if name == "prompt" or not re.fullmatch(r"[\w.-]+", name):
+                raise ValueError(f'{name!r} cannot name a text: use one word, other than "prompt"')
+        return given
 
     @model_validator(mode="after")
     def _names_one_agent(self) -> Self:

@@ -1,15 +1,38 @@
 """What the loop knows of an agent."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn, Protocol
 
+from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile
+from apexflow.core.render import Setup
 from apexflow.core.task import Task
+from apexflow.core.texts import Texts
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
 
 
 class RunFailed(Exception):
     """One run gave no result. That is a missing result, never a zero."""
+
+
+def setup_for(profile: Profile, task: Task) -> Setup:
+    """What any agent is given for one task."""
+    setup = profile.setup
+    if not task.variables:
+        return setup
+    try:
+        return replace(setup, texts=setup.texts.filled(task.variables, f"task {task.id!r}"))
+    except InputError as error:  # An earlier release may hold a variable that the tasks have since lost.
+        raise RunFailed(str(error)) from error
+
+
+def check_variables(texts: Texts, tasks: Sequence[Task], format_version: int) -> None:
+    """Before any run."""
+    if texts.needs_values(format_version) or any(task.variables for task in tasks):
+        for task in tasks:
+            texts.check_values(task.variables, f"Task {task.id!r} of {task.domain}")
 
 
 class Agent(Protocol):

@@ -11,9 +11,10 @@ from apexflow.core.model import Message, Model, ask, chat_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.render import cases_note, chat
 from apexflow.core.task import Task
+from apexflow.core.tools import as_functions, in_words
 from apexflow.core.topology import Node
 from apexflow.core.values import as_text
-from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.agents.agent import RunFailed, setup_for
 from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.evaluation.result import Result
 from apexflow.store.calls import Role
@@ -61,8 +62,9 @@ class Execution:
     """One walk through the graph."""
 
     def __init__(self, agent: BuiltinAgent, model: Model, profile: Profile, task: Task, seed: int) -> None:
-        self.agent, self.model, self.profile, self.task, self.seed = agent, model, profile, task, seed
-        self.graph = profile.setup.topology
+        self.agent, self.model, self.task, self.seed = agent, model, task, seed
+        self.setup = setup_for(profile, task)
+        self.graph, self.tools = self.setup.topology, as_functions(self.setup.texts.tools)
         self.contract = self.graph.contracts_for(task.input).get(task.domain)
         self.enforced = self.contract if self.graph.holds_output else None
         self.notes: dict[Node, str] = {}
@@ -109,7 +111,7 @@ class Execution:
 
     def _note(self, node: Node, notes: Mapping[Node, str]) -> None:
         heading, instruction = NOTES[node]
-        messages = self._chat(notes, self.retries, NOTE_TOKENS)
+        messages = in_words(self._chat(notes, self.retries, NOTE_TOKENS), self.tools)
         messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}\n\n{instruction}"}
         reply = self.model.chat(
             messages, max_tokens=NOTE_TOKENS, temperature=self.agent.temperature, seed=self.seed
@@ -120,8 +122,11 @@ class Execution:
         most = self.agent.max_tokens
         if Node.SUMMARIZE not in self.graph.nodes:
             most = min(most, self.agent.answer_tokens.get(self.task.domain, most))
+        # A server holds a reply to a schema or lets it call a tool, and not both.
+        told, sent = (self.tools, ()) if self.enforced else ((), self.tools)
         reply = self.model.chat(
-            self._chat(notes, later, most),
+            in_words(self._chat(notes, later, most), told),
+            tools=sent,
             max_tokens=most,
             schema=self.enforced.format if self.enforced else None,
             temperature=self.agent.temperature,
@@ -130,7 +135,7 @@ class Execution:
         return (self.enforced.decode(reply.text) if self.enforced else reply.text).strip()
 
     def _review(self, notes: Mapping[Node, str]) -> str | None:
-        messages = self._chat(notes, self._follow_up(REVIEW), NOTE_TOKENS)
+        messages = in_words(self._chat(notes, self._follow_up(REVIEW), NOTE_TOKENS), self.tools)
         review = ask(self.model, messages, Review, max_tokens=NOTE_TOKENS, seed=self.seed)
         return None if review is None or review.ok else review.problem or "That answer is not right."
 
@@ -139,19 +144,18 @@ class Execution:
 
     def _chat(self, notes: Mapping[Node, str], later: list[Message], reply_tokens: int) -> list[Message]:
         """The chat so far. Examples are what gives way when it does not fit, the least similar first."""
-        examples = self.profile.setup.examples.choose(self.task.text, held_out=True)
+        examples = self.setup.examples.choose(self.task.text, held_out=True)
         if enforced := self.enforced:
             examples = [each.model_copy(update={"output": enforced.encode(each.output)}) for each in examples]
         while True:
-            *earlier, last = map(
-                _as_text_only, chat(self.profile.setup.system_prompt, examples, self.task.input)
-            )
+            *earlier, last = map(_as_text_only, chat(self.setup.system_prompt, examples, self.task.input))
             messages = [
                 *earlier,
                 {**last, "content": "\n\n".join([*notes.values(), last["content"]])},
                 *later,
             ]
-            if not examples or chat_tokens(messages) + reply_tokens + NOTE_TOKENS <= self.model.context:
+            needed = chat_tokens(messages, self.tools) + reply_tokens + NOTE_TOKENS
+            if not examples or needed <= self.model.context:
                 return messages
             examples = examples[1:]
 

@@ -14,7 +14,7 @@ from apexflow.core.render import chat
 from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
 from apexflow.core.task import Task
 from apexflow.core.values import digest
-from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.agents.agent import RunFailed, setup_for
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
 from apexflow.models.programs import MOST_BYTES
@@ -35,14 +35,16 @@ class Busy(OutageError):
 
 def request_for(profile: Profile, task: Task, seed: int) -> Request:
     """What an outside agent is given. It never holds `expected`."""
-    examples = profile.setup.examples.choose(task.text, held_out=True)
+    setup = setup_for(profile, task)
+    examples = setup.examples.choose(task.text, held_out=True)
     return {
         "task": task.model_dump(include={"id", "input"}),
-        "system_prompt": profile.setup.system_prompt,
-        "messages": chat(profile.setup.system_prompt, examples, task.input),
-        "topology": profile.setup.topology.for_agent(task.input),
+        "system_prompt": setup.system_prompt,
+        "messages": chat(setup.system_prompt, examples, task.input),
+        "topology": setup.topology.for_agent(task.input),
         "seed": seed,
         "evaluation": True,
+        **setup.texts.for_request(),
     }
 
 

@@ -10,10 +10,10 @@ from apexflow.core.errors import ApexflowError
 from apexflow.core.model import count_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
-from apexflow.core.settings import FILE, Settings, read_prompt, read_settings
+from apexflow.core.settings import FILE, Settings, read_settings
 from apexflow.core.slot import needs_writer, slot_name
 from apexflow.core.values import Value
-from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.agents.agent import RunFailed, check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout, sealed_note
@@ -21,6 +21,7 @@ from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile
+from apexflow.releases.own_texts import read_own
 from apexflow.report.page import Page, count
 from apexflow.runtime.doctor.outlook import MODEST_POINTS, Outlook, Pace, outlook
 from apexflow.runtime.doctor.trials import Sample, try_agent, try_scorer, try_writer
@@ -68,7 +69,7 @@ class Visit:
     def examine(self) -> Outlook | None:
         profile, domains = self._prompt(), self._domains()
         writer = self._writer(profile)
-        if profile is None:
+        if profile is None or not self._variables(profile, domains):
             return None
         for domain in domains:
             self._agent(profile, domain)
@@ -90,11 +91,22 @@ class Visit:
 
     def _prompt(self) -> Profile | None:
         with self._check("prompt") as passed:
-            prompt = read_prompt(self.store.workspace, self.settings)
-            profile = live_profile(self.store, prompt)
-            passed(f"{self.settings.agent.prompt}, about {count_tokens(prompt):,} tokens")
+            own, agent = read_own(self.store, self.settings), self.settings.agent
+            profile, files = live_profile(self.store, own), (agent.prompt, *agent.texts.values(), agent.tools)
+            passed(f"{', '.join(filter(None, files))}, about {count_tokens(own.whole):,} tokens")
             return profile
         return None
+
+    def _variables(self, profile: Profile, domains: list[Domain]) -> bool:
+        if not (domains and (names := ", ".join(profile.own.variables))):
+            return True
+        with self._check("variables") as passed:
+            tasks = [task for domain in domains for task in domain.tasks]
+            check_variables(profile.own, tasks, self.store.format_version(self.settings.production.format))
+            unfilled = "no task gives `variables`, so these reach your agent unfilled"
+            passed(f"{'each task fills in' if tasks[0].variables else unfilled}: {names}")
+            return True
+        return False
 
     def _domains(self) -> list[Domain]:
         with self._check(f"tasks of {', '.join(self.settings.domain_settings)}"):

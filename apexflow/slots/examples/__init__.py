@@ -7,6 +7,7 @@ from apexflow.core.evidence import Evidence, Method
 from apexflow.core.examples import Example, Examples, Learned
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
+from apexflow.core.texts import Texts
 
 
 class ExamplesSlot(Slot[Examples]):
@@ -63,7 +64,7 @@ class ExamplesSlot(Slot[Examples]):
         )
 
     def format_version(self, value: Examples) -> int:
-        return Setup("", examples=value).export_version
+        return Setup(Texts(""), examples=value).export_version
 
 
 SLOT = ExamplesSlot()

@@ -8,6 +8,7 @@ from apexflow.core.examples import Example, Examples, Learned
 from apexflow.core.render import Setup
 from apexflow.core.settings import Settings
 from apexflow.core.slot import Slot
+from apexflow.core.texts import Texts
 from apexflow.core.topology import Topology
 from apexflow.slots.topology.graphs import equip, evolve_structure, neighbours, structural_score
 
@@ -48,7 +49,7 @@ class TopologySlot(Slot[Topology]):
         return [f"~ topology: {new}" + ", with other contracts or cases" * (str(old) == str(new))]
 
     def format_version(self, value: Topology) -> int:
-        return Setup("", topology=value).export_version
+        return Setup(Texts(""), topology=value).export_version
 
     def why_unusable(self, settings: Settings) -> str | None:
         if settings.agent.outside is None or settings.agent.follows_graph:

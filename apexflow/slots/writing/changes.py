@@ -53,6 +53,7 @@ class Principles(BaseModel):
 class Replacement(BaseModel):
     cause: str = ""
     runs: list[int] = []
+    text: str = ""
     old: str
     new: str
 
@@ -87,14 +88,15 @@ def ask_for_principles(evidence: Evidence) -> Iterator[Change]:
         yield from (Change(None, (name,)) for name in asked.answer.retire)
 
 
-def ask_for_edits(evidence: Evidence) -> Iterator[tuple[str, Entry, EntryFilter]]:
-    """Each passage, what is to replace it, and the filter that the edit has yet to pass."""
+def ask_for_edits(evidence: Evidence) -> Iterator[tuple[str, str, Entry, EntryFilter]]:
+    """Each text's name, its passage, what is to replace it, and the filter that the edit has yet to pass."""
     asked = _ask(evidence, "edits.jinja", Replacements, runs := _runs(evidence, of_failures=True))
     if asked.answer:
         kept = EntryFilter(evidence, runs)
         for each in asked.answer.edits[:MOST_CHANGES]:
             cited = sources_of(_cited(evidence, asked, kept, each.runs, each.new, each.cause))
-            yield each.old, Entry(text=each.new, cause=kept.cause(each.cause), sources=cited), kept
+            entry = Entry(text=each.new, cause=kept.cause(each.cause), sources=cited)
+            yield each.text, each.old, entry, kept
 
 
 def _ask(

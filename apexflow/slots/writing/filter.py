@@ -40,7 +40,8 @@ class EntryFilter:
         ]
         answers = Counter([*(task.answer for task in evidence.train), *(trace.expected for trace in traces)])
         owners = [
-            evidence.parent.setup.prompt,
+            evidence.parent.setup.texts.whole,
+            str(evidence.parent.tools),
             *(str(trace.tools) for trace in traces),
             *(each.text for trace in traces for each in trace.messages if each.role == "system"),
             *(
@@ -90,7 +91,7 @@ class EntryFilter:
         writer, added = self._evidence.writer, entry.added
         if MARKUP.search(added) or len(entry.text) == (writer and longest_text(writer)):
             return "it was cut off, or holds the writer's own markup"
-        if flaw := next(flaws(entry, self._evidence.parent.prompt, self._traces), None):
+        if flaw := next(flaws(entry, self._evidence.parent.own.whole, self._traces), None):
             return f"it {flaw}"
         copied = next((word for word in WORD.findall(added) if word in self._particulars), None)
         if copied := copied or next((each for each in self._requests if each in normalise(added)), None):

@@ -19,6 +19,7 @@ from apexflow.core.model import Model, NoAnswer, count_tokens
 from apexflow.core.progress import say
 from apexflow.core.redaction import redact
 from apexflow.core.similarity import Index, highest
+from apexflow.core.tools import fields_of
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
 from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, has_failed, shown_run
@@ -63,12 +64,18 @@ def ask_about(
     assert writer
     free, parent = writer.context - reply_tokens(writer) - 20, evidence.parent
     prompt, logged = parent.setup.prompt, _logged_prompt(runs, parent.setup.prompt)
-    tools = next((json.dumps([each["function"] for each in run.tools]) for run in runs if run.tools), "")
-    texts, left = {"prompt": prompt, "logged": logged, "tools": tools}, free * BYTES_PER_TOKEN * 2 // 5
+    own = parent.setup.texts
+    offered = own.tools or next((run.tools for run in runs if run.tools), ())
+    tools = json.dumps(list(map(fields_of, offered)), ensure_ascii=False) if offered else ""
+    named = {f"text {name}": text for name, text in own.named.items()}
+    texts = {"prompt": prompt, "logged": logged, "tools": tools, **named}
+    left = free * BYTES_PER_TOKEN * 2 // 5
     for at, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
         texts[name] = ends_of(texts[name], left // (len(texts) - at))
         left -= len(texts[name].encode(errors="replace"))
     notes = {
+        "named": {name: texts.pop(f"text {name}") for name in own.named},
+        "editable": list(own.by_name),
         "entries": [(noun, entry) for (noun, _), entry in parent.entries().items()],
         "tried": _within(evidence.history, free // 10),
         "dropped": _within(evidence.dropped, free // 20),
