@@ -39,6 +39,7 @@ def ingest(
 ) -> None:
     """Store the runs in log files as traces. A run that is already stored is updated, and not added again."""
     from apexflow.cli.prefect_home import announce
+    from apexflow.evaluation.recorded import offer
     from apexflow.loop.intake import take_in
     from apexflow.report.ingest import ingest_page
 
@@ -50,7 +51,7 @@ def ingest(
             say(f"Warning: {ingested.set_aside:,} of the rows could not be read. {ingested.problems[0]}")
         if as_json and ingested.refused:
             say(f"Warning: {len(ingested.refused):,} of the files could not be read. {ingested.refused[0]}")
-    show_json(ingested) if as_json else show(ingest_page(ingested))
+    show_json(ingested) if as_json else show([*ingest_page(ingested), *filter(None, [offer(store)])])
     announce(store)
 
 
@@ -79,6 +80,9 @@ def tasks(
     from_traces: Annotated[
         bool, typer.Option("--from-traces", help="Draw them from the stored traces.")
     ] = False,
+    steps: Annotated[
+        bool, typer.Option("--steps", help="A task for each of the agent's turns in good conversations.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="The most to draw.")] = 1000,
     domain: Annotated[
         str | None, typer.Option(metavar="NAME", help="Leave out other domains' traces.")
@@ -88,10 +92,16 @@ def tasks(
 ) -> None:
     """Write a file of tasks for you to read and edit. Your own tasks are never overwritten."""
     from apexflow.evaluation.drawing import draw_tasks
-    from apexflow.report.ingest import drawn_page
+    from apexflow.evaluation.step_tasks import draw_steps
+    from apexflow.report.ingest import drawn_page, steps_page
 
     if not from_traces:
         raise InputError("Say where the tasks come from: `apexflow tasks --from-traces`.")
+    if steps:
+        with working():
+            found = draw_steps(Store(), limit, domain, answered)
+        show_json(found) if as_json else show(steps_page(found))
+        return
     with working():
         drawn = draw_tasks(Store(), limit, domain, answered)
     show_json(drawn) if as_json else show(drawn_page(drawn))

@@ -12,7 +12,7 @@ from apexflow.cli.console import Commands, Json, show, show_json, working
 from apexflow.core.errors import InputError
 from apexflow.core.model import DEFAULT_MODEL
 from apexflow.core.progress import say
-from apexflow.core.settings import FILE, read_settings
+from apexflow.core.settings import FILE, STARTER_PROMPT, read_settings
 from apexflow.store.store import Store
 
 SETTINGS = """\
@@ -34,7 +34,7 @@ version = "1"              # change it when the agent's code changes
 
 [domains.main]
 tasks = "tasks.jsonl"      # id, input, expected; or .json, .csv, .parquet
-scorer = "exact"           # or contains, number, json, tool_call, score, judge, "module:name"
+scorer = "exact"           # or contains, number, json, tool_call, step, score, judge, "module:name"
 # map = {{ input = "ticket.body", expected = "queue" }}   # if your columns have other names
 
 [loop]
@@ -47,19 +47,27 @@ auto_release = true        # false: a release that has passed waits for `apexflo
 # watch = ["logs"]         # ingested every 15 minutes
 # improve = "0 2 * * *"    # every night
 """
-PROMPT = "You are a careful assistant. Do what the user asks.\n"
 IGNORE_FILE = "data/.gitignore"
 IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n*\n"
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: Json = False) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(),
+    from_traces: Annotated[
+        bool, typer.Option("--from-traces", help="Take the prompt and tools that the stored traces record.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Make a workspace. A file that is already there is left as it is."""
     from apexflow.runtime.deployments import prefect_yaml
 
     _check_data_is_ours(folder)
+    if from_traces:
+        _take_recorded(Store(folder), as_json)
+        return
     files = {
         "apexflow.toml": SETTINGS.format(model=DEFAULT_MODEL),
-        "prompt.md": PROMPT,
+        "prompt.md": STARTER_PROMPT,
         "tasks.jsonl": _sample_tasks(),
         "prefect.yaml": prefect_yaml(folder),
         IGNORE_FILE: IGNORED,
@@ -73,9 +81,22 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_j
             f"Wrote {', '.join(written) or 'nothing new'} in {folder.resolve()}.",
             "Put your agent's prompt in prompt.md, and your tasks in place of the samples in tasks.jsonl.",
             "If you have logs and no tasks, run `apexflow ingest PATH` and `apexflow tasks --from-traces`.",
+            "For an agent that holds conversations or calls tools, add --steps to that.",
             "Then run `apexflow doctor` there, and `apexflow improve`.",
         ]
     )
+
+
+def _take_recorded(store: Store, as_json: bool) -> None:
+    from apexflow.evaluation.recorded import take_recorded
+
+    if not (store.workspace / FILE).exists():
+        raise InputError(
+            "There are no traces here yet. Run `apexflow init` and `apexflow ingest PATH` first."
+        )
+    with working():
+        taken = take_recorded(store)
+    show_json({"workspace": str(store.workspace), **taken._asdict()}) if as_json else show([*taken.notes])
 
 
 def doctor(as_json: Json = False) -> None:

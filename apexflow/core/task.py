@@ -5,6 +5,7 @@ from functools import cached_property
 from pydantic import JsonValue
 
 from apexflow.core.render import input_text
+from apexflow.core.tools import Tool
 from apexflow.core.values import Value, added_later, as_text, input_hash
 
 
@@ -19,6 +20,10 @@ class Task(Value):
     domain: str = ""
     logged_as: tuple[str, ...] = ()
     """For a task that was drawn from traces: the hashes of their inputs, before redaction."""
+    from_trace: str | None = None
+    """For one step of a conversation: the id of its trace."""
+    tools: tuple[Tool, ...] = added_later(default=())
+    """For a step: those on offer in its conversation, where they are not the workspace's."""
     written: str | None = None
     """A right answer, where `expected` only describes one."""
     distinct: bool = False

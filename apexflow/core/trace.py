@@ -58,6 +58,11 @@ class Trace(Value):
         return self.messages or joined(self.whole((), self.steps))
 
     @property
+    def step_group(self) -> str | None:
+        """For the loop's own run of one step of a conversation: that step's group."""
+        return self.group if self.source == "self" else None
+
+    @property
     def steps(self) -> list[ChatMessage]:
         """The part of the conversation that `actions` shows, with a message for each call."""
         if self.steps_at and self.actions:

@@ -202,8 +202,9 @@ class Copies:
 
 
 def copies_among(tasks: Iterable[Task]) -> tuple[list[Task], Copies]:
-    """The tasks that may have near-copies, in the order of their positions."""
-    ordered = sorted((task for task in tasks if not task.distinct), key=lambda task: (task.domain, task.hash))
+    """The tasks that may have near-copies, in the order of their positions. Steps have their groups."""
+    whole = (task for task in tasks if not (task.distinct or task.from_trace))
+    ordered = sorted(whole, key=lambda task: (task.domain, task.hash))
     return ordered, _copies(tuple(map(Text.of, ordered)))
 
 

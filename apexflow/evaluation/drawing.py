@@ -50,23 +50,33 @@ def task_id_of(text: str) -> str:
 
 
 def draw_tasks(store: Store, limit: int, domain: str | None = None, answered: bool = False) -> Drawn:
-    """Writes a new file, or replaces the samples. With `answered`, only inputs with a known answer."""
-    domains = read_settings(store.workspace).domain_settings
-    if domain is not None and domain not in domains:
-        raise InputError(f"There is no domain {domain!r}. Choose from: {', '.join(domains)}.")
+    """With `answered`, only inputs with a known answer."""
+    check_domain(store.workspace, domain)
     drain(store)
     if not (tasks := _tasks(store, limit, domain, answered)):
         raise InputError(
             f"There are no traces{' with a known answer' if answered else ''} to draw tasks from. "
             "Add some with `apexflow ingest PATH`."
         )
+    return write_tasks(store.workspace, tasks, domain)
+
+
+def check_domain(workspace: Path, domain: str | None) -> None:
+    domains = read_settings(workspace).domain_settings
+    if domain is not None and domain not in domains:
+        raise InputError(f"There is no domain {domain!r}. Choose from: {', '.join(domains)}.")
+
+
+def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None) -> Drawn:
+    """Writes a new file, or replaces the samples."""
+    domains = read_settings(workspace).domain_settings
     text = "".join(json.dumps(task, ensure_ascii=False) + "\n" for task in tasks)
     name = domain or next(iter(domains))
-    own = [store.workspace / file for file in domains[name].files]
-    path = next(each for each in _places(store.workspace, own) if _is_free(each, text))
+    own = [workspace / file for file in domains[name].files]
+    path = next(each for each in _places(workspace, own) if _is_free(each, text))
     write_text(path, text)
     return Drawn(
-        file=str(path.relative_to(store.workspace) if path.is_relative_to(store.workspace) else path),
+        file=str(path.relative_to(workspace) if path.is_relative_to(workspace) else path),
         tasks=len(tasks),
         with_expected=sum("expected" in task for task in tasks),
         domain=name,

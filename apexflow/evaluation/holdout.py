@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from apexflow.core.examples import Example, Learned
 from apexflow.core.profile import Profile
@@ -10,6 +10,7 @@ from apexflow.core.redaction import redact
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip, input_hash, normalise
+from apexflow.evaluation.conversations import SealedSteps
 from apexflow.evaluation.copies import copies_among
 from apexflow.store.traces import TraceTable
 
@@ -36,11 +37,15 @@ class Holdout:
     def __init__(self, domains: Sequence[Sequence[Sequence[Task]]]) -> None:
         """From each domain's training, validation and exam tasks."""
         sealed = [task for _, validation, exam in domains for task in (*validation, *exam)]
+        steps, whole = [task for task in sealed if task.from_trace], [t for t in sealed if not t.from_trace]
+        self._steps = SealedSteps([t for train, _, _ in domains for t in train if t.from_trace], steps)
         known = {task.answer for train, _, _ in domains for task in train}
-        answers = [task.answer for task in sealed if task.answer and task.answer not in known]
+        answers = [task.answer for task in whole if task.answer and task.answer not in known]
         shared = {field for train, _, _ in domains for task in train for field in _fields(task)}
         fields = {field for task in sealed for field in _fields(task)} - shared
-        self.hashes = {key for task in sealed for key in (task.hash, input_hash(task.text), *task.logged_as)}
+        self.hashes = {key for task in whole for key in (task.hash, input_hash(task.text), *task.logged_as)}
+        # A trace's hash is that of its first turn, which may be a greeting. So no step seals by its text's.
+        self.hashes |= {task.hash for task in steps}
         self._training = {input_hash(task.text) for train, _, _ in domains for task in train}
         self._domains = {task.domain for task in sealed}
         self._names: dict[str, set[str]] = defaultdict(set)
@@ -53,26 +58,35 @@ class Holdout:
         self._is_sealed = [task.hash in hashes for task in ordered]
         self._copied: dict[str, bool] = {}
         self._quotes: set[tuple[str, ...]] = set()
-        self._lengths: dict[str, set[int]] = defaultdict(set)
-        for text in (*(task.text for task in sealed), *answers, *fields):
+        self._lengths: dict[tuple[str, ...], set[int]] = defaultdict(set)
+        """Of the quotes, by their first two words."""
+        self._add_quotes(self._steps.quotes)
+        self._quotes -= {quote for text in self._steps.known for quote in self._quotes_in(text)}
+        self._add_quotes((*(task.text for task in whole), *answers, *fields))
+
+    def _add_quotes(self, texts: Iterable[str]) -> None:
+        for text in texts:
             for words in map(_words, {text, redact(text)}):
                 if len(" ".join(words)) >= SHORTEST_QUOTE:
                     self._quotes.add(tuple(words))
-                    self._lengths[words[0]].add(len(words))
+                    self._lengths[tuple(words[:2])].add(len(words))
+
+    def _quotes_in(self, text: str) -> Iterator[tuple[str, ...]]:
+        words = tuple(_words(text)) if self._quotes else ()
+        for at in range(len(words)):
+            for length in (1, *self._lengths.get(words[at : at + 2], ())):
+                if words[at : at + length] in self._quotes:
+                    yield words[at : at + length]
 
     def quoted_in(self, text: str) -> bool:
-        words = _words(text) if self._quotes else []
-        return any(
-            tuple(words[at : at + length]) in self._quotes
-            for at, word in enumerate(words)
-            for length in self._lengths.get(word, ())
-        )
+        return any(self._quotes_in(text))
 
     def touches(self, trace: Trace) -> bool:
         return (
             trace.input_hash in self.hashes
             or self._is_named_by(trace)
             or self.copied_in(trace.task)
+            or self._steps.touches(trace)
             or any(map(self.quoted_in, trace.texts()))
         )
 

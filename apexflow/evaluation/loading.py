@@ -19,6 +19,7 @@ from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
+from apexflow.evaluation.scorers.step import RUBRIC, StepJudge, right_step
 from apexflow.evaluation.splits import Files, Splits, split_domains
 from apexflow.evaluation.task_file import distinct, read_task_file, to_task
 from apexflow.store.store import Store
@@ -38,10 +39,15 @@ class OwnScorer:
 
 def find_scorer(workspace: Path, given: str | ScoreFunction, rubric: str | None = None) -> Scorer:
     if given == "judge":
-        return _judge(workspace, rubric)
+        return Scorer("judge", Judge(_rubric(workspace, rubric)), calls=1)
+    if given == "step":
+        judge = StepJudge(_rubric(workspace, rubric) if rubric else RUBRIC)
+        return Scorer("step", judge, needs_expected=True, calls=1, write=right_step)
     if isinstance(given, str) and ":" not in given:
         if given not in SCORERS:
-            raise InputError(f'Unknown scorer {given!r}. Use {", ".join(SCORERS)}, judge or "module:name".')
+            raise InputError(
+                f'Unknown scorer {given!r}. Use {", ".join(SCORERS)}, step, judge or "module:name".'
+            )
         return SCORERS[given]
     function = find_function(workspace, given) if isinstance(given, str) else given
     try:
@@ -51,14 +57,14 @@ def find_scorer(workspace: Path, given: str | ScoreFunction, rubric: str | None 
     return Scorer(f"{function_name(function)} {digest(code)}", OwnScorer(function), costly=True)
 
 
-def _judge(workspace: Path, rubric: str | None) -> Scorer:
+def _rubric(workspace: Path, rubric: str | None) -> str:
     if not rubric:
         raise InputError(
             "A judge needs a domain in apexflow.toml, with a `rubric`. Or give a function as scorer."
         )
     if not (text := read_text(workspace / rubric, "`rubric`, which names a file").strip()):
         raise InputError(f"{workspace / rubric} is empty. Write in it what a good answer must do.")
-    return Scorer("judge", Judge(text), calls=1)
+    return text
 
 
 def read_domains(store: Store, settings: Settings) -> list[Domain]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from apexflow.core.chat import lines_of, split
 from apexflow.core.redaction import redact
 from apexflow.core.render import input_turns
 from apexflow.core.trace import Trace
@@ -14,6 +15,7 @@ from apexflow.files.transcript import steps_of
 def as_trace(evaluation: Evaluation) -> Trace:
     task, result = evaluation.task, evaluation.result
     assert result
+    added = result.added_to(asked := steps_of(input_turns(task.input)))
     texts = {
         "actions": result.actions,
         "lesson": "\n".join(filter(None, (result.lesson, result.feedback))),
@@ -30,17 +32,15 @@ def as_trace(evaluation: Evaluation) -> Trace:
         outcome=evaluation.score,
         task_id=task.id,
         domain=task.domain,
+        group=task.group if task.from_trace else None,
         **redacted,
     )
-    asked, told = steps_of(input_turns(task.input)), steps_of(result.messages)
-    if not (told or asked[1:]):
+    if not (added or asked[1:]):
         return trace
-    # An agent may return all of its chat, with the prompt and examples that it got, or only what it added.
-    opening = next((each for each in asked if each.role == "user"), None)
-    start = max((at for at, each in enumerate(told) if each == opening), default=None)
-    return with_chat(
-        trace,
-        Conversation(asked, told)
-        if start is None
-        else Conversation(told[start : start + 1], told[start + 1 :]),
-    )
+    start = next((at + 1 for at, step in enumerate(asked) if step.role == "user"), 0)
+    chat = with_chat(trace, Conversation(asked[:start], [*asked[start:], *added]))
+    if trace.actions or not any(step.role in ("tool", "user") for step in added):
+        return chat
+    # Failures are grouped, and examples chosen, by a trace's steps.
+    steps = split(chat.messages)
+    return chat.model_copy(update={"actions": lines_of(steps[start:]), "steps_at": (start, len(steps))})

@@ -69,25 +69,35 @@ def record_splits(store: Store, domains: Sequence[Domain]) -> bool:
     for split, task in (
         (split, task) for each in domains for split, tasks in each.splits() for task in tasks
     ):
-        if not (row := rows.get(task.hash)):
-            rows[task.hash] = _row(task, split)
-        elif ORDER.index(split) < ORDER.index(Split(row.split)):
-            rows[task.hash] = row._replace(split=split)
+        for key in filter(None, (task.hash, _conversation(task))):
+            if not (row := rows.get(key)):
+                rows[key] = _row(task, split)._replace(hash=key)
+            elif ORDER.index(split) < ORDER.index(Split(row.split)):
+                rows[key] = row._replace(split=split)
     if rows != old:
         table.write(rows.values())
     return rows != old
 
 
+def _conversation(task: Task) -> str | None:
+    """A step is known again by this, and not by its words: another draw may take other steps of it."""
+    return task.from_trace and digest("conversation", task.from_trace)
+
+
 def _row(task: Task, split: str) -> Placed:
-    return Placed(task.hash, task.identity, split, task.domain, redact(task.text), Text.of(task).answer)
+    text = "" if task.from_trace else redact(task.text)
+    return Placed(task.hash, task.identity, split, task.domain, text, Text.of(task).answer)
 
 
 def _earlier(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
     """By its present hash: where each task has been, under that hash or as a text that is now gone."""
     rows = {row.hash: row for row in PlacedTasks(store.folder).read()} or _from_runs(store, tasks)
+    for task in tasks:
+        if row := rows.get(_conversation(task) or ""):
+            rows.setdefault(task.hash, row)
     present = {task.hash for task in tasks}
     gone = [row for row in rows.values() if row.hash not in present and row.text]
-    if gone and (new := [task for task in tasks if task.hash not in rows]):
+    if gone and (new := [task for task in tasks if task.hash not in rows and not task.from_trace]):
         copies = Copies([Text(row.text, row.answer, row.domain) for row in gone])
         for task in new:
             if like := [gone[at] for at in copies.of(redact(task.text))]:

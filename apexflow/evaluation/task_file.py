@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
 from apexflow.core.task import Task
+from apexflow.core.tools import Tool
 from apexflow.core.values import as_text, input_hash, normalise
 from apexflow.files.cells import read_files, read_text
 from apexflow.files.json_values import unpack
@@ -24,6 +25,8 @@ NAMES = {
     "group": ("group",),
     "logged_as": ("logged_as",),
     "variables": ("variables",),
+    "from_trace": ("from_trace",),
+    "tools": ("tools",),
 }
 COLUMNS = tuple(name for names in NAMES.values() for name in names)
 
@@ -40,15 +43,26 @@ def to_task(fields: Mapping[str, Any], where: str, domain: str, default_expected
     variables = values if isinstance(values := _plain(unpack(given["variables"])), dict) else {}
     # A columnar file gives each row the names of all, with no value.
     variables = {name: value for name, value in variables.items() if value is not None}
+    trace = read_text(given["from_trace"]) if isinstance(asked, list) else None
     return Task(
         id=read_text(given["id"]) or input_hash(as_text([asked, variables] if variables else asked))[:12],
         input=asked,
         variables=variables,
         expected=next((each for each in (given["expected"], answered) if each is not None), default_expected),
-        group=read_text(given["group"]),
+        group=read_text(given["group"]) or trace,
+        from_trace=trace,
+        tools=_tools(given["tools"], where) if trace else (),
         domain=domain,
         logged_as=read_files(given["logged_as"]),
     )
+
+
+def _tools(given: JsonValue, where: str) -> tuple[Tool, ...]:
+    if isinstance(given, list) and all(isinstance(tool, dict) for tool in given):
+        return tuple(cast(list[Tool], given))
+    if given is None:
+        return ()
+    raise InputError(f"{where}: `tools` is not a list of tools. Write it as OpenAI or Anthropic takes it.")
 
 
 def _without_reply(given: JsonValue) -> tuple[JsonValue, JsonValue]:

@@ -30,6 +30,7 @@ from apexflow.store.store import Store
 SHORTEST_QUOTE = 12
 """A shorter text turns up elsewhere by chance."""
 ID_FIELD = re.compile(r'(?i)"(?:trace|run)?[_ ]?id": ?"?([^",}]+)')
+STEP_OF = re.compile(r'"from_trace": ?("(?:[^"\\\n]|\\["\\])*")')
 SAID = "coalesce((messages ->> '$[*].content') || (messages ->> '$..arguments'), [])"
 TEXT = f"""concat_ws(
     chr(10), id, task, actions, lesson, output, expected, tools, array_to_string(files || {SAID}, chr(10)))"""
@@ -42,7 +43,10 @@ CHOSEN = f"""
             WHERE $text::VARCHAR IS NOT NULL AND contains(lower({TEXT}), lower($text))
         ) USING (serial))
     SELECT id FROM named
-    UNION SELECT id FROM traces WHERE source = 'self' AND task IN (SELECT task FROM named) ORDER BY id"""
+    UNION SELECT id FROM traces WHERE source = 'self' AND (
+        task IN (SELECT task FROM named)
+        OR regexp_extract(task_id, '^(.*)#[0-9]+$', 1) IN (SELECT id FROM named))
+    ORDER BY id"""
 ARTIFACT_TABLES = "SELECT name FROM sqlite_master WHERE name IN ('artifact', 'artifact_collection')"
 
 
@@ -154,13 +158,14 @@ def _releases(store: Store, ids: set[str]) -> list[int]:
 
 
 def _task_files(store: Store, traces: Sequence[Trace]) -> list[str]:
-    """Tasks that `tasks --from-traces` drew carry the hashes of their traces."""
-    hashes = {trace.input_hash for trace in traces}
-    return [
-        path.name
-        for path in sorted(store.workspace.glob("*task*.jsonl"))
-        if hashes.intersection(path.read_text(encoding="utf-8", errors="replace").split('"'))
-    ]
+    """Tasks that `tasks --from-traces` drew carry the hashes of their traces, and steps their ids."""
+    hashes, ids = {trace.input_hash for trace in traces}, {trace.id for trace in traces}
+
+    def holds_one(text: str) -> bool:
+        return bool(hashes.intersection(text.split('"')) or ids & set(map(json.loads, STEP_OF.findall(text))))
+
+    paths = sorted(store.workspace.glob("*task*.jsonl"))
+    return [path.name for path in paths if holds_one(path.read_text(encoding="utf-8", errors="replace"))]
 
 
 def _drop_caches(store: Store) -> None:
@@ -182,6 +187,7 @@ def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[
     tasks = {trace.task_id for trace in traces if trace.source == "self" and trace.task_id} | {
         task_id_of(trace.task) for trace in traces
     }
+    steps = tuple(f"{trace.id}#" for trace in traces)
     outputs = {trace.output for trace in traces if len(trace.output or "") >= 3 * SHORTEST_QUOTE}
     for path in evaluation_files(store):
         table = pq.ParquetFile(path).read()
@@ -189,6 +195,7 @@ def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[
         for row in rows:
             if (
                 row["task_id"] in tasks
+                or row["task_id"].startswith(steps)
                 or row["output"] in outputs
                 or quotes(f"{row['output']} {row['error']}")
             ):

@@ -3,6 +3,8 @@
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
 from apexflow.evaluation.drawing import Drawn
+from apexflow.evaluation.scorers.step import LIMITS
+from apexflow.evaluation.step_tasks import DrawnSteps
 from apexflow.ingest.forgetting import Forgotten
 from apexflow.ingest.ingest import Ingested
 from apexflow.report.page import Bullets, Heading, Page, count
@@ -100,3 +102,30 @@ def drawn_page(drawn: Drawn) -> Page:
     if drawn.with_expected < drawn.tasks:
         page.append('Tasks with no `expected` need scorer = "judge". To leave them out, add --answered.')
     return page
+
+
+def steps_page(drawn: DrawnSteps) -> Page:
+    table = f"[domains.{drawn.domain}]"
+    lines = [
+        f"Wrote {count(drawn.tasks, 'step')} of {count(drawn.conversations, 'conversation')} "
+        f"to {drawn.file}: {drawn.calls:,} with tool calls, and {drawn.tasks - drawn.calls:,} in words. "
+        f"They count as {count(drawn.groups, 'independent task')}. Read it, and remove what is wrong.",
+        *drawn.notes,
+        drawn.unscored
+        and f"No outcome is recorded for {count(drawn.unscored, 'conversation')}, which may not have gone "
+        "well. To leave such ones out, add --answered.",
+        drawn.too_long
+        and f"Left out {count(drawn.too_long, 'step')} too long for the agent's context. "
+        "To have them, raise `context` under [model], remove the file, and draw again.",
+        drawn.other_prompt
+        and f"The system prompt was not this workspace's in {count(drawn.other_prompt, 'conversation')}. "
+        "Steps are run under yours, and may need what theirs said. See `apexflow init --from-traces`.",
+        f'Your own tasks were left alone. To use these, set tasks = "{drawn.file}" and scorer = "step" under '
+        f"{table}, or under a new domain."
+        if not drawn.in_use
+        else f'The scorer under {table} is now "step".'
+        if drawn.scorer == "step"
+        else f'To score them, set scorer = "step" under {table}.',
+        LIMITS,
+    ]
+    return [line for line in lines if isinstance(line, str)]

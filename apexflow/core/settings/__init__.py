@@ -14,6 +14,7 @@ from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.values import Section
 
 FILE = "apexflow.toml"
+STARTER_PROMPT = "You are a careful assistant. Do what the user asks.\n"
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 

@@ -193,7 +193,8 @@ class DomainSettings(Section):
                 f"`map` has {unknown[0]!r}, and a task's columns are {', '.join(TASK_COLUMNS)}: "
                 'write it as map = { input = "your.field" }'
             )
-        if ("judge" in (self.scorer, self.audit)) != bool(self.rubric):
+        scorers = (self.scorer, self.audit)
+        if ("judge" in scorers) != bool(self.rubric) and not (self.rubric and "step" in scorers):
             raise ValueError('"judge", as `scorer` or `audit`, and `rubric`, a file, go together')
         if self.audit == self.scorer:
             raise ValueError("an `audit` must be another scorer than `scorer`")

@@ -9,6 +9,7 @@ from apexflow.core.profile import Profile
 from apexflow.core.render import Setup
 from apexflow.core.task import Task
 from apexflow.core.texts import Texts
+from apexflow.core.tools import fields_of
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
 
@@ -20,12 +21,15 @@ class RunFailed(Exception):
 def setup_for(profile: Profile, task: Task) -> Setup:
     """What any agent is given for one task."""
     setup = profile.setup
-    if not task.variables:
+    if not (task.variables or task.tools):
         return setup
     try:
-        return replace(setup, texts=setup.texts.filled(task.variables, f"task {task.id!r}"))
+        texts = setup.texts.filled(task.variables, f"task {task.id!r}") if task.variables else setup.texts
     except InputError as error:  # An earlier release may hold a variable that the tasks have since lost.
         raise RunFailed(str(error)) from error
+    own = {fields_of(tool).get("name"): tool for tool in texts.tools}
+    offered = tuple(own.get(fields_of(tool).get("name"), tool) for tool in task.tools)
+    return replace(setup, texts=replace(texts, tools=offered or texts.tools))
 
 
 def check_variables(texts: Texts, tasks: Sequence[Task], format_version: int) -> None:

@@ -1,9 +1,10 @@
 """Gives each judge its model, once it is known how far the judge agrees with recorded outcomes."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say, track
@@ -13,11 +14,12 @@ from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import Value, digest
 from apexflow.evaluation.agents.agent import RunFailed
-from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.domain import Domain, units
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import Scorer
+from apexflow.evaluation.scorers.step import LIMITS, StepJudge
 from apexflow.models.models import Models
 from apexflow.store.duck import connect
 from apexflow.store.store import Store
@@ -38,6 +40,8 @@ class Agreement(Value):
     """The runs judged of each kind. 0 if too few are recorded."""
     on_successes: int = 0
     on_failures: int = 0
+    of_steps: bool = False
+    """Whether the runs are logged replies, each put in its own place and in that of another."""
 
     @property
     def share(self) -> float:
@@ -48,6 +52,13 @@ class Agreement(Value):
         return self.each > 0 and score_interval(self.share, 2 * self.each)[0] > 0.5
 
     def __str__(self) -> str:
+        if self.of_steps and not self.each:
+            return f"is not tested: that takes {FEWEST} training steps in words"
+        if self.of_steps:
+            return (
+                f"passes {self.on_successes} of {self.each} logged replies in their own place, "
+                f"and fails {self.on_failures} of {self.each} in another conversation"
+            )
         if not self.each:
             return f"is not measured: that takes {FEWEST} good and {FEWEST} failed runs, with their outputs"
         low, high = score_interval(self.share, 2 * self.each)
@@ -71,20 +82,25 @@ def with_judge(settings: Settings, models: Models, domain: Domain) -> Domain:
     def ready(scorer: Scorer) -> Scorer:
         if not isinstance(judge := scorer.score, Judge):
             return scorer
-        model = models.model(settings.domain_settings[domain.name].judge_model)
-        return Scorer(f"judge {digest(judge.rubric, model.digest)}", replace(judge, model=model), calls=1)
+        given = settings.domain_settings.get(domain.name)
+        model = models.model(given.judge_model if given else None)
+        return Scorer(
+            f"{scorer.name} {digest(judge.rubric, model.digest)}", replace(judge, model=model), calls=1
+        )
 
     return replace(domain, scorer=ready(domain.scorer), audit=domain.audit and ready(domain.audit))
 
 
 def described(domain: str, found: Agreement) -> str:
+    if found.of_steps:
+        return f"{LIMITS} The judge of {domain!r}, which compares words, {found}."
     return f"The agreement of the judge of {domain!r} with recorded outcomes {found}."
 
 
 def vetted(settings: Settings, domain: str, found: Agreement) -> str:
-    if found.beats_chance:
+    if found.beats_chance or (found.of_steps and not found.each):
         return described(domain, found)
-    if settings.domain_settings[domain].trust_judge:
+    if (given := settings.domain_settings.get(domain)) and given.trust_judge:
         return f"{described(domain, found)} It is used because `trust_judge` is set."
     remedy = (
         "That is not clearly above chance. Sharpen the rubric or name a stronger `judge_model`"
@@ -102,6 +118,8 @@ def agreement(store: Store, settings: Settings, domain: Domain) -> Agreement | N
     scorers = filter(None, (domain.scorer, domain.audit))
     if not (judge := next((each.score for each in scorers if isinstance(each.score, Judge)), None)):
         return None
+    if isinstance(judge, StepJudge):
+        return _on_steps(store, judge, domain)
     good, failed = (_sample(store, settings, domain.name, failed) for failed in (False, True))
     if (each := min(len(good), len(failed))) < FEWEST:
         return Agreement(each=0)
@@ -115,6 +133,25 @@ def agreement(store: Store, settings: Settings, domain: Domain) -> Agreement | N
             on_successes=sum(_score(judge, trace, referenced) == 1 for trace in good),
             on_failures=sum(_score(judge, trace, referenced) == 0 for trace in failed),
         )
+
+
+def _on_steps(store: Store, judge: StepJudge, domain: Domain) -> Agreement:
+    """Outcomes say nothing of single steps. This finds only a judge that ignores what it reads."""
+    worded = [task for task in domain.train if isinstance(task.expected, str)]
+    turns = zip_longest(*units(worded, seed=0))
+    steps = list({task.answer: task for tasks in turns for task in tasks if task}.values())[:FEWEST]
+    if len(steps) < FEWEST:
+        return Agreement(each=0, of_steps=True)
+    with track(f"The judge of {domain.name} on logged replies", 2 * FEWEST) as advance:
+        judge = judge.metered(Meter(store.cache, "agreement", sys.maxsize, advance))
+
+        def scores(shift: int) -> Iterator[float]:
+            for at, task in enumerate(steps):
+                with suppress(RunFailed):
+                    yield judge.on_words(task, steps[at - shift].answer or "").score
+
+        own, others = list(scores(0)), list(scores(1))
+    return Agreement(each=FEWEST, on_successes=own.count(1), on_failures=others.count(0), of_steps=True)
 
 
 def _sample(store: Store, settings: Settings, domain: str, failed: bool) -> list[Trace]:

@@ -51,7 +51,7 @@ class Scorer:
                     '"judge", "score" and "module:name" need none.'
                 )
             right = (self.write and self.write(task)) or task.answer
-            if self.score(task, Result(output=right)) != 1:
+            if self.score(task, Result(output=right)) not in (1, Scored(score=1)):
                 raise InputError(
                     f"Task {task.id!r} expects {task.answer[:60]!r}, which the scorer {self.name!r} cannot "
                     "read. Correct it, or choose another scorer."

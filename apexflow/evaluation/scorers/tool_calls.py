@@ -25,8 +25,11 @@ class ToolCall(NamedTuple):
 def tool_call(task: Task, result: Result) -> float:
     if (wanted := _expected(task)) is None:
         return 0.0
-    made = calls_in(result.output)
-    return float(len(made) == len(wanted) and _paired_off([[_fits(a, b) for b in made] for a in wanted]))
+    return float(same_calls(wanted, calls_in(result.output)))
+
+
+def same_calls(wanted: Sequence[ToolCall], made: Sequence[ToolCall]) -> bool:
+    return len(made) == len(wanted) and _paired_off([[_fits(a, b) for b in made] for a in wanted])
 
 
 def right_calls(task: Task) -> str | None:

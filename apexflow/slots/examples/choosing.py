@@ -126,8 +126,8 @@ def _from_task(task: Task) -> Example | None:
 
 
 def _from_trace(trace: Trace) -> Example | None:
-    """The last reply of a longer chat does not answer its first request."""
-    if sum(step.role == "user" for step in trace.steps) > 1:
+    """The last reply of a longer chat does not answer its first request. Nor does a run of one step."""
+    if sum(step.role == "user" for step in trace.steps) > 1 or trace.step_group:
         return None
     source = Source(trace=trace.id, input_hash=trace.input_hash)
     return Example(

@@ -30,11 +30,12 @@ class EntryFilter:
         self._evidence, self._traces = evidence, {trace.id: trace for trace in traces}
         texts: dict[str, list[str]] = defaultdict(list)
         for trace in traces:
-            texts[trace.task_id or trace.input_hash] += (
+            texts[trace.step_group or trace.task_id or trace.input_hash] += (
                 text for text in trace.texts() if text != trace.lesson
             )
         for task in evidence.train:
-            texts[task.id if task.id in texts else input_hash(task.text)].append(task.text)
+            own_name = task.id if task.id in texts else input_hash(task.text)
+            texts[(task.from_trace and task.group) or own_name].append(task.text)
         self._requests = [
             normalise(own[0]) for own in texts.values() if len(own[0].split()) >= FEWEST_QUOTED_WORDS
         ]
