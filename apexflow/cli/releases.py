@@ -41,7 +41,7 @@ def diff(
 
 
 def prompt(release: Release = "live", as_json: Json = False) -> None:
-    """Print a release's system prompt. With --json, its examples and graph too."""
+    """Print a release's system prompt. With --json, its examples, graph, named texts and tools too."""
     number, profile = release_profile(workspace(), release)
     text = profile.setup.system_prompt
     if as_json:
@@ -51,6 +51,7 @@ def prompt(release: Release = "live", as_json: Json = False) -> None:
                 "system_prompt": text,
                 "examples": profile.setup.examples,
                 "topology": profile.setup.topology,
+                **profile.setup.texts.for_request(),
             }
         )
         return
@@ -117,6 +118,23 @@ def export(path: Output = Path("release.json"), release: Release = "live", as_js
     show([*lines])
 
 
+def apply(
+    release: Release = "live",
+    to: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The file for rules and principles, in place of the prompt's."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a release's edits into your files, and its rules and principles into one marked block."""
+    from apexflow.releases import apply as applying
+
+    done = applying.apply(workspace(), release, to)
+    which = f"release {done.release} ({done.status})"
+    news = f"Wrote {which} into {', '.join(done.changed)}." if done.changed else ""
+    show_json(done) if as_json else show([news or f"There is nothing to change for {which}.", *done.notes])
+
+
 def _check_replaceable(path: Path, mark: str, kind: str) -> None:
     """`apexflow export tasks.jsonl` must not cost the owner their tasks."""
     if not path.exists():
@@ -143,4 +161,5 @@ COMMANDS: Commands = {
     "rollback": rollback,
     "report": report,
     "export": export,
+    "apply": apply,
 }

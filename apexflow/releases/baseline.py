@@ -9,6 +9,7 @@ from apexflow.core.records import Adoption, Cause, Check, Move, Origin, Release,
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.state import Events, State
 from apexflow.core.texts import Texts
+from apexflow.releases.block import MARK
 from apexflow.releases.history import last_edit
 from apexflow.releases.moves import go_live
 from apexflow.releases.own_texts import read_own
@@ -95,6 +96,8 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     gone = (each for key, each in live.entries().items() if key not in edited.entries())
     if lost := [each.shown for each in gone if each.text not in own.whole]:
         found += f". This is dropped, since you rewrote its passage: {'; '.join(lost)}"
+    if MARK.search(own.whole):
+        found += ". Its marked block is not as `apexflow apply` wrote it, so it counts as your own words"
     if (
         (check and check.status != Status.PASSED)
         or not settings.loop.auto_release

@@ -7,11 +7,36 @@ from apexflow.core.errors import InputError
 from apexflow.core.settings import Settings, read_text
 from apexflow.core.texts import Texts
 from apexflow.core.tools import Tool, fields_of
+from apexflow.releases.block import Marked, key_of
+from apexflow.releases.history import last_edit
+from apexflow.store.applied import read_applied
 from apexflow.store.store import Store
 
 
 def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Texts:
-    """A `prompt` that is given stands in place of its file."""
+    """Without what `apply` has written into them, which is no edit of the owner's."""
+    found = read_files(store, settings, prompt)
+    if not (applied := read_applied(store.folder)) or store.is_empty:
+        return found
+    blocks, own = {each.block for each in applied}, dict(found.by_name)
+    for name, text in own.items():
+        if (marked := Marked.of(text)).body is not None and key_of(marked.body) in blocks:
+            own[name] = marked.words
+    edit, releases = last_edit(store).release, store.releases()
+    latest = store.profile(edit.profile).own.by_name
+    for each in (each for each in applied if each.release < len(releases)):
+        profile = store.profile(releases[each.release].profile)
+        for name, base in profile.own.by_name.items():
+            # Once the owner has edited a text further, what was applied to it is a part of their own.
+            is_overtaken = edit.number >= each.releases and latest.get(name) != base
+            if own.get(name) == profile.setup.texts.by_name[name] and not is_overtaken:
+                found = found.changed({name: base})
+                del own[name]
+    return found.changed(own)
+
+
+def read_files(store: Store, settings: Settings, prompt: str | None = None) -> Texts:
+    """As they stand. A `prompt` that is given takes the place of its file."""
     agent, workspace = settings.agent, store.workspace
     if (agent.texts or agent.tools) and (version := store.format_version(settings.production.format)) < 3:
         raise InputError(

@@ -13,6 +13,7 @@ from apexflow.report.archive import releases_table
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
 from apexflow.slots.health import health_of
+from apexflow.store.applied import read_applied
 from apexflow.store.store import AlteredError, Store
 
 
@@ -73,6 +74,7 @@ def status_page(store: Store, found: Standing) -> Page:
         page.append(f"It has {trial.share:.0%} of the traffic, and release {trial.release} has the rest.")
     if note := edit_note(store, *release_profile(store, "live")):
         page.append(note)
+    page += _not_applied(store, found.live)
     if found.held:
         page += [Heading("Adopted, and not live"), Bullets(found.held)]
     if tick := found.last_tick:
@@ -85,6 +87,12 @@ def status_page(store: Store, found: Standing) -> Page:
             f"Tick {found.unfinished_tick} is running, or was cut off: `apexflow improve` finishes it."
         )
     return page
+
+
+def _not_applied(store: Store, live: int) -> list[str]:
+    """For an owner whose production reads the files: a release or a rollback has not reached it."""
+    last = next((each.release for each in read_applied(store.folder)), live)
+    return [f"Release {last} was the last to be applied. `apexflow apply` writes release {live}."] * (last != live)
 
 
 def _evidence(evidence: Snapshot) -> Page:

@@ -13,6 +13,7 @@ from apexflow.core.redaction import redact
 from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW
+from apexflow.core.texts import PROMPT
 from apexflow.releases.history import History, exam_score, histories
 from apexflow.report.html.sealed import WITHHELD, Sealed
 from apexflow.report.views import query_rows
@@ -136,7 +137,7 @@ def stories(store: Store, sealed: Sealed) -> list[Story]:
             score=Mean(*found) if (found := exam_score(all_of, release.number)) else None,
             production=outcomes.get(release.number),
             changes=_changes(before, after),
-            prompt=_prompt_changes(before.prompt if release.number else "", after.prompt, sealed),
+            prompt=_prompt_changes(_all_texts(before) if release.number else "", _all_texts(after), sealed),
             examples=[] if sealed.unknown else [new for new in after.all_examples() if new not in old],
             left_out=len(whole(release.profile).learned()) - len(after.learned()),
             shifts=None if release.origin is Origin.BASELINE else runs.shifts(base, release),
@@ -157,6 +158,11 @@ def _outcomes(store: Store) -> dict[int, Mean]:
 def _changes(before: Profile, after: Profile) -> list[Change]:
     causes = {f"+ {noun}: {entry.shown}": entry.cause for (noun, _), entry in after.entries().items()}
     return [Change(line[0], line[2:], causes.get(line, "")) for line in describe(before, after)]
+
+
+def _all_texts(profile: Profile) -> str:
+    further = (f"\n\n[{name}]\n{text}" for name, text in profile.own.by_name.items() if name != PROMPT)
+    return profile.prompt + "".join(further)
 
 
 def _prompt_changes(before: str, after: str, sealed: Sealed) -> list[Change]:

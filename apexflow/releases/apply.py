@@ -1,0 +1,183 @@
+"""`apply`: a release's edits go into the owner's files, and its rules and principles into a marked block.
+
+It replaces only words that it wrote, or that the release edits. It writes every file, or refuses them all.
+"""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from apexflow.core.errors import InputError
+from apexflow.core.profile import Profile
+from apexflow.core.settings import Settings, read_settings
+from apexflow.core.texts import PROMPT, TOOL, Texts, text_title
+from apexflow.core.topology import Topology
+from apexflow.core.values import Value
+from apexflow.files.rewriting import plain, read_exactly, respelled, with_descriptions
+from apexflow.releases.block import BEGIN, END, MARK, Marked, body_of, key_of
+from apexflow.releases.history import History, ReleaseStatus, histories
+from apexflow.releases.moves import check_text
+from apexflow.releases.own_texts import read_files, read_own
+from apexflow.store.applied import Application, note_applied, read_applied
+from apexflow.store.files import atomic
+from apexflow.store.store import Store
+
+PROSE = ("", ".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".prompt")
+UNTOUCHED = "No file was changed."
+
+
+class Applied(Value):
+    release: int
+    status: ReleaseStatus
+    changed: list[str]
+    """The files."""
+    notes: list[str]
+
+
+def apply(store: Store, which: int | str = "live", to: Path | None = None) -> Applied:
+    settings, release = read_settings(store.workspace), store.release(which)
+    profile, history = store.profile(release.profile), histories(store)[release.number]
+    check_text(store, release, "be applied")
+    with store.writing() as state:
+        files = Rewrite(store, settings, release.number, profile, read_own(store, settings))
+        new = {path: data for path, data in files.contents(to) if data != _bytes(path)}
+        # First, so that the files are known, and the same command finishes, if this one is cut off.
+        made = Application(release=release.number, block=key_of(files.body), releases=state.releases)
+        note_applied(store.folder, made)
+        for path, data in new.items():
+            with atomic(path) as draft:
+                draft.write_bytes(data)
+                if path.exists():
+                    shutil.copymode(path, draft)
+    return Applied(
+        release=release.number,
+        status=history.status,
+        changed=list(map(files.shown, new)),
+        notes=[*files.notes, *_caveats(store, history, profile)],
+    )
+
+
+@dataclass
+class Rewrite:
+    store: Store
+    settings: Settings
+    number: int
+    profile: Profile
+    own: Texts
+    """What the files hold of the owner's own."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def body(self) -> str:
+        return body_of(self.profile.setup.sections)
+
+    def contents(self, to: Path | None) -> Iterator[tuple[Path, bytes]]:
+        """Links are followed, since CLAUDE.md is often one to AGENTS.md."""
+        agent, workspace = self.settings.agent, self.store.workspace
+        paths = {name: (workspace / f).resolve() for name, f in {PROMPT: agent.prompt, **agent.texts}.items()}
+        target = to.resolve() if to else paths[PROMPT]
+        self._check_files(paths, target)
+        for name, path in paths.items():
+            yield path, self._prose(path, name, takes_block=path == target)
+        if target not in paths.values():
+            yield target, self._prose(target, None, takes_block=True)
+        if agent.tools:
+            yield (path := (workspace / agent.tools).resolve()), self._tools(path)
+
+    def shown(self, path: Path) -> str:
+        workspace = self.store.workspace
+        return str(path.relative_to(workspace) if path.is_relative_to(workspace) else path)
+
+    def _check_files(self, paths: dict[str, Path], target: Path) -> None:
+        if target not in paths.values() and (target.is_dir() or target.suffix.lower() not in PROSE):
+            raise InputError(
+                f"{self.shown(target)} is not a file of instructions. Give --to one of your texts, "
+                "or a Markdown or text file such as AGENTS.md."
+            )
+        if len(set(paths.values())) < len(paths):
+            raise InputError("Two texts under [agent] are the same file. Give each a file of its own.")
+        for name, text in self.profile.setup.texts.by_name.items():
+            if name not in self.own.by_name and text != self.profile.own.by_name[name]:
+                raise InputError(
+                    f"Release {self.number} edits {text_title(name)}, which your files no longer have. "
+                    f"{UNTOUCHED} Put it back, or run `apexflow improve` to make a release without it."
+                )
+
+    def _prose(self, path: Path, name: str | None, *, takes_block: bool) -> bytes:
+        """`name` is None for a file that is none of the agent's texts."""
+        written = read_exactly(path)
+        found = Marked.of(text := plain(written))
+        if found.body is not None and key_of(found.body) not in self._known_blocks():
+            found = Marked(text)
+        if takes_block and MARK.search(found.words):
+            raise InputError(
+                f"The block in {self.shown(path)} is not as `apexflow apply` wrote it from this workspace. "
+                f"{UNTOUCHED} Move what you want to keep outside it, and delete it with its lines "
+                f"{BEGIN} and {END}."
+            )
+        body = self.body if takes_block else found.body or ""
+        words = found.words
+        if name is not None:
+            words = self._words(path, name, words, key_of(body) != key_of(found.body or ""))
+        if takes_block and MARK.search(words):
+            raise InputError(f"An edit of release {self.number} holds the mark of a block. {UNTOUCHED}")
+        if (words, key_of(body)) != (found.words, key_of(found.body or "")):
+            written = respelled(written, found.holding(words, body))
+        return written.encode(errors="surrogateescape")
+
+    def _words(self, path: Path, name: str, found: str, block_changes: bool) -> str:
+        own, base = self.own.by_name[name], self.profile.own.by_name.get(name)
+        wanted = self.profile.setup.texts.by_name.get(name)
+        if wanted is not None and (own == base or found == wanted):
+            return wanted
+        is_seen = any(own == self.store.profile(r.profile).own.by_name.get(name) for r in self.store.releases())
+        if wanted != base or found != own or (block_changes and not is_seen):
+            raise self._unknown(path)
+        self.notes.append(self._left_alone(path))
+        return found
+
+    def _tools(self, path: Path) -> bytes:
+        written, found = read_exactly(path), read_files(self.store, self.settings)
+        wanted, base = self.profile.setup.texts, self.profile.own
+        if base.tools == self.own.tools or wanted.tools == found.tools:
+            new = {name: text for name, text in wanted.by_name.items() if name.startswith(TOOL)}
+            return with_descriptions(written, found, new).encode()
+        if wanted.tools != base.tools or found.tools != self.own.tools:
+            raise self._unknown(path)
+        self.notes.append(self._left_alone(path))
+        return written.encode()
+
+    def _known_blocks(self) -> set[str]:
+        return {key_of(self.body), *(each.block for each in read_applied(self.store.folder))}
+
+    def _unknown(self, path: Path) -> InputError:
+        return InputError(
+            f"{self.shown(path)} has changes that release {self.number} does not know. {UNTOUCHED} "
+            "Undo them, or run `apexflow improve` (with no tasks, `apexflow cycle`), which takes them "
+            "into a release, and apply that one."
+        )
+
+    def _left_alone(self, path: Path) -> str:
+        return f"{self.shown(path)} has changes of yours that release {self.number} lacks. They are kept."
+
+
+def _bytes(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def _caveats(store: Store, history: History, profile: Profile) -> Iterator[str]:
+    """Where the files now differ from what is served, or from what was proved."""
+    number, live, setup = history.release.number, store.state().live, profile.setup
+    assert live
+    if not history.live:
+        yield f"Release {number} is not live: the loop and `load` go on from release {live.release}."
+    elif live.trial:
+        yield f"It is on trial with {live.trial.share:.0%} of the traffic, but files give it all."
+    parts = {"examples": setup.examples.fixed or setup.examples.pool, "graph": setup.topology != Topology()}
+    if lacking := " and ".join(name for name, is_held in parts.items() if is_held):
+        proof = " Its proof rested on all of it, so the files alone may gain less."
+        yield (
+            f"The release's {lacking} cannot be written into files."
+            f"{proof if history.release.gain else ''} `load` and `apexflow export` serve the whole release."
+        )

@@ -1,0 +1,35 @@
+"""Which releases `apply` has written into the owner's files. It decides nothing, so it is no commit."""
+
+from pathlib import Path
+
+from apexflow.core.errors import InputError
+from apexflow.core.values import Value
+from apexflow.store.files import write_text
+
+
+class Application(Value):
+    release: int
+    block: str
+    """The key of its block."""
+    releases: int
+    """How many there were at the time."""
+
+
+class Applications(Value):
+    format: int = 1
+    latest_first: tuple[Application, ...] = ()
+
+
+def read_applied(folder: Path) -> tuple[Application, ...]:
+    path = folder / "applied.json"
+    try:
+        return Applications.model_validate_json(path.read_bytes()).latest_first if path.exists() else ()
+    except ValueError as error:
+        raise InputError(f"{path} is damaged. Restore it from a backup.") from error
+
+
+def note_applied(folder: Path, new: Application) -> None:
+    earlier = read_applied(folder)
+    others = (each for each in earlier if (each.release, each.block) != (new.release, new.block))
+    if earlier[:1] != (new,):
+        write_text(folder / "applied.json", Applications(latest_first=(new, *others)).model_dump_json())
