@@ -3,7 +3,7 @@
     with FakeOllama(reply=lambda request: "text") as server:
         ...  # server.host, server.requests
 
-`reply` gets the JSON of a chat request, and returns a text, `CutOff`, `Thought`, `Failure` or `Hang`.
+`reply` gets the JSON of a chat request, and returns a text, `CutOff`, `Thought`, `Call`, `Failure` or `Hang`.
 `FakeOllama` takes any request. `CurrentOllama` refuses what Ollama 0.40 refuses, going by its source.
 """
 
@@ -23,6 +23,12 @@ class CutOff:
 class Thought:
     thinking: str
     text: str = ""
+
+
+@dataclass
+class Call:
+    name: str
+    arguments: dict
 
 
 @dataclass
@@ -98,6 +104,8 @@ class FakeOllama:
                 reason = "length"
             case Thought(thinking, text):
                 message["thinking"] = thinking
+            case Call(name, arguments):
+                message["tool_calls"], text = [{"function": {"name": name, "arguments": arguments}}], ""
             case text:
                 pass
         message["content"] = text

@@ -27,8 +27,8 @@ def _words(text: str) -> list[str]:
 
 
 def _fields(task: Task) -> list[str]:
-    """A trace may hold just one field of an input, such as a ticket's body."""
-    given = task.input.values() if isinstance(task.input, dict) else ()
+    """A trace may hold just one field of an input, such as a ticket's body, or one variable."""
+    given = [*(task.input.values() if isinstance(task.input, dict) else ()), *task.variables.values()]
     return [field for field in given if isinstance(field, str) and len(_words(field)) >= FEWEST_FIELD_WORDS]
 
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from apexflow.core.chat import NOTE, ChatMessage
 from apexflow.core.redaction import redact
 from apexflow.core.render import input_turns
 from apexflow.core.trace import Trace
-from apexflow.core.values import digest, input_hash
+from apexflow.core.values import as_text, digest, input_hash
 from apexflow.evaluation.evaluator import Evaluation
 from apexflow.files.conversation import Conversation, with_chat
 from apexflow.files.transcript import steps_of
@@ -33,14 +34,17 @@ def as_trace(evaluation: Evaluation) -> Trace:
         **redacted,
     )
     asked, told = steps_of(input_turns(task.input)), steps_of(result.messages)
-    if not (told or asked[1:]):
+    values = [
+        ChatMessage(NOTE, f"{{{{{name}}}}} is: {as_text(each)}") for name, each in task.variables.items()
+    ]
+    if not (told or asked[1:] or values):
         return trace
     # An agent may return all of its chat, with the prompt and examples that it got, or only what it added.
     opening = next((each for each in asked if each.role == "user"), None)
     start = max((at for at, each in enumerate(told) if each == opening), default=None)
     return with_chat(
         trace,
-        Conversation(asked, told)
+        Conversation([*values, *asked], told)
         if start is None
-        else Conversation(told[start : start + 1], told[start + 1 :]),
+        else Conversation([*values, told[start]], told[start + 1 :]),
     )

@@ -30,7 +30,7 @@ def plain(written: str) -> str:
 
 
 def respelled(written: str, text: str) -> str:
-    """The plain `text`, in which each line that `written` has too keeps its ending. Others get the usual one."""
+    """The plain `text`. A line that `written` has too keeps its ending, and others get the usual one."""
     old, new = LINE.findall(written.removeprefix(BOM)), LINE.findall(text)
     ((usual, _),) = Counter(NEWLINE.findall(written) or ["\n"]).most_common(1)
     lines = [BOM] * written.startswith(BOM)

@@ -131,7 +131,9 @@ class Rewrite:
         wanted = self.profile.setup.texts.by_name.get(name)
         if wanted is not None and (own == base or found == wanted):
             return wanted
-        is_seen = any(own == self.store.profile(r.profile).own.by_name.get(name) for r in self.store.releases())
+        is_seen = any(
+            own == self.store.profile(r.profile).own.by_name.get(name) for r in self.store.releases()
+        )
         if wanted != base or found != own or (block_changes and not is_seen):
             raise self._unknown(path)
         self.notes.append(self._left_alone(path))

@@ -92,7 +92,9 @@ def status_page(store: Store, found: Standing) -> Page:
 def _not_applied(store: Store, live: int) -> list[str]:
     """For an owner whose production reads the files: a release or a rollback has not reached it."""
     last = next((each.release for each in read_applied(store.folder)), live)
-    return [f"Release {last} was the last to be applied. `apexflow apply` writes release {live}."] * (last != live)
+    return [f"Release {last} was the last to be applied. `apexflow apply` writes release {live}."] * (
+        last != live
+    )
 
 
 def _evidence(evidence: Snapshot) -> Page:

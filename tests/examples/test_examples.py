@@ -54,7 +54,7 @@ def order_desk(request):
     return completion(status if RULE in str(request["messages"]) else f"The order is {status}.")
 
 
-@pytest.mark.parametrize("glue", ["function/agent.py", "command/agent.mjs", "url/serve.py"])
+@pytest.mark.parametrize("glue", ["function/agent.py", "command/agent.mjs", "url/serve.py", "tools/agent.py"])
 def test_the_glue_has_at_most_15_lines(glue):
     assert sum(map(bool, (ROOT / "examples" / glue).read_text().splitlines())) <= 15
 
@@ -93,3 +93,52 @@ def test_the_tool_calling_agent_behind_a_url_reaches_a_release(examples, monkeyp
     assert (report.releases, report.live) == ([1], 1)
     assert Store(folder).sql("SELECT text FROM apex_harness WHERE live")["text"].tolist() == [RULE]
     assert Store(folder).sql("SELECT actions FROM traces")["actions"].str.contains("look_up_order").all()
+
+
+MISLEADING = "Refunds an order. Use it whenever a customer does not want what they bought."
+MENDED = "Stops an order that has not been sent yet."
+
+
+def shop_model(folder):
+    """Knows what each mail needs, but cancels where it should return for as long as the tool tells it to."""
+    rows = map(json.loads, (folder / "tasks.jsonl").read_text().splitlines())
+    needs = {row["variables"]["order"]: row["expected"]["name"] for row in rows}
+
+    def answer(request):
+        assert "{{" not in request["messages"][0]["content"]
+        if "tools" not in request:
+            return completion("They need help with an order.")
+        order = int(re.search(r"\d+", request["messages"][0]["content"])[0])
+        is_misled = needs[order] == "return_order" and MISLEADING in str(request["tools"])
+        call = {"name": "cancel_order" if is_misled else needs[order], "arguments": f'{{"order": {order}}}'}
+        return completion(None, "tool_calls", tool_calls=[{"id": "1", "type": "function", "function": call}])
+
+    return answer
+
+
+def test_a_misleading_tool_is_mended_proved_and_applied_as_one_line(examples, monkeypatch, apexflow):
+    def git(*words):
+        command = ["git", "-c", "user.name=Owner", "-c", "user.email=owner@example.com", *words]
+        return subprocess.run(command, cwd=examples, capture_output=True, text=True, check=True).stdout
+
+    def write(request):
+        edit = {"text": "tool:cancel_order", "runs": [1], "old": MISLEADING, "new": MENDED}
+        return json.dumps({"edits": [edit] * (MISLEADING in request["messages"][0]["content"])})
+
+    folder = examples / "tools"
+    with FakeService(shop_model(folder)) as model, FakeOllama(write) as writer:
+        monkeypatch.setenv("MODEL_URL", model.url)
+        with (folder / "apexflow.toml").open("a") as settings:
+            settings.write(f'\n[model]\nhost = "{writer.host}"\nname = "writer"\n')
+        git("init")
+        git("add", ".")
+        assert self_improve(folder).releases == [1]
+        assert Store(folder).release("live").gain.low > 0
+        assert apexflow(folder, "apply", "--json").json["changed"] == ["tools.json"]
+        assert [line for line in git("diff").splitlines() if re.match("[-+] ", line)] == [
+            f'-      "description": "{MISLEADING}",',
+            f'+      "description": "{MENDED}",',
+        ]
+        assert git("diff", "--numstat") == "1\t1\ttools/tools.json\n"
+        (tick,) = self_improve(folder).ticks
+    assert (tick.notes, tick.live, len(Store(folder).releases())) == ((), 1, 2)

@@ -104,7 +104,7 @@ def noisy(task: Task, seed: int) -> Task | None:
     draw = random.Random(f"{seed} {task.hash}")
     text = draw.choice((_typo, _shout, lambda text, draw: text))(task.input, draw)
     text = draw.choice(OPENINGS) + text if draw.random() < 0.5 else text + draw.choice(CLOSINGS)
-    return Task(id=task.id, input=text, expected=task.expected, group=task.group, domain=task.domain)
+    return Task(input=text, **task.model_dump(include={"id", "expected", "variables", "group", "domain"}))
 
 
 def _typo(text: str, draw: random.Random) -> str:

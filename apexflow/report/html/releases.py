@@ -12,8 +12,8 @@ from apexflow.core.records import Origin, Release
 from apexflow.core.redaction import redact
 from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
-from apexflow.core.trace import FAILURE_BELOW
 from apexflow.core.texts import PROMPT
+from apexflow.core.trace import FAILURE_BELOW
 from apexflow.releases.history import History, exam_score, histories
 from apexflow.report.html.sealed import WITHHELD, Sealed
 from apexflow.report.views import query_rows
