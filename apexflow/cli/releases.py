@@ -10,7 +10,6 @@ from apexflow.cli.console import Commands, Json, Release, printable, show, show_
 from apexflow.cli.reading import workspace
 from apexflow.core.errors import InputError
 from apexflow.core.settings import read_settings
-from apexflow.releases.baseline import release_profile
 from apexflow.releases.history import histories
 from apexflow.releases.served import FORMAT
 
@@ -42,6 +41,8 @@ def diff(
 
 def prompt(release: Release = "live", as_json: Json = False) -> None:
     """Print a release's system prompt. With --json, its examples, graph, named texts and tools too."""
+    from apexflow.releases.baseline import release_profile
+
     number, profile = release_profile(workspace(), release)
     text = profile.setup.system_prompt
     if as_json:

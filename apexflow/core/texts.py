@@ -42,7 +42,7 @@ class Texts:
         return tuple(dict.fromkeys(PLACEHOLDER.findall(self.whole)))
 
     def needs_values(self, format_version: int) -> bool:
-        """Whether even a caller that gives no variables must. Otherwise they are for the agent's own
+        """Whether tasks must give variables even if none does. Otherwise they are for the agent's own
         templates: all were before format 3, and so is `{{ name }}`, with spaces."""
         return format_version >= 3 and any(f"{{{{{name}}}}}" in self.whole for name in self.variables)
 

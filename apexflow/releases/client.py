@@ -111,6 +111,7 @@ class Live:
         self._latest = self._read(source.fingerprint())
         self._busy_until = 0.0
         self._problem: str | None = None
+        self._warned = False
 
     def render(
         self,
@@ -127,6 +128,9 @@ class Live:
         """
         given = input if isinstance(input, str) else to_jsonable_python(input, fallback=str)
         served = self._current().for_key(input_hash(as_text(given)) if key is None else str(key))
+        if variables is None and served.own.variables and not self._warned:
+            self._warned = True
+            log.warning("apexflow was given no `variables`, and leaves unfilled: %s", ", ".join(served.own.variables))
         return served.render(given, domain, to_jsonable_python(variables and dict(variables), fallback=str))
 
     def record(

@@ -71,9 +71,8 @@ class Served(Value):
     def render(
         self, given: JsonValue, domain: str | None, variables: Mapping[str, JsonValue] | None = None
     ) -> ServedRequest:
-        texts = self._own
-        if texts.variables and (variables is not None or texts.needs_values(self.version)):
-            texts = texts.filled(variables or {}, "The call of `render`")
+        """With no `variables`, the caller fills them in."""
+        texts = self.own if variables is None else self.own.filled(variables, "The call of `render`")
         system_prompt = texts.prompt + self.learned
         identity, known = input_hash(as_text(given)), domain or self.default_domain or ""
         # The caller may change what it is given, so nothing here is shared with another request.
@@ -94,7 +93,7 @@ class Served(Value):
         return cast(ServedRequest, request | texts.for_request())
 
     @cached_property
-    def _own(self) -> Texts:
+    def own(self) -> Texts:
         return Texts(self.system_prompt.removesuffix(self.learned), self.texts, self.tools)
 
     def _messages(self, system_prompt: str, given: JsonValue, quoted: bool) -> list[Message]:
@@ -115,7 +114,7 @@ class Served(Value):
 
     def warm(self) -> None:
         """Builds the indexes of the pools, so that no request has to."""
-        self.render("", None, dict.fromkeys(self._own.variables, ""))
+        self.render("", None)
         if self.rest:
             self.rest.warm()
 

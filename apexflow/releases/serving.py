@@ -16,9 +16,7 @@ BUILT_IN = "built-in on "
 def serve_live(store: Store, live: Move | None) -> Served:
     """Before the first cycle or tick, the owner's prompt stands as release 0."""
     if live is None:
-        settings = read_settings(store.workspace)
-        bare = Profile.bare(read_own(store, settings))
-        return _served(store, 0, bare, store.format_version(settings.production.format))
+        return _served(store, 0, Profile.bare(read_own(store, read_settings(store.workspace))))
     served = serve_release(store, live.release)
     if live.trial is None:
         return served
@@ -29,20 +27,17 @@ def serve_live(store: Store, live: Move | None) -> Served:
 
 def serve_release(store: Store, which: int | str) -> Served:
     release = store.release(which)
-    profile, built_in = store.profile(release.profile), release.agent.startswith(BUILT_IN)
-    return _served(store, release.number, profile, store.format_version(None), built_in)
+    return _served(store, release.number, store.profile(release.profile), release.agent.startswith(BUILT_IN))
 
 
-def _served(
-    store: Store, number: int, profile: Profile, format_version: int, built_in: bool = False
-) -> Served:
+def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
     """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
     graph, texts = profile.setup.topology, profile.setup.texts
     enforced = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in enforced.items() if not contract.tool_call}
     return Served(
-        version=3 if texts.needs_values(format_version) else profile.setup.export_version,
+        version=profile.setup.export_version,
         release=number,
         system_prompt=profile.setup.system_prompt,
         learned=profile.setup.system_prompt.removeprefix(texts.prompt) if texts.variables else "",

@@ -66,7 +66,7 @@ def notice(store):
     return " ".join(take_changes(store, settings, read_own(store, settings), None))
 
 
-def test_the_request_load_and_export_fill_the_owners_texts_once_and_nothing_else(tmp_path, apexflow):
+def test_the_request_load_and_export_fill_the_owners_texts_once_and_nothing_else(tmp_path, apexflow, caplog):
     request = request_for(LEARNED, Task(id="1", input="Hi {{who}}", variables=VALUES), 0)
     assert request | FILLED == request and request["messages"][-1]["content"] == "Hi {{who}}"
     ship(workspace(tmp_path), LEARNED)
@@ -77,7 +77,9 @@ def test_the_request_load_and_export_fill_the_owners_texts_once_and_nothing_else
         served = live.render("Hi {{who}}", variables=VALUES)
         assert served | FILLED == served and served["messages"] == request["messages"]
         with pytest.raises(InputError, match=r"no value for \{\{who\}\}"):
-            live.render("Hi")
+            live.render("Hi", variables={"thing": 1})
+        assert live.render("Hi")["system_prompt"].startswith("Serve {{who}}.")
+    assert caplog.text.count("leaves unfilled: who, thing") == 2
 
 
 def test_what_has_none_of_them_is_stored_and_sent_as_before():
@@ -139,11 +141,11 @@ def test_a_faulty_list_of_tools_is_refused(tmp_path, tools, why):
 
 def test_an_older_workspace_refuses_tools_and_leaves_variables_to_its_agent(tmp_path):
     with pytest.raises(InputError, match="need format 3"):
-        notice(store := workspace(tmp_path, production={"format": 2}))
-    (tmp_path / "apexflow.toml").write_text(toml({"production": {"format": 2}}))
-    notice(store)
-    assert load(tmp_path).render("Hi")["system_prompt"] == "Serve {{who}}."
-    assert load(tmp_path).render("Hi", variables={"who": "Jo"})["system_prompt"] == "Serve Jo."
+        notice(workspace(tmp_path, production={"format": 2}))
+    world = World(tmp_path, tasks=1, production={"format": 2})
+    (tmp_path / "prompt.md").write_text(OWN["prompt"])
+    measure(world.store, tmp_path / "main.jsonl")
+    assert world.requests[0]["system_prompt"] == OWN["prompt"]
 
 
 @pytest.mark.parametrize(("prompt", "having"), [("Use {{schema}}.", 0), ("Use {{ schema }}.", 59)])

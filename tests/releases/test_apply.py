@@ -9,7 +9,8 @@ from apexflow import Store, load
 from apexflow.core.evidence import Method
 from apexflow.core.examples import Entry, Examples
 from apexflow.core.profile import Profile
-from apexflow.core.records import Origin
+from apexflow.core.records import Check, Gain, Origin, Release, Status
+from apexflow.core.state import Events
 from apexflow.core.settings import read_settings
 from apexflow.files.rewriting import plain, respelled
 from apexflow.ingest.ingest import ingest
@@ -182,6 +183,17 @@ def test_it_scans_a_release_and_says_what_files_cannot_hold(desk):
     done = desk.apply("--release", "latest")
     assert done["status"] == "unexamined" and desk.notice() == ""
     assert "is not live" in done["notes"][0] and "examples cannot be written" in done["notes"][1]
+
+
+def test_it_says_when_the_proof_rested_on_examples(desk):
+    gain = Gain(points=30, low=10, high=50, tasks=40, before=0.3, after=0.6)
+    exam = Check(name="exam", status=Status.PASSED, reason="proved", cost=80, gain=gain)
+    key = desk.store.keep(desk.live.with_value("examples", Examples(fixed=POOL[:1])))
+    release = Release(number=1, profile=key, origin=Origin.TICK, agent="a", base=0, checks=(exam,))
+    with desk.store.writing():
+        desk.store.commit(Events(release=release))
+    done = desk.apply("--release", 1)
+    assert done["changed"] == [] and "Its proof rested on" in done["notes"][-1]
 
 
 TEXTS = st.lists(st.sampled_from(["a", "b", " ", "\n", "\r\n"]), max_size=12).map("".join)

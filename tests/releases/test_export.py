@@ -59,7 +59,7 @@ def test_a_file_of_version_1_is_read_whatever_keys_were_added(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (json.dumps(VERSION_1 | {"version": 3}), "Upgrade apexflow"),
+        (json.dumps(VERSION_1 | {"version": 4}), "Upgrade apexflow"),
         (json.dumps(VERSION_1 | {"format": "other"}), "not an exported release"),
         ("[]", "not an exported release"),
         ("[agent]", "not an exported release"),
