@@ -16,13 +16,14 @@ from apexflow.core.answers import object_in
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence
 from apexflow.core.model import Model, NoAnswer, count_tokens
+from apexflow.core.profile import Profile
 from apexflow.core.progress import say
 from apexflow.core.redaction import redact
 from apexflow.core.similarity import Index, highest
 from apexflow.core.tools import fields_of
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, has_failed, shown_run
+from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, fitted, has_failed, shown_run
 from apexflow.store.selection import good_run_of
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -40,6 +41,7 @@ MOST_REPLY_TOKENS = 4000
 SMALL_CONTEXT = 16_000
 """Below this, each text of the answer has a limit, or one that runs on would leave no room for the rest."""
 FEWEST_RUNS, MOST_RUNS, LEAST_RUN_TOKENS, RUN_FRAME = 3, 60, 60, 14
+ENTRY_FRAME = 22
 MOST_ANSWERS, LONGEST_ANSWER = 400, 60
 UNUSABLE = "Dropped a reply of the writer: it was cut off or malformed."
 
@@ -76,9 +78,9 @@ def ask_about(
     notes = {
         "named": {name: texts.pop(f"text {name}") for name in own.named},
         "editable": list(own.by_name),
-        "entries": [(noun, entry) for (noun, _), entry in parent.entries().items()],
-        "tried": _within(evidence.history, free // 10),
-        "dropped": _within(evidence.dropped, free // 20),
+        "entries": _entries(parent, left + free * BYTES_PER_TOKEN // 5),
+        "tried": latest_within(evidence.history, free // 10),
+        "dropped": latest_within(evidence.dropped, free // 20),
         "second_try": bool(evidence.before),
     }
 
@@ -188,28 +190,37 @@ def _logged_prompt(runs: Sequence[Trace], prompt: str) -> str:
     return next((text for text in logged if not prompt.strip() or prompt.strip() not in text), "")
 
 
-def _within(lines: Sequence[str], tokens: int) -> list[str]:
-    """The latest that fit."""
-    kept: list[str] = []
-    for line in reversed(lines):
+def _entries(profile: Profile, size: int) -> list[tuple[str, dict[str, str]]]:
+    """Every entry is shown. Where they pass `size` bytes, the longest lose their middle."""
+    entries = profile.entries()
+    texts = fitted([each.shown for each in entries.values()], size - ENTRY_FRAME * len(entries))
+    return [(noun, {"id": name, "shown": text}) for (noun, name), text in zip(entries, texts, strict=True)]
+
+
+def latest_within(lines: Sequence[str], tokens: int) -> list[str]:
+    """The latest that fit. None takes more than half of the room."""
+    kept, longest = list[str](), tokens * BYTES_PER_TOKEN // 2
+    for line in (ends_of(line, longest) for line in reversed(lines)):
         if (tokens := tokens - count_tokens(line) - 1) < 0:
             break
         kept.insert(0, line)
     return kept
 
 
-def _answers(evidence: Evidence, room: int) -> dict[str, list[str]]:
+def requests_by_answer(evidence: Evidence) -> dict[str, list[str]]:
     """Where answers repeat, as labels do, training tasks by their right answer. They cost no calls."""
     by_answer: dict[str, list[str]] = defaultdict(list)
     tasks = [task for task in evidence.train if task.answer and len(task.answer) <= LONGEST_ANSWER]
     for task in random.Random(evidence.seed).sample(tasks, len(tasks)):
-        by_answer[redact(task.answer or "")].append(task.text)
+        by_answer[redact(task.answer or "")].append(clip(redact(task.text), 400))
+    return dict(sorted(by_answer.items())) if 1 < len(by_answer) <= len(evidence.train) / 3 else {}
+
+
+def _answers(evidence: Evidence, room: int) -> dict[str, list[str]]:
     kept: dict[str, list[str]] = {}
-    if not 1 < len(by_answer) <= len(evidence.train) / 3:
-        return kept
-    turns = zip_longest(*([(answer, text) for text in texts] for answer, texts in sorted(by_answer.items())))
-    for answer, text in list(filter(None, chain.from_iterable(turns)))[:MOST_ANSWERS]:
-        line = clip(redact(text), 400)
+    by_answer = requests_by_answer(evidence)
+    turns = zip_longest(*([(answer, text) for text in texts] for answer, texts in by_answer.items()))
+    for answer, line in list(filter(None, chain.from_iterable(turns)))[:MOST_ANSWERS]:
         if (room := room - count_tokens(line) - 1 - (answer not in kept) * (count_tokens(answer) + 8)) < 0:
             break
         kept.setdefault(answer, []).append(line)
