@@ -130,7 +130,9 @@ class Live:
         served = self._current().for_key(input_hash(as_text(given)) if key is None else str(key))
         if variables is None and served.own.variables and not self._warned:
             self._warned = True
-            log.warning("apexflow was given no `variables`, and leaves unfilled: %s", ", ".join(served.own.variables))
+            log.warning(
+                "apexflow was given no `variables`, and leaves unfilled: %s", ", ".join(served.own.variables)
+            )
         return served.render(given, domain, to_jsonable_python(variables and dict(variables), fallback=str))
 
     def record(

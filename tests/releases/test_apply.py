@@ -10,8 +10,8 @@ from apexflow.core.evidence import Method
 from apexflow.core.examples import Entry, Examples
 from apexflow.core.profile import Profile
 from apexflow.core.records import Check, Gain, Origin, Release, Status
-from apexflow.core.state import Events
 from apexflow.core.settings import read_settings
+from apexflow.core.state import Events
 from apexflow.files.rewriting import plain, respelled
 from apexflow.ingest.ingest import ingest
 from apexflow.loop.cycle import prepare_cycle, run_cycle
