@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from apexflow.core.chat import lines_of, split
+from apexflow.core.chat import NOTE, ChatMessage, lines_of, split
 from apexflow.core.redaction import redact
 from apexflow.core.render import input_turns
 from apexflow.core.trace import Trace
-from apexflow.core.values import digest, input_hash
+from apexflow.core.values import as_text, digest, input_hash
 from apexflow.evaluation.evaluator import Evaluation
 from apexflow.files.conversation import Conversation, with_chat
 from apexflow.files.transcript import steps_of
@@ -35,8 +35,12 @@ def as_trace(evaluation: Evaluation) -> Trace:
         group=task.group if task.from_trace else None,
         **redacted,
     )
-    if not (added or asked[1:]):
+    values = [
+        ChatMessage(NOTE, f"{{{{{name}}}}} is: {as_text(each)}") for name, each in task.variables.items()
+    ]
+    if not (added or asked[1:] or values):
         return trace
+    asked = [*values, *asked]
     start = next((at + 1 for at, step in enumerate(asked) if step.role == "user"), 0)
     chat = with_chat(trace, Conversation(asked[:start], [*asked[start:], *added]))
     if trace.actions or not any(step.role in ("tool", "user") for step in added):
