@@ -99,10 +99,13 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
             f"Left out {sum(not each for each in values.values()):,} of the conversations, since the values "
             f"for the variables of {path.name} cannot be read from their system prompt."
         )
-    inferred = [] if own else tools_from_calls(traces)
+    known = _names(own)
+    inferred = [*own, *(tool for tool in tools_from_calls(traces) if not _names([tool]) <= known)]
     room = _room(settings) - count_tokens(prompt)
-    offered = {trace.id: list(trace.tools) or inferred for trace in traces}
-    sizes = {name: count_tokens(json.dumps(tools or own)) for name, tools in offered.items()}
+    offered = {
+        trace.id: trace.tools or (own if own and _called(trace) <= known else inferred) for trace in traces
+    }
+    sizes = {name: count_tokens(json.dumps(tools)) for name, tools in offered.items()}
     if not (fitting := [step for step in steps if step.tokens + sizes[step.trace.id] <= room]):
         raise InputError(
             f"None of the {len(steps):,} steps fits the agent's context beside its prompt and tools. "
@@ -137,6 +140,14 @@ def _good_conversations(store: Store, limit: int, domain: str | None, answered: 
         store.traces.attach(connection, pinned)
         rows = connection.execute(GOOD, {"limit": limit, "domain": domain, "answered": answered}).fetchall()
     return store.traces.fetch([name for (name,) in rows], pinned)
+
+
+def _names(tools: Sequence[Tool]) -> set[str]:
+    return {tool["function"]["name"] for tool in tools}
+
+
+def _called(trace: Trace) -> set[str]:
+    return {call.name for each in trace.conversation for call in each.calls}
 
 
 def _room(settings: Settings) -> int:
@@ -192,7 +203,7 @@ def _steps(trace: Trace) -> Iterator[LoggedStep]:
     """A call that failed is no right answer, and one whose arguments are not JSON cannot be compared."""
     turns = list(_sendable(trace.conversation))
     failed, key, tokens, is_asked = failed_calls(turns), "", 0, False
-    offered = {tool["function"]["name"] for tool in trace.tools}
+    offered = _names(trace.tools)
     for at, each in enumerate(turns):
         if offered and at not in failed and any(call.name not in offered for call in each.calls):
             return  # From here on the log mixes in the turns of another agent.
@@ -235,6 +246,5 @@ def _row(
         "expected": [{"name": call.name, "arguments": call.arguments} for call in turn.calls] or turn.text,
         "input": [each.to_openai() for each in step.turns[: step.at]],
     }
-    names = [{tool["function"]["name"] for tool in each} for each in (tools, own)]
-    extra = {"variables": variables, "tools": names[0] != names[1] and tools}
+    extra = {"variables": variables, "tools": _names(tools) != _names(own) and tools}
     return row | {name: value for name, value in extra.items() if value}

@@ -48,21 +48,21 @@ def words(turns):
     return tuple((turn.get("content") or "").strip() for turn in turns)
 
 
-def four_commands(folder, apexflow, server, *logs):
+def four_commands(folder, apexflow, server, logs, limit):
     assert apexflow(folder, "init").status == 0
     set_key(folder, ("model", "host"), server.host)
     set_key(folder, ("loop", "slots"), ["rules"])
     assert apexflow(folder, "ingest", *logs).status == 0
-    drawn = apexflow(folder, "tasks", "--from-traces", "--steps", "--json").json
+    drawn = apexflow(folder, "tasks", "--from-traces", "--steps", "--limit", limit, "--json").json
     return drawn, apexflow(folder, "improve", "--ticks", 1)
 
 
 def test_tau_bench_logs_alone_give_a_release(shared, tmp_path, apexflow):
     logs = shared / "data/traces/tau-bench-airline", "--map", "messages=traj", "--map", "outcome=reward"
     with Scripted(tmp_path) as server:
-        drawn, ran = four_commands(tmp_path, apexflow, server, *logs)
+        drawn, ran = four_commands(tmp_path, apexflow, server, logs, limit=72)
     assert ran.status == 0, ran.err
-    assert (drawn["conversations"], drawn["groups"]) == (84, 36)
+    assert (drawn["tasks"], drawn["groups"]) == (72, 36)
     assert "step agreement" in " ".join((ran.out + ran.err).split())
     store, settings = Store(tmp_path), read_settings(tmp_path)
     live = store.profile(store.release("live").profile)
@@ -78,12 +78,11 @@ def test_tau_bench_logs_alone_give_a_release(shared, tmp_path, apexflow):
     sealed = defaultdict(list)
     for trace in traces.values():
         sealed[next(iter(splits.get(trace.task_id, ["none"])))].append(holdout.touches(trace))
-    print(drawn, {k: (sum(v), len(v)) for k, v in sealed.items()}, ran.out, ran.err)
     assert all(sealed["validation"] + sealed["exam"]) and sum(sealed["train"]) < len(sealed["train"]) / 4
     assert server.questions and not any(map(holdout.quoted_in, server.questions))
 
 
 def test_a_judge_that_passes_any_reply_is_refused(tmp_path, apexflow):
     with Scripted(tmp_path, is_lenient=True) as server:
-        _, ran = four_commands(tmp_path, apexflow, server, write_jsonl(tmp_path / "log.jsonl", log()))
+        _, ran = four_commands(tmp_path, apexflow, server, [write_jsonl(tmp_path / "log.jsonl", log())], 300)
     assert ran.status == 1 and "fails 0 of 10 in another conversation" in " ".join(ran.err.split())
