@@ -36,13 +36,12 @@ def system_prompt_of(trace: Trace) -> str:
 
 
 def failed_calls(messages: Sequence[ChatMessage]) -> set[int]:
-    """The places of the turns with a call whose result is an error. Logs reuse ids, so these go by place."""
-    failed, turn = set(), -1
+    """The places of the turns with a call whose result is an error. A reused id means its latest call."""
+    failed, turns = set(), dict[str, int]()
     for at, each in enumerate(messages):
-        if each.calls:
-            turn = at
-        elif each.role == "tool" and each.text.lstrip('{" ')[:5].lower() == "error":
-            failed.add(turn)
+        turns |= {call.id: at for call in each.calls}
+        if each.call_id in turns and each.text.lstrip('{" ')[:5].lower() == "error":
+            failed.add(turns[each.call_id])
     return failed
 
 
