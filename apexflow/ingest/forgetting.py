@@ -195,7 +195,7 @@ def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[
         for row in rows:
             if (
                 row["task_id"] in tasks
-                or row["task_id"].startswith(steps)
+                or (row["task_id"] or "").startswith(steps)
                 or row["output"] in outputs
                 or quotes(f"{row['output']} {row['error']}")
             ):
