@@ -5,7 +5,7 @@ from typing import Annotated
 from apexflow.core.records import Move
 from apexflow.core.settings import read_settings
 from apexflow.flows.workflow import Default, Number, Workspace, labelled, workflow
-from apexflow.releases import moves
+from apexflow.releases import moves, proving
 from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks
 
@@ -21,8 +21,8 @@ Earlier = Annotated[
 def approve(workspace: Workspace, release: Approved = None) -> Move:
     """Puts a release live by hand: by default, the latest."""
     tasks = Tasks(store := Store(workspace))
-    share = read_settings(store.workspace).production.share
-    move = tasks.run("approve", moves.approve, store, "latest" if release is None else release, share)
+    production = read_settings(store.workspace).production
+    move = tasks.run("approve", proving.approve, store, "latest" if release is None else release, production)
     tasks.publish(move)
     return move
 

@@ -62,10 +62,10 @@ def prompt(release: Release = "live", as_json: Json = False) -> None:
 def approve(release: Which = None, as_json: Json = False) -> None:
     """Put release N live by hand: by default, the latest. Its text is scanned first."""
     from apexflow.cli.prefect_home import announce
-    from apexflow.releases import moves
+    from apexflow.releases import proving
 
     store = workspace()
-    move = moves.approve(store, release or "latest", read_settings(store.workspace).production.share)
+    move = proving.approve(store, release or "latest", read_settings(store.workspace).production)
     share = f" for {move.trial.share:.0%} of the traffic; approve it again for all" if move.trial else ""
     show_json(move) if as_json else show([f"Release {move.release} is live{share}."])
     announce(store)

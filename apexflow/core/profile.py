@@ -99,6 +99,10 @@ def marks(before: Profile, after: Profile, slot: str) -> tuple[str, ...]:
     return slot_named(slot).marks(before.value(slot), after.value(slot))
 
 
+def added_marks(before: Profile, after: Profile) -> list[str]:
+    return [mark for slot in changed_slots(before, after) for mark in marks(before, after, slot)]
+
+
 def describe(before: Profile, after: Profile) -> list[str]:
     """A line for each change."""
     lines = ["~ the owner's prompt was edited"] if before.prompt != after.prompt else []

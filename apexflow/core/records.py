@@ -188,7 +188,7 @@ class Look(Record):
 
 class Origin(StrEnum):
     BASELINE = "baseline"
-    CYCLE = "cycle"
+    CYCLE = "cycle"  # Staged with no proof: by a cycle, or by the tick that the release names.
     TICK = "tick"
 
 
@@ -208,7 +208,7 @@ class Release(Record):
 
     @property
     def gain(self) -> Gain | None:
-        return next((check.gain for check in self.checks if check.name == "exam"), None)
+        return next((c.gain for c in self.checks if (c.name, c.status) == ("exam", Status.PASSED)), None)
 
 
 class Cause(StrEnum):

@@ -4,10 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from apexflow.core.proof import Proof
 from apexflow.core.records import (
     Adoption,
     Adoptions,
     Attempt,
+    Cause,
     Look,
     Move,
     Origin,
@@ -19,6 +21,7 @@ from apexflow.core.records import (
     StatusChange,
     Tick,
     TickRange,
+    Trial,
     Tuned,
     Verdict,
 )
@@ -27,6 +30,7 @@ from apexflow.core.records import (
 class Events(Record):
     plan: Plan | None = None
     look: Look | None = None
+    proof: Proof | None = None
     tick: Tick | None = None
     release: Release | None = None
     move: Move | None = None
@@ -65,11 +69,34 @@ class State(Record):
     looks: tuple[Look, ...] = ()
     """Those since the last pass."""
     last_look: Look | None = None
+    proofs: tuple[float, ...] = ()
+    """The levels of the trials in production since the last pass, there or in the exam."""
+    last_proof: Proof | None = None
     retired: str | None = None
     budgets: dict[str, float] = Field(default_factory=dict)
     tuned: dict[str, Tuned] = Field(default_factory=dict)
     recursion: Recursion | None = None
     """The last recursive run, until a tick of another run begins."""
+
+    @property
+    def spent(self) -> float:
+        """Of the error budget, which looks and trials share."""
+        return sum(look.level for look in self.looks) + sum(self.proofs)
+
+    @property
+    def open_proof(self) -> Proof | None:
+        proof = self.last_proof
+        return proof if proof and proof.status is None and proof.moves == self.moves else None
+
+    @property
+    def serving(self) -> Move | None:
+        """The live pointer as production follows it, with any release that is being proved there."""
+        if not (self.live and (proof := self.open_proof)):
+            return self.live
+        rest = Trial(share=proof.share, release=self.live.release, profile=self.live.profile)
+        return Move(
+            release=proof.release, profile=proof.profile, cause=Cause.APPROVED, time=proof.began, trial=rest
+        )
 
     def after(self, events: Events) -> "State":
         new: dict[str, Any] = {
@@ -85,14 +112,21 @@ class State(Record):
             new |= {"plan": None, "span": None}
         if look := events.look:
             earlier = tuple(each for each in self.looks if each.seed != look.seed)
-            new |= {"looks": () if look.status is Status.PASSED else (*earlier, look), "last_look": look}
+            new |= {"looks": (*earlier, look), "last_look": look}
+        if proof := events.proof:
+            new |= {
+                "proofs": self.proofs if proof.status else (*self.proofs, proof.level),
+                "last_proof": proof,
+            }
+        if any(each and each.status is Status.PASSED for each in (look, proof)):
+            new |= {"looks": (), "proofs": ()}
         if tick := events.tick:
             new |= self._after_tick(tick)
         if release := events.release:
             new["releases"] = release.number + 1
             if release.origin is Origin.BASELINE:
                 new["baseline"] = release
-            if release.origin is Origin.CYCLE:
+            if release.origin is Origin.CYCLE and release.tick is None:
                 new |= {"staged": release.profile, "staged_tried": ()}
         if events.move:
             new |= {"live": events.move, "moves": self.moves + 1}

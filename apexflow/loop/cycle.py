@@ -8,9 +8,9 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence, Method
-from apexflow.core.examples import Entries
+from apexflow.core.examples import Entries, Entry
 from apexflow.core.model import Model
-from apexflow.core.profile import Profile, describe
+from apexflow.core.profile import Profile, added_marks, describe
 from apexflow.core.progress import say, track
 from apexflow.core.records import Origin, Release
 from apexflow.core.settings import Settings, read_prompt, read_settings
@@ -25,6 +25,7 @@ from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile, set_first, take_changes
+from apexflow.releases.proving import try_staged
 from apexflow.slots.failures.modes import FailureMode, failure_modes
 from apexflow.slots.health import health_of
 from apexflow.store.inbox import drain
@@ -57,6 +58,8 @@ class CycleReport(Value):
     dropped: tuple[str, ...]
     health: float
     modes: tuple[FailureMode, ...] = ()
+    on_trial: bool = False
+    """Whether production is now its exam."""
 
 
 @dataclass(frozen=True)
@@ -131,16 +134,26 @@ def draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
 def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
     """Stages an unexamined release. The same traces, base and method stage none a second time."""
     profile, cap = pin.base, cycle.settings.loop.prompt_tokens
+    # One part that was rolled back would keep every later draft from its trial.
+    barred = set(cycle.store.state().barred if cycle.settings.production.prove else ())
     for each in drafts:
         if each.profile:
-            profile = slot_named(each.slot).fit(profile, each.profile.value(each.slot), cap)
+            value = each.profile.keeping(lambda e: not (isinstance(e, Entry) and e.id in barred)).value(
+                each.slot
+            )
+            fitted = slot_named(each.slot).fit(profile, value, cap)
+            profile = profile if barred & set(added_marks(profile, fitted)) else fitted
     profile, dropped = cycle.holdout.clean(profile), tuple(line for each in drafts for line in each.dropped)
     counts, new = (
         cycle.store.traces.count(pin.files),
         profile.keeping(lambda e: e not in pin.base.entries().values()),
     )
+    release = _stage(cycle, profile, digest(pin, cycle.method, profile.id), dropped).number
+    try_staged(cycle.store, cycle.settings)
+    proof = cycle.store.state().open_proof
     return CycleReport(
-        release=_stage(cycle, profile, digest(pin, cycle.method, profile.id), dropped).number,
+        release=release,
+        on_trial=bool(proof and proof.release == release),
         method=cycle.method,
         traces=counts.traces,
         failures=counts.failures,

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from apexflow.core.progress import say, track
-from apexflow.core.settings import read_settings
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.state import State
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.splits import record_splits
 from apexflow.ingest.ingest import Ingested, ingest
-from apexflow.releases.moves import review
+from apexflow.releases.proving import review_production
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
 
 
-def refresh(store: Store, domains: Sequence[Domain], holdout: Holdout, horizon: int) -> State:
+def refresh(store: Store, domains: Sequence[Domain], holdout: Holdout, settings: Settings) -> State:
     """Brings the record up to date with production, and with the tasks. Of new tasks, it says what
     was merged, moved or sealed."""
     drain(store)
@@ -26,7 +26,7 @@ def refresh(store: Store, domains: Sequence[Domain], holdout: Holdout, horizon: 
                 None, [*(n for each in domains for n in each.notes), sealed_note(store.traces, holdout)]
             ):
                 say(note)
-        review(store, horizon)
+        review_production(store, settings)
     return store.state()
 
 
@@ -50,5 +50,5 @@ def take_in(
             )  # fmt: skip
     if preview:
         return ingested
-    review(store, settings.production.traces)
+    review_production(store, settings)
     return ingested.model_copy(update={"from_inbox": recorded})

@@ -86,7 +86,7 @@ class Planner:
         assert state.live
         left = self.exam.allowance(state, retired := self.exam.renewed(state))
         look = self.exam.open_look(state, left)
-        if left.exhausted and not look:
+        if left.exhausted and not look and not self.exam.production_follows:
             return Stop(reason=_exhausted(left))
         admitted = ADMITTED[None if span.again else self.loop.min_exam]
         if look:

@@ -78,7 +78,9 @@ class Run:
     def exam(self) -> Exam:
         exams = [[domain.scorer.name, sorted(map(digest, domain.exam))] for domain in self.domains]
         scoring = digest(exams, self.settings.agent.model_dump(include={"max_tokens", "temperature"}))
-        return Exam(self.store, self.domains, self.settings.agent_name, scoring)
+        return Exam(
+            self.store, self.domains, self.settings.agent_name, scoring, self.settings.production.prove
+        )
 
     @property
     def planner(self) -> Planner:

@@ -15,6 +15,7 @@ from apexflow.loop.release import reallocate, release
 from apexflow.loop.run import Run
 from apexflow.loop.runner import OutOfTime
 from apexflow.loop.snapshot import snapshot
+from apexflow.loop.staging import stage
 from apexflow.loop.steps import Steps
 from apexflow.loop.trail import SelfImproveReport, report_of
 
@@ -25,15 +26,18 @@ def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
             end = run_tick(run, span, number, steps)
         except OutOfTime:
             end = TIME_IS_UP
+        is_over = isinstance(end, Stop) or end.last or number == span.last
+        if is_over:
+            stage(run.store, run.settings, run.exam)
         steps.publish(end)
-        if isinstance(end, Stop) or end.last:
+        if is_over:
             break
     return report_of(run.store, span, end)
 
 
 def run_tick(run: Run, span: TickRange, n: int, steps: Steps) -> Tick | Stop:
     store, settings, loop, runner, tuner = run.store, run.settings, run.settings.loop, run.runner, run.tuner
-    steps.run(f"{n} refresh", refresh, store, run.domains, run.holdout, settings.production.traces)
+    steps.run(f"{n} refresh", refresh, store, run.domains, run.holdout, settings)
     steps.run(f"{n} owner's changes", try_changes, runner, settings, run.prompt, n)
     evidence = steps.run(f"{n} snapshot", snapshot, store)
     if n > store.state().ticks:

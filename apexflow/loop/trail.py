@@ -7,6 +7,7 @@ from pydantic import computed_field
 from apexflow.core.records import PolicyRound, ReallocationPolicy, Tick, TickRange, Verdict
 from apexflow.core.values import Value
 from apexflow.loop.plan import TIME_IS_UP, Stop
+from apexflow.releases.history import ReleaseStatus, histories
 from apexflow.store.store import Store
 
 
@@ -17,6 +18,8 @@ class SelfImproveReport(Value):
     """Why the run ended before its last tick."""
     out_of_time: bool = False
     """Whether it ended at `max_minutes`, so that the next run goes on with it."""
+    staged: int | None = None
+    """The unexamined release that holds what was adopted and not proved."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -62,6 +65,17 @@ def report_of(store: Store, span: TickRange, end: Tick | Stop) -> SelfImproveRep
         live=store.release("live").number,
         stopped=stopped,
         out_of_time=end == TIME_IS_UP,
+        staged=staged_release(store),
+    )
+
+
+def staged_release(store: Store) -> int | None:
+    if not (last := next(store.ticks(), None)) or last.live != store.release("live").number:
+        return None
+    staged = (each for each in histories(store) if each.status is ReleaseStatus.UNEXAMINED)
+    made = (each.release for each in staged if each.release.adoptions)
+    return next(
+        (each.number for each in made if (each.profile, each.base) == (last.working, last.live)), None
     )
 
 

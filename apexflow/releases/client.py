@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import InputError
 from apexflow.core.records import Move
-from apexflow.core.values import as_text, input_hash
+from apexflow.core.values import as_text, digest, input_hash
 from apexflow.releases.served import Served, ServedRequest, read_export
 from apexflow.releases.serving import serve_live
 from apexflow.store.journal import Journal
@@ -51,7 +51,7 @@ class Workspace:
     def read(self) -> Served:
         self._check_whole()
         store = Store(self.path)
-        live, last = store.state().live, self._last
+        live, last = store.state().serving, self._last
         if last and last[0] == live:
             return last[1]
         served = serve_live(store, live)
@@ -118,8 +118,12 @@ class Live:
         During a trial, one `key` (a user's id, say) always gets the same release. So does one input.
         """
         given = input if isinstance(input, str) else to_jsonable_python(input, fallback=str)
-        served = self._current().for_key(input_hash(as_text(given)) if key is None else str(key))
-        return served.render(given, domain)
+        both = self._current()
+        served = both.for_key(input_hash(as_text(given)) if key is None else str(key))
+        request = served.render(given, domain)
+        if both.rest and key is not None:
+            request["group"] = digest("key", str(key))
+        return request
 
     def record(
         self,

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from apexflow.core.records import Move, Origin, Release
+from apexflow.core.proof import Proof
+from apexflow.core.records import Move, Origin, Release, Status
 from apexflow.store.store import Store
 
 
@@ -31,6 +32,8 @@ class History:
     live: bool = False
     moves: list[Move] = field(default_factory=list)
     """Those that put it live, and those that rolled it back."""
+    proof: Proof | None = None
+    """Its trial with production as the exam."""
 
     @property
     def status(self) -> ReleaseStatus:
@@ -38,6 +41,8 @@ class History:
             return ReleaseStatus.ROLLED_BACK
         if not self.moves and self.release.origin is Origin.BASELINE:
             return ReleaseStatus.UNEXAMINED
+        if self.proof and self.proof.status is Status.PASSED:
+            return ReleaseStatus.PASSED
         if self.moves and self.release.origin is Origin.CYCLE:
             return ReleaseStatus.APPROVED
         return FIRST_STATUS[self.release.origin]
@@ -50,6 +55,8 @@ def histories(store: Store) -> list[History]:
     for commit in store.commits():
         if commit.events.release:
             found.append(History(commit.events.release, commit.time))
+        if proof := commit.events.proof:
+            found[proof.release].proof = proof
         if move := commit.events.move:
             live = move.release
             for number in (move.release, *move.rolled_back):

@@ -3,8 +3,9 @@
 from datetime import UTC, datetime
 
 from apexflow.core.errors import InputError
-from apexflow.core.profile import changed_slots, marks
+from apexflow.core.profile import added_marks
 from apexflow.core.progress import say
+from apexflow.core.proof import Proof
 from apexflow.core.records import Adoption, Cause, Move, Origin, Release, Status, Trial
 from apexflow.core.scan import scan
 from apexflow.core.state import Events, State
@@ -39,7 +40,8 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
     with store.writing() as state:
         if state.live and state.live.release == release.number and not state.live.trial:
             return state.live
-        move = go_live(state, release, Cause.APPROVED, share)
+        is_being_proved = state.open_proof and state.open_proof.release == release.number
+        move = go_live(state, release, Cause.APPROVED, 1 if is_being_proved else share)
         store.commit(Events(move=move, adoptions=not_in(release, state)))
     if state.baseline and store.profile(state.baseline.profile).prompt != profile.prompt:
         say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
@@ -52,17 +54,22 @@ def not_in(release: Release, state: State) -> tuple[Adoption, ...]:
 
 
 def rollback(store: Store, to: int | str | None = None) -> Move:
-    """To an earlier release that has been live: by default the latest that was not itself rolled back."""
-    store.release("live")
-    with store.writing():
-        events = rolling_back(store, to, "rolled back by the owner")
+    """To an earlier release that has been live: by default the latest that was not itself rolled back.
+
+    While a release is being proved in production, that is the one to go, and the live one stays.
+    """
+    live, reason = store.release("live"), "rolled back by the owner"
+    with store.writing() as state:
+        if (proof := state.open_proof) and (to is None or store.release(to) == live):
+            events = withdrawing(store, proof.ending(Status.DEMOTED, reason))
+        else:
+            events = rolling_back(store, to, reason)
         store.commit(events)
     assert events.move
     return events.move
 
 
 def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
-    """What the releases in between added is barred, so that it never goes live again by itself."""
     *earlier, live = map(store.release, lineage(store))
     if to is None and not earlier:
         raise InputError(f"No release was live before release {live.number}, so there is none to go back to.")
@@ -72,8 +79,17 @@ def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
             f"Release {target.number} was not live before release {live.number}, or was rolled back. "
             f"`rollback N` goes back to release N; `apexflow approve N` puts any release live."
         )
-    undone = [*earlier[earlier.index(target) + 1 :], live]
-    before, after = store.profile(target.profile), store.profile(live.profile)
+    return _undoing(store, target, [*earlier[earlier.index(target) + 1 :], live], reason)
+
+
+def withdrawing(store: Store, ended: Proof) -> Events:
+    events = _undoing(store, store.release(ended.against), [store.release(ended.release)], ended.reason)
+    return events.model_copy(update={"proof": ended})
+
+
+def _undoing(store: Store, target: Release, undone: list[Release], reason: str) -> Events:
+    """What those releases added is barred, so that it never goes live again by itself."""
+    before, after = store.profile(target.profile), store.profile(undone[-1].profile)
     return Events(
         move=Move(
             release=target.number,
@@ -87,10 +103,7 @@ def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
             each.given(Status.DEMOTED, reason) for release in undone for each in release.adoptions
         ),
         adoptions=(),
-        barred=(
-            *(release.profile for release in undone),
-            *(mark for slot in changed_slots(before, after) for mark in marks(before, after, slot)),
-        ),
+        barred=(*(release.profile for release in undone), *added_marks(before, after)),
     )
 
 
@@ -153,7 +166,7 @@ def review(store: Store, horizon: int) -> Move | None:
 
 def exported(store: Store, which: str) -> Served:
     """For "live", what `load` would serve, a trial included. A number is that release alone."""
-    live = store.state().live
+    live = store.state().serving
     if which.lower() == "live" or (live is None and which.lower() in ("0", "latest")):
         return serve_live(store, live)
     if (release := store.release(which)).origin is Origin.CYCLE:  # No check has read what a cycle staged.

@@ -47,6 +47,7 @@ def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
         input_hash=input_hash(text),
         timestamp=datetime.now(UTC),
         source="production",
+        group=request.get("group"),
         **columns,
     )
     return with_chat(trace, chat)

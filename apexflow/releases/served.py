@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from pydantic import ConfigDict, Field, JsonValue
 
@@ -19,7 +19,7 @@ FORMAT, VERSION = "apexflow.release", 2
 
 
 class ServedRequest(TypedDict):
-    """What the agent was given in its tests, and the three keys at the end."""
+    """What the agent was given in its tests, and the keys from `release` on."""
 
     task: dict[str, Any]
     system_prompt: str
@@ -30,6 +30,8 @@ class ServedRequest(TypedDict):
     release: int
     domain: str | None
     output_schema: dict[str, Any] | None
+    group: NotRequired[str]
+    """During a trial, a hash of the caller's key."""
 
 
 class Served(Value):

@@ -28,7 +28,9 @@ def cycle_page(report: CycleReport) -> Page:
         Bullets(lines) if lines else "It found nothing to change.",
         *report.dropped,
         f"H: {report.health:.3f}. Score: not measured.",
-        f"Nothing here has been tested. `apexflow improve` tests each part on your tasks; "
+        "It is now on trial in production, and takes all of the traffic if it is proved better there."
+        if report.on_trial
+        else f"Nothing here has been tested. `apexflow improve` tests each part on your tasks; "
         f"`apexflow approve {report.release}` puts it live as it is.",
     ]
 

@@ -8,6 +8,7 @@ from apexflow.core.profile import Profile, describe
 from apexflow.core.records import Cause, Move, Origin
 from apexflow.core.values import Value, clip
 from apexflow.releases.history import History, histories, measured
+from apexflow.releases.proving import how_it_ended, on_trial
 from apexflow.report.page import Bullets, Code, Heading, Page
 from apexflow.report.ticks import check_line
 from apexflow.slots.health import health_of
@@ -61,6 +62,7 @@ def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
             "gain": each.release.gain,
             "rings": each.release.checks,
             "moves": each.moves,
+            "proof": each.proof,
         }
         for number in numbers
         for each in [all_of[number]]
@@ -91,6 +93,10 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
             f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "
             "A look stops once a gain is proved, so the size of the gain can run high."
         )
+    if proof := each.proof:
+        cut_short = f"Its trial against release {proof.against} in production was cut short."
+        is_open = proof == store.state().open_proof
+        page.append(on_trial(store, proof) if is_open else how_it_ended(proof) if proof.status else cut_short)
     page.append(health_line(after, measured(all_of, number)))
     return [*page, Bullets([_move_line(number, move) for move in each.moves])] if each.moves else page
 
@@ -100,6 +106,8 @@ def _profiles(store: Store, each: History) -> tuple[Profile, Profile]:
 
 
 def _origin(each: History) -> str:
+    if (release := each.release).origin is Origin.CYCLE and release.tick:
+        return f"Staged after tick {release.tick} on top of release {release.base}. {' '.join(release.notes)}"
     return {
         Origin.BASELINE: " ".join(each.release.notes) or "The owner's prompt alone.",
         Origin.CYCLE: f"Staged by a cycle on top of release {each.release.base}, with no exam.",

@@ -3,12 +3,14 @@
 import pandas as pd
 
 from apexflow.core.profile import describe
+from apexflow.core.proof import Proof
 from apexflow.core.records import Adoption, PolicyRound, Tick, Trial
 from apexflow.core.slot import slot_name
 from apexflow.core.values import Value
 from apexflow.loop.snapshot import Snapshot, snapshot
 from apexflow.releases.baseline import edit_note, release_profile
 from apexflow.releases.history import histories, measured
+from apexflow.releases.proving import on_trial
 from apexflow.report.archive import releases_table
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
@@ -21,6 +23,8 @@ class Standing(Value):
     failures: int
     live: int | None = None
     trial: Trial | None = None
+    proof: Proof | None = None
+    """The trial in which production is the exam, while one runs."""
     score: float | None = None
     health: float | None = None
     held: list[str]
@@ -40,6 +44,7 @@ def standing(store: Store) -> Standing:
         **store.traces.count().model_dump(),
         held=[f"{change} ({each.status})" for each in state.adoptions for change in _changes(store, each)],
         looks=len(state.looks),
+        proof=state.open_proof,
         unfinished_tick=state.plan.tick if state.plan else None,
         last_tick=next(store.ticks(), None),
         evidence=snapshot(store),
@@ -71,6 +76,8 @@ def status_page(store: Store, found: Standing) -> Page:
     page += [Heading(f"Release {found.live} is live"), Table(releases_table(store, 5))]
     if trial := found.trial:
         page.append(f"It has {trial.share:.0%} of the traffic, and release {trial.release} has the rest.")
+    if found.proof:
+        page.append(on_trial(store, found.proof))
     if note := edit_note(store, *release_profile(store, "live")):
         page.append(note)
     if found.held:

@@ -7,6 +7,7 @@ import pandas as pd
 from apexflow.core.records import NO_LOOK, Attempt, Check, Numbers, PolicyRound, Status, Tick, Verdict
 from apexflow.core.slot import slot_name
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
+from apexflow.releases.proving import on_trial
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.store.store import Store
 
@@ -95,12 +96,23 @@ def _round_line(found: PolicyRound) -> str:
     return f"After tick {found.after_tick}, {VERDICTS[found.verdict]}{tried}: {found.reason}{gain}."
 
 
+def _staged(store: Store, number: int) -> Page:
+    release, proof = store.release(number), store.state().open_proof
+    then = f"`apexflow approve {number}` sends it to production with no exam."
+    return [
+        f"What was adopted is not proved. It is staged as release {number}. {' '.join(release.notes)}",
+        f"`apexflow diff {number}` shows it, and `apexflow log {number}` its evidence.",
+        on_trial(store, proof) if proof and proof.release == number else then,
+    ]
+
+
 def run_page(store: Store, report: SelfImproveReport) -> Page:
     page = [block for tick in report.ticks for block in tick_page(tick)]
     page += policy_page(report.rounds) if isinstance(report, RecursiveReport) else []
     page += [Heading("Result"), *([report.stopped] if report.stopped else [])]
     for release in map(store.release, report.releases):
         page.append(f"Release {release.number} beat release {release.base} in the exam by {release.gain}.")
+    page += [] if report.staged is None else _staged(store, report.staged)
     if not report.releases:
         return [*page, f"Nothing was released, and release {report.live} stays live."]
     if report.live != report.releases[-1]:

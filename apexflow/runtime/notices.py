@@ -9,6 +9,7 @@ from apexflow.core.values import Value
 from apexflow.ingest.ingest import Ingested
 from apexflow.loop.cycle import CycleReport
 from apexflow.loop.trail import SelfImproveReport
+from apexflow.releases.proving import how_it_ended
 from apexflow.report.page import count
 from apexflow.runtime.home import home
 from apexflow.store.files import write_text
@@ -43,15 +44,20 @@ def mark_announced(store: Store, commit: Commit) -> None:
 def notices(commit: Commit) -> Iterator[Notice]:
     release, move, tick = commit.events.release, commit.events.move, commit.events.tick
     if release and not move:
-        proof = f"passed the exam by {release.gain}" if release.gain else "has had no exam"
-        message = f"Release {release.number} {proof}, and waits for approval."
+        unproved = "is not proved" if release.adoptions else "has had no exam"
+        exam = f"passed the exam by {release.gain}" if release.gain else unproved
+        message = f"Release {release.number} {exam}, and waits for approval."
         yield Notice(event="apexflow.release.staged", release=release.number, message=message)
+    if (proof := commit.events.proof) and not move:
+        begun = f"Release {proof.release} is on trial in production, with {proof.share:.0%} of the traffic."
+        message = how_it_ended(proof) if proof.status else begun
+        yield Notice(event="apexflow.release.trial", release=proof.release, message=message)
     if move and move.cause is Cause.ROLLBACK:
         for number in move.rolled_back:
             message = f"Release {number} is rolled back, and release {move.release} is live ({move.reason})."
             yield Notice(event="apexflow.release.rolled-back", release=number, message=message)
     if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
-        message = f"{is_live(move)}: {HOW[move.cause]}."
+        message = f"{is_live(move)}: {move.reason if proof else HOW[move.cause]}."
         yield Notice(event="apexflow.release.live", release=move.release, message=message)
     if tick and any(each.status is Status.DEMOTED for each in commit.events.statuses):
         message = f"Tick {tick.number} demoted the working profile. Release {tick.live} stays live."
@@ -98,7 +104,8 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
 
 def _released(report: SelfImproveReport, live: Move | None) -> str:
     if not report.releases:
-        return f"No release; release {report.live} stays live."
+        staged = "No release" if report.staged is None else f"Release {report.staged} is staged with no proof"
+        return f"{staged}; release {report.live} stays live."
     latest = report.releases[-1]
     if live and live.release == latest:
         return f"{is_live(live)}."

@@ -27,8 +27,9 @@ UNREADABLE = "unreadable.txt"
 
 
 def append(inbox: Path, trace: Trace) -> None:
-    # A workspace on a version that knows no messages can read only the first line. We take the second.
-    forms = (trace.model_dump_json(exclude_defaults=True, exclude=less) for less in ({*CHAT_FIELDS}, None))
+    # A workspace on a version that knows no messages or groups reads the first line. We take the second.
+    newer = {*CHAT_FIELDS, "group"}
+    forms = (trace.model_dump_json(exclude_defaults=True, exclude=less) for less in (newer, None))
     line = "".join(f"{form}\n" for form in dict.fromkeys(forms)).encode()
     # A name for each day and machine, so that several inboxes can be copied into one.
     path = inbox / f"{datetime.now(UTC):%Y-%m-%d}-{digest(socket.gethostname())[:8]}.jsonl"

@@ -29,7 +29,8 @@ def test_the_examples_of_production_run(world, monkeypatch):
     assert names["system"]["content"].startswith("You answer questions about bicycles.")
     assert drain(world.store) == 2
     assert world.store.traces.fetch([names["trace_id"]])[0].expected == "billing"
-    (settings,) = blocks("production.md", "toml")
+    settings, proving = blocks("production.md", "toml")
+    assert Settings.model_validate(tomllib.loads(proving)).production.share == 0.5
     assert Settings.model_validate(tomllib.loads(settings)).production.share == 0.1
 
 

@@ -1,10 +1,10 @@
 import re
 
 import pytest
-
-from apexflow.models.patterns import runnable
 from apexflow.slots.writing.principles import propose_principles
 from apexflow.slots.writing.rules import propose_rules
+
+from apexflow.models.patterns import runnable
 from tests.slots.scripted import Writer, cited, rules, texts, trace
 
 PROMPT = "Sort the mail.\n- sales: prices and quotes\n- legal: contracts and disputes\nGive one word."

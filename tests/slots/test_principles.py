@@ -1,10 +1,10 @@
 import pytest
+from apexflow.slots.writing.principles import propose_principles
 
 from apexflow.core.evidence import Method
 from apexflow.core.examples import Entry
 from apexflow.core.model import Reply
 from apexflow.slots.writing.filter import Proposal
-from apexflow.slots.writing.principles import propose_principles
 from tests.slots.scripted import Writer, cited, texts, trace
 
 SIX = [

@@ -1,13 +1,13 @@
 import json
 
 import pytest
+from apexflow.slots.writing.rules import propose_rules
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Method
 from apexflow.core.examples import Entry
 from apexflow.core.model import Reply, count_tokens
 from apexflow.slots.writing.filter import Proposal
-from apexflow.slots.writing.rules import propose_rules
 from tests.slots.scripted import Writer, cited, rules, texts, trace
 
 UPPER = "Always answer in upper case."

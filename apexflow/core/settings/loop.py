@@ -1,8 +1,8 @@
 """[loop], [rings] and [production]."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from apexflow.core.records import ReallocationPolicy
 from apexflow.core.values import Section
@@ -47,5 +47,20 @@ class CheckSettings(Section):
 class ProductionSettings(Section):
     share: float = Field(1, gt=0, le=1)
     traces: int = Field(400, ge=20)
+    prove: bool = False
+    wait_hours: float = Field(24, ge=0)
+    max_days: float = Field(30, gt=0)
     format: Literal[1, 2, 3] | None = None
     """The newest that production can read. None is the workspace's own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_a_proof(cls, given: Any) -> Any:
+        proves = isinstance(given, dict) and given.get("prove") is True
+        return {"share": 0.5, "traces": 1000, **given} if proves else given
+
+    @model_validator(mode="after")
+    def _leaves_a_rest(self) -> Self:
+        if self.prove and self.share == 1:
+            raise ValueError("`prove` compares two releases side by side, so set `share` below 1")
+        return self

@@ -7,7 +7,7 @@ from apexflow.core.progress import say
 from apexflow.core.records import Look
 from apexflow.core.state import State
 from apexflow.core.stats.exam import USEFUL_POINTS, is_exhausted, look_level
-from apexflow.core.stats.power import detectable, tasks_to_detect
+from apexflow.core.stats.power import STEADY_VARIANCE, detectable, tasks_to_detect
 from apexflow.core.values import Value, digest
 from apexflow.evaluation.domain import Domain, retire, units_named
 from apexflow.store.store import Store
@@ -27,7 +27,7 @@ class Allowance:
     k: int
     """The number that the next look would have."""
     spent: float
-    """By all the looks since the last pass, at this exam or an earlier one."""
+    """By all the looks since the last pass, at this exam or an earlier one, and by trials in production."""
     used: frozenset[str]
     """The tasks of the units that a look has had."""
     fresh: int
@@ -46,6 +46,11 @@ class Allowance:
     @property
     def detectable(self) -> float:
         return detectable(self.size, self.level)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether even a first look would often miss a large gain."""
+        return self.size > 0 and detectable(self.size, look_level(1), 1, STEADY_VARIANCE) > USEFUL_POINTS
 
     @property
     def exhausted(self) -> bool:
@@ -78,6 +83,8 @@ class Exam:
     agent: str = ""
     scoring: str = ""
     """A hash of the scorers, the exam's answers and the agent's sampling."""
+    production_follows: bool = False
+    """Whether what this exam cannot prove is tried in production, so that the search goes on without it."""
 
     def allowance(self, state: State, retired_key: str | None) -> Allowance:
         """A look counts if it shared even one task with this exam, so editing the file buys no new budget."""
@@ -90,7 +97,7 @@ class Exam:
             units=Units(hashes=tuple(sorted({task.identity for task in exam}))),
             size=len(units),
             k=1 + sum(bool(shared[look.exam]) for look in state.looks),
-            spent=sum(look.level for look in state.looks),
+            spent=state.spent,
             used=frozenset(task.identity for task in exam if task.unit in used),
             fresh=len(units - used),
             fresh_everywhere={t.domain for t in exam if t.unit not in used} == {d.name for d in self.domains},

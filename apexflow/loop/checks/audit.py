@@ -11,7 +11,7 @@ from apexflow.loop.checks.gate import CheckInput, CheckResult
 
 def audit(given: CheckInput) -> CheckResult | None:
     auditors = {domain.name: domain.audit for domain in given.domains if domain.audit}
-    if given.comparison.not_ready or not auditors:
+    if given.comparison.rests or not auditors:
         return None
     evaluator, (live, working) = given.evaluator, given.profiles
     evaluator.reserve(auditors.values())

@@ -36,13 +36,20 @@ class Comparison(Record):
     left: int
     """The tick's calls that are not spent yet."""
     not_ready: str | None = None
-    """Why no look is to be taken. Checks that cost calls then rest too."""
+    """Why no look is to be taken."""
+    for_production: bool = False
+    """Whether it may be given traffic without a look."""
     gain: Gain | None = None
     """On fresh validation runs."""
     harm: bool = False
     hint: tuple[float, ...] = ()
     repeats: int = 1
     """How often the exam is to run each task."""
+
+    @property
+    def rests(self) -> bool:
+        """Checks that cost calls are made only on what may reach production."""
+        return self.not_ready is not None and not self.for_production
 
 
 @dataclass(frozen=True)

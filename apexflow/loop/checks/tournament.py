@@ -14,7 +14,7 @@ def tournament(given: CheckInput) -> CheckResult | None:
     comparison, evaluator = given.comparison, given.evaluator
     if comparison.harm:
         return CheckResult(Status.DEMOTED, "it loses to the live release on validation", comparison.gain)
-    if comparison.not_ready or not (rivals := _rivals(given)):
+    if comparison.rests or not (rivals := _rivals(given)):
         return None
     sample = in_turns((domain.validation for domain in given.domains), given.seed)[: given.sample]
     met = []

@@ -1,14 +1,12 @@
 """Whether the working profile does well enough on fresh validation runs to be examined."""
 
-from collections.abc import Sequence
-
 from apexflow.core.records import Plan, Status, Verdict
 from apexflow.core.stats.pairs import gain_of, too_many_missing
 from apexflow.core.stats.power import most_repeats, repeats_needed
 from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, weigh
 from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note, paired, pass_seed
-from apexflow.evaluation.domain import Domain, units
+from apexflow.evaluation.domain import units
 from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.checks.gate import Comparison
 from apexflow.loop.combine import Combined
@@ -17,6 +15,7 @@ from apexflow.store.store import Store
 
 SHARE = 0.6
 """Of the calls that are left."""
+NO_TASKS = "there are no exam tasks"
 
 
 def validate(runner: Runner, exam: Exam, plan: Plan, combined: Combined) -> Comparison:
@@ -29,20 +28,21 @@ def validate(runner: Runner, exam: Exam, plan: Plan, combined: Combined) -> Comp
         look = exam.open_look(state, allowance := exam.allowance(state, plan.retired))
         if look and look.candidate == comparison.working:
             return comparison
-        if reason := _no_need(runner.store, exam.domains, plan, comparison):
+        if reason := _no_need(runner.store, exam, plan, comparison):
             return comparison.model_copy(update={"not_ready": reason})
+        comparison = comparison.model_copy(update={"for_production": exam.production_follows})
         return _validate(runner, allowance, plan, comparison)
 
     return runner.store.once(plan, "qualify", Comparison, work)
 
 
-def _no_need(store: Store, domains: Sequence[Domain], plan: Plan, comparison: Comparison) -> str | None:
+def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> str | None:
     if comparison.working == comparison.live:
         return "it is the live release"
     if comparison.working in plan.barred:
         return "it was rolled back before"
-    if not any(domain.exam for domain in domains):
-        return "there are no exam tasks"
+    if not (exam.production_follows or any(domain.exam for domain in exam.domains)):
+        return NO_TASKS
     waiting = store.release("latest")
     if (
         waiting.profile == comparison.working
@@ -57,8 +57,8 @@ def _no_need(store: Store, domains: Sequence[Domain], plan: Plan, comparison: Co
         or (last.working, last.live) != (comparison.working, store.release("live").number)
     ):
         return None
-    exam = next((check for check in last.checks if check.name == "exam"), None)
-    may_yet = exam and exam.status == Status.UNEXAMINED and exam.gain and exam.gain.points > 0
+    said = next((check for check in last.checks if check.name == "exam"), None)
+    may_yet = said and said.status == Status.UNEXAMINED and said.gain and said.gain.points > 0
     return None if may_yet else "it has not changed since it was last judged; `apexflow exam` judges it again"
 
 
@@ -78,6 +78,8 @@ def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Compariso
             reason = f"it waits: {missing_note(evaluator.done)}"
         elif tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
             reason = "fresh validation runs do not say that it beats the live release"
+        elif exam.exhausted or not exam.size:
+            reason = "the exam's tasks are used up" if exam.size else NO_TASKS
         else:
             repeats = min(
                 repeats_needed(hint, exam.size, exam.level), most_repeats(plan.total, exam.tasks * cost)

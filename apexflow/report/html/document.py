@@ -35,6 +35,7 @@ def document(store: Store) -> str:
             releases=releases,
             live=live,
             trial=move.trial if (move := store.state().live) else None,
+            proof=store.state().open_proof,
             graph=live.profile.setup.topology if live else Topology(),
             traces=store.traces.count(),
             failures=None if sealed.unknown else failure_modes(store, sealed.holdout),

@@ -1,0 +1,170 @@
+"""Production as the exam: a staged release takes a share of the traffic, and all of it only on a proof."""
+
+from datetime import UTC, datetime, timedelta
+
+from apexflow.core.errors import InputError
+from apexflow.core.profile import added_marks
+from apexflow.core.progress import say
+from apexflow.core.proof import SINCE_FORMAT, Proof
+from apexflow.core.records import Cause, Move, Origin, Release, Status
+from apexflow.core.settings import Settings
+from apexflow.core.settings.loop import ProductionSettings
+from apexflow.core.state import Events, State
+from apexflow.core.stats.exam import look_level
+from apexflow.core.stats.proof import Contest, Finding, keys_for
+from apexflow.releases import moves
+from apexflow.releases.history import History, histories
+from apexflow.store.store import Store
+from apexflow.store.trials import Counted, read_counted, visits, write_counted
+
+
+def review_production(store: Store, settings: Settings) -> None:
+    """Judges the trial that is running, of either kind, and begins the next."""
+    moves.review(store, settings.production.traces)
+    if store.state().open_proof:
+        _review(store, settings.production)
+    try_staged(store, settings)
+
+
+def approve(store: Store, which: int | str, production: ProductionSettings) -> Move:
+    """With `prove`, a staged release is first approved for its trial. Once more gives it all."""
+    release = store.release(which)
+    if not (production.prove and _is_untried(histories(store)[release.number])):
+        return moves.approve(store, which, production.share)
+    with store.writing() as state:
+        serving = _begin(store, state, release, production).serving
+    assert serving
+    return serving
+
+
+def try_staged(store: Store, settings: Settings) -> None:
+    """Begins the trial of the latest staged release, if the settings let it go out by itself."""
+    if not (settings.production.prove and settings.loop.auto_release and store.state().live):
+        return
+    with store.writing() as state:
+        if (state.serving and state.serving.trial) or not (release := _candidate(store, state)):
+            return
+        try:
+            _check_may_go_alone(store, state, release, settings)
+            _begin(store, state, release, settings.production)
+        except InputError as error:
+            say(f"Release {release.number} is not tried in production. {error}")
+
+
+def _is_untried(each: History) -> bool:
+    return each.release.origin is Origin.CYCLE and not each.moves and not each.proof
+
+
+def _candidate(store: Store, state: State) -> Release | None:
+    """It was staged on what is live now, and its profile has had no trial against that."""
+    assert state.live
+    all_of, live = histories(store), state.live.profile
+    staged = [each for each in all_of if each.release.origin is Origin.CYCLE]
+    if not staged or not _is_untried(staged[-1]):
+        return None
+    release = staged[-1].release
+    tried = {e.proof.profile for e in staged if e.proof and all_of[e.proof.against].release.profile == live}
+    is_on_live = all_of[release.base or 0].release.profile == live
+    return release if is_on_live and release.profile not in {live, *tried} else None
+
+
+def _check_may_go_alone(store: Store, state: State, release: Release, settings: Settings) -> None:
+    assert state.live
+    live, profile = store.profile(state.live.profile), store.profile(release.profile)
+    has_must_pass = any(domain.must_pass for domain in settings.domain_settings.values())
+    if {release.profile, *added_marks(live, profile)} & set(state.barred):
+        why = "It holds something that was rolled back"
+    elif profile.prompt != live.prompt:
+        why = "It holds an edit of the prompt that is not live"
+    elif has_must_pass and not any("must-pass" in check.reason for check in release.checks):
+        why = "It has not been run on the `must_pass` tasks"
+    else:
+        return
+    raise InputError(f"{why}. `apexflow approve {release.number}` begins its trial all the same.")
+
+
+def _begin(store: Store, state: State, release: Release, production: ProductionSettings) -> State:
+    """Only inside `writing`."""
+    assert state.live
+    if store.format_version(production.format) < SINCE_FORMAT:
+        raise InputError(
+            f"`prove` needs format {SINCE_FORMAT}. Upgrade apexflow wherever production loads this "
+            f"workspace, and set `format = {SINCE_FORMAT}` under [production]."
+        )
+    if state.live.trial:
+        raise InputError(
+            f"Release {state.live.release} is still on trial. Wait for that to end, or end it with "
+            f"`apexflow approve {state.live.release}` or `apexflow rollback`."
+        )
+    moves.check_text(store, release, "take any traffic")
+    after = store.commit(Events(proof=(proof := next_proof(state, release, production))), SINCE_FORMAT)
+    say(on_trial(store, proof))
+    return after
+
+
+def next_proof(state: State, release: Release, production: ProductionSettings) -> Proof:
+    assert state.live
+    return Proof(
+        release=release.number,
+        profile=release.profile,
+        against=state.live.release,
+        moves=state.moves,
+        began=datetime.now(UTC),
+        share=production.share,
+        keys=keys_for(production.traces, production.share),
+        level=look_level(len(state.proofs) + 1, state.spent),
+    )
+
+
+def on_trial(store: Store, proof: Proof) -> str:
+    counted = read_counted(store, proof)
+    waiting = len(counted.worse.keys() - counted.better.keys())
+    held_up = f" {waiting:,} more wait for the outcomes of earlier runs, up to `wait_hours`." * bool(waiting)
+    return (
+        f"Release {proof.release} has {proof.share:.0%} of the traffic, and takes all of it if it is proved "
+        f"better than release {proof.against}. {len(counted.better):,} of at most {proof.keys:,} keys "
+        f"are counted.{held_up}"
+    )
+
+
+def _review(store: Store, production: ProductionSettings) -> None:
+    with store.writing() as state:
+        if not (proof := state.open_proof) or not (finding := _judge(store, proof, production)):
+            return
+        ended, release = proof.ending(finding.status, finding.reason), store.release(proof.release)
+        events = Events(proof=ended)
+        if finding.status is Status.DEMOTED:
+            events = moves.withdrawing(store, ended)
+        elif finding.status is Status.PASSED:
+            move = moves.go_live(state, release, Cause.PROMOTED, 1)
+            events = Events(
+                proof=ended,
+                move=move.model_copy(update={"reason": finding.reason}),
+                statuses=tuple(each.given(Status.PASSED, finding.reason) for each in release.adoptions),
+                adoptions=moves.not_in(release, state),
+            )
+        store.commit(events)
+    say(how_it_ended(ended))
+
+
+def how_it_ended(proof: Proof) -> str:
+    winner = proof.release if proof.status is Status.PASSED else proof.against
+    return (
+        f"The trial of release {proof.release} against release {proof.against} in production is over: "
+        f"{proof.reason}. Release {winner} took all of the traffic."
+    )
+
+
+def _judge(store: Store, proof: Proof, production: ProductionSettings) -> Finding | None:
+    if not production.prove:
+        return Finding(Status.FLAGGED, "`prove` was turned off")
+    now, before = datetime.now(UTC), read_counted(store, proof)
+    overdue = now.timestamp() - 3600 * production.wait_hours
+    contest = Contest(proof.level, proof.keys, proof.share, before.better, before.worse)
+    finding = contest.review(visits(store, proof, overdue), overdue)
+    if finding:
+        return finding  # Nothing is written, so a review that is cut off here comes to the same end again.
+    write_counted(store, proof, Counted(better=contest.better.outcomes, worse=contest.worse.outcomes))
+    if (now - proof.began) / timedelta(days=1) > production.max_days:
+        return Finding(Status.FLAGGED, f"no gain was proved within `max_days` ({contest.better})")
+    return None
