@@ -43,7 +43,7 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
         is_being_proved = state.open_proof and state.open_proof.release == release.number
         move = go_live(state, release, Cause.APPROVED, 1 if is_being_proved else share)
         store.commit(Events(move=move, adoptions=not_in(release, state)))
-    if state.baseline and store.profile(state.baseline.profile).prompt != profile.prompt:
+    if state.baseline and store.profile(state.baseline.profile).own != profile.own:
         say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
     return move
 

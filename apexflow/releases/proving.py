@@ -74,8 +74,8 @@ def _check_may_go_alone(store: Store, state: State, release: Release, settings: 
     has_must_pass = any(domain.must_pass for domain in settings.domain_settings.values())
     if {release.profile, *added_marks(live, profile)} & set(state.barred):
         why = "It holds something that was rolled back"
-    elif profile.prompt != live.prompt:
-        why = "It holds an edit of the prompt that is not live"
+    elif profile.own != live.own:
+        why = "It holds an edit of yours that is not live"
     elif has_must_pass and not any("must-pass" in check.reason for check in release.checks):
         why = "It has not been run on the `must_pass` tasks"
     else:
