@@ -1,6 +1,6 @@
 """A simulation: how often does `[production] prove` promote a useless candidate, and a useful one?
 
-    python -m benchmarks.prove [--seed N] [--scale SHARE]
+    python -m benchmarks.prove [--seed N] [--scale SHARE] [ROW...]
 
 The traffic is drawn at random. The product's own code gives each trial its part of the error budget,
 chooses the runs that count, and decides.
@@ -112,11 +112,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="Of the runs in each row.")
+    parser.add_argument("rows", type=int, nargs="*", help="Counted from 0. By default, all.")
     given = parser.parse_args()
     print(
         "| Traffic | Candidates | Runs | Promoted | Median keys | A plain test |\n|---|---|---|---|---|---|"
     )
-    for row, (traffic, points, candidates, runs) in enumerate(ROWS):
+    for row in given.rows or range(len(ROWS)):
+        traffic, points, candidates, runs = ROWS[row]
         draw, runs = np.random.default_rng([given.seed, row]), max(1, round(given.scale * runs))
         results = [run(draw, traffic, points, candidates) for _ in range(runs)]
         keys, plainly = [took for took, _ in results if took], sum(each for _, each in results)

@@ -121,7 +121,7 @@ def main():
     if given.ceiling:
         print(f"With the true mapping: {measure(store, given.folder / 'tests.jsonl')[0]}")
         return
-    while store.state().ticks < given.ticks and store.state().releases < 2:
+    while store.state().ticks < given.ticks and not any(tick.release for tick in store.ticks()):
         for tick in self_improve(store).ticks:
             print(
                 f"Tick {tick.number}: {tick.cost} calls",

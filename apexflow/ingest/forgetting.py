@@ -73,10 +73,11 @@ def forget(
                 "No trace matches, so nothing was forgotten. Stored text is redacted, so an email address or "
                 'a key will not be found. Look with: apexflow sql "FROM traces"'
             )
-        live = store.state().live
+        state, releases = store.state(), _releases(store, {trace.id for trace in traces})
+        live = state.serving if state.serving and state.serving.release in releases else state.live
         forgotten = Forgotten(
             traces=[trace.id for trace in traces],
-            releases=_releases(store, {trace.id for trace in traces}),
+            releases=releases,
             live=live.release if live else None,
             task_files=_task_files(store, traces),
             set_aside=len(rows),
