@@ -111,6 +111,7 @@ class Live:
         self._latest = self._read(source.fingerprint())
         self._busy_until = 0.0
         self._problem: str | None = None
+        self._warned = False
 
     def render(
         self,
@@ -128,6 +129,11 @@ class Live:
         given = input if isinstance(input, str) else to_jsonable_python(input, fallback=str)
         both = self._current()
         served = both.for_key(input_hash(as_text(given)) if key is None else str(key))
+        if variables is None and served.own.variables and not self._warned:
+            self._warned = True
+            log.warning(
+                "apexflow was given no `variables`, and leaves unfilled: %s", ", ".join(served.own.variables)
+            )
         request = served.render(
             given, domain, to_jsonable_python(variables and dict(variables), fallback=str)
         )

@@ -1,17 +1,39 @@
 """The owner's texts, read from their files."""
 
-import json
-from pathlib import Path
-
 from apexflow.core.errors import InputError
 from apexflow.core.settings import Settings, read_text
 from apexflow.core.texts import Texts
-from apexflow.core.tools import Tool, fields_of
+from apexflow.files.tools import read_tools
+from apexflow.releases.block import Marked, key_of
+from apexflow.releases.history import last_edit
+from apexflow.store.applied import read_applied
 from apexflow.store.store import Store
 
 
 def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Texts:
-    """A `prompt` that is given stands in place of its file."""
+    """Without what `apply` has written into them, which is no edit of the owner's."""
+    found = read_files(store, settings, prompt)
+    if not (applied := read_applied(store.folder)) or store.is_empty:
+        return found
+    blocks, own = {each.block for each in applied}, dict(found.by_name)
+    for name, text in own.items():
+        if (marked := Marked.of(text)).body is not None and key_of(marked.body) in blocks:
+            own[name] = marked.words
+    edit, releases = last_edit(store).release, store.releases()
+    latest = store.profile(edit.profile).own.by_name
+    for each in (each for each in applied if each.release < len(releases)):
+        profile = store.profile(releases[each.release].profile)
+        for name, base in profile.own.by_name.items():
+            # Once the owner has edited a text further, what was applied to it is a part of their own.
+            is_overtaken = edit.number >= each.releases and latest.get(name) != base
+            if own.get(name) == profile.setup.texts.by_name[name] and not is_overtaken:
+                found = found.changed({name: base})
+                del own[name]
+    return found.changed(own)
+
+
+def read_files(store: Store, settings: Settings, prompt: str | None = None) -> Texts:
+    """As they stand. A `prompt` that is given takes the place of its file."""
     agent, workspace = settings.agent, store.workspace
     if (agent.texts or agent.tools) and (version := store.format_version(settings.production.format)) < 3:
         raise InputError(
@@ -21,35 +43,5 @@ def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Tex
     return Texts(
         read_text(workspace / agent.prompt, "`prompt` under [agent]") if prompt is None else prompt,
         {name: read_text(workspace / file, "`texts` under [agent]") for name, file in agent.texts.items()},
-        _read_tools(workspace / agent.tools) if agent.tools else (),
+        read_tools(workspace / agent.tools) if agent.tools else (),
     )
-
-
-def _read_tools(path: Path) -> tuple[Tool, ...]:
-    form = 'Write a JSON list of tools as OpenAI or Anthropic takes it, each with a "name" of its own.'
-    try:
-        tools = json.loads(read_text(path, "`tools` under [agent]"))
-        json.dumps(tools, ensure_ascii=False, allow_nan=False).encode()  # Neither could be stored.
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}. {form}") from error
-    if not isinstance(tools, list):
-        raise InputError(f"{path} does not hold a list. {form}")
-    names: list[object] = []
-    for number, tool in enumerate(tools, 1):
-        if flaw := _flaw(tool, names):
-            raise InputError(f"{path}: tool {number} {flaw}. {form}")
-        names.append(fields_of(tool).get("name"))
-    return tuple(tools)
-
-
-def _flaw(tool: object, earlier: list[object]) -> str | None:
-    if not isinstance(tool, dict):
-        return "is not an object"
-    fields = fields_of(tool)
-    if "name" not in fields and tool.get("type") not in (None, "function", "custom"):
-        return None  # The provider's own, such as web search.
-    if not (isinstance(name := fields.get("name"), str) and name):
-        return "has no name"
-    if name in earlier:
-        return f"is the second with the name {name!r}"
-    return None if isinstance(fields.get("description"), str | None) else "has a description that is not text"
