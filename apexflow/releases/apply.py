@@ -179,7 +179,8 @@ def _caveats(store: Store, history: History, profile: Profile) -> Iterator[str]:
     parts = {"examples": setup.examples.fixed or setup.examples.pool, "graph": setup.topology != Topology()}
     if lacking := " and ".join(name for name, is_held in parts.items() if is_held):
         proof = " Its proof rested on all of it, so the files alone may gain less."
+        is_proved = history.status is ReleaseStatus.PASSED
         yield (
             f"The release's {lacking} cannot be written into files."
-            f"{proof if history.release.gain else ''} `load` and `apexflow export` serve the whole release."
+            f"{proof * is_proved} `load` and `apexflow export` serve the whole release."
         )
