@@ -23,7 +23,7 @@ FORMAT, VERSION = "apexflow.release", 3
 
 
 class ServedRequest(TypedDict):
-    """What the agent was given in its tests, and the three keys at the end."""
+    """What the agent was given in its tests, and the keys from `release` on."""
 
     task: dict[str, Any]
     system_prompt: str
@@ -36,6 +36,8 @@ class ServedRequest(TypedDict):
     release: int
     domain: str | None
     output_schema: dict[str, Any] | None
+    group: NotRequired[str]
+    """During a trial, a hash of the caller's key."""
 
 
 class Served(Value):
