@@ -31,11 +31,10 @@ class EntryFilter:
         self._evidence, self._traces = evidence, {trace.id: trace for trace in traces}
         texts: dict[str, list[str]] = defaultdict(list)
         for trace in traces:
-            texts[trace.step_group or trace.task_id or trace.input_hash] += (
-                text for text in trace.texts() if text != trace.lesson
-            )
+            name = trace.step_group or trace.task_id or trace.input_hash
+            texts[name] += (text for text in trace.texts() if text != trace.lesson)
             # A lesson's short numbers and names are the owner's policy, but an id in it is a customer's.
-            texts[trace.task_id or trace.input_hash] += (
+            texts[name] += (
                 word for word in re.findall(NUMBERED, trace.lesson or "") if len(word) >= SHORTEST_ID
             )
         for task in evidence.train:
