@@ -8,15 +8,16 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence, Method
-from apexflow.core.examples import Entries
+from apexflow.core.examples import Entries, Entry
 from apexflow.core.model import Model
-from apexflow.core.profile import Profile, describe
+from apexflow.core.profile import Profile, added_marks, describe
 from apexflow.core.progress import say, track
 from apexflow.core.records import Origin, Release
-from apexflow.core.settings import Settings, read_prompt, read_settings
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.slot import SLOTS, Slot, slot_name, slot_named
 from apexflow.core.state import Events
+from apexflow.core.texts import Texts
 from apexflow.core.values import Value, digest
 from apexflow.evaluation.drawing import has_own_tasks
 from apexflow.evaluation.holdout import Holdout, sealed_note
@@ -25,6 +26,8 @@ from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile, set_first, take_changes
+from apexflow.releases.own_texts import read_own
+from apexflow.releases.proving import try_staged
 from apexflow.slots.failures.modes import FailureMode, failure_modes
 from apexflow.slots.health import health_of
 from apexflow.store.inbox import drain
@@ -57,13 +60,15 @@ class CycleReport(Value):
     dropped: tuple[str, ...]
     health: float
     modes: tuple[FailureMode, ...] = ()
+    on_trial: bool = False
+    """Whether production is now its exam."""
 
 
 @dataclass(frozen=True)
 class Cycle:
     store: Store
     settings: Settings
-    prompt: str
+    own: Texts
     method: Method
     holdout: Holdout
     writer: Model
@@ -76,11 +81,11 @@ class Cycle:
 def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     """Checks the input and reaches the writer. It writes nothing but what production has recorded."""
     settings = read_settings(store.workspace)
-    prompt, holdout = read_prompt(store.workspace, settings), read_holdout(store, settings)
+    own, holdout = read_own(store, settings), read_holdout(store, settings)
     drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
     with Models(settings) as models:
-        yield Cycle(store, settings, prompt, method, holdout, models.writer())
+        yield Cycle(store, settings, own, method, holdout, models.writer())
 
 
 def _check_failures(pool: TracePool, method: Method) -> None:
@@ -110,7 +115,7 @@ def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
 def pin_traces(cycle: Cycle) -> Pin:
     if note := sealed_note(cycle.store.traces, cycle.holdout):
         say(note)
-    base = live_profile(cycle.store, cycle.prompt)
+    base = live_profile(cycle.store, cycle.own)
     base = cycle.holdout.clean(base, cycle.store.cited_traces(base.learned()))
     return Pin(files=cycle.store.traces.pin(), base=base)
 
@@ -131,16 +136,26 @@ def draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
 def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
     """Stages an unexamined release. The same traces, base and method stage none a second time."""
     profile, cap = pin.base, cycle.settings.loop.prompt_tokens
+    # One part that was rolled back would keep every later draft from its trial.
+    barred = set(cycle.store.state().barred if cycle.settings.production.prove else ())
     for each in drafts:
         if each.profile:
-            profile = slot_named(each.slot).fit(profile, each.profile.value(each.slot), cap)
+            value = each.profile.keeping(lambda e: not (isinstance(e, Entry) and e.id in barred)).value(
+                each.slot
+            )
+            fitted = slot_named(each.slot).fit(profile, value, cap)
+            profile = profile if barred & set(added_marks(profile, fitted)) else fitted
     profile, dropped = cycle.holdout.clean(profile), tuple(line for each in drafts for line in each.dropped)
     counts, new = (
         cycle.store.traces.count(pin.files),
         profile.keeping(lambda e: e not in pin.base.entries().values()),
     )
+    release = _stage(cycle, profile, digest(pin, cycle.method, profile.id), dropped).number
+    try_staged(cycle.store, cycle.settings)
+    proof = cycle.store.state().open_proof
     return CycleReport(
-        release=_stage(cycle, profile, digest(pin, cycle.method, profile.id), dropped).number,
+        release=release,
+        on_trial=bool(proof and proof.release == release),
         method=cycle.method,
         traces=counts.traces,
         failures=counts.failures,
@@ -155,11 +170,11 @@ def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
 
 def _stage(cycle: Cycle, profile: Profile, key: str, notes: tuple[str, ...]) -> Release:
     store, agent = cycle.store, cycle.settings.agent_name
-    set_first(store, cycle.settings, cycle.prompt)
+    set_first(store, cycle.settings, cycle.own)
     if not has_own_tasks(
         store.workspace, cycle.settings
     ):  # Otherwise the next tick tests the owner's changes.
-        for note in take_changes(store, cycle.settings, cycle.prompt, None):
+        for note in take_changes(store, cycle.settings, cycle.own, None):
             say(note)
     with store.writing() as state:
         assert state.live

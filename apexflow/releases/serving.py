@@ -4,8 +4,9 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.records import Move
-from apexflow.core.settings import read_prompt, read_settings
+from apexflow.core.settings import read_settings
 from apexflow.core.topology import Node
+from apexflow.releases.own_texts import read_own
 from apexflow.releases.served import Served
 from apexflow.store.store import Store
 
@@ -15,7 +16,7 @@ BUILT_IN = "built-in on "
 def serve_live(store: Store, live: Move | None) -> Served:
     """Before the first cycle or tick, the owner's prompt stands as release 0."""
     if live is None:
-        return _served(store, 0, Profile(prompt=read_prompt(store.workspace, read_settings(store.workspace))))
+        return _served(store, 0, Profile.bare(read_own(store, read_settings(store.workspace))))
     served = serve_release(store, live.release)
     if live.trial is None:
         return served
@@ -31,7 +32,7 @@ def serve_release(store: Store, which: int | str) -> Served:
 
 def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
     """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
-    graph = profile.setup.topology
+    graph, texts = profile.setup.topology, profile.setup.texts
     enforced = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in enforced.items() if not contract.tool_call}
@@ -39,6 +40,9 @@ def _served(store: Store, number: int, profile: Profile, built_in: bool = False)
         version=profile.setup.export_version,
         release=number,
         system_prompt=profile.setup.system_prompt,
+        learned=profile.setup.system_prompt.removeprefix(texts.prompt) if texts.variables else "",
+        texts=texts.named,
+        tools=texts.tools,
         examples=profile.setup.examples,
         cases=graph.cases if built_in and researches else Examples(),
         topology=graph.outline(),

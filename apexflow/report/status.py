@@ -3,16 +3,19 @@
 import pandas as pd
 
 from apexflow.core.profile import describe
+from apexflow.core.proof import Proof
 from apexflow.core.records import Adoption, PolicyRound, Tick, Trial
 from apexflow.core.slot import slot_name
 from apexflow.core.values import Value
 from apexflow.loop.snapshot import Snapshot, snapshot
 from apexflow.releases.baseline import edit_note, release_profile
 from apexflow.releases.history import histories, measured
+from apexflow.releases.proving import on_trial
 from apexflow.report.archive import releases_table
 from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
 from apexflow.slots.health import health_of
+from apexflow.store.applied import read_applied
 from apexflow.store.store import AlteredError, Store
 
 
@@ -21,6 +24,8 @@ class Standing(Value):
     failures: int
     live: int | None = None
     trial: Trial | None = None
+    proof: Proof | None = None
+    """The trial in which production is the exam, while one runs."""
     score: float | None = None
     health: float | None = None
     held: list[str]
@@ -40,6 +45,7 @@ def standing(store: Store) -> Standing:
         **store.traces.count().model_dump(),
         held=[f"{change} ({each.status})" for each in state.adoptions for change in _changes(store, each)],
         looks=len(state.looks),
+        proof=state.open_proof,
         unfinished_tick=state.plan.tick if state.plan else None,
         last_tick=next(store.ticks(), None),
         evidence=snapshot(store),
@@ -71,8 +77,11 @@ def status_page(store: Store, found: Standing) -> Page:
     page += [Heading(f"Release {found.live} is live"), Table(releases_table(store, 5))]
     if trial := found.trial:
         page.append(f"It has {trial.share:.0%} of the traffic, and release {trial.release} has the rest.")
+    if found.proof:
+        page.append(on_trial(store, found.proof))
     if note := edit_note(store, *release_profile(store, "live")):
         page.append(note)
+    page += _not_applied(store, found.live)
     if found.held:
         page += [Heading("Adopted, and not live"), Bullets(found.held)]
     if tick := found.last_tick:
@@ -85,6 +94,14 @@ def status_page(store: Store, found: Standing) -> Page:
             f"Tick {found.unfinished_tick} is running, or was cut off: `apexflow improve` finishes it."
         )
     return page
+
+
+def _not_applied(store: Store, live: int) -> list[str]:
+    """For an owner whose production reads the files: a release or a rollback has not reached it."""
+    last = next((each.release for each in read_applied(store.folder)), live)
+    return [f"Release {last} was the last to be applied. `apexflow apply` writes release {live}."] * (
+        last != live
+    )
 
 
 def _evidence(evidence: Snapshot) -> Page:

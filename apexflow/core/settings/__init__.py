@@ -14,6 +14,7 @@ from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.values import Section
 
 FILE = "apexflow.toml"
+STARTER_PROMPT = "You are a careful assistant. Do what the user asks.\n"
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
@@ -67,10 +68,6 @@ def read_settings(workspace: Path) -> Settings:
         raise InputError(f"{FILE} is not valid TOML: {error}. Correct that line.") from error
     settings._workspace = workspace.resolve()
     return settings
-
-
-def read_prompt(workspace: Path, settings: Settings) -> str:
-    return read_text(workspace / settings.agent.prompt, "`prompt` under [agent]")
 
 
 def read_text(path: Path, key: str) -> str:

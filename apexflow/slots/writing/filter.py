@@ -31,21 +31,22 @@ class EntryFilter:
         self._evidence, self._traces = evidence, {trace.id: trace for trace in traces}
         texts: dict[str, list[str]] = defaultdict(list)
         for trace in traces:
-            texts[trace.task_id or trace.input_hash] += (
-                text for text in trace.texts() if text != trace.lesson
-            )
+            name = trace.step_group or trace.task_id or trace.input_hash
+            texts[name] += (text for text in trace.texts() if text != trace.lesson)
             # A lesson's short numbers and names are the owner's policy, but an id in it is a customer's.
-            texts[trace.task_id or trace.input_hash] += (
+            texts[name] += (
                 word for word in re.findall(NUMBERED, trace.lesson or "") if len(word) >= SHORTEST_ID
             )
         for task in evidence.train:
-            texts[task.id if task.id in texts else input_hash(task.text)].append(task.text)
+            own_name = task.id if task.id in texts else input_hash(task.text)
+            texts[(task.from_trace and task.group) or own_name].append(task.text)
         self._requests = [
             normalise(own[0]) for own in texts.values() if len(own[0].split()) >= FEWEST_QUOTED_WORDS
         ]
         answers = Counter([*(task.answer for task in evidence.train), *(trace.expected for trace in traces)])
         owners = [
-            evidence.parent.setup.prompt,
+            evidence.parent.setup.texts.whole,
+            str(evidence.parent.tools),
             *(str(trace.tools) for trace in traces),
             *(step.tool for trace in traces for step in trace.steps if step.calls),
             *(each.text for trace in traces for each in trace.messages if each.role == "system"),
@@ -96,7 +97,7 @@ class EntryFilter:
         writer, added = self._evidence.writer, entry.added
         if MARKUP.search(added) or len(entry.text) == (writer and longest_text(writer)):
             return "it was cut off, or holds the writer's own markup"
-        if flaw := next(flaws(entry, self._evidence.parent.prompt, self._traces), None):
+        if flaw := next(flaws(entry, self._evidence.parent.own.whole, self._traces), None):
             return f"it {flaw}"
         copied = next((word for word in WORD.findall(added) if word in self._particulars), None)
         if copied := copied or next((each for each in self._requests if each in normalise(added)), None):
