@@ -165,8 +165,10 @@ def test_failure_modes_are_named_by_their_causes_with_counts_and_traces(world, s
     assert gone not in world.store.causes.read()
 
 
-def test_after_50_ticks_the_prompt_is_capped_and_holds_no_duplicate_contradiction_or_customer(world, server):
+def test_after_50_ticks_the_prompt_is_capped_and_holds_no_duplicate_contradiction_or_customer(tmp_path, server):
     """Each tick's new rule helps, so that the cap is reached. Beside it comes all that must stay out."""
+    rings = dict.fromkeys(("tournament", "red_team", "chain"), False)
+    world = World(tmp_path, tasks=24, model={"host": server.host, "name": "writer"}, rings=rings)
     things = ["".join(each) for each in product("bdfgk", "aiou", ("lp", "mk", "nt"))]
     details = {
         "name": "Ask Marguerite first.",

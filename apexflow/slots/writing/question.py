@@ -38,6 +38,8 @@ TEMPLATES = Environment(
 )
 TEMPERATURE = 0.3
 MOST_REPLY_TOKENS = 4000
+INSTRUCTION_TOKENS = 550
+"""About what a template's own words take."""
 SMALL_CONTEXT = 16_000
 """Below this, each text of the answer has a limit, or one that runs on would leave no room for the rest."""
 FEWEST_RUNS, MOST_RUNS, LEAST_RUN_TOKENS, RUN_FRAME = 3, 60, 60, 14
@@ -71,16 +73,17 @@ def ask_about(
     tools = json.dumps(list(map(fields_of, offered)), ensure_ascii=False) if offered else ""
     named = {f"text {name}": text for name, text in own.named.items()}
     texts = {"prompt": prompt, "logged": logged, "tools": tools, **named}
-    left = free * BYTES_PER_TOKEN * 2 // 5
+    spare = max(free - INSTRUCTION_TOKENS, 0)
+    left = spare * BYTES_PER_TOKEN * 2 // 5
     for at, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
         texts[name] = ends_of(texts[name], left // (len(texts) - at))
         left -= len(texts[name].encode(errors="replace"))
     notes = {
         "named": {name: texts.pop(f"text {name}") for name in own.named},
         "editable": list(own.by_name),
-        "entries": _entries(parent, left + free * BYTES_PER_TOKEN // 5),
-        "tried": latest_within(evidence.history, free // 10),
-        "dropped": latest_within(evidence.dropped, free // 20),
+        "entries": _entries(parent, left + spare * BYTES_PER_TOKEN // 5),
+        "tried": latest_within(evidence.history, spare // 10),
+        "dropped": latest_within(evidence.dropped, spare // 20),
         "second_try": bool(evidence.before),
     }
 
