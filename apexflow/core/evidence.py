@@ -80,3 +80,5 @@ class Evidence:
     """Filled as candidates are made: what the writer gave that could not be used, and why."""
     causes: dict[str, str] = field(default_factory=dict)
     """Filled likewise: why the writer says that a run failed, by the id of its trace."""
+    studied: dict[str, Trace] = field(default_factory=dict)
+    """The runs behind each question so far, by id. No later answer may copy from them either."""

@@ -32,7 +32,7 @@ def test_examples_by_answer_go_live_if_production_can_read_them(tmp_path, produc
     world = copying(tmp_path, production=production)
     assert self_improve(world.store).releases == [1]
     assert world.live.examples.nearest and world.live.examples.by_answer is by_answer
-    assert {commit.format for commit in world.store.journal} == {1 + by_answer}
+    assert {commit.format for commit in world.store.journal} == {production.get("format", 3)}
 
 
 def test_a_format_below_that_of_the_live_release_is_refused(tmp_path):

@@ -141,4 +141,8 @@ def _cited(
     for run in named if cause.strip() else ():
         if has_failed(run) or run.outcome is None:
             evidence.causes.setdefault(run.id, kept.cause(cause).rstrip("."))
-    return named or behind(f"{cause} {text}", asked.shown)
+    first = next(iter(asked.shown), None)  # It is of the kind that the question is about.
+    alike = {
+        run: shown for run, shown in asked.shown.items() if first and has_failed(run) == has_failed(first)
+    }
+    return named or behind(f"{cause} {text}", alike)

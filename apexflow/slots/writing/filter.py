@@ -28,7 +28,9 @@ PARTICULAR = re.compile(rf"{NUMBERED}|(?:(?<=[\w,] )|(?<=[:=] \")|(?<=:\"))[A-Z]
 
 class EntryFilter:
     def __init__(self, evidence: Evidence, traces: Sequence[Trace]) -> None:
-        self._evidence, self._traces = evidence, {trace.id: trace for trace in traces}
+        evidence.studied.update({trace.id: trace for trace in traces})
+        self._evidence, self._traces = evidence, evidence.studied
+        traces = list(self._traces.values())
         texts: dict[str, list[str]] = defaultdict(list)
         for trace in traces:
             name = trace.step_group or trace.task_id or trace.input_hash
