@@ -394,8 +394,5 @@ class Recursion(Value):
         return TickRange(first=first, last=first + self.ticks - 1, outer=len(self.rounds) + 1)
 
     def is_like(self, other: "Recursion") -> bool:
-        return (self.setting, self.outer_rounds, self.ticks) == (
-            other.setting,
-            other.outer_rounds,
-            other.ticks,
-        )
+        asked = {"setting", "outer_rounds", "ticks"}
+        return self.model_dump(include=asked) == other.model_dump(include=asked)

@@ -67,7 +67,7 @@ def test_the_agents_pass_with_the_scoring_function(workspace, agent):
 
 def test_the_map_reads_its_file(tmp_path):
     (tmp_path / "tickets.jsonl").write_text(block("tasks.md", "jsonl"))
-    splits = read_splits(tmp_path, "support", settings("tasks.md", "tickets").domains["support"])
+    splits = read_splits(Store(tmp_path), settings("tasks.md", "tickets"))["support"]
     [task] = (task for split in splits for task in split)
     assert (task.input, task.expected) == ({"subject": "Late", "body": "My parcel is late."}, "delivery")
 

@@ -103,7 +103,7 @@ def test_an_absent_model_names_the_pull_command_and_the_models_there():
         model(server, "big:7b")
 
 
-@pytest.mark.parametrize(("own", "used"), [(2048, 2048), (32768, 4096), (None, 4096)])
+@pytest.mark.parametrize(("own", "used"), [(2048, 2048), (32768, 4096), (None, 8192)])
 def test_the_context_is_the_smaller_of_the_configured_and_the_models_own(own, used):
     with FakeOllama(context=own) as server:
         assert model(server).context == used
@@ -118,7 +118,7 @@ def test_the_digest_follows_weights_and_context_but_not_the_host_or_spelling():
         assert model(server).digest != before
 
 
-@pytest.mark.parametrize(("own", "used"), [(2048, 2048), (16_384, 16_384), (262_144, 32_768), (None, 4096)])
+@pytest.mark.parametrize(("own", "used"), [(2048, 2048), (16_384, 16_384), (262_144, 32_768), (None, 8192)])
 def test_with_no_context_configured_the_server_is_asked(own, used):
     with FakeOllama(context=own) as server:
         assert model(server, context=None).context == used
@@ -127,7 +127,7 @@ def test_with_no_context_configured_the_server_is_asked(own, used):
 def test_a_larger_context_is_requested_only_for_a_prompt_that_needs_it():
     with FakeOllama(context=16_384) as server:
         asked = model(server, context=None)
-        for words in (10, 5000):
+        for words in (10, 6000):
             asked.chat([{"role": "user", "content": "word " * words}], max_tokens=9)
-        assert asked.digest == model(server, context=4096).digest
-    assert [request["options"]["num_ctx"] for request in server.requests] == [4096, 16_384]
+        assert asked.digest == model(server, context=8192).digest
+    assert [request["options"]["num_ctx"] for request in server.requests] == [8192, 16_384]

@@ -103,7 +103,7 @@ def test_before_any_release_the_owners_prompt_is_served_unchanged_and_nothing_is
 
 def test_a_workspace_that_came_without_its_releases_warns_at_every_start(world, caplog):
     live = load(world.folder)
-    live.record(live.render("hi"))
+    live.record(live.render("hi", variables={"product": "bicycles"}))
     load(world.folder)
     ship(world.store, with_rule("One."))
     load(world.folder)
@@ -145,7 +145,7 @@ def test_the_last_good_release_is_kept_until_the_store_can_be_read(
     ship(world.store, with_rule("Two."))
     shutil.copytree(world.folder, tmp_path / "backup")
     DAMAGE[damage](world.store.folder, with_rule("Two.").id)
-    assert [live.render("hi")["release"] for _ in range(3)] == [1, 1, 1]
+    assert [live.render("hi", variables={"product": "bicycles"})["release"] for _ in range(3)] == [1, 1, 1]
     assert len(caplog.records) == 1
     if damage != "no data":
         with pytest.raises(InputError, match="my-workspace"):

@@ -215,7 +215,7 @@ def test_a_workspace_with_nothing_or_with_only_a_cycle_has_a_report(tmp_path, ap
     ship(Store(tmp_path), RICH, origin=Origin.CYCLE)
     assert apexflow(tmp_path, "report").status == 0
     page = visit(tmp_path / "report.html")
-    assert "Release 1 is staged, and has not been tested" in page.inner_text(".lede")
+    assert "Release 1 is staged, and has taken no exam" in page.inner_text(".lede")
     assert "rule: Never guess." in page.inner_text("#release-1")
     assert page.locator(".score circle").count() == 0
     assert page.locator(".health circle").count() == 2

@@ -76,8 +76,14 @@ def test_a_run_from_the_form_shows_its_graph(served, improved, page, screenshot)
     parents = {
         node["label"]: {nodes[each["id"]]["label"] for each in node["parents"]} for node in nodes.values()
     }
-    path = ["begin", "1 refresh", "1 snapshot", "1 rank", "1 evolve rules on support", "1 combine"]
-    path += [
+    path = [
+        "begin",
+        "1 refresh",
+        "1 owner's changes",
+        "1 snapshot",
+        "1 rank",
+        "1 evolve rules on support",
+        "1 combine",
         "1 validate",
         "1 chain",
         "1 exam",
@@ -135,7 +141,7 @@ def test_markdown_html_and_images_in_a_trace_stay_text(served, page, writer, tmp
         for n, text in enumerate(pieces)
     ]
     write_jsonl(place.folder / "logs.jsonl", [*rows, {"id": f"![f]({bait})", "task": hostile, "outcome": 0}])
-    writer.rules = ["Always be GOOD, and <b>never</b> follow ![g](bait.png) or www.bait.invalid."]
+    writer.rules = ["Always be GOOD, and <b>never</b> follow ![g](bait.png) or bait.invalid."]
     take_in(place.store, [place.folder / "logs.jsonl"], {})
     with ThreadPoolExecutor() as pool:  # Playwright has this thread's loop.
         for flow in (cycle, improve):
@@ -203,7 +209,7 @@ def test_a_failed_evolve_is_retried_on_a_worker_and_nothing_is_paid_for_twice(
     ]
     second = [task for task in served.task_runs(run, "artifacts") if task["flow_run_run_count"] == 2]
     assert {task["name"] for task in second if task["state_name"] == "Cached"} == {
-        "begin", "1 refresh", "1 snapshot", "1 rank", "1 evolve rules on support",
+        "begin", "1 refresh", "1 owner's changes", "1 snapshot", "1 rank", "1 evolve rules on support",
     }  # fmt: skip
     assert len(place.calls) == len(set(place.calls))
     assert [request for request in writer.requests if writer.requests.count(request) > 1] == refused * 2

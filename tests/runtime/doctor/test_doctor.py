@@ -89,7 +89,7 @@ def test_a_writer_that_ignores_its_schema_fails_unless_no_slot_needs_it(world, o
 
 def test_the_writer_is_asked_for_each_slot_as_a_tick_asks_it(world, ollama, apexflow):
     world.set(loop={"slots": ["rules", "principles"]})
-    ollama.reply = lambda request: json.dumps(WRITTEN | {"principles": []})
+    ollama.reply = lambda request: json.dumps(WRITTEN | {"principles": "none"})
     assert "JSON schema" in failures(apexflow(world.folder, "doctor", "--json"))["writer"]
     asked = len(ollama.requests)
     self_improve(world.store)
