@@ -103,7 +103,7 @@ def test_an_absent_model_names_the_pull_command_and_the_models_there():
         model(server, "big:7b")
 
 
-@pytest.mark.parametrize(("own", "used"), [(2048, 2048), (32768, 4096), (None, 8192)])
+@pytest.mark.parametrize(("own", "used"), [(2048, 2048), (32768, 4096), (None, 4096)])
 def test_the_context_is_the_smaller_of_the_configured_and_the_models_own(own, used):
     with FakeOllama(context=own) as server:
         assert model(server).context == used

@@ -96,7 +96,7 @@ def test_the_writer_is_asked_for_each_slot_as_a_tick_asks_it(world, ollama, apex
 
     def shapes(requests):
         forms = [each for each in requests if each.get("format")]
-        return {(each["format"]["title"], each["options"]["temperature"]) for each in forms}
+        return {(*each["format"]["properties"], each["options"]["temperature"]) for each in forms}
 
     assert shapes(ollama.requests[:asked]) == shapes(ollama.requests[asked:]) != set()
 
