@@ -63,6 +63,9 @@ class Holdout:
         self._add_quotes(self._steps.quotes)
         self._quotes -= {quote for text in self._steps.known for quote in self._quotes_in(text)}
         self._add_quotes((*(task.text for task in whole), *answers, *fields))
+        # A short request, such as "exchange rate", can also be a label, which every rule needs to name.
+        labels = {quote for answer in known if answer for quote in self._quotes_in(answer)}
+        self._quotes -= {quote for quote in labels if len(quote) < FEWEST_FIELD_WORDS}
 
     def _add_quotes(self, texts: Iterable[str]) -> None:
         for text in texts:

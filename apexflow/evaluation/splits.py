@@ -57,7 +57,7 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
         found[task.domain].tasks[split].append(task)
         moved[task.domain] += [task] * (wanted not in (None, split))
     for name, splits in found.items():
-        splits.notes += _notes(name, [task for part in splits.tasks.values() for task in part], moved[name])
+        splits.notes += _notes(name, splits, moved[name])
     return found
 
 
@@ -126,7 +126,19 @@ def _units_of_copies(tasks: Iterable[Task]) -> dict[str, str]:
     return units
 
 
-def _notes(domain: str, tasks: Sequence[Task], moved: Sequence[Task]) -> Iterator[str]:
+def _copies_apart(splits: Splits) -> list[Task]:
+    tasks = [task for part in splits.tasks.values() for task in part]
+    if not any(task.group for task in tasks):
+        return []
+    ordered, copies = copies_among(tasks)
+    exam = {task.hash for task in splits.tasks[Split.EXAM]}
+    sets = ([ordered[at] for at in each] for each in copies.sets)
+    mixed = (each for each in sets if any(task.hash not in exam for task in each))
+    return [task for each in mixed for task in each if task.hash in exam]
+
+
+def _notes(domain: str, splits: Splits, moved: Sequence[Task]) -> Iterator[str]:
+    tasks = [task for part in splits.tasks.values() for task in part]
     if copies := [task for task in tasks if task.copy_of]:
         ids = [clip(task.id, 40) for task in tasks if task.unit == copies[0].unit]
         yield (
@@ -134,6 +146,12 @@ def _notes(domain: str, tasks: Sequence[Task], moved: Sequence[Task]) -> Iterato
             f"They count as {len({task.unit for task in copies}):,}, and each set shares a split. "
             "To overrule this, give tasks a `group` of their own, "
             f"or set `near_copies = false` under [domains.{domain}]."
+        )
+    if apart := _copies_apart(splits):
+        yield (
+            f"{len(apart):,} exam tasks of {domain}, such as {clip(apart[0].id, 40)}, have a near-copy in "
+            "another split, because your groups keep them apart. If they are the same question, "
+            "a gain on them proves nothing: give them one `group`."
         )
     if moved:
         yield (

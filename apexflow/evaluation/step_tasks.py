@@ -11,6 +11,7 @@ from apexflow.core.chat import ChatMessage
 from apexflow.core.errors import InputError
 from apexflow.core.model import TOKENS_PER_TURN, count_tokens
 from apexflow.core.redaction import redact
+from apexflow.core.render import Setup
 from apexflow.core.settings import Settings, read_settings, read_text
 from apexflow.core.settings.agent import HOSTED_CONTEXT
 from apexflow.core.texts import PLACEHOLDER
@@ -92,7 +93,8 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
     path, tools = workspace / settings.agent.prompt, settings.agent.tools
     prompt = read_text(path, "`prompt` under [agent]") if path.exists() else ""
     own = as_functions(read_tools(workspace / tools)) if tools else ()
-    values = {trace.id: _variables(prompt, system_prompt_of(trace)) for trace in traces}
+    served = [store.profile(release.profile).setup for release in reversed(store.releases())]
+    values = {trace.id: _variables_in(system_prompt_of(trace), prompt, served) for trace in traces}
     if PLACEHOLDER.search(prompt) and any(values.values()) and not all(values.values()):
         steps = [step for step in steps if values[step.trace.id]]
         notes.append(
@@ -155,6 +157,14 @@ def _room(settings: Settings) -> int:
     agent = settings.agent
     context = HOSTED_CONTEXT if agent.outside else settings.model.or_else(agent.model).usual_context
     return context - agent.max_tokens - settings.loop.prompt_tokens
+
+
+def _variables_in(logged: str, prompt: str, served: Sequence[Setup]) -> dict[str, str] | None:
+    """The logs may be those of any release, and what that had learned is no variable's value."""
+    for setup in served:
+        logged = logged.partition(setup.sections[0])[0].rstrip() if setup.sections else logged
+    found = (_variables(each, logged) for each in dict.fromkeys((prompt, *(s.prompt for s in served))))
+    return next((values for values in found if values is not None), None)
 
 
 def _variables(prompt: str, logged: str) -> dict[str, str] | None:

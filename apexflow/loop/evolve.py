@@ -108,6 +108,8 @@ class Evolution(Search[Profile]):
             reason = f"nothing to learn: all {len(watched)} training tasks that were run already pass"
             raise NoCandidate(Verdict.REJECT, reason, nothing_failed=True)
         proposed = candidates(evidence := self._evidence(watched))
+        if not proposed and evidence.dropped and evidence.writer and not evidence.propose:
+            proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
         self.store.causes.add(evidence.causes)
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             nothing_new = " ".join(["nothing new was proposed.", *evidence.dropped[:2]]).rstrip(".")
@@ -117,7 +119,8 @@ class Evolution(Search[Profile]):
         if slot_named(self.slot).uses_writer and not evidence.propose:
             best = self._second_try(evidence, best, watched)
         known = self.parent.entries()
-        self.tried = tuple(redact(entry.shown) for key, entry in best.entries().items() if key not in known)
+        added = [redact(entry.shown) for key, entry in best.entries().items() if key not in known]
+        self.tried = () if added[1:] else tuple(added)  # One of several may yet help alone.
         if evidence.propose:  # A caller is told of all that it offered, so that it moves on.
             new = (entry for each in entrants for key, entry in each.entries().items() if key not in known)
             self.tried = tuple(dict.fromkeys(redact(entry.shown) for entry in new))

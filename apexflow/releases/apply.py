@@ -3,6 +3,7 @@
 It replaces only words that it wrote, or that the release edits. It writes every file, or refuses them all.
 """
 
+import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -40,10 +41,15 @@ def apply(store: Store, which: int | str = "live", to: Path | None = None) -> Ap
     profile, history = store.profile(release.profile), histories(store)[release.number]
     check_text(store, release, "be applied")
     with store.writing() as state:
+        last = next((each.to for each in read_applied(store.folder)), None)
+        to = to or (store.workspace / last if last else None)
         files = Rewrite(store, settings, release.number, profile, read_own(store, settings))
         new = {path: data for path, data in files.contents(to) if data != _bytes(path)}
         # First, so that the files are known, and the same command finishes, if this one is cut off.
-        made = Application(release=release.number, block=key_of(files.body), releases=state.releases)
+        target = os.path.relpath(to.resolve(), store.workspace) if to else None
+        made = Application(
+            release=release.number, block=key_of(files.body), releases=state.releases, to=target
+        )
         note_applied(store.folder, made)
         for path, data in new.items():
             with atomic(path) as draft:
@@ -172,6 +178,8 @@ def _caveats(store: Store, history: History, profile: Profile) -> Iterator[str]:
     """Where the files now differ from what is served, or from what was proved."""
     number, live, setup = history.release.number, store.state().live, profile.setup
     assert live
+    if proof := store.state().open_proof:
+        yield f"Release {proof.release} is being proved in production, and files take no part in that trial."
     if not history.live:
         yield f"Release {number} is not live: the loop and `load` go on from release {live.release}."
     elif live.trial:

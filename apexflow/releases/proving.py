@@ -7,7 +7,7 @@ from apexflow.core.profile import added_marks
 from apexflow.core.progress import say
 from apexflow.core.proof import SINCE_FORMAT, Proof
 from apexflow.core.records import Cause, Move, Origin, Release, Status
-from apexflow.core.settings import Settings
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.loop import ProductionSettings
 from apexflow.core.state import Events, State
 from apexflow.core.stats.exam import look_level
@@ -28,13 +28,33 @@ def review_production(store: Store, settings: Settings) -> None:
 
 def approve(store: Store, which: int | str, production: ProductionSettings) -> Move:
     """With `prove`, a staged release is first approved for its trial. Once more gives it all."""
-    release = store.release(which)
+    release = _latest_for_approval(store) if which == "latest" else store.release(which)
     if not (production.prove and _is_untried(histories(store)[release.number])):
-        return moves.approve(store, which, production.share)
+        return moves.approve(store, release.number, production.share)
+    newest = store.state().baseline or release
+    if store.profile(release.profile).own != store.profile(newest.profile).own:
+        raise InputError(
+            f"Release {release.number} was staged before your last edit, and a pass of its trial would "
+            "undo that edit. Run `apexflow improve` or `apexflow cycle` again, and approve what that stages."
+        )
     with store.writing() as state:
         serving = _begin(store, state, release, production).serving
     assert serving
     return serving
+
+
+def _latest_for_approval(store: Store) -> Release:
+    """With `auto_release` off, a script may approve after every run. That must ship nothing unproved."""
+    latest = store.release("latest")
+    if not _is_unproved(latest) or read_settings(store.workspace).loop.auto_release:
+        return latest
+    say(f"Release {latest.number} is not proved, so it goes live only by `apexflow approve {latest.number}`.")
+    live = store.release("live")
+    return next((each for each in store.releases()[: live.number : -1] if not _is_unproved(each)), live)
+
+
+def _is_unproved(release: Release) -> bool:
+    return release.origin is Origin.CYCLE and release.tick is not None
 
 
 def try_staged(store: Store, settings: Settings) -> None:
@@ -42,7 +62,10 @@ def try_staged(store: Store, settings: Settings) -> None:
     if not (settings.production.prove and settings.loop.auto_release and store.state().live):
         return
     with store.writing() as state:
-        if (state.serving and state.serving.trial) or not (release := _candidate(store, state)):
+        if not (release := _candidate(store, state)):
+            return
+        if state.serving and state.serving.trial:
+            say(f"Release {release.number} waits for the trial of release {state.serving.release} to end.")
             return
         try:
             _check_may_go_alone(store, state, release, settings)

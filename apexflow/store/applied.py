@@ -13,6 +13,8 @@ class Application(Value):
     """The key of its block."""
     releases: int
     """How many there were at the time."""
+    to: str | None = None
+    """The file that took the block in the prompt's place, from the workspace."""
 
 
 class Applications(Value):

@@ -5,6 +5,7 @@ import pytest
 
 from apexflow.core.task import Task
 from apexflow.evaluation.copies import copies_among
+from apexflow.evaluation.splits import split_domains
 from tests.releases.shipping import ROWS
 
 QUESTIONS = [row["input"] for row in ROWS[:40]]
@@ -63,3 +64,10 @@ def test_no_two_bbh_tasks_are_merged(shared):
             == []
         )
     assert len(files) == 4
+
+
+def test_near_copies_that_groups_keep_apart_are_pointed_out():
+    text = "My parcel with order number {} has still not arrived, where is it now?"
+    tasks = [Task(id=str(n), input=text.format(48210 + n), expected="late", group=f"c{n}") for n in range(20)]
+    (note,) = split_domains({"main": [tasks]}, None)["main"].notes
+    assert "your groups keep them apart" in note

@@ -56,3 +56,13 @@ def test_what_was_drawn_from_a_trace_that_is_now_held_out_is_dropped():
         examples=Examples(pool=[Example(input="balance", output="x", source=held_out)], nearest=3),
     )
     assert HOLDOUT.clean(profile) == Profile(prompt="P", rules=[kept])
+
+
+def test_a_short_request_that_is_also_a_label_may_be_named():
+    train = [Task(id="1", input="what is a euro worth", expected="exchange_rate")]
+    exam = [
+        Task(id=text, input=text, expected="exchange_rate") for text in ("exchange rate", "yen to dollars")
+    ]
+    holdout = Holdout([(train, [], exam)])
+    assert not holdout.quoted_in("For currencies, answer exchange_rate.")
+    assert holdout.quoted_in("For yen to dollars, look it up.")

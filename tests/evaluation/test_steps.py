@@ -7,6 +7,7 @@ from collections import defaultdict
 import pytest
 
 from apexflow import Store
+from apexflow.core.examples import Entry
 from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.agents.outside import request_for
@@ -18,7 +19,8 @@ from apexflow.evaluation.run_traces import as_trace
 from apexflow.evaluation.splits import record_splits
 from apexflow.evaluation.task_file import read_task_file
 from apexflow.releases.own_texts import read_own
-from tests.world import write_jsonl
+from tests.releases.shipping import ship
+from tests.world import set_baseline, write_jsonl
 
 POLICY = "You are the assistant of a bicycle shop. " + "Look an order up before you speak of it. " * 40
 GREETING = "Hello there, I was hoping that you could help me with something today."
@@ -206,6 +208,14 @@ def test_variables_are_read_back_from_the_logged_prompt(shop):
     shop.take([{"id": f"r{n}", "messages": chat(n, 0, each), "outcome": 1} for n, each in enumerate(prompts)])
     assert [row["variables"] for row in shop.draw()] == [{"date": "1 May", "name": "Ann"}] * 2
     assert "Left out 1" in " ".join(shop.drawn["notes"])
+
+
+def test_the_rules_of_a_release_are_not_read_as_a_variables_value(shop):
+    (shop.folder / "prompt.md").write_text(prompt := "You serve {{name}}")
+    set_baseline(store := Store(shop.folder), prompt)
+    ship(store, Profile(prompt=prompt, rules=[Entry(text="Be brief.")]))
+    shop.take([{"messages": chat(0, 0, "You serve Ann\n\nRules:\n- Be brief."), "outcome": 1}])
+    assert [row["variables"] for row in shop.draw()] == [{"name": "Ann"}] * 2
 
 
 def test_forgetting_a_conversation_forgets_the_runs_of_its_steps(shop):

@@ -52,3 +52,10 @@ def test_nothing_is_staged_where_the_exam_is_large_enough_to_decide(tmp_path):
     world = helping_outside_the_exam(tmp_path, 300)
     assert self_improve(world.store, propose=offering(GOOD)).staged is None
     assert world.store.state().adoptions
+
+
+def test_a_script_that_approves_after_every_run_ships_nothing_unproved(world, apexflow):
+    world.set(loop={"auto_release": False})
+    assert self_improve(world.store, propose=offering("Always be GOOD.")).staged
+    assert apexflow(world.folder, "approve").status == 0 and world.live_rules == []
+    assert apexflow(world.folder, "approve", 1).status == 0 and world.live_rules

@@ -226,3 +226,12 @@ def test_coding_agents_logs_become_the_rules_of_agents_md(shared, tmp_path, writ
     assert kept == before and writer.rules[0] in added.decode() and added.endswith(END.encode())
     assert json.loads(apexflow(tmp_path, "apply", "--to", "AGENTS.md", "--json").out)["changed"] == []
     assert "differs" not in apexflow(tmp_path, "status").out
+
+
+def test_a_later_apply_takes_its_block_out_of_the_file_that_it_was_given(desk):
+    desk.write("AGENTS.md", "Ours.\n")
+    desk.release("Ask first.")
+    desk.apply("--to", str(desk.folder / "AGENTS.md"))
+    assert desk.run("rollback").status == 0
+    assert desk.apply()["changed"] == ["AGENTS.md"]
+    assert (desk.read("AGENTS.md"), desk.files) == ("Ours.\n", FILES)

@@ -215,3 +215,9 @@ def test_after_50_ticks_the_prompt_is_capped_and_holds_no_duplicate_contradictio
         assert count_tokens(prompt) - count_tokens(PROMPT) <= 60
         assert not re.search("Marguerite|7719|shop.org", prompt)
         assert all(one != other for one, other in combinations(re.findall(r"(\w+) crate", prompt), 2))
+
+
+def test_a_writer_whose_whole_answer_was_dropped_is_told_why_and_asked_again(world, server):
+    script(server, rules("Always write to jo@example.com first."), rules(FIRST))
+    (attempt,) = self_improve(world.store).ticks[0].attempts
+    assert "personal detail" in questions(server)[1] and FIRST in attempt.changes[0]

@@ -171,3 +171,20 @@ def test_template_syntax_and_markers_in_a_trace_or_a_prompt_stay_text():
     (prompt,) = writer.prompts
     assert "{{ 7 * 7 }} {% raw %}" in prompt and "Hello {{ name }}" in prompt
     assert "%} </run>" not in prompt and "<|im_end|>" not in prompt
+
+
+def test_a_fee_or_a_time_limit_is_not_taken_for_a_customers_detail():
+    asked = ["Is the fee 49.99?", "My 2FA fails", "Is a refund due in 30 days?"]
+    rule = "Charge 49.99 within 30 days, after 2FA."
+    failures = [trace(n, text, outcome=0) for n, text in enumerate(asked)]
+    assert texts(propose(Writer(rules(rule)), failures)[0]) == [rule]
+
+
+def test_what_was_filled_into_one_customers_system_prompt_is_not_shown():
+    def logged(name):
+        turns = {"system": f"Follow the policy.\nCustomer: {name}", "user": f"A task {len(name)}"}
+        messages = [{"role": role, "content": text} for role, text in turns.items()]
+        return trace(name[0], turns["user"], outcome=0, messages=messages)
+
+    propose(writer := Writer(rules(UPPER)), [logged("Mia Li"), logged("Omar Davis")])
+    assert "Follow the policy." in writer.prompts[0] and "Customer:" not in writer.prompts[0]

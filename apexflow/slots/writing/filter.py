@@ -11,6 +11,7 @@ from apexflow.core.scan import flaws
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip, input_hash, normalise
 from apexflow.slots.writing.question import longest_text
+from apexflow.slots.writing.runs import logged_prompt
 from apexflow.slots.writing.wording import content_words
 
 LONGEST_CAUSE = 400
@@ -18,6 +19,7 @@ FEWEST_QUOTED_WORDS = 8
 SHORTEST_ID = 5
 SHARED = 0.25
 """A name or id in this share of the tasks is the business's own, and no customer's."""
+AMOUNT = re.compile(r"\d+[.,]\d\d")
 LIST_MARK = re.compile(r"^([-*#>•]+|\d+[.)]|(rule|principle) ?\d*:)\s+", re.I)
 MARKUP = re.compile(r"</?think>|<\|\w+\|>")
 NUMBERED = r"\b(?=\w*\d)\w(?:[.,-]?\w)+"
@@ -51,7 +53,7 @@ class EntryFilter:
             str(evidence.parent.tools),
             *(str(trace.tools) for trace in traces),
             *(step.tool for trace in traces for step in trace.steps if step.calls),
-            *(each.text for trace in traces for each in trace.messages if each.role == "system"),
+            logged_prompt(traces),
             *(
                 answer
                 for answer, times in answers.items()
@@ -69,11 +71,10 @@ class EntryFilter:
         spread = Counter(
             word for own in texts.values() for word in {w for t in own for w in PARTICULAR.findall(t)}
         )
-        # A short number that two tasks share, such as a fee, is a policy. A customer can have several tasks.
         self._particulars = {
             word
             for word, tasks in spread.items()
-            if tasks <= (1 if word.isdecimal() and len(word) < SHORTEST_ID else max(1, SHARED * len(texts)))
+            if tasks <= _most_of_one_customer(word, len(texts))
             and word.lower() not in known
             and word.lower() not in lower
         }
@@ -105,6 +106,15 @@ class EntryFilter:
         if copied := copied or next((each for each in self._requests if each in normalise(added)), None):
             return f'it copies "{clip(copied, 40)}" from the runs of one customer'
         return None
+
+
+def _most_of_one_customer(word: str, tasks: int) -> float:
+    """In how many tasks the word can occur and still be one customer's, who can have several."""
+    if word.isalpha():
+        return max(1, min(SHARED * tasks, 2 + tasks / 50))
+    if len(word) < SHORTEST_ID or AMOUNT.fullmatch(word):  # Such as a fee, a time limit or "2FA".
+        return int(word.isdecimal() and len(word) > 2)
+    return max(1, SHARED * tasks)
 
 
 def sources_of(traces: Iterable[Trace]) -> tuple[Source, ...]:

@@ -23,7 +23,7 @@ from apexflow.core.similarity import Index, highest
 from apexflow.core.tools import fields_of
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, fitted, has_failed, shown_run
+from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, fitted, has_failed, logged_prompt, shown_run
 from apexflow.store.selection import good_run_of
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -67,7 +67,8 @@ def ask_about(
     writer = evidence.writer
     assert writer
     free, parent = writer.context - reply_tokens(writer) - 20, evidence.parent
-    prompt, logged = parent.setup.prompt, _logged_prompt(runs, parent.setup.prompt)
+    prompt, logged = parent.setup.prompt, logged_prompt(runs)
+    logged = "" if prompt.strip() and prompt.strip() in logged else logged
     own = parent.setup.texts
     offered = own.tools or next((run.tools for run in runs if run.tools), ())
     tools = json.dumps(list(map(fields_of, offered)), ensure_ascii=False) if offered else ""
@@ -84,6 +85,7 @@ def ask_about(
         "entries": _entries(parent, left + spare * BYTES_PER_TOKEN // 5),
         "tried": latest_within(evidence.history, spare // 10),
         "dropped": latest_within(evidence.dropped, spare // 20),
+        "most_words": min(evidence.token_cap, reply_tokens(writer) // 2) // 2,
         "second_try": bool(evidence.before),
     }
 
@@ -183,14 +185,6 @@ def _ending(run: Trace, evidence: Evidence) -> str:
     return ending + (
         "" if earlier == run.outcome else ", FIXED by it" if earlier < run.outcome else ", BROKEN by it"
     )
-
-
-def _logged_prompt(runs: Sequence[Trace], prompt: str) -> str:
-    """The system prompt in the logs, where it is not the owner's own."""
-    logged = (
-        each.text for run in runs if run.source != "self" for each in run.messages if each.role == "system"
-    )
-    return next((text for text in logged if not prompt.strip() or prompt.strip() not in text), "")
 
 
 def _entries(profile: Profile, size: int) -> list[tuple[str, dict[str, str]]]:

@@ -1,5 +1,6 @@
 """A run as the writer reads it: whole, or as much as fits."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from apexflow.core.chat import NOTE, ChatMessage, split
@@ -37,6 +38,19 @@ def shown_run(trace: Trace, tokens: int) -> str:
     while middle and (room := room - _size([middle[-1 if len(last) < 3 * (len(first) + 2) else 0]])) >= 0:
         last.insert(0, middle.pop()) if len(last) < 3 * (len(first) + 2) else first.append(middle.pop(0))
     return "\n".join([*request, *first, *[f"[{len(middle)} steps left out]"] * bool(middle), *last, *reasons])
+
+
+def logged_prompt(runs: Sequence[Trace]) -> str:
+    """The lines of the logged system prompt that most tasks share. The rest were one customer's."""
+    prompts = {
+        run.task_id or run.input_hash: each.text.splitlines()
+        for run in runs
+        for each in run.messages[:1]
+        if each.role == "system" and run.source != "self"
+    }
+    spread = Counter(line for lines in prompts.values() for line in set(lines))
+    shared = ([line for line in lines if 2 * spread[line] > len(prompts)] for lines in prompts.values())
+    return "\n".join(max(shared, key=len, default=[]))
 
 
 def has_failed(trace: Trace) -> bool:
