@@ -178,8 +178,8 @@ def _caveats(store: Store, history: History, profile: Profile) -> Iterator[str]:
     """Where the files now differ from what is served, or from what was proved."""
     number, live, setup = history.release.number, store.state().live, profile.setup
     assert live
-    if proof := store.state().open_proof:
-        yield f"Release {proof.release} is being proved in production, and files take no part in that trial."
+    if tried := store.state().open_proof:
+        yield f"Release {tried.release} is being proved in production, and files take no part in that trial."
     if not history.live:
         yield f"Release {number} is not live: the loop and `load` go on from release {live.release}."
     elif live.trial:

@@ -215,7 +215,7 @@ def test_the_rules_of_a_release_are_not_read_as_a_variables_value(shop):
     set_baseline(store := Store(shop.folder), prompt)
     ship(store, Profile(prompt=prompt, rules=[Entry(text="Be brief.")]))
     shop.take([{"messages": chat(0, 0, "You serve Ann\n\nRules:\n- Be brief."), "outcome": 1}])
-    assert [row["variables"] for row in shop.draw()] == [{"name": "Ann"}] * 2
+    assert [row["variables"] for row in shop.draw()] == [{"name": "Ann"}] * 3
 
 
 def test_forgetting_a_conversation_forgets_the_runs_of_its_steps(shop):

@@ -50,7 +50,7 @@ def logged_prompt(runs: Sequence[Trace]) -> str:
     }
     spread = Counter(line for lines in prompts.values() for line in set(lines))
     shared = ([line for line in lines if 2 * spread[line] > len(prompts)] for lines in prompts.values())
-    return "\n".join(max(shared, key=len, default=[]))
+    return max(map("\n".join, shared), key=len, default="")
 
 
 def has_failed(trace: Trace) -> bool:
