@@ -55,7 +55,8 @@ def shared_server(folder, worker):
 
 def _keep_empty_copy(folder):
     (empty := folder / "empty").mkdir(exist_ok=True)
-    shutil.copy(folder / "memo_store.toml", empty)
+    for memo in folder.glob("memo_store.toml"):  # From 3.9.9 on, Prefect keeps this in the database.
+        shutil.copy(memo, empty)
     with closing(sqlite3.connect(folder / "prefect.db")) as database:
         database.execute("VACUUM INTO ?", [str(empty / "prefect.db")])
 

@@ -67,10 +67,7 @@ def test_no_two_bbh_tasks_are_merged(shared):
 
 
 def test_near_copies_that_groups_keep_apart_are_pointed_out():
-    text = "My parcel with order number {} has still not arrived, where is it now?"
-    tasks = [
-        Task(id=str(n), input=text.format(48210 + n), expected="late", group=f"c{n}", domain="main")
-        for n in range(20)
-    ]
+    rows = enumerate(ordered(lambda at, n: at % 2))
+    tasks = [Task(id=str(n), input=a, expected=b, group=f"customer {n}", domain="main") for n, (a, b) in rows]
     (note,) = split_domains({"main": [tasks]}, None)["main"].notes
     assert "your groups keep them apart" in note
