@@ -22,7 +22,7 @@ def proposed(writer):
 
 
 def test_a_small_writer_is_asked_only_about_a_line_that_the_tasks_contradict():
-    writer = Writer({"requests": [1, 2, 99]})
+    writer = Writer({"requests": [1, 99]})
     assert proposed(writer) == ['"A late parcel: south" → "A late parcel: north"']
     (question,) = writer.prompts
     assert "A late parcel" in question and "south" not in question

@@ -17,7 +17,7 @@ from apexflow.slots.writing.question import SMALL_CONTEXT, TEMPLATES, requests_b
 from apexflow.slots.writing.runs import has_failed
 
 MOST_LINES, LONGEST_LINE = 6, 400
-NEAREST, FEWEST_AGREEING = 6, 2
+NEAREST = 6
 
 
 class Covered(BaseModel):
@@ -41,7 +41,7 @@ def ask_about_lines(evidence: Evidence) -> Iterator[tuple[str, str, Entry, Entry
         )
         answer = send(evidence, question, Covered, evidence.seed)
         right = _agreed([each for at, each in enumerate(near, 1) if answer and at in answer.requests])
-        if right not in (None, given):
+        if right == _agreed(near):
             failed = [run for run in evidence.runs if has_failed(run) and run.expected == right]
             cause = f"follows a line that gives {given} where {right} is right"
             entry = Entry(text=f"{before}{right}{after}", cause=cause, sources=sources_of(failed))
@@ -60,4 +60,4 @@ def _naming_one(evidence: Evidence, answers: Sequence[str]) -> Iterator[tuple[st
 def _agreed(requests: Sequence[tuple[str, str]]) -> str | None:
     """The answer that more than half of them have."""
     answers = Counter(answer for _, answer in requests)
-    return next((each for each, n in answers.items() if n >= FEWEST_AGREEING and 2 * n > len(requests)), None)
+    return next((each for each, n in answers.items() if 2 * n > len(requests)), None)
