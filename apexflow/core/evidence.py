@@ -8,8 +8,10 @@ from typing import Any, Protocol
 from apexflow.core.contract import Contract
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile
+from apexflow.core.redaction import redact
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
+from apexflow.core.values import clip
 
 
 @dataclass(frozen=True)
@@ -82,3 +84,6 @@ class Evidence:
     """Filled likewise: why the writer says that a run failed, by the id of its trace."""
     studied: dict[str, Trace] = field(default_factory=dict)
     """The runs behind each question so far, by id. No later answer may copy from them either."""
+
+    def drop(self, text: str, why: str) -> None:
+        self.dropped.append(f'Dropped "{clip(redact(text), 100)}": {why}.')

@@ -19,6 +19,7 @@ Answer = TypeVar("Answer", bound=BaseModel)
 
 DEFAULT_MODEL = "qwen3:4b-instruct-2507-q4_K_M"
 TOKENS_PER_TURN = 6
+BYTES_PER_TOKEN = 3
 
 
 class Usage(Value):
@@ -127,7 +128,7 @@ class Wrapper(Model):
 
 def count_tokens(text: str) -> int:
     """An estimate that errs high, since Ollama has no tokenizer endpoint."""
-    return math.ceil(len(text.encode(errors="replace")) / 3)
+    return math.ceil(len(text.encode(errors="replace")) / BYTES_PER_TOKEN)
 
 
 def chat_tokens(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:

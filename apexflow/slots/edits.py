@@ -9,11 +9,10 @@ from dataclasses import replace
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence, ProposeRequest
 from apexflow.core.examples import Entry, Learned
-from apexflow.core.redaction import redact
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
 from apexflow.core.texts import PROMPT, TOOL, Texts, text_title
-from apexflow.core.values import clip, digest, normalise
+from apexflow.core.values import digest, normalise
 
 KEPT = re.compile(r"<!--\s*keep\s*-->.*?(?:<!--\s*/keep\s*-->|\Z)", re.S | re.I)
 VARIABLE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$\{\w+\}|\{\w+\}", re.S)
@@ -113,7 +112,7 @@ class EditsSlot(Slot[Edits]):
             fitting = _applying(offered := _ask_caller(evidence, texts), texts)[0]
             for edit in (each for each in offered if each not in fitting):
                 flaw = edit.flaw_in(texts) or "an earlier edit changed its passage"
-                evidence.dropped.append(f'Dropped "{clip(redact(edit.shown), 100)}": {flaw}.')
+                evidence.drop(edit.shown, flaw)
             return fitting
         for name, old, new, kept in ask_for_edits(evidence):
             edit = Edit(old=old, where=_placed(name, old, texts), **dict(new))

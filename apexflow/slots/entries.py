@@ -11,7 +11,7 @@ from apexflow.core.examples import Entries, Entry, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
-from apexflow.core.values import clip, digest, normalise
+from apexflow.core.values import digest, normalise
 from apexflow.slots.writing.wording import clashes
 
 MOST_ENTRIES, CROWDED = 24, 6
@@ -64,17 +64,11 @@ class EntrySlot(Slot[Entries]):
             if entry is None:
                 kept += [Change(None, tuple(gone))] * bool(gone)
             elif entry.id in current or normalise(entry.text) in rejected:
-                evidence.dropped.append(
-                    f'Dropped "{clip(entry.text, 100)}": those very words were tried before.'
-                )
+                evidence.drop(entry.text, "those very words were tried before")
             elif bare.with_value(self.name, [entry]).added_tokens > evidence.token_cap:
-                evidence.dropped.append(
-                    f'Dropped "{clip(entry.text, 100)}": it is too long for `prompt_tokens`.'
-                )
+                evidence.drop(entry.text, "it is too long for `prompt_tokens`")
             elif any(clashes(entry.text, each.text) for each in others):
-                evidence.dropped.append(
-                    f'Dropped "{clip(entry.text, 100)}": another entry covers the same ground.'
-                )
+                evidence.drop(entry.text, "another entry covers the same ground")
             else:
                 others.append(entry)
                 kept.append(Change(entry, tuple(gone)))

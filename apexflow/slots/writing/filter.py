@@ -87,7 +87,7 @@ class EntryFilter:
     def allows(self, entry: Entry, known_flaw: str = "") -> bool:
         """If not, the evidence gets a line that says why."""
         if flaw := known_flaw or self._flaw(entry):
-            self._evidence.dropped.append(f'Dropped "{clip(redact(entry.shown), 100)}": {flaw}.')
+            self._evidence.drop(entry.shown, flaw)
         return not flaw
 
     def cause(self, text: str) -> str:

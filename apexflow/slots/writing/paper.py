@@ -6,13 +6,13 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from apexflow.core.evidence import Evidence
-from apexflow.core.model import count_tokens
+from apexflow.core.model import BYTES_PER_TOKEN, count_tokens
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value, clip, derive_seed
 from apexflow.slots.entries import Change
 from apexflow.slots.writing.filter import EntryFilter, behind
 from apexflow.slots.writing.question import TEMPLATES, Answer, Asked, reply_tokens, send
-from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, shown_run
+from apexflow.slots.writing.runs import ends_of, shown_run
 from apexflow.slots.writing.wording import content_words, repeats, similarity
 
 RULES, PRINCIPLES, CALLS = 3, 6, 2

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from apexflow.core.answers import object_in
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence
-from apexflow.core.model import Model, NoAnswer, count_tokens
+from apexflow.core.model import BYTES_PER_TOKEN, Model, NoAnswer, count_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
 from apexflow.core.redaction import redact
@@ -23,7 +23,7 @@ from apexflow.core.similarity import Index, highest
 from apexflow.core.tools import fields_of
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.writing.runs import BYTES_PER_TOKEN, ends_of, fitted, has_failed, logged_prompt, shown_run
+from apexflow.slots.writing.runs import ends_of, fitted, has_failed, logged_prompt, shown_run
 from apexflow.store.selection import good_run_of
 
 Answer = TypeVar("Answer", bound=BaseModel)

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from apexflow.core.chat import NOTE, ChatMessage, split
+from apexflow.core.model import BYTES_PER_TOKEN
 from apexflow.core.trace import FAILURE_BELOW, Trace
 
-BYTES_PER_TOKEN = 3
-"""The ratio by which `count_tokens` estimates."""
 RESULT_BYTES = (2000, 800, 300)
 """What the longest tool results are cut to, in turn, before any step is left out."""
 LAST_STEPS = 4
