@@ -6,8 +6,9 @@ from itertools import islice
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
+from apexflow.core.policy import Recursion
 from apexflow.core.progress import say
-from apexflow.core.records import Move, Recursion, Tick
+from apexflow.core.records import Move, Tick
 from apexflow.loop.cycle import CycleReport
 from apexflow.report.archive import archive_page, health_page, topology_page
 from apexflow.report.cycle import cycle_page

@@ -15,8 +15,9 @@ from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
 
 from apexflow.core.errors import OutageError
+from apexflow.core.policy import Recursion
 from apexflow.core.progress import say
-from apexflow.core.records import Move, Recursion, Tick
+from apexflow.core.records import Move, Tick
 from apexflow.core.values import Section, digest
 from apexflow.loop.cycle import CycleReport
 from apexflow.loop.steps import Given, Returned, Steps

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from apexflow.core.policy import Recursion
 from apexflow.core.proof import Proof
 from apexflow.core.records import (
     Adoption,
@@ -15,7 +16,6 @@ from apexflow.core.records import (
     Origin,
     Plan,
     Record,
-    Recursion,
     Release,
     Status,
     StatusChange,
@@ -126,7 +126,7 @@ class State(Record):
             new["releases"] = release.number + 1
             if release.origin is Origin.BASELINE:
                 new["baseline"] = release
-            if release.origin is Origin.CYCLE and release.tick is None:
+            if release.origin is Origin.CYCLE and not release.is_staged_by_tick:
                 new |= {"staged": release.profile, "staged_tried": ()}
         if events.move:
             new |= {"live": events.move, "moves": self.moves + 1}

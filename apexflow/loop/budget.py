@@ -7,7 +7,7 @@ from enum import StrEnum
 from pydantic import ConfigDict
 
 from apexflow.core.errors import InputError
-from apexflow.core.records import ReallocationPolicy as ReallocationPolicy
+from apexflow.core.policy import ReallocationPolicy as ReallocationPolicy
 from apexflow.core.values import Value
 
 LEAST_CALLS = 60

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from apexflow.core.evidence import Propose
 from apexflow.core.model import Model
+from apexflow.core.policy import ReallocationPolicy
 from apexflow.core.profile import Profile
-from apexflow.core.records import ReallocationPolicy
 from apexflow.core.settings import Settings
 from apexflow.core.texts import Texts
 from apexflow.core.values import digest

@@ -4,7 +4,8 @@ from itertools import takewhile
 
 from pydantic import computed_field
 
-from apexflow.core.records import PolicyRound, ReallocationPolicy, Tick, TickRange, Verdict
+from apexflow.core.policy import PolicyRound, ReallocationPolicy
+from apexflow.core.records import Tick, TickRange, Verdict
 from apexflow.core.values import Value
 from apexflow.loop.plan import TIME_IS_UP, Stop
 from apexflow.releases.history import ReleaseStatus, histories

@@ -46,15 +46,11 @@ def approve(store: Store, which: int | str, production: ProductionSettings) -> M
 def _latest_for_approval(store: Store) -> Release:
     """With `auto_release` off, a script may approve after every run. That must ship nothing unproved."""
     latest = store.release("latest")
-    if not _is_unproved(latest) or read_settings(store.workspace).loop.auto_release:
+    if not latest.is_staged_by_tick or read_settings(store.workspace).loop.auto_release:
         return latest
     say(f"Release {latest.number} is not proved, so it goes live only by `apexflow approve {latest.number}`.")
     live = store.release("live")
-    return next((each for each in store.releases()[: live.number : -1] if not _is_unproved(each)), live)
-
-
-def _is_unproved(release: Release) -> bool:
-    return release.origin is Origin.CYCLE and release.tick is not None
+    return next((each for each in store.releases()[: live.number : -1] if not each.is_staged_by_tick), live)
 
 
 def try_staged(store: Store, settings: Settings) -> None:
@@ -109,11 +105,7 @@ def _check_may_go_alone(store: Store, state: State, release: Release, settings: 
 def _begin(store: Store, state: State, release: Release, production: ProductionSettings) -> State:
     """Only inside `writing`."""
     assert state.live
-    if store.format_version(production.format) < SINCE_FORMAT:
-        raise InputError(
-            f"`prove` needs format {SINCE_FORMAT}. Upgrade apexflow wherever production loads this "
-            f"workspace, and set `format = {SINCE_FORMAT}` under [production]."
-        )
+    store.need_format(SINCE_FORMAT, production.format, "`prove`")
     if state.live.trial:
         raise InputError(
             f"Release {state.live.release} is still on trial. Wait for that to end, or end it with "

@@ -106,7 +106,7 @@ def _profiles(store: Store, each: History) -> tuple[Profile, Profile]:
 
 
 def _origin(each: History) -> str:
-    if (release := each.release).origin is Origin.CYCLE and release.tick:
+    if (release := each.release).is_staged_by_tick:
         return f"Staged after tick {release.tick} on top of release {release.base}. {' '.join(release.notes)}"
     return {
         Origin.BASELINE: " ".join(each.release.notes) or "The owner's prompt alone.",

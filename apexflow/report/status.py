@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from apexflow.core.policy import PolicyRound
 from apexflow.core.profile import describe
 from apexflow.core.proof import Proof
-from apexflow.core.records import Adoption, PolicyRound, Tick, Trial
+from apexflow.core.records import Adoption, Tick, Trial
 from apexflow.core.slot import slot_name
 from apexflow.core.values import Value
 from apexflow.loop.snapshot import Snapshot, snapshot

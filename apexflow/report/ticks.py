@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from apexflow.core.records import NO_LOOK, Attempt, Check, Numbers, PolicyRound, Status, Tick, Verdict
+from apexflow.core.policy import PolicyRound
+from apexflow.core.records import NO_LOOK, Attempt, Check, Numbers, Status, Tick, Verdict
 from apexflow.core.slot import slot_name
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.releases.proving import on_trial

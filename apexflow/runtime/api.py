@@ -7,7 +7,7 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
-from apexflow.core.records import PolicyRound, ReallocationPolicy
+from apexflow.core.policy import PolicyRound, ReallocationPolicy
 from apexflow.core.settings import parse
 from apexflow.core.stats.gate import Admission, compose
 from apexflow.loop.budget import Line, Portfolio, reallocate

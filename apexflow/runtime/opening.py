@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, SkipValidation, model_validator
 
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
-from apexflow.core.records import PolicyRound, ReallocationPolicy
+from apexflow.core.policy import PolicyRound, ReallocationPolicy
 from apexflow.core.settings import FILE, Settings, read_settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.slot import SLOTS, find_slot, needs_writer, slot_name
@@ -76,13 +76,8 @@ def prepare_run(
     settings = _settings(store, config, needs_file=config.domains is None)
     domains = _domains(store, settings, config, benches)
     slots = _slots(settings, config, has_tasks=bool(domains))
-    version = store.format_version(settings.production.format)
-    if late := [slot for slot in map(find_slot, slots) if slot and slot.since_format > version]:
-        raise InputError(
-            f"The slot `{late[0].name}` needs format {late[0].since_format}, and this workspace has "
-            f"format {version}. Upgrade apexflow wherever production loads it, and set "
-            f"`format = {late[0].since_format}` under [production]."
-        )
+    for slot in filter(None, map(find_slot, slots)):
+        store.need_format(slot.since_format, settings.production.format, f"The slot `{slot.name}`")
     numbers = replace(
         _numbers(store, config, slots, benches, has_tasks=bool(domains)), propose=propose, statuses=statuses
     )
@@ -95,6 +90,7 @@ def prepare_run(
         yield Run(store, settings, own, (), slots, NoAgent(), numbers, None, propose, statuses)
         return
     own = read_own(store, settings, config.prompt)
+    version = store.format_version(settings.production.format)
     check_variables(own, [task for domain in domains for task in domain.tasks], version)
     outside = outside_agent(store.workspace, settings, config.agent)
     searches = searches or bool((cut_off := store.state().plan) and cut_off.targets)

@@ -82,6 +82,13 @@ class Store:
         """The newest that production can read: what the settings allow, or else the workspace's own."""
         return allowed or self.journal.format
 
+    def need_format(self, needed: int, allowed: int | None, what: str) -> None:
+        if (version := self.format_version(allowed)) < needed:
+            raise InputError(
+                f"{what} needs format {needed}, and this workspace has format {version}. Upgrade apexflow "
+                f"wherever production loads it, and set `format = {needed}` under [production]."
+            )
+
     def first_altered(self) -> Path | None:
         return self.journal.first_altered()
 

@@ -14,7 +14,8 @@ from statistics import fmean
 from typing import Any
 
 from apexflow.core.evidence import Propose
-from apexflow.core.records import PolicyRound, ReallocationPolicy, Tick, Verdict
+from apexflow.core.policy import PolicyRound, ReallocationPolicy
+from apexflow.core.records import Tick, Verdict
 from apexflow.core.redaction import redact
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.values import derive_seed

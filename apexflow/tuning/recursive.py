@@ -1,8 +1,8 @@
 """Ticks and policy rounds in turn, with an adopted policy carried forward."""
 
 from apexflow.core.evidence import Propose
+from apexflow.core.policy import Recursion
 from apexflow.core.progress import say
-from apexflow.core.records import Recursion
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events
 from apexflow.loop.run import Run

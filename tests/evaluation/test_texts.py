@@ -140,7 +140,7 @@ def test_a_faulty_list_of_tools_is_refused(tmp_path, tools, why):
 
 
 def test_an_older_workspace_refuses_tools_and_leaves_variables_to_its_agent(tmp_path):
-    with pytest.raises(InputError, match="need format 3"):
+    with pytest.raises(InputError, match="needs format 3"):
         notice(workspace(tmp_path, production={"format": 2}))
     world = World(tmp_path, tasks=1, production={"format": 2})
     (tmp_path / "prompt.md").write_text(OWN["prompt"])

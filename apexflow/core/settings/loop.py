@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from apexflow.core.records import ReallocationPolicy
+from apexflow.core.policy import ReallocationPolicy
 from apexflow.core.values import Section
 
 
