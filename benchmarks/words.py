@@ -25,7 +25,6 @@ TEAMS = {
     "Delta": ("improve_credit_score", "apr", "report_lost_card"),
 }
 TRUE = {intent: team for team, intents in TEAMS.items() for intent in intents}
-MISTAKES = {"damaged_card": "Birch", "application_status": "Delta", "apr": "Atlas"}
 TOPICS = {
     "expiration_date": "When a card expires",
     "damaged_card": "A damaged card",
@@ -61,6 +60,13 @@ def with_mapping(mapping):
     return ROUTE + "".join(f"- {TOPICS[intent]}: {mapping[intent]}\n" for intent in sorted(TOPICS))
 
 
+def with_mistakes(seed):
+    draw = random.Random(seed)
+    wrong = {each: draw.choice(sorted(TEAMS.keys() - {TRUE[each]})) for each in draw.sample(sorted(TRUE), 3)}
+    print("The mistakes:", wrong)
+    return with_mapping(TRUE | wrong)
+
+
 def rows_of(name):
     return [json.loads(line) for line in (data() / name).read_text().splitlines()]
 
@@ -91,9 +97,9 @@ def tool_choice():
 
 
 SETS = {
-    "house-rules": lambda: (ROUTE, "rules", *routed()),
-    "wrong-prompt": lambda: (with_mapping(TRUE | MISTAKES), "edits", *routed()),
-    "tool-choice": tool_choice,
+    "house-rules": lambda seed: (ROUTE, "rules", *routed()),
+    "wrong-prompt": lambda seed: (with_mistakes(seed), "edits", *routed()),
+    "tool-choice": lambda seed: tool_choice(),
 }
 
 
@@ -106,7 +112,7 @@ def main():
     parser.add_argument("--ticks", type=int, default=2, help="the most; it stops at the first release")
     parser.add_argument("--ceiling", action="store_true")
     given = parser.parse_args()
-    prompt, slot, rows, tests = SETS[given.set]()
+    prompt, slot, rows, tests = SETS[given.set](given.seed)
     store, draw, began = Store(given.folder), random.Random(given.seed), time.time()
     rows, tests = draw.sample(rows, TASKS), draw.sample(tests, TESTS)
     files = {

@@ -1,0 +1,46 @@
+import pytest
+
+from apexflow.core.evidence import Evidence
+from apexflow.core.profile import Profile
+from apexflow.core.slot import slot_named
+from apexflow.core.task import Task
+from tests.slots.scripted import Pool, Writer, trace
+
+ASKED = {"north": "my parcel is late", "south": "refund my money"}
+TRAIN = [
+    Task(id=f"{team}{n}", input=text + "!" * n, expected=team)
+    for team, text in ASKED.items()
+    for n in range(1, 7)
+]
+PARCEL, REFUND = {"subject": "A late parcel"}, {"subject": "A refund of money"}
+WRONG = "Reply with north or south.\n- A late parcel: south\n- A refund of money: south\n"
+RIGHT = WRONG.replace("parcel: south", "parcel: north")
+
+
+def proposed(prompt, writer):
+    runs = [trace(1, ASKED["north"], outcome=0, expected="north", output="south")]
+    evidence = Evidence("edits", Profile(prompt=prompt), Pool([]), writer, 2000, 0, train=TRAIN, runs=runs)
+    return [edit.shown for value in slot_named("edits").propose(evidence) for edit in value]
+
+
+def test_a_small_writer_corrects_the_line_that_failed_requests_fall_under():
+    writer = Writer(PARCEL, REFUND, REFUND, PARCEL, PARCEL)
+    assert proposed(WRONG, writer) == ['"- A late parcel: south" → "- A late parcel: north"']
+    assert not any("south" in question or "north" in question for question in writer.prompts)
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [[PARCEL], [REFUND, REFUND], [REFUND, PARCEL, PARCEL, REFUND, PARCEL]],
+    ids=["its own line is right", "the line serves its own requests", "few of the requests fall under it"],
+)
+def test_a_right_line_is_left_alone(replies):
+    writer = Writer(*replies, {"edits": []})
+    assert proposed(RIGHT, writer) == []
+    assert len(writer.prompts) == len(replies) + 1 and RIGHT in writer.prompts[-1]
+
+
+def test_a_writer_with_room_is_asked_freely():
+    writer = Writer({"edits": []}, context=32_000)
+    assert proposed(WRONG, writer) == []
+    assert [WRONG in question for question in writer.prompts] == [True]
