@@ -12,7 +12,8 @@ from apexflow.core.values import Value
 
 FAILURE_BELOW = 0.5
 CHAT_FIELDS = ("messages", "tools", "steps_at")
-"""Those that came after the first releases. They are no part of any key."""
+USAGE_FIELDS = ("model", "input_tokens", "output_tokens", "cost", "duration")
+"""These and `CHAT_FIELDS` came after the first releases, and are no part of any key."""
 
 
 def _read_message(given: Any) -> ChatMessage:
@@ -48,6 +49,13 @@ class Trace(Value):
     """Those on offer, in OpenAI's form."""
     steps_at: tuple[int, int] | None = None
     """Which steps of `messages` are those of `actions`. None if that is text of its own."""
+    model: str | None = None
+    input_tokens: int | None = None
+    """Of all calls to a model, with those read from a cache."""
+    output_tokens: int | None = None
+    cost: float | None = None
+    duration: float | None = None
+    """In seconds."""
 
     def __hash__(self) -> int:
         return hash(self.id)

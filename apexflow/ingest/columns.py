@@ -9,7 +9,7 @@ from apexflow.core.chat import last_said, lines_of
 from apexflow.core.errors import InputError
 from apexflow.core.redaction import redact
 from apexflow.core.settings.traces import TraceSettings
-from apexflow.core.trace import CHAT_FIELDS, LateScore, Logged, Trace, key_of, name_of
+from apexflow.core.trace import CHAT_FIELDS, USAGE_FIELDS, LateScore, Logged, Trace, key_of, name_of
 from apexflow.core.values import input_hash
 from apexflow.files import cells
 from apexflow.files.conversation import Conversation, columns_of, with_chat
@@ -20,6 +20,7 @@ from apexflow.ingest.payloads import chat_in, setup_in, steps_in
 from apexflow.ingest.timestamps import AmbiguousDateError, read_timestamp
 
 ADVICE = {"timestamp": " (2025-01-31T09:30:00+01:00 always works)"}
+UNKEYED = {"id", "group", *CHAT_FIELDS, *USAGE_FIELDS}
 
 
 class BadRowError(InputError):
@@ -111,7 +112,7 @@ def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> L
         **columns | {"id": columns.get("id") or name_of(record), "task": redact(task)}, input_hash=hashed
     )
     # A made-up id follows the whole record, and so is no part of how that was read.
-    read = (value for name, value in vars(trace).items() if name not in ("id", "group", *CHAT_FIELDS))
+    read = (value for name, value in vars(trace).items() if name not in UNKEYED)
     reading = key_of(columns.get("id"), *read, *filter(None, [trace.group]))
     if chat or prompt or tools:
         opening, steps, offered = chat or Conversation()

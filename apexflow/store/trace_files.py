@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from apexflow.core.errors import InputError
-from apexflow.core.trace import CHAT_FIELDS, Logged, Trace, key_of
+from apexflow.core.trace import CHAT_FIELDS, USAGE_FIELDS, Logged, Trace, key_of
 from apexflow.store.files import atomic
 from apexflow.store.inference import infer
 
@@ -23,12 +23,13 @@ GROUP_CHARACTERS = 32_000_000
 _TYPES = {
     "timestamp": pa.timestamp("us", tz="UTC"),
     "files": pa.list_(pa.string()),
-    "outcome": pa.float64(),
-    "release": pa.int64(),
+    **dict.fromkeys(("outcome", "inferred_outcome", "cost", "duration"), pa.float64()),
+    **dict.fromkeys(("release", "input_tokens", "output_tokens"), pa.int64()),
 }
-PUBLIC = {name: _TYPES.get(name, pa.string()) for name in Trace.model_fields if name not in CHAT_FIELDS} | {
-    "inferred_outcome": pa.float64(),
-    **dict.fromkeys(("inferred_from", "messages", "tools"), pa.string()),
+_FIRST = [name for name in Trace.model_fields if name not in (*CHAT_FIELDS, *USAGE_FIELDS)]
+PUBLIC = {
+    name: _TYPES.get(name, pa.string())
+    for name in (*_FIRST, "inferred_outcome", "inferred_from", "messages", "tools", *USAGE_FIELDS)
 }
 ADDED = {
     "group": "VARCHAR",
@@ -36,8 +37,9 @@ ADDED = {
     "tools": "VARCHAR",
     "steps_at": "BIGINT[]",
     "chat_key": "BIGINT",
+    **dict(zip(USAGE_FIELDS, ("VARCHAR", "BIGINT", "BIGINT", "DOUBLE", "DOUBLE"), strict=True)),
 }
-"""The columns that older files lack. `messages` and `tools` hold JSON, and `chat_key` is their key."""
+"""The columns that older files lack. `messages` and `tools` hold JSON. `chat_key` is of those, and usage."""
 # `serial` is shared by a trace's versions, and `late` marks one whose score came in a record of its own.
 _IDENTITY = dict.fromkeys(("serial", "version", "record", "run", "reading", "chat_key"), pa.int64())
 _FLAGS = dict.fromkeys(("firm", "late"), pa.bool_())
@@ -56,11 +58,12 @@ def row_of(logged: Logged, serial: int, version: int = 0, late: bool = False) ->
     trace = logged.trace
     outcome, reason = infer(trace)
     messages, tools = _json([each.to_openai() for each in trace.messages]), _json(trace.tools)
+    later = (messages, tools, *(getattr(trace, name) for name in USAGE_FIELDS))
     return {
         **vars(trace),
         "messages": messages,
         "tools": tools,
-        "chat_key": messages and key_of(messages, tools),
+        "chat_key": key_of(*later) if any(later) else None,
         "inferred_outcome": outcome,
         "inferred_from": reason,
         "serial": serial,

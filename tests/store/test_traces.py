@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from apexflow.core.errors import InputError
-from apexflow.core.trace import CHAT_FIELDS, Trace
+from apexflow.core.trace import CHAT_FIELDS, USAGE_FIELDS, Trace
 from apexflow.store.duck import connect
 from apexflow.store.traces import Counts, TraceTable
 
@@ -32,13 +32,14 @@ def test_an_empty_table_has_the_same_columns_and_reading_creates_nothing(table):
     assert not table.folder.exists()
     table.add([trace("a")])
     assert columns(table) == empty
-    released = [name for name in Trace.model_fields if name not in CHAT_FIELDS]
+    released = [name for name in Trace.model_fields if name not in (*CHAT_FIELDS, *USAGE_FIELDS)]
     assert [name for name, _ in empty] == [
         *released,
         "inferred_outcome",
         "inferred_from",
         "messages",
         "tools",
+        *USAGE_FIELDS,
     ]
 
 
