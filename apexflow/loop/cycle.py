@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from apexflow.core.errors import InputError
@@ -71,7 +71,23 @@ class Cycle:
     own: Texts
     method: Method
     holdout: Holdout
-    writer: Model
+    writer: Model | None
+    """None for as long as there is nothing new to ask it."""
+    models: Models | None = None
+
+    @property
+    def slots(self) -> list[str]:
+        return [slot.name for slot in SLOTS if _takes_part(slot, self)]
+
+    def draft_key(self, pin: Pin, slot: str) -> str:
+        """It names the writer only by its settings, so that a draft is found with the writer out of reach."""
+        return digest("draft", slot, pin, self.method, self.settings, sorted(self.holdout.hashes))
+
+    def ready_for(self, pin: Pin) -> "Cycle":
+        if self.writer or all(self.store.cache.find(self.draft_key(pin, slot), Draft) for slot in self.slots):
+            return self
+        assert self.models
+        return replace(self, writer=self.models.writer())
 
     def pool(self, pin: Pin) -> TracePool:
         return TracePool(self.store.traces, pin.files, self.holdout.hashes, self.holdout.touches)
@@ -79,13 +95,14 @@ class Cycle:
 
 @contextmanager
 def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
-    """Checks the input and reaches the writer. It writes nothing but what production has recorded."""
+    """Checks the input, and reaches the writer if need be. It writes only what production has recorded."""
     settings = read_settings(store.workspace)
     own, holdout = read_own(store, settings), read_holdout(store, settings)
     drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
     with Models(settings) as models:
-        yield Cycle(store, settings, own, method, holdout, models.writer())
+        cycle = Cycle(store, settings, own, method, holdout, None, models)
+        yield cycle.ready_for(_pin(cycle))
 
 
 def _check_failures(pool: TracePool, method: Method) -> None:
@@ -106,8 +123,8 @@ def _check_failures(pool: TracePool, method: Method) -> None:
 
 def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
     pin = steps.run("pin traces", pin_traces, cycle)
-    slots = [slot.name for slot in SLOTS if _takes_part(slot, cycle)]
-    drafts = steps.run_each(draft, {f"draft {slot}": (cycle, pin, slot) for slot in slots})
+    cycle = cycle.ready_for(pin)  # Traces may have come while the run waited for its turn.
+    drafts = steps.run_each(draft, {f"draft {slot}": (cycle, pin, slot) for slot in cycle.slots})
     steps.publish(report := steps.run("assemble", assemble, cycle, pin, drafts))
     return report
 
@@ -115,12 +132,21 @@ def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
 def pin_traces(cycle: Cycle) -> Pin:
     if note := sealed_note(cycle.store.traces, cycle.holdout):
         say(note)
+    return _pin(cycle)
+
+
+def _pin(cycle: Cycle) -> Pin:
     base = live_profile(cycle.store, cycle.own)
     base = cycle.holdout.clean(base, cycle.store.cited_traces(base.learned()))
     return Pin(files=cycle.store.traces.pin(), base=base)
 
 
 def draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
+    return cycle.store.cache.remember(cycle.draft_key(pin, slot), Draft, lambda: _draft(cycle, pin, slot))
+
+
+def _draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
+    assert cycle.writer
     loop = cycle.settings.loop
     with track(f"Drafting {slot}", None) as advance:
         writer = MeteredModel(cycle.writer, Meter(cycle.store.cache, "cycle", sys.maxsize, advance))
@@ -145,7 +171,8 @@ def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
             )
             fitted = slot_named(each.slot).fit(profile, value, cap)
             profile = profile if barred & set(added_marks(profile, fitted)) else fitted
-    profile, dropped = cycle.holdout.clean(profile), tuple(line for each in drafts for line in each.dropped)
+    profile = cycle.holdout.clean(profile)
+    dropped = tuple(dict.fromkeys(line for each in drafts for line in each.dropped))
     counts, new = (
         cycle.store.traces.count(pin.files),
         profile.keeping(lambda e: e not in pin.base.entries().values()),

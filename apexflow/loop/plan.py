@@ -61,7 +61,12 @@ class Planner:
         if (span := state.span) and (len(span.numbers), span.again, span.outer) == (ticks, again, 0):
             say(f"Going on with the run that was cut off, at tick {state.ticks + 1}.")
             return span
-        return TickRange(first=state.ticks + 1, last=state.ticks + ticks + self._is_open(state), again=again)
+        if is_open := self._is_open(state):
+            say(
+                f"Tick {state.ticks + 1} was cut off. It is finished first, so that its calls are not lost, "
+                "and does not count towards what you asked for."
+            )
+        return TickRange(first=state.ticks + 1, last=state.ticks + ticks + is_open, again=again)
 
     def rank(self, evidence: Snapshot, span: TickRange, number: int) -> Plan | Stop:
         """Chooses the tick's targets, and commits its plan."""

@@ -34,6 +34,8 @@ class History:
     """Those that put it live, and those that rolled it back."""
     proof: Proof | None = None
     """Its trial with production as the exam."""
+    replaced: int | None = None
+    """The release that was live when it last went live, other than by a rollback."""
 
     @property
     def status(self) -> ReleaseStatus:
@@ -58,6 +60,8 @@ def histories(store: Store) -> list[History]:
         if proof := commit.events.proof:
             found[proof.release].proof = proof
         if move := commit.events.move:
+            if move.release != live and not move.rolled_back:
+                found[move.release].replaced = live
             live = move.release
             for number in (move.release, *move.rolled_back):
                 found[number].moves.append(move)

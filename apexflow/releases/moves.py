@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from apexflow.core.errors import InputError
-from apexflow.core.profile import added_marks
+from apexflow.core.profile import added_marks, describe
 from apexflow.core.progress import say
 from apexflow.core.proof import Proof
 from apexflow.core.records import Adoption, Cause, Move, Origin, Release, Status, Trial
@@ -15,7 +15,7 @@ from apexflow.releases.history import lineage
 from apexflow.releases.served import Served
 from apexflow.releases.serving import serve_live, serve_release
 from apexflow.store.duck import connect
-from apexflow.store.store import Store
+from apexflow.store.store import AlteredError, Store
 
 
 def go_live(state: State, release: Release, cause: Cause, share: float) -> Move:
@@ -42,10 +42,26 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
             return state.live
         is_being_proved = state.open_proof and state.open_proof.release == release.number
         move = go_live(state, release, Cause.APPROVED, 1 if is_being_proved else share)
+        assert state.live
+        if undone := undone_by(store, release, state.live.profile):
+            changes = f"{len(undone)} change{'s' * (len(undone) > 1)}"
+            reason = f"it undoes {changes} that release {state.live.release} had"
+            move = move.model_copy(update={"reason": reason})
         store.commit(Events(move=move, adoptions=not_in(release, state)))
+    if undone:
+        say(f"Warning: release {release.number} was not built on what was live, so {move.reason}.")
     if state.baseline and store.profile(state.baseline.profile).own != profile.own:
         say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
     return move
+
+
+def undone_by(store: Store, release: Release, live: str) -> list[str]:
+    """The changes that have gone live since the release was made, and that it lacks."""
+    try:
+        base, own, now = map(store.profile, (store.release(release.base or 0).profile, release.profile, live))
+    except AlteredError:  # A release that cannot be read must not stand in the way of another.
+        return []
+    return [line for line in describe(base, now) if line in describe(own, now)]
 
 
 def not_in(release: Release, state: State) -> tuple[Adoption, ...]:

@@ -22,15 +22,22 @@ class Cache:
 
     def fetch(self, key: str, kind: type[Kept], make: Callable[[], Kept], payer: str) -> tuple[Kept, str]:
         """The value, made now if need be, and who paid for it."""
-        path = self.folder / key[:2] / f"{key}.json"
+        if found := self.find(key, kind):
+            return found
+        value = make()
+        text = json.dumps({"payer": payer, "value": value.model_dump(mode="json")})
+        write_text(self._path(key), text, durable=False)
+        return value, payer
+
+    def find(self, key: str, kind: type[Kept]) -> tuple[Kept, str] | None:
         try:
-            held = json.loads(path.read_bytes())
+            held = json.loads(self._path(key).read_bytes())
             return kind.model_validate(held["value"]), held["payer"]
         except (FileNotFoundError, ValueError):
-            pass
-        value = make()
-        write_text(path, json.dumps({"payer": payer, "value": value.model_dump(mode="json")}), durable=False)
-        return value, payer
+            return None
 
     def remember(self, key: str, kind: type[Kept], make: Callable[[], Kept]) -> Kept:
         return self.fetch(key, kind, make, "")[0]
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.json"

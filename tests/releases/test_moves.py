@@ -64,7 +64,7 @@ def test_approving_a_release_from_before_an_edit_of_the_prompt_says_so(world, mo
     self_improve(world.store, propose=offering())
     monkeypatch.setattr("apexflow.releases.moves.say", (said := []).append)
     approve(world.store, 1)
-    assert "that edit is not live" in said[0]
+    assert "that edit is not live" in said[-1]
 
 
 def test_approval_by_hand_scans_the_text(world):
