@@ -23,21 +23,21 @@ def proposed(prompt, writer):
     return [edit.shown for value in slot_named("edits").propose(evidence) for edit in value]
 
 
-def test_a_small_writer_corrects_the_line_that_failed_requests_fall_under():
-    writer = Writer(PARCEL, REFUND, REFUND, PARCEL, PARCEL)
+def test_a_small_writer_corrects_the_line_whose_requests_have_another_answer():
+    writer = Writer(REFUND, REFUND, REFUND, PARCEL, REFUND, PARCEL)
     assert proposed(WRONG, writer) == ['"- A late parcel: south" → "- A late parcel: north"']
     assert not any("south" in question or "north" in question for question in writer.prompts)
 
 
 @pytest.mark.parametrize(
-    "replies",
-    [[PARCEL], [REFUND, REFUND], [REFUND, PARCEL, PARCEL, REFUND, PARCEL]],
-    ids=["its own line is right", "the line serves its own requests", "few of the requests fall under it"],
+    ("prompt", "replies"),
+    [(RIGHT, []), (WRONG, [REFUND, PARCEL]), (WRONG, [REFUND] * 5 + [PARCEL])],
+    ids=["the tasks agree with it", "it serves a request of its own", "few of the others fall under it"],
 )
-def test_a_right_line_is_left_alone(replies):
+def test_a_line_that_is_not_clearly_wrong_is_left_to_the_free_question(prompt, replies):
     writer = Writer(*replies, {"edits": []})
-    assert proposed(RIGHT, writer) == []
-    assert len(writer.prompts) == len(replies) + 1 and RIGHT in writer.prompts[-1]
+    assert proposed(prompt, writer) == []
+    assert len(writer.prompts) == len(replies) + 1 and prompt in writer.prompts[-1]
 
 
 def test_a_writer_with_room_is_asked_freely():

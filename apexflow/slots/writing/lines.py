@@ -4,9 +4,10 @@ Asked freely, a 3B writer copies such lines unchanged. It can say which line one
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import islice
+from statistics import mode
 from typing import Literal, NamedTuple
 
 from pydantic import create_model
@@ -14,15 +15,13 @@ from pydantic import create_model
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Entry
 from apexflow.core.model import count_tokens
-from apexflow.core.redaction import redact
 from apexflow.core.similarity import Index, highest
-from apexflow.core.values import clip
 from apexflow.slots.writing.changes import MOST_CHANGES
 from apexflow.slots.writing.filter import EntryFilter, sources_of
 from apexflow.slots.writing.question import SMALL_CONTEXT, TEMPLATES, requests_by_answer, send
 from apexflow.slots.writing.runs import has_failed
 
-LONGEST_LINE, MOST_FAILURES, NEAREST = 300, 16, 2
+LONGEST_LINE, NEAREST = 300, 3
 
 
 class Line(NamedTuple):
@@ -42,27 +41,34 @@ class Line(NamedTuple):
 
 
 def ask_about_lines(evidence: Evidence) -> Iterator[tuple[str, str, Entry, EntryFilter]]:
-    """A line gets another answer if requests with that answer fall under it, and none with its own does."""
+    """A line is in doubt if the training requests that are most like it have another answer. It gets that
+    answer if most of those fall under it, and none does that has its own."""
     assert evidence.writer
     requests = requests_by_answer(evidence) if evidence.writer.context < SMALL_CONTEXT else {}
     lines = {line.subject: line for line in _lines(evidence, [*requests]) if line.subject} if requests else {}
     if len(lines) < 2 or count_tokens("\n".join(lines)) > evidence.writer.context // 2:
         return
-    line_of = cache(partial(_line_of, evidence, lines))
-    failed = [run for run in evidence.runs if has_failed(run) and run.expected in requests][:MOST_FAILURES]
-    found = [(line_of(clip(redact(run.task), 400)), str(run.expected)) for run in failed]
-    doubts = Counter((line, right) for line, right in found if line and line.answer != right)
-    kept = EntryFilter(evidence, failed)
-    for (line, right), _ in doubts.most_common(MOST_CHANGES):
-        new = Entry(
-            text=line.giving(right),
-            cause=f"follows a line that gives {line.answer} where {right} is right",
-            sources=sources_of(run for run, its in zip(failed, found, strict=True) if its == (line, right)),
-        )
-        if not any(_covers(line, requests[line.answer], line_of)) and all(
-            _covers(line, requests[right], line_of)
-        ):
+    line_of, kept = cache(partial(_line_of, evidence, lines)), EntryFilter(evidence, evidence.runs)
+    for line, right, own, others in islice(_in_doubt(lines.values(), requests), MOST_CHANGES):
+        if line not in map(line_of, own) and 2 * sum(line_of(each) == line for each in others) > len(others):
+            failed = [run for run in evidence.runs if has_failed(run) and run.expected == right]
+            cause = f"follows a line that gives {line.answer} where {right} is right"
+            new = Entry(text=line.giving(right), cause=cause, sources=sources_of(failed))
             yield line.where, line.giving(line.answer), new, kept
+
+
+def _in_doubt(
+    lines: Iterable[Line], requests: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[Line, str, list[str], list[str]]]:
+    """Each with the other answer, and the nearest requests that have its own answer and the other."""
+    known = [(text, answer) for answer, texts in requests.items() for text in texts]
+    index = Index([text for text, _ in known])
+    for line in lines:
+        ranked = [known[at] for at in highest(index.similarities(line.subject), len(known))]
+        right = mode(answer for _, answer in ranked[:NEAREST])
+        if right != line.answer:
+            own, others = ([text for text, its in ranked if its == each] for each in (line.answer, right))
+            yield line, right, own[:NEAREST], others[:NEAREST]
 
 
 def _lines(evidence: Evidence, answers: Sequence[str]) -> Iterator[Line]:
@@ -79,9 +85,3 @@ def _line_of(evidence: Evidence, lines: Mapping[str, Line], request: str) -> Lin
     question = TEMPLATES.get_template("lines.jinja").render(subjects=lines, request=" ".join(request.split()))
     answer = send(evidence, question, kind, evidence.seed)
     return answer and lines[dict(answer)["subject"]]
-
-
-def _covers(line: Line, requests: Sequence[str], line_of: Callable[[str], Line | None]) -> Iterator[bool]:
-    """For each of the requests that are most like the line, whether it falls under it."""
-    nearest = highest(Index(requests).similarities(line.subject), NEAREST)
-    return (line_of(requests[at]) == line for at in nearest)
