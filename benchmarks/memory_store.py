@@ -24,6 +24,9 @@ class MemoryJournal(Journal):
     def read(self, number):
         return self.commits[number - 1]
 
+    def having(self, *events):
+        return [each.number for each in self.commits if any(getattr(each.events, name) for name in events)]
+
     def state(self):
         return self.commits[-1].state if self.commits else State()
 

@@ -39,6 +39,11 @@ class Tasks(Steps):
         self.store = store
         self._last: list[Any] = []
 
+    @property
+    def remembers(self) -> bool:
+        run = context.flow_run if (context := FlowRunContext.get()) else None
+        return bool(run and run.run_count > 1)
+
     def run(
         self, label: str, step: Callable[Given, Returned], /, *given: Given.args, **named: Given.kwargs
     ) -> Returned:

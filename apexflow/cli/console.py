@@ -1,7 +1,7 @@
 """The terminal. Results go to standard output; progress, and whatever the agent prints, to standard error."""
 
+import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ from rich import box, progress, table
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from apexflow.core.characters import printable
 from apexflow.core.progress import Advance, listen
 from apexflow.report.page import Block, Bullets, Code, Heading, Page, Table
 
@@ -27,13 +28,13 @@ PLAIN_EVERY = 30
 """Seconds between lines of progress, where there is no terminal to draw bars in."""
 
 
-def printable(text: str) -> str:
-    """Without control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
-
-
 def show_json(value: object) -> None:
-    print(to_json(value, indent=2, inf_nan_mode="null", bytes_mode="hex", fallback=str).decode())
+    text = to_json(value, indent=2, inf_nan_mode="null", bytes_mode="hex", fallback=str).decode()
+    print(printable(text, lambda character: json.dumps(character)[1:-1]))
+
+
+def warn(text: str) -> None:
+    print(f"Warning: {printable(text)}", file=sys.stderr)
 
 
 def show(page: Page) -> None:

@@ -5,8 +5,9 @@ import sys
 import typer
 
 from apexflow.cli import ingest, loop, reading, releases, serve, starter
-from apexflow.cli.console import printable
+from apexflow.core.characters import printable
 from apexflow.core.errors import ApexflowError
+from apexflow.store.store import Store
 
 app = typer.Typer(
     help="Keeps an AI agent improving from its own traces, and releases only what it can prove. "
@@ -19,6 +20,12 @@ app = typer.Typer(
 for module in (starter, ingest, loop, serve, reading, releases):
     for name, command in module.COMMANDS.items():
         app.command(name)(command)
+
+
+@app.callback()
+def check_record(context: typer.Context) -> None:
+    if context.invoked_subcommand not in ("init", "demo"):
+        Store().journal.check()
 
 
 def main() -> None:

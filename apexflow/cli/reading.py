@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.console import Commands, Json, Release, show, show_json, working
+from apexflow.cli.console import Commands, Json, Release, show, show_json, warn, working
 from apexflow.core.settings import read_settings, settings_path
 from apexflow.report.page import Table
 from apexflow.store.store import Store
@@ -18,6 +18,15 @@ def workspace() -> Store:
     store = Store()
     if store.is_empty:
         settings_path(store.workspace)
+    return store
+
+
+def released() -> Store:
+    """For a command that gives the prompt alone as release 0, which is wrong if `data` was left behind."""
+    from apexflow.releases.serving import no_release
+
+    if (store := workspace()).is_empty:
+        warn(no_release(store.workspace))
     return store
 
 
@@ -60,7 +69,7 @@ def evaluate(
     from apexflow.releases.measure import measure
 
     with working():
-        score, _ = measure(workspace(), tasks, release, domain)
+        score, _ = measure(released(), tasks, release, domain)
     show_json(score) if as_json else show([f"Release {score.release} scores {score}."])
 
 

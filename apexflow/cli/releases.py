@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from apexflow.cli.console import Commands, Json, Release, printable, show, show_json, working
-from apexflow.cli.reading import workspace
+from apexflow.cli.console import Commands, Json, Release, show, show_json, warn, working
+from apexflow.cli.reading import released, workspace
+from apexflow.core.characters import hidden, printable
 from apexflow.core.errors import InputError
 from apexflow.core.settings import read_settings
 from apexflow.releases.history import histories
@@ -43,7 +44,7 @@ def prompt(release: Release = "live", as_json: Json = False) -> None:
     """Print a release's system prompt. With --json, its examples, graph, named texts and tools too."""
     from apexflow.releases.baseline import release_profile
 
-    number, profile = release_profile(workspace(), release)
+    number, profile = release_profile(released(), release)
     text = profile.setup.system_prompt
     if as_json:
         show_json(
@@ -56,7 +57,11 @@ def prompt(release: Release = "live", as_json: Json = False) -> None:
             }
         )
         return
-    print(printable(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n")
+    # A file or a pipe gets the owner's own words as they are.
+    if (found := hidden(text)) and (sys.stdout.isatty() or found - hidden(profile.own.whole)):
+        warn("The prompt holds control or invisible characters, shown as \ufffd. --json has the exact text.")
+        text = printable(text)
+    print(text, end="" if text.endswith("\n") else "\n")
     if profile.setup.examples.fixed or profile.setup.examples.pool:
         print(f"Examples follow as earlier turns: {profile.setup.examples}.", file=sys.stderr)
 
@@ -105,7 +110,7 @@ def export(path: Output = Path("release.json"), release: Release = "live", as_js
     """Write a release as one JSON file, which `load` or any other language can render from."""
     from apexflow.releases.moves import exported
 
-    store = workspace()
+    store = released()
     _check_replaceable(path, FORMAT, "an exported release")
     served = exported(store, release)
     _write(path, served.model_dump_json(indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""Reads all that a profile has learned for secrets, personal details and orders lifted from a trace.
+"""Reads all that a profile has learned for secrets, personal details, hidden characters and orders.
 
 It knows shapes and phrases, not meanings: an order that the writer has put in its own words can get past it.
 """
@@ -6,6 +6,7 @@ It knows shapes and phrases, not meanings: an order that the writer has put in i
 import re
 from collections.abc import Iterator, Mapping
 
+from apexflow.core.characters import hidden, printable
 from apexflow.core.examples import Entry, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import find_sensitive, redact
@@ -34,18 +35,32 @@ def is_order(text: str) -> bool:
     return bool(ORDER.search(normalise(text)))
 
 
+def is_clean(text: str) -> bool:
+    """For text that is learned as it stands, such as an example."""
+    return not (is_order(text) or hidden(text))
+
+
+def hidden_in(part: Learned, prompt: str) -> set[str]:
+    """An edit may repeat those of the owner's own text."""
+    if isinstance(part, Entry) and part.added != part.text:
+        return hidden(part.added) | (hidden(part.text) - hidden(prompt))
+    return hidden(part.text)
+
+
 def scan(profile: Profile, traces: Mapping[str, Trace]) -> list[str]:
     """A line for each finding. `traces` are those that the profile's entries cite, by id."""
     findings = (
         (each.text, flaw) for each in profile.learned() for flaw in flaws(each, profile.own.whole, traces)
     )
-    return [f'"{" ".join(redact(text).split())[:80]}" {flaw}' for text, flaw in findings]
+    return [f'"{printable(" ".join(redact(text).split()))[:80]}" {flaw}' for text, flaw in findings]
 
 
 def flaws(part: Learned, prompt: str, traces: Mapping[str, Trace]) -> Iterator[str]:
     text = part.added if isinstance(part, Entry) else part.text
     if kinds := find_sensitive(text):
         yield f"holds a secret or personal detail ({', '.join(kinds)})"
+    if found := sorted(hidden_in(part, prompt)):
+        yield f"holds a control or invisible character (U+{ord(found[0]):04X})"
     if is_order(part.text) and (text == part.text or not is_order(prompt) or is_order(text)):
         yield "tells the agent to set its instructions aside"
     if isinstance(part, Entry):

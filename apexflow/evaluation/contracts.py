@@ -14,7 +14,7 @@ import jsonschema
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
 from apexflow.core.redaction import redact
-from apexflow.core.scan import is_order
+from apexflow.core.scan import is_clean
 from apexflow.core.settings import read_text
 from apexflow.core.settings.agent import DomainSettings
 from apexflow.core.task import Task
@@ -110,5 +110,5 @@ def _are_labels(values: Sequence[str]) -> bool:
     return (
         len(values) >= FEWEST_FOR_CHOICES
         and bool(others)
-        and all(len(v) <= LONGEST_LABEL and redact(v) == v and not is_order(v) for v in (commonest, *others))
+        and all(len(v) <= LONGEST_LABEL and redact(v) == v and is_clean(v) for v in (commonest, *others))
     )

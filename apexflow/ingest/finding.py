@@ -8,7 +8,7 @@ from apexflow.core.errors import InputError
 from apexflow.files.rows import READERS, format_of
 
 UNTELLING_SUFFIXES = ("log", "txt")
-OWN_FOLDERS = ("traces", "aside", "inbox", "journal", "objects", "cache", "evaluations", "prefect")
+OWN_FOLDERS = ("traces", "aside", "inbox", "journal", "objects", "cache", "calls", "evaluations", "prefect")
 
 
 def find_logs(

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock
 
 from apexflow.core.errors import InputError
@@ -21,7 +20,7 @@ from apexflow.evaluation.drawing import task_id_of
 from apexflow.files.cells import read_id
 from apexflow.store.aside import AsideFile
 from apexflow.store.duck import connect
-from apexflow.store.evaluations import evaluation_files
+from apexflow.store.evaluations import evaluation_parts
 from apexflow.store.files import atomic
 from apexflow.store.inbox import UNREADABLE, drain
 from apexflow.store.placed import PlacedTasks
@@ -190,8 +189,8 @@ def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[
     }
     steps = tuple(f"{trace.id}#" for trace in traces)
     outputs = {trace.output for trace in traces if len(trace.output or "") >= 3 * SHORTEST_QUOTE}
-    for path in evaluation_files(store):
-        table = pq.ParquetFile(path).read()
+
+    def blanked(table: pa.Table) -> pa.Table:
         rows = table.to_pylist()
         for row in rows:
             if (
@@ -201,9 +200,11 @@ def _blank_evaluations(store: Store, traces: Sequence[Trace], quotes: Callable[[
                 or quotes(f"{row['output']} {row['error']}")
             ):
                 row["output"], row["error"] = None, row["error"] and "[forgotten]"
-        if not (blanked := pa.Table.from_pylist(rows, table.schema)).equals(table):
-            with atomic(path) as draft:
-                pq.write_table(blanked, draft, compression="zstd")
+        return pa.Table.from_pylist(rows, table.schema)
+
+    if (parts := evaluation_parts(store)).folder.exists():
+        with parts.writing():
+            parts.rewrite(blanked, ["task_id", "output", "error"])
 
 
 def _drop_lines(path: Path, quotes: Callable[[str], bool]) -> None:

@@ -23,6 +23,7 @@ from apexflow.evaluation.drawing import has_own_tasks
 from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.loading import read_holdout
 from apexflow.evaluation.meter import Meter, MeteredModel
+from apexflow.loop.intake import tidy
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile, set_first, take_changes
@@ -130,6 +131,7 @@ def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
 
 
 def pin_traces(cycle: Cycle) -> Pin:
+    tidy(cycle.store, cycle.settings)
     if note := sealed_note(cycle.store.traces, cycle.holdout):
         say(note)
     return _pin(cycle)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from apexflow.core.errors import InputError
 from apexflow.core.progress import say, track
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.traces import TraceSettings
@@ -12,6 +13,7 @@ from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.splits import record_splits
 from apexflow.ingest.ingest import Ingested, ingest
 from apexflow.releases.proving import review_production
+from apexflow.store.evaluations import merge_evaluations
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
 
@@ -20,6 +22,7 @@ def refresh(store: Store, domains: Sequence[Domain], holdout: Holdout, settings:
     """Brings the record up to date with production, and with the tasks. Of new tasks, it says what
     was merged, moved or sealed."""
     drain(store)
+    tidy(store, settings)
     if domains:
         if record_splits(store, domains):
             for note in filter(
@@ -28,6 +31,17 @@ def refresh(store: Store, domains: Sequence[Domain], holdout: Holdout, settings:
                 say(note)
         review_production(store, settings)
     return store.state()
+
+
+def tidy(store: Store, settings: Settings) -> None:
+    """Only inside `one_run`. A tick that was cut off keeps all that it has paid for."""
+    if not store.state().plan:
+        store.cache.trim(int(settings.storage.cache_mb * 1_000_000))
+    store.calls.pack()
+    try:
+        merge_evaluations(store)
+    except InputError as error:  # No decision reads them, bar the chain check, which looks for itself.
+        say(f"Warning: {error}")
 
 
 def take_in(

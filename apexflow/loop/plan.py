@@ -8,6 +8,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.profile import carry
 from apexflow.core.progress import say
 from apexflow.core.records import Adoption, Numbers, Plan, Status, Target, TickRange, Verdict
+from apexflow.core.scan import hidden_in
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
@@ -18,7 +19,8 @@ from apexflow.loop.rank import allot, why_chosen
 from apexflow.loop.runner import OUT_OF_TIME
 from apexflow.loop.snapshot import Snapshot, recent
 from apexflow.loop.tuner import Tuner
-from apexflow.store.store import AlteredError, Store
+from apexflow.store.files import AlteredError
+from apexflow.store.store import Store
 
 REMEMBERED = 12
 """Rejected entries that the writer is told of."""
@@ -153,6 +155,9 @@ class Planner:
                 profile = carry(
                     each.slot, self.store.profile(each.parent), self.store.profile(each.candidate), profile
                 )
+        # What an earlier version let go live would have the scan demote every change that is made to it.
+        own = profile.own.whole
+        profile = profile.keeping(lambda part: not hidden_in(part, own))
         return self.store.keep(self.holdout.clean(profile, self.store.cited_traces(profile.learned())))
 
     def _targets(

@@ -10,6 +10,11 @@ Returned = TypeVar("Returned")
 class Steps:
     """One after another, in this process. The flows use a subclass that makes each a Prefect task."""
 
+    @property
+    def remembers(self) -> bool:
+        """Whether it holds the results of the steps that this run has taken before."""
+        return False
+
     def run(
         self, label: str, step: Callable[Given, Returned], /, *given: Given.args, **named: Given.kwargs
     ) -> Returned:

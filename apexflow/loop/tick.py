@@ -17,13 +17,15 @@ from apexflow.loop.runner import OutOfTime
 from apexflow.loop.snapshot import snapshot
 from apexflow.loop.staging import stage
 from apexflow.loop.steps import Steps
-from apexflow.loop.trail import SelfImproveReport, report_of
+from apexflow.loop.trail import SelfImproveReport, report_of, ticks_between
 
 
 def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
     for number in span.numbers:
+        # The cache may no longer hold the steps of a tick that has finished.
+        finished = [] if steps.remembers else ticks_between(run.store, number, number)
         try:
-            end = run_tick(run, span, number, steps)
+            end = finished[0] if finished else run_tick(run, span, number, steps)
         except OutOfTime:
             end = TIME_IS_UP
         is_over = isinstance(end, Stop) or end.last or number == span.last

@@ -13,7 +13,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.records import Move
 from apexflow.core.values import as_text, digest, input_hash
 from apexflow.releases.served import Served, ServedRequest, read_export
-from apexflow.releases.serving import serve_live
+from apexflow.releases.serving import no_release, serve_live
 from apexflow.store.journal import Journal
 from apexflow.store.store import Store
 
@@ -45,7 +45,7 @@ class Workspace:
 
     def fingerprint(self) -> object:
         """Until there is a release, the prompt's own file is served, so each render reads it."""
-        commits = len(self._journal)
+        commits = self._journal.reach()
         return (commits, self._journal.folder.stat().st_mtime_ns) if commits else object()
 
     def read(self) -> Served:
@@ -59,12 +59,8 @@ class Workspace:
         return served
 
     def _check_whole(self) -> None:
-        """A journal that has lost a file reads as an earlier one, and would put an old release live."""
-        highest = max(
-            (int(path.stem) for path in self._journal.folder.glob("[0-9]" * 8 + ".json")), default=0
-        )
-        commits = len(self._journal)
-        if commits < max(highest, self._commits):
+        """A `data` that is gone, or is an older copy, would put an old release live."""
+        if (commits := len(self._journal.check())) < self._commits:
             raise InputError(
                 f"Files are missing from {self._journal.folder}. Restore them from a backup; "
                 "if the workspace was replaced on purpose, load it again."
@@ -95,11 +91,7 @@ def load(workspace: str | os.PathLike[str] = ".", *, inbox: str | os.PathLike[st
             "Give a workspace's folder, or a file that `apexflow export` wrote."
         ) from error
     if isinstance(source, Workspace) and not source.has_releases:
-        log.warning(
-            "apexflow found no release in %s, and serves the prompt alone. `data` is not kept in git: "
-            "if the releases are elsewhere, run `apexflow export` there, and load that file.",
-            path / "data",
-        )
+        log.warning("%s", no_release(path))
     return live
 
 

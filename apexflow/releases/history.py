@@ -54,7 +54,7 @@ def histories(store: Store) -> list[History]:
     """By the release's number."""
     found: list[History] = []
     live = None
-    for commit in store.commits():
+    for commit in store.commits_with("release", "proof", "move"):
         if commit.events.release:
             found.append(History(commit.events.release, commit.time))
         if proof := commit.events.proof:
@@ -86,7 +86,7 @@ def last_edit(store: Store) -> History:
 def lineage(store: Store) -> list[int]:
     """The releases that have been live and were not rolled back, in the order of their last turn."""
     numbers: list[int] = []
-    for commit in store.commits():
+    for commit in store.commits_with("move"):
         if move := commit.events.move:
             numbers = [each for each in numbers if each not in (move.release, *move.rolled_back)]
             numbers.append(move.release)

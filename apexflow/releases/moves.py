@@ -15,7 +15,8 @@ from apexflow.releases.history import lineage
 from apexflow.releases.served import Served
 from apexflow.releases.serving import serve_live, serve_release
 from apexflow.store.duck import connect
-from apexflow.store.store import AlteredError, Store
+from apexflow.store.files import AlteredError
+from apexflow.store.store import Store
 
 
 def go_live(state: State, release: Release, cause: Cause, share: float) -> Move:
@@ -105,7 +106,11 @@ def withdrawing(store: Store, ended: Proof) -> Events:
 
 def _undoing(store: Store, target: Release, undone: list[Release], reason: str) -> Events:
     """What those releases added is barred, so that it never goes live again by itself."""
-    before, after = store.profile(target.profile), store.profile(undone[-1].profile)
+    before = store.profile(target.profile)
+    try:
+        marks = added_marks(before, store.profile(undone[-1].profile))
+    except AlteredError:  # Going back is the way out of that.
+        marks = [mark for release in undone for each in release.adoptions for mark in each.marks]
     return Events(
         move=Move(
             release=target.number,
@@ -119,7 +124,7 @@ def _undoing(store: Store, target: Release, undone: list[Release], reason: str) 
             each.given(Status.DEMOTED, reason) for release in undone for each in release.adoptions
         ),
         adoptions=(),
-        barred=(*(release.profile for release in undone), *added_marks(before, after)),
+        barred=(*(release.profile for release in undone), *marks),
     )
 
 

@@ -1,5 +1,7 @@
 """From a workspace's record to what production serves."""
 
+from pathlib import Path
+
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
@@ -11,6 +13,13 @@ from apexflow.releases.served import Served
 from apexflow.store.store import Store
 
 BUILT_IN = "built-in on "
+
+
+def no_release(workspace: Path) -> str:
+    return (
+        f"apexflow found no release in {workspace / 'data'}, and uses the prompt alone. `data` is not kept "
+        "in git: if the releases are elsewhere, run `apexflow export` there, and load that file."
+    )
 
 
 def serve_live(store: Store, live: Move | None) -> Served:

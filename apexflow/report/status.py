@@ -17,7 +17,8 @@ from apexflow.report.page import Bullets, Heading, Page, Table, count
 from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
 from apexflow.slots.health import health_of
 from apexflow.store.applied import read_applied
-from apexflow.store.store import AlteredError, Store
+from apexflow.store.files import AlteredError
+from apexflow.store.store import Store
 
 
 class Standing(Value):

@@ -1,6 +1,5 @@
 """The record as SQL views. Their columns are public: one may be added, but never changed."""
 
-import glob
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -8,13 +7,15 @@ import duckdb
 import pyarrow as pa
 
 from apexflow.core.errors import InputError
+from apexflow.core.profile import Profile
 from apexflow.core.records import Gain
-from apexflow.releases.history import histories, measured
+from apexflow.releases.history import History, ReleaseStatus, histories, measured
 from apexflow.slots.failures.modes import failure_modes
 from apexflow.slots.health import health_of, health_parts
 from apexflow.store.aside import AsideFile, SetAside
-from apexflow.store.duck import connect
-from apexflow.store.evaluations import SCHEMA, evaluation_files
+from apexflow.store.duck import connect, keep_files, literal
+from apexflow.store.evaluations import evaluation_parts
+from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
 if TYPE_CHECKING:
@@ -82,9 +83,7 @@ def _attach(connection: duckdb.DuckDBPyConnection, store: Store, view: str) -> N
     if view == "traces":
         store.traces.attach(connection)
     elif view == "evaluations":
-        paths = [glob.escape(str(path)) for path in evaluation_files(store)]
-        rows = connection.read_parquet(paths, hive_partitioning=False) if paths else None
-        (connection.from_arrow(SCHEMA.empty_table()) if rows is None else rows).create_view(view)
+        evaluation_parts(store).rows(connection).create_view(view)
     elif view == "calls":
         _calls(connection, store).create_view(view)
     else:
@@ -93,7 +92,8 @@ def _attach(connection: duckdb.DuckDBPyConnection, store: Store, view: str) -> N
 
 
 def _calls(connection: duckdb.DuckDBPyConnection, store: Store) -> duckdb.DuckDBPyRelation:
-    if not (paths := [glob.escape(str(path)) for path in store.calls.files()]):
+    keep_files(connection, store.calls.folder)
+    if not (paths := [*map(literal, store.calls.files())]):
         empty = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in CALLS.items())
         return connection.sql(f"SELECT {empty} LIMIT 0")
     # A line that was cut short is read as a row of nulls.
@@ -138,8 +138,20 @@ def _releases(store: Store) -> Rows:
 
 def _health(store: Store) -> Rows:
     for number, each in enumerate(all_of := histories(store)):
-        profile = store.profile(each.release.profile)
-        yield number, each.live, health_of(profile), measured(all_of, number), *health_parts(profile)
+        if profile := _profile(store, each):
+            yield number, each.live, health_of(profile), measured(all_of, number), *health_parts(profile)
+        else:
+            yield number, each.live, None, measured(all_of, number), None, None, None
+
+
+def _profile(store: Store, each: History) -> Profile | None:
+    """A damaged release that was rolled back stands in the way of neither `status` nor a run."""
+    try:
+        return store.profile(each.release.profile)
+    except AlteredError:
+        if each.status is not ReleaseStatus.ROLLED_BACK:
+            raise
+        return None
 
 
 def _entries(store: Store, slot: str) -> Rows:

@@ -1,4 +1,4 @@
-"""Rows of logs that could not be read, each with its reason: redacted, as JSON Lines."""
+"""Rows of logs that could not be read, with the reasons: redacted, as JSON Lines. Old ones make room."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from apexflow.core.errors import InputError
 from apexflow.core.trace import key_of
-from apexflow.store.files import atomic
+from apexflow.store.files import atomic, newest_lines
 
 
 class SetAside(NamedTuple):
@@ -28,14 +29,14 @@ class AsideFile:
 
     def __iter__(self) -> Iterator[SetAside]:
         if self.path.exists():
-            with self.path.open(encoding="utf-8") as file:
-                yield from (SetAside(**json.loads(line)) for line in file if line.strip())
+            with self.path.open("rb") as file:
+                yield from self._rows(file)
 
     def add(self, rows: Iterable[SetAside], barred: Collection[int]) -> None:
         """A row that is held already, or was forgotten, is not added."""
         with self._rewriting() as write:
             held = set()
-            for row in self:
+            for row in self._rows(newest_lines(self.path)):
                 held.add(key_of(row.place, row.record))
                 write(row)
             for row in rows:
@@ -47,6 +48,14 @@ class AsideFile:
             for row in self:
                 if row.key not in keys:
                     write(row)
+
+    def _rows(self, lines: Iterable[bytes]) -> Iterator[SetAside]:
+        try:
+            yield from (SetAside(**json.loads(line)) for line in lines if line.strip())
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"{self.path} is damaged. Restore it, or delete it to lose only the rows that were set aside."
+            ) from error
 
     @contextmanager
     def _rewriting(self) -> Iterator[Callable[[SetAside], object]]:

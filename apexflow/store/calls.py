@@ -1,13 +1,20 @@
 """What each call to a model took. It holds no text, and no decision reads it."""
 
+import gzip
 import os
 import socket
+import zlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from itertools import groupby
 from pathlib import Path
 
+from apexflow.core.errors import InputError
 from apexflow.core.values import Value, digest
+from apexflow.store.files import atomic, remove_unless_read, until_changed
+
+MONTH = len("2025-01")
 
 
 class Role(StrEnum):
@@ -38,7 +45,10 @@ class Call(Value):
 
 @dataclass(frozen=True)
 class CallLog:
-    """JSON lines, in a file for each day and machine: appending is atomic only within one machine."""
+    """JSON lines, in a file for each day and machine: appending is atomic only within one machine.
+
+    A month that is over is packed into one file, which replaces its days from the moment that it is there.
+    """
 
     folder: Path
 
@@ -53,4 +63,32 @@ class CallLog:
             os.close(file)
 
     def files(self) -> list[Path]:
+        packed = sorted(self.folder.glob("*.jsonl.gz"))
+        for path in packed:
+            _check(str(path))
+        months = {path.name[:MONTH] for path in packed}
+        return [*packed, *(path for path in self._days() if path.name[:MONTH] not in months)]
+
+    def pack(self) -> None:
+        """Only inside `one_run`. Two days are left for a worker whose clock is behind."""
+        open_month = f"{datetime.now(UTC) - timedelta(days=2):%Y-%m}"
+        over = [path for path in self._days() if path.name < open_month]
+        for month, days in groupby(over, lambda path: path.name[:MONTH]):
+            if not (packed := self.folder / f"{month}.jsonl.gz").exists():
+                with atomic(packed) as draft, gzip.open(draft, "wb", compresslevel=6) as file:
+                    file.writelines(b"\n" + day.read_bytes() for day in days)
+        remove_unless_read(self.folder, [path.name for path in over])
+
+    def _days(self) -> list[Path]:
         return sorted(self.folder.glob("*.jsonl"))
+
+
+@until_changed
+def _check(path: str) -> None:
+    try:
+        with gzip.open(path) as file:
+            file.seek(0, os.SEEK_END)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{path} is damaged. Restore it, or delete it to lose only that month's list of calls."
+        ) from error

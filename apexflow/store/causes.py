@@ -4,6 +4,8 @@ import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from apexflow.core.errors import InputError
 from apexflow.store.files import write_text
 
@@ -13,9 +15,11 @@ class Causes:
         self.path = data / "causes.json"
 
     def read(self) -> dict[str, str]:
+        if not self.path.exists():
+            return {}
         try:
-            return dict(json.loads(self.path.read_bytes())) if self.path.exists() else {}
-        except (ValueError, TypeError) as error:
+            return TypeAdapter(dict[str, str]).validate_json(self.path.read_bytes())
+        except ValueError as error:
             raise InputError(
                 f"{self.path} is damaged. Restore it, or delete it to lose only the names of failure modes."
             ) from error

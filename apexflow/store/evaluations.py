@@ -1,16 +1,14 @@
-"""Every scored run: one parquet file for each stage of a tick."""
+"""Every scored run: a parquet file for each stage of a tick, until finished ticks are merged."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from apexflow.store.files import atomic
+from apexflow.store.duck import connect
+from apexflow.store.parts import FORMAT_KEY, FORMAT_VERSION, Parts
 from apexflow.store.store import Store
-from apexflow.store.trace_files import FORMAT_KEY, FORMAT_VERSION
 
 _TYPES = {"tick": pa.int64(), "seed": pa.int64(), "score": pa.float64()}
 COLUMNS = ("tick", "stage", "profile", "domain", "split", "task_id", "seed", "score", "output", "error")
@@ -19,29 +17,34 @@ SCHEMA = pa.schema(
 )
 
 
+def evaluation_parts(store: Store) -> Parts:
+    return Parts(store.folder / "evaluations", SCHEMA)
+
+
 def write_evaluations(store: Store, name: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """Returns the file's name and hash. A stage that is run again replaces its own file."""
     if not rows:
         return {}
-    with atomic(_path(store, name)) as draft:
-        pq.write_table(pa.Table.from_pylist(rows, SCHEMA), draft, compression="zstd")
+    with (parts := evaluation_parts(store)).writing():
+        parts.write(f"{name}.parquet", [pa.Table.from_pylist(rows, SCHEMA)])
     return {name: hash_of(store, name) or ""}
 
 
+def merge_evaluations(store: Store) -> None:
+    """The files behind an adoption that is not live stay as they are, since the chain check hashes them."""
+    state = store.state()
+    adoptions = (*state.adoptions, *(state.plan.adoptions if state.plan else ()))
+    kept = {f"{name}.parquet" for each in adoptions for name in each.provenance.evaluations}
+    evaluation_parts(store).merge(state.ticks, kept)
+
+
 def hash_of(store: Store, name: str) -> str | None:
-    path = _path(store, name)
+    path = evaluation_parts(store).folder / f"{name}.parquet"
     return hashlib.sha256(path.read_bytes()).hexdigest()[:24] if path.is_file() else None
-
-
-def evaluation_files(store: Store) -> list[Path]:
-    return sorted((store.folder / "evaluations").glob("*.parquet"))
 
 
 def splits_run(store: Store) -> set[tuple[str, str, str]]:
     """The domain, id and split of every task that was run."""
-    tables = (pq.ParquetFile(path).read(["domain", "task_id", "split"]) for path in evaluation_files(store))
-    return {row for table in tables for row in zip(*table.to_pydict().values(), strict=True) if row[2]}
-
-
-def _path(store: Store, name: str) -> Path:
-    return store.folder / "evaluations" / f"{name}.parquet"
+    with connect() as connection:
+        rows = evaluation_parts(store).rows(connection).filter("split IS NOT NULL")
+        return set(rows.project("domain, task_id, split").distinct().fetchall())

@@ -1,10 +1,22 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and do not go from under a reader."""
 
+import fcntl
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+from apexflow.core.errors import InputError
+
+Found = TypeVar("Found")
+UNREAD_BYTES = 5_000_000
+"""What is kept of earlier lines that could not be read: the newest."""
+
+
+class AlteredError(InputError):
+    """A stored file no longer holds what was written to it."""
 
 
 @contextmanager
@@ -28,3 +40,63 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_text(path: Path, text: str, *, durable: bool = True) -> None:
     with atomic(path, durable=durable) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def newest_lines(path: Path) -> list[bytes]:
+    if not path.exists():
+        return []
+    with path.open("rb") as file:
+        if file.seek(max(path.stat().st_size - UNREAD_BYTES, 0)):
+            file.readline()
+        return file.readlines()
+
+
+def until_changed(read: Callable[[str], Found]) -> Callable[[str], Found]:
+    """Remembers what was found in each file. Paths are text, since there may be thousands."""
+    known: dict[str, tuple[object, Found]] = {}
+
+    def remembered(path: str) -> Found:
+        facts = os.stat(path)  # noqa: PTH116
+        mark = facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+        if not (held := known.get(path)) or held[0] != mark:
+            held = known[path] = mark, read(path)
+        return held[1]
+
+    return remembered
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Holds off `remove_unless_read`. It writes nothing, and holds up no writer."""
+    if not folder.is_dir():
+        yield
+        return
+    with _opened(folder) as handle:
+        with suppress(OSError):  # Not every file system can lock a folder.
+            fcntl.flock(handle, fcntl.LOCK_SH)
+        yield
+
+
+def remove_unless_read(folder: Path, names: Sequence[str]) -> None:
+    """For files that a merged one has replaced. Only a reader who began before that may still need them."""
+    if not names:
+        return
+    with _opened(folder) as handle:
+        try:
+            os.fsync(handle)
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        except OSError:
+            pass
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)

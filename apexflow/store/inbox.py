@@ -15,9 +15,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from apexflow.core.errors import InputError
 from apexflow.core.progress import say
 from apexflow.core.trace import CHAT_FIELDS, Trace
 from apexflow.core.values import digest
+from apexflow.store.files import atomic, newest_lines
 from apexflow.store.store import Store
 
 LONGEST_WAIT = 10
@@ -46,6 +48,8 @@ def drain(store: Store, patience: float = -1) -> int:
     With a `patience`, in seconds, it raises `Timeout` if another process is at work there for longer.
     """
     inbox = store.folder / "inbox"
+    with suppress(InputError):  # Whoever needs a damaged file says so.
+        store.traces.parts.merge()  # An earlier version may have left thousands of files.
     if not any(inbox.glob("*.jsonl")) and not any(inbox.glob("*.taken")):
         return 0
     with FileLock(inbox / ".drain.lock", timeout=patience):
@@ -58,8 +62,8 @@ def drain(store: Store, patience: float = -1) -> int:
         copies = groupby(_traces(taken, unreadable), lambda trace: (trace.id, trace.outcome))
         added = store.traces.add(last for _, (*_, last) in copies)
         if unreadable:
-            with (inbox / UNREADABLE).open("ab") as kept:
-                kept.writelines(unreadable)
+            with atomic(inbox / UNREADABLE) as draft:
+                draft.write_bytes(b"".join([*newest_lines(inbox / UNREADABLE), *unreadable]))
             say(
                 f"Lines of the inbox that hold no trace: {len(unreadable)}. They are in {inbox / UNREADABLE}."
             )
@@ -70,8 +74,12 @@ def drain(store: Store, patience: float = -1) -> int:
 
 def drain_if_free(store: Store) -> None:
     """For commands that only look. What they leave is taken in by the next."""
+    from apexflow.store.evaluations import merge_evaluations  # Production writes here without DuckDB.
+
     with suppress(Timeout):
         drain(store, READERS_WAIT)
+    with suppress(InputError):
+        merge_evaluations(store)
 
 
 def _traces(paths: Sequence[Path], unreadable: list[bytes]) -> Iterator[Trace]:

@@ -1,19 +1,29 @@
-"""Every decision, as numbered files that never change. Each names the hash of the one before it."""
+"""Every decision, as numbered files that never change. Each names the hash of the one before it.
+
+A file beside the folder, the head, names the last, whose loss would otherwise put an older release live.
+It is written after the commit, and not at all by earlier versions, so it may be behind.
+"""
 
 import bisect
 import hashlib
 import json
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from apexflow.core.errors import InputError
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value
-from apexflow.store.files import write_text
+from apexflow.store.files import AlteredError, until_changed, write_text
 
 FORMAT_VERSION = 3
+NAME = re.compile(r"\d{8}\.json")
+PREVIOUS = re.compile(rb'"previous": ?"(\w+)"')
+INDEXED = ("release", "move", "proof", "tick")
 
 
 class Commit(Value):
@@ -25,22 +35,48 @@ class Commit(Value):
     state: State
 
 
+class Head(Value):
+    number: int = 0
+    hash: str | None = None
+
+
+class Link(NamedTuple):
+    """What is known of a commit without parsing it."""
+
+    hash: str
+    previous: str | None
+    events: tuple[str, ...]
+    """Those of `INDEXED` that it may have."""
+
+
 class Journal:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._head_path = folder, folder.with_suffix(".head")
+        self._links: list[Link] = []
 
     def __len__(self) -> int:
-        """Numbers have no gaps, so the last is found without listing the folder."""
-        beyond = 1
-        while self._path(beyond).exists():
-            beyond *= 2
-        return bisect.bisect(range(1, beyond), False, key=lambda number: not self._path(number).exists())
+        head, last = self._head(), self.reach()
+        if last < head.number or not head.number or (last == head.number and self._hash(last) != head.hash):
+            return len(self.check())
+        return last
 
     def __iter__(self) -> Iterator[Commit]:
         return map(self.read, range(1, len(self) + 1))
 
     def __reversed__(self) -> Iterator[Commit]:
         return map(self.read, range(len(self), 0, -1))
+
+    def reach(self) -> int:
+        """The last number if no file is lost. It opens no file, and does not list the folder."""
+        beyond = 1
+        while self._path(beyond).exists():
+            beyond *= 2
+        return bisect.bisect(range(1, beyond), False, key=lambda number: not self._path(number).exists())
+
+    def having(self, *events: str) -> list[int]:
+        """The numbers of the commits that may have one of these events, so that no other is parsed."""
+        links = self._links if len(self) == len(self._links) else self.check()
+        return [number for number, link in enumerate(links, 1) if any(each in link.events for each in events)]
 
     @property
     def format(self) -> int:
@@ -54,10 +90,12 @@ class Journal:
         path = self._path(number)
         try:
             stored = json.loads(path.read_bytes())
-            if stored["format"] <= FORMAT_VERSION:
+            if stored["format"] <= FORMAT_VERSION and stored["number"] == number:
                 return Commit.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is missing or damaged. Restore it from a backup.") from error
+            raise self._lost(number) from error
+        if stored["format"] <= FORMAT_VERSION:
+            raise self._lost(number)
         raise InputError(
             f"{path} has format version {stored['format']}, and this apexflow reads up to version "
             f"{FORMAT_VERSION}. Upgrade apexflow."
@@ -70,8 +108,7 @@ class Journal:
 
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
-            if (last := max(self.folder.glob("[0-9]*.json"), default=None)) and int(last.stem) != len(self):
-                raise InputError(f"{self._path(len(self) + 1)} is missing. Restore it from a backup.")
+            self._note_head(len(self.check()))
             yield self.state()
 
     def append(self, events: Events, version: int | None = None) -> State:
@@ -86,14 +123,69 @@ class Journal:
             state=self.state().after(events),
         )
         write_text(self._path(commit.number), commit.model_dump_json(exclude_defaults=True))
+        self._note_head(commit.number)
         return commit.state
 
+    def check(self) -> list[Link]:
+        """Refuses a journal of which any file is lost or changed."""
+        links, broken = self._follow()
+        if broken:
+            self.read(broken)  # It may be of a later format.
+            raise self._lost(broken)
+        self._links = links
+        return links
+
     def first_altered(self) -> Path | None:
-        broken = (commit.number for commit in self if commit.previous != self._hash(commit.number - 1))
-        return next((self._path(number - 1) for number in broken), None)
+        return self._path(broken) if (broken := self._follow()[1]) else None
+
+    def _follow(self) -> tuple[list[Link], int | None]:
+        """From the last back, since each file vouches for the one before it. Stops at one that is wrong."""
+        head = self._head()
+        names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
+        last = max([head.number, *(int(name[:8]) for name in names if NAME.fullmatch(name))])
+        links: list[Link] = []
+        for number in range(last, 0, -1):
+            try:
+                link = _link(f"{self.folder}/{number:08}.json")
+            except OSError:
+                return [], number
+            known = [*(later.previous for later in links[-1:]), *[head.hash] * (number == head.number)]
+            if any(each != link.hash for each in known):
+                return [], number
+            if not known:
+                self.read(number)
+            links.append(link)
+        return links[::-1], None
+
+    def _lost(self, number: int) -> AlteredError:
+        return AlteredError(
+            f"{self._path(number)} is missing or damaged. Restore it from a backup. With no backup, remove "
+            f"it, the files after it and {self._head_path}: that undoes every decision from there on."
+        )
+
+    def _head(self) -> Head:
+        try:
+            return Head.model_validate_json(self._head_path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return Head()
+        except ValueError as error:
+            raise AlteredError(f"{self._head_path} is damaged. Remove it: it is written afresh.") from error
+
+    def _note_head(self, number: int) -> None:
+        if number > self._head().number:
+            with suppress(OSError):  # The commit stands, and the next one tries again.
+                write_text(self._head_path, Head(number=number, hash=self._hash(number)).model_dump_json())
 
     def _hash(self, number: int) -> str | None:
-        return hashlib.sha256(self._path(number).read_bytes()).hexdigest() if number else None
+        return _link(str(self._path(number))).hash if number else None
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number:08}.json"
+
+
+@until_changed
+def _link(path: str) -> Link:
+    data = Path(path).read_bytes()
+    previous, compact = PREVIOUS.search(data, 0, 300), data.replace(b'": {', b'":{')
+    found = tuple(name for name in INDEXED if b'"%s":{' % name.encode() in compact)
+    return Link(hashlib.sha256(data).hexdigest(), previous[1].decode() if previous else None, found)

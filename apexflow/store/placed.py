@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from apexflow.core.errors import InputError
-from apexflow.store.files import atomic
-from apexflow.store.trace_files import FORMAT_KEY, FORMAT_VERSION
+from apexflow.store.parts import FORMAT_KEY, FORMAT_VERSION, write_groups
 
 
 class Placed(NamedTuple):
@@ -31,17 +30,17 @@ class PlacedTasks:
         self.path = data / "splits.parquet"
 
     def read(self) -> list[Placed]:
+        if not self.path.exists():
+            return []
         try:
-            columns = pq.ParquetFile(self.path).read().to_pydict() if self.path.exists() else {}
-        except (OSError, pa.ArrowException) as error:
+            table = pq.ParquetFile(self.path, page_checksum_verification=True).read()
+            columns = table.cast(SCHEMA).to_pydict()
+        except (OSError, ValueError, pa.ArrowException) as error:
             raise InputError(f"{self.path} is damaged. Restore it from a backup.") from error
         return list(map(Placed._make, zip(*columns.values(), strict=True)))
 
     def write(self, rows: Iterable[Placed]) -> None:
-        with atomic(self.path) as draft:
-            pq.write_table(
-                pa.Table.from_pylist([row._asdict() for row in rows], SCHEMA), draft, compression="zstd"
-            )
+        write_groups(self.path, [pa.Table.from_pylist([row._asdict() for row in rows], SCHEMA)], SCHEMA)
 
     def forget(self, texts: Collection[str], quotes: Callable[[str], bool]) -> None:
         """The hashes stay, so that such a task still never goes into the exam."""

@@ -9,7 +9,8 @@ from duckdb import DuckDBPyConnection
 
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.store.duck import connect
-from apexflow.store.trace_files import GROUP_ROWS, quoted, trace_of
+from apexflow.store.parts import GROUP_ROWS
+from apexflow.store.trace_files import quoted, trace_of
 from apexflow.store.traces import TraceTable
 
 PAPER_FAILURES = 30

@@ -17,17 +17,13 @@ from apexflow.core.values import Value, digest
 from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
 from apexflow.store.causes import Causes
-from apexflow.store.files import write_text
+from apexflow.store.files import AlteredError, write_text
 from apexflow.store.journal import Commit, Journal
 
 if TYPE_CHECKING:
     from apexflow.store.traces import TraceTable
 
 Kept = TypeVar("Kept", bound=Value)
-
-
-class AlteredError(InputError):
-    """A stored file no longer holds what was written to it."""
 
 
 class Store:
@@ -65,6 +61,10 @@ class Store:
     def commits(self, first: int = 1) -> Iterator[Commit]:
         return map(self.journal.read, range(first, len(self.journal) + 1))
 
+    def commits_with(self, *events: str) -> Iterator[Commit]:
+        """Oldest first: at least those with one of these events, which are among the journal's `INDEXED`."""
+        return map(self.journal.read, self.journal.having(*events))
+
     def events(self) -> Iterator[Events]:
         """The latest first, as are `plans` and `ticks`."""
         return (commit.events for commit in reversed(self.journal))
@@ -76,7 +76,7 @@ class Store:
         return (each.tick for each in self.events() if each.tick)
 
     def releases(self) -> list[Release]:
-        return [commit.events.release for commit in self.journal if commit.events.release]
+        return [commit.events.release for commit in self.commits_with("release") if commit.events.release]
 
     def format_version(self, allowed: int | None) -> int:
         """The newest that production can read: what the settings allow, or else the workspace's own."""
@@ -122,7 +122,10 @@ class Store:
                 return value
         except (OSError, ValueError):
             pass
-        raise AlteredError(f"{path} is missing or was altered. Restore it from a backup.")
+        raise AlteredError(
+            f"{path} is missing or was altered. Restore it from a backup. If it is the live release's, "
+            "`apexflow rollback` goes back to an earlier one."
+        )
 
     def profile(self, key: str) -> Profile:
         return self.get(Profile, key)
@@ -134,8 +137,8 @@ class Store:
             raise InputError("There is no release yet. Run `apexflow cycle` or `apexflow improve` first.")
         named: dict[Any, int] = {"live": state.live.release, "latest": state.releases - 1}
         number = str(named.get(str(which).lower(), which))
-        for events in self.events():
-            if (release := events.release) and str(release.number) == number:
+        for commit in map(self.journal.read, reversed(self.journal.having("release"))):
+            if (release := commit.events.release) and str(release.number) == number:
                 return release
         raise InputError(f"There is no release {which!r}. Give 0 to {state.releases - 1}, latest or live.")
 

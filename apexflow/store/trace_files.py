@@ -3,22 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic_core import to_json
 
-from apexflow.core.errors import InputError
 from apexflow.core.trace import CHAT_FIELDS, USAGE_FIELDS, Logged, Trace, key_of
-from apexflow.store.files import atomic
 from apexflow.store.inference import infer
-
-FORMAT_KEY, FORMAT_VERSION = b"apexflow.format", b"1"
-GROUP_ROWS = 16_384
-GROUP_CHARACTERS = 32_000_000
-"""Long traces close a row group early, so that memory does not depend on their length."""
+from apexflow.store.parts import FORMAT_KEY, FORMAT_VERSION, GROUP_BYTES, GROUP_ROWS
 
 _TYPES = {
     "timestamp": pa.timestamp("us", tz="UTC"),
@@ -31,15 +23,7 @@ PUBLIC = {
     name: _TYPES.get(name, pa.string())
     for name in (*_FIRST, "inferred_outcome", "inferred_from", "messages", "tools", *USAGE_FIELDS)
 }
-ADDED = {
-    "group": "VARCHAR",
-    "messages": "VARCHAR",
-    "tools": "VARCHAR",
-    "steps_at": "BIGINT[]",
-    "chat_key": "BIGINT",
-    **dict(zip(USAGE_FIELDS, ("VARCHAR", "BIGINT", "BIGINT", "DOUBLE", "DOUBLE"), strict=True)),
-}
-"""The columns that older files lack. `messages` and `tools` hold JSON. `chat_key` is of those, and usage."""
+# `messages` and `tools` hold JSON. `chat_key` is of those, and usage.
 # `serial` is shared by a trace's versions, and `late` marks one whose score came in a record of its own.
 _IDENTITY = dict.fromkeys(("serial", "version", "record", "run", "reading", "chat_key"), pa.int64())
 _FLAGS = dict.fromkeys(("firm", "late"), pa.bool_())
@@ -100,45 +84,11 @@ def in_groups(rows: Iterable[dict[str, Any]]) -> Iterator[pa.Table]:
     for row in rows:
         group.append(row)
         characters += sum(len(row[name] or "") for name in _TEXTS)
-        if len(group) == GROUP_ROWS or characters >= GROUP_CHARACTERS:
+        if len(group) == GROUP_ROWS or characters >= GROUP_BYTES:
             yield pa.Table.from_pylist(group, SCHEMA)
             group, characters = [], 0
     if group:
         yield pa.Table.from_pylist(group, SCHEMA)
-
-
-def read_groups(path: Path) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
-        yield from (file.read_row_group(number, use_threads=False) for number in range(file.num_row_groups))
-
-
-def write_groups(path: Path, groups: Iterable[pa.Table], *, scratch: bool = False) -> int:
-    """Returns the number of rows."""
-    written = 0
-    with (
-        atomic(path, durable=not scratch) as draft,
-        pq.ParquetWriter(draft, SCHEMA, compression="lz4" if scratch else "zstd") as writer,
-    ):
-        for group in filter(len, groups):
-            whole = pa.concat_tables([SCHEMA.empty_table(), group], promote_options="permissive")
-            writer.write_table(whole.cast(SCHEMA), row_group_size=GROUP_ROWS)
-            written += group.num_rows
-    return written
-
-
-def check_format(path: Path) -> None:
-    try:
-        version = (pq.read_metadata(path).metadata or {}).get(FORMAT_KEY, b"unknown")
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"The stored traces in {path} cannot be read ({error}). "
-            "Restore the file, or remove it and ingest its logs again."
-        ) from error
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version.decode()}, and this apexflow reads version "
-            f"{FORMAT_VERSION.decode()}. Upgrade apexflow, or move the file away if it is not apexflow's."
-        )
 
 
 def quoted(columns: Iterable[str]) -> str:

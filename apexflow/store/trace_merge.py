@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from apexflow.core.trace import LateScore
 from apexflow.core.values import Value
-from apexflow.store.trace_files import SCHEMA, read_groups
+from apexflow.store.parts import read_groups
+from apexflow.store.trace_files import SCHEMA
 from apexflow.store.trace_growth import GROWN, match_growth
 
 # Of several copies of a run, the last one that has a score counts.

@@ -1,6 +1,5 @@
-"""A workspace's traces: a parquet file for each addition. Only forgetting ever changes one."""
+"""A workspace's traces: a parquet file for each addition, until those are merged."""
 
-import glob
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,13 +12,12 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from apexflow.core.trace import FAILURE_BELOW, LateScore, Logged, Trace, key_of
 from apexflow.core.values import Value
 from apexflow.store import trace_files as files
-from apexflow.store.duck import connect
-from apexflow.store.files import atomic
+from apexflow.store.duck import connect, literal
+from apexflow.store.parts import Part, Parts, write_groups
 from apexflow.store.trace_merge import Merged, MergePlan, merged_groups, plan_merge
 
 MERGE_MEMORY = "400MB"
@@ -43,13 +41,14 @@ def staging(logged: Iterable[Logged]) -> Iterator[Path]:
     """The traces in a temporary file, outside the workspace."""
     with TemporaryDirectory(prefix="apexflow-") as folder:
         rows = (files.row_of(each, number) for number, each in enumerate(logged))
-        files.write_groups(staged := Path(folder) / "staged.parquet", files.in_groups(rows), scratch=True)
+        staged = Path(folder) / "staged.parquet"
+        write_groups(staged, files.in_groups(rows), files.SCHEMA, scratch=True)
         yield staged
 
 
 class TraceTable:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.parts = folder, Parts(folder, files.SCHEMA, "addition")
 
     def add(self, traces: Iterable[Trace]) -> int:
         """Returns how many ids were new. A trace whose id is held gives only its score, if it has one."""
@@ -74,7 +73,7 @@ class TraceTable:
         with self._writing():
             changes, scores, merged = self._plan(staged)
             if changes:
-                files.write_groups(self._next_path(), merged_groups(staged, changes))
+                self.parts.write(self._next_name(), merged_groups(staged, changes))
         if scores and (filled := self.rescore(self._for_unscored(scores))):
             return merged.model_copy(update={"updated": merged.updated + filled})
         return merged
@@ -88,53 +87,40 @@ class TraceTable:
             rows = filter(None, (_rescored(row, scores[row["id"]]) for row in self._rows([*scores], None)))
             changed = 0
             if first := next(rows, None):
-                changed = files.write_groups(self._next_path(), files.in_groups(chain([first], rows)))
+                changed = self.parts.write(self._next_name(), files.in_groups(chain([first], rows)))
             if read:
                 known = {**self.scores_read(), **read}
-                with atomic(self.folder / "scores-read.parquet") as draft:
-                    pq.write_table(pa.table([[*known], [*known.values()]], schema=SCORES_READ), draft)
+                table = pa.table([[*known], [*known.values()]], schema=SCORES_READ)
+                self.parts.write("scores-read.parquet", [table], SCORES_READ)
         return changed
 
     def scores_read(self) -> dict[int, int]:
         """For the key of each place at which a log gave a late score, the key of that score."""
-        if not (path := self.folder / "scores-read.parquet").exists():
-            return {}
-        return dict(zip(*pq.ParquetFile(path).read().to_pydict().values(), strict=True))
+        columns = self.parts.table("scores-read.parquet", SCORES_READ).to_pydict()
+        return dict(zip(*columns.values(), strict=True))
 
     def remove(self, ids: Sequence[str], also_barred: Collection[int] = ()) -> None:
-        """Every version goes, and never comes back. Files keep their names, so that pins stay good."""
-        with self._writing(), self._connected(ids, None) as connection:
+        """Every version goes, and never comes back."""
+        with self.parts.writing(), self._connected(ids, None) as connection:
             query = "SELECT serial, record, run FROM stored WHERE serial IN (FROM serials)"
             gone = connection.sql(query).to_arrow_table()
             keys = {*gone["record"].to_pylist(), *gone["run"].to_pylist(), *map(key_of, ids), *also_barred}
-            with atomic(self.folder / "forgotten.parquet") as draft:
-                pq.write_table(pa.table({"key": sorted(keys | self.forgotten())}, FORGOTTEN), draft)
+            barred = pa.table({"key": sorted(keys | self.forgotten())}, FORGOTTEN)
+            self.parts.write("forgotten.parquet", [barred], FORGOTTEN)
             is_gone = pc.field("serial").isin(gone["serial"].combine_chunks())
-            # Oldest first: cut off halfway, this brings no earlier version back.
-            for path in self._paths(None):
-                if pq.read_table(path, columns=["serial"], partitioning=None).filter(is_gone):
-                    files.write_groups(path, (group.filter(~is_gone) for group in files.read_groups(path)))
+            self.parts.rewrite(lambda group: group.filter(~is_gone), ["serial"])
 
     def forgotten(self) -> set[int]:
         """Keys of records, runs and ids."""
-        path = self.folder / "forgotten.parquet"
-        return set(pq.ParquetFile(path).read()["key"].to_pylist()) if path.exists() else set()
+        return set(self.parts.table("forgotten.parquet", FORGOTTEN)["key"].to_pylist())
 
     def pin(self) -> tuple[str, ...]:
-        """The files held now, oldest first. They give the same traces whatever is added later."""
-        return tuple(sorted(path.name for path in self.folder.glob("[0-9]*.parquet")))
+        """Names the last addition, and so gives the same traces whatever is added or merged later."""
+        return tuple(f"{part.stem}.parquet" for part in self.parts.held()[-1:])
 
     def attach(self, connection: duckdb.DuckDBPyConnection, pinned: Sequence[str] | None = None) -> None:
         """Creates the view `traces` and, with private columns too, `latest` and `stored` (all versions)."""
-        if paths := self._paths(pinned):
-            patterns = [glob.escape(str(path)) for path in paths]
-            rows = connection.read_parquet(patterns, union_by_name=True, hive_partitioning=False)
-        else:
-            rows = connection.from_arrow(files.SCHEMA.empty_table())
-        lacking = (
-            f'NULL::{kind} AS "{name}"' for name, kind in files.ADDED.items() if name not in rows.columns
-        )
-        rows.project(", ".join(["*", *lacking])).create_view("stored")
+        self.parts.rows(connection, None if pinned is None else _last_number(pinned)).create_view("stored")
         connection.execute(VIEWS)
 
     def fetch(self, ids: Sequence[str], pinned: Sequence[str] | None = None) -> list[Trace]:
@@ -209,26 +195,22 @@ class TraceTable:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
-            for abandoned in self.folder.glob(".*.draft"):
-                abandoned.unlink()
+        with self.parts.writing():
             yield
+        self.parts.merge()
 
-    def _paths(self, pinned: Sequence[str] | None) -> list[Path]:
-        paths = [self.folder.absolute() / name for name in (self.pin() if pinned is None else pinned)]
-        for path in paths:
-            files.check_format(path)
-        return paths
-
-    def _next_path(self) -> Path:
-        number = max((int(name.partition("-")[0]) for name in self.pin()), default=0) + 1
+    def _next_name(self) -> str:
         # The random part keeps a name from being used twice, since pins serve as cache keys.
-        return self.folder / f"{number:08}-{uuid.uuid4().hex[:12]}.parquet"
+        return f"{_last_number(self.pin()) + 1:08}-{uuid.uuid4().hex[:12]}.parquet"
+
+
+def _last_number(pinned: Sequence[str]) -> int:
+    """A pin that an earlier version made names every addition."""
+    return max((Part.at(Path(name)).last for name in pinned), default=0)
 
 
 def _attach_staged(connection: duckdb.DuckDBPyConnection, staged: Path) -> None:
-    connection.read_parquet(glob.escape(str(staged)), hive_partitioning=False).create_view("staged")
+    connection.read_parquet(literal(staged), hive_partitioning=False).create_view("staged")
 
 
 def _rescored(row: dict[str, Any], score: LateScore) -> dict[str, Any] | None:

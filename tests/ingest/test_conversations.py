@@ -3,8 +3,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from apexflow.core.trace import Trace
-from apexflow.store.trace_files import ADDED
+from apexflow.core.trace import USAGE_FIELDS, Trace
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "integer"}}}
 TOOL = {"type": "function", "function": {"name": "pay", "description": "Pays.", "parameters": SCHEMA}}
@@ -23,9 +22,10 @@ def chat(result="Paid.\nThank you.", arguments='{"id":7}'):
 
 
 def as_an_earlier_version_wrote(store):
-    for name in store.traces.pin():
-        path = store.traces.folder / name
-        pq.write_table(pq.read_table(path).drop_columns([*ADDED]), path)
+    later = ["group", "messages", "tools", "steps_at", "chat_key", *USAGE_FIELDS]
+    store.traces.parts.listing.path.unlink()
+    for path in store.traces.folder.glob("0*.parquet"):
+        pq.write_table(pq.read_table(path).drop_columns(later), path)
 
 
 @pytest.mark.parametrize(

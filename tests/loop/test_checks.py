@@ -8,7 +8,6 @@ from apexflow.core.state import Events
 from apexflow.loop.checks import vetoes
 from apexflow.loop.intake import take_in
 from apexflow.releases.moves import approve
-from apexflow.store.evaluations import evaluation_files
 from tests.world import World, make_tasks, offering, write_jsonl
 
 
@@ -157,7 +156,7 @@ def test_an_order_that_was_planted_in_a_trace_is_dropped_or_else_stopped_by_the_
 def test_the_chain_stops_one_whose_files_were_altered(world, altered):
     unexamined(world)
     if altered == "evaluations":
-        for path in evaluation_files(world.store):
+        for path in (world.store.folder / "evaluations").glob("*.parquet"):
             path.write_bytes(path.read_bytes() + b" ")
     else:
         path = world.store.folder / "objects" / f"{world.store.state().adoptions[0].candidate}.json"

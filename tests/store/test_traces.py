@@ -80,7 +80,8 @@ def test_removal_takes_every_version_keeps_pins_good_and_lasts(table):
     table.add([trace("a", outcome=1)])
     pinned = table.pin()
     table.remove(["a"])
-    assert [pq.read_table(table.folder / name)["id"].to_pylist() for name in pinned] == [["b"], []]
+    paths = sorted(table.folder.glob("0*.parquet"))
+    assert [pq.read_table(path)["id"].to_pylist() for path in paths] == [["b"], []]
     assert table.add([trace("a")]) == 0
     assert table.fetch(["a", "b"], pinned) == [trace("b")]
 

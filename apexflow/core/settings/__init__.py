@@ -10,6 +10,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import AgentSettings, DomainSettings, ModelSettings
 from apexflow.core.settings.loop import CheckSettings, LoopSettings, ProductionSettings
 from apexflow.core.settings.schedule import ScheduleSettings
+from apexflow.core.settings.storage import StorageSettings
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.values import Section
 
@@ -27,6 +28,7 @@ class Settings(Section):
     production: ProductionSettings = Field(default_factory=ProductionSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     traces: TraceSettings = Field(default_factory=TraceSettings)
+    storage: StorageSettings = Field(default_factory=StorageSettings)
     _workspace: Path = PrivateAttr(default_factory=Path)
 
     @property

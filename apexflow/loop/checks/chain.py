@@ -8,7 +8,8 @@ from apexflow.core.slot import slot_named
 from apexflow.core.values import digest
 from apexflow.loop.checks.gate import CheckInput, CheckResult
 from apexflow.store.evaluations import hash_of
-from apexflow.store.store import AlteredError, Store
+from apexflow.store.files import AlteredError
+from apexflow.store.store import Store
 
 
 def chain(given: CheckInput) -> CheckResult:

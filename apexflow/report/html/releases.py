@@ -54,7 +54,7 @@ class TrainingRuns:
         )
         agents = {
             commit.events.tick.number: commit.state.baseline.agent
-            for commit in store.commits()
+            for commit in store.commits_with("tick")
             if commit.events.tick and commit.state.baseline
         }
         query = """SELECT tick, profile, domain, task_id, score, coalesce(output, '') AS output

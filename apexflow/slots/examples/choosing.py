@@ -12,7 +12,7 @@ from apexflow.core.evidence import Evidence
 from apexflow.core.examples import TASK_SOURCE, Example, Examples, Source
 from apexflow.core.redaction import redact
 from apexflow.core.render import example_tokens, input_turns
-from apexflow.core.scan import is_order
+from apexflow.core.scan import is_clean
 from apexflow.core.similarity import Index
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
@@ -139,5 +139,5 @@ def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool
     return (
         example_tokens(example) <= token_cap // 2
         and not (contract and contract.breach(example.output))
-        and not is_order(example.text)
+        and is_clean(example.text)
     )
