@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 from apexflow.core.state import State
 from apexflow.core.values import digest
@@ -51,8 +52,13 @@ class MemoryCache(dict):
     def remember(self, key, kind, make):
         return self.fetch(key, kind, make, "")[0]
 
+    def trim(self, limit):
+        pass
+
 
 class NoTraces:
+    parts = SimpleNamespace(merge=lambda: None)
+
     def add(self, traces):
         return 0
 

@@ -4,6 +4,7 @@
 range from the moment that it is there, so a merge that is killed loses and doubles nothing.
 """
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -116,7 +117,7 @@ class Parts:
                 else:
                     write_groups(path, groups, pq.read_schema(path))
 
-    def merge(self, last: int | None = None, kept: Collection[str] = ()) -> None:
+    def merge(self, last: float = math.inf, kept: Collection[str] = ()) -> None:
         """Of the numbers up to `last`. Files named in `kept` stay on disk, though they are replaced.
 
         It is left for next time if another process is writing, or the disk is full or read-only.
@@ -125,11 +126,10 @@ class Parts:
             return
         with suppress(OSError), self.writing(patience=0):
             self._check_listed()
-            finished = [part for part in self._on_disk()[0] if last is None or part.last <= last]
-            for parts in self._worth_merging(finished):
+            for parts in self._worth_merging([part for part in self._on_disk()[0] if part.last <= last]):
                 self._merge(parts)
             held, listed = self.held(), self.listing.read()
-            replaced = [part.name for part in self._on_disk()[1]]
+            replaced = [part.name for part in self._on_disk()[1] if part.last <= last]
             self.listing.update([part.name for part in held if not listed.get(part.name)], replaced)
             remove_unless_read(self.folder, [name for name in replaced if name not in kept])
 
