@@ -14,9 +14,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from apexflow import SelfImproveConfig, Store, recursive_self_improve
+from apexflow.core.errors import LimitReached
 from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.evaluation.task_file import to_task
-from apexflow.loop.runner import OutOfTime
 from apexflow.report.markdown import to_markdown
 from apexflow.report.ticks import budget_table, numbers_page, policy_page, tick_page
 from apexflow.runtime.opening import prepare_run
@@ -101,7 +101,7 @@ def main(folder, minutes=None):
     print(f"{sum(tick.cost for tick in ticks)} calls; {len(replays(store))} searches could be replayed.")
     try:
         gain = gain_on_test_rows(store, config)
-    except OutOfTime as stopped:
+    except LimitReached as stopped:
         sys.exit(str(stopped))
     print(f"On test rows: {gain.before:.2f} to {gain.after:.2f}, {gain}.")
 

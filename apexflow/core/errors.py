@@ -11,3 +11,11 @@ class InputError(ApexflowError, ValueError):
 
 class OutageError(ApexflowError):
     """A model or the agent gave no answer. The same call may work later."""
+
+
+class LimitReached(ApexflowError, TimeoutError):
+    """The run has used its time or its money. As a TimeoutError, it is no missing result and no crash."""
+
+    @classmethod
+    def of(cls, limit: str) -> "LimitReached":
+        return cls(f"The run reached {limit}. Nothing is lost: run the same command to go on.")

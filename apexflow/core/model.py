@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from apexflow.core.answers import object_in
 from apexflow.core.errors import ApexflowError, InputError
+from apexflow.core.spend import Price, Spend, known_sum
 from apexflow.core.tools import Tool
 from apexflow.core.values import Value, digest
 
@@ -32,10 +33,18 @@ class Usage(Value):
     seconds: float = 0
     estimated: bool = False
     """True when the tokens were counted by their length, because the server gave no counts."""
+    money: float | None = None
+    """As the server reported it."""
 
     def __add__(self, other: "Usage") -> "Usage":
-        sums = {name: amount + getattr(other, name) for name, amount in self}
+        sums = {name: known_sum(amount, getattr(other, name)) for name, amount in self}
         return Usage(**sums | {"estimated": self.estimated or other.estimated})
+
+    def at(self, price: Price | None) -> Spend:
+        """No call is free of tokens, so none at all means that they are unknown."""
+        known = self.input_tokens or self.output_tokens
+        read, written = (self.input_tokens, self.output_tokens) if known else (None, None)
+        return Spend.of_call(read, written, self.money, self.seconds).at(price)
 
 
 class Reply(Value):
@@ -90,6 +99,7 @@ class Model(ABC):
     """Changes whenever the same request could get another reply."""
     context: int
     """The tokens that prompt and reply may take together."""
+    price: Price | None = None
 
     @abstractmethod
     def answer(self, request: ChatRequest) -> Reply:
@@ -124,6 +134,10 @@ class Wrapper(Model):
 
     def __init__(self, model: Model) -> None:
         self.model, self.name, self.digest, self.context = model, model.name, model.digest, model.context
+        self.price = model.price
+
+    def answer(self, request: ChatRequest) -> Reply:
+        return self.model.answer(request)
 
 
 def count_tokens(text: str) -> int:

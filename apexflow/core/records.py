@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from apexflow.core.values import Value, digest
+from apexflow.core.spend import Spend
+from apexflow.core.values import Value, added_later, digest
 
 Numbers = dict[str, float]
 
@@ -79,6 +80,9 @@ class Attempt(Value):
     verdict: Verdict
     reason: str
     cost: int = 0
+    """The calls that count against its budget. Runs that it shares with other attempts count for each."""
+    spent: Spend | None = added_later(default=None)
+    """Its part of the tick's `spent`."""
     gain: Gain | None = None
     parent: str | None = None
     candidate: str | None = None
@@ -95,6 +99,11 @@ class Attempt(Value):
     """The candidate, for a slot of numbers."""
     estimate: bool = False
     """Whether the gain comes from replays of the record."""
+
+    @property
+    def calls(self) -> int:
+        """Its part of the tick's `cost`."""
+        return self.spent.calls if self.spent else self.cost
 
     @property
     def key(self) -> str:
@@ -315,6 +324,9 @@ class Tick(Record):
     """None when the working profile is the live one, so that there was nothing to judge."""
     unexamined: list[str]
     cost: int
+    """The calls that were made, and the trials of slots of numbers."""
+    spent: Spend | None = added_later(default=None)
+    """Filled in from the tick's bill when it is read, and never written to the journal."""
     budget_after: dict[str, float]
     actions: dict[str, str]
     working: str

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, SupportsFloat
 
 from pydantic_core import to_jsonable_python
 
-from apexflow.core.errors import ApexflowError, OutageError
+from apexflow.core.errors import ApexflowError, LimitReached, OutageError
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
 from apexflow.core.redaction import redact
 from apexflow.core.settings.credentials import hide
+from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.core.values import as_text, derive_seed, digest
 from apexflow.evaluation.agents.agent import Agent, RunFailed
@@ -39,6 +40,11 @@ class Evaluation:
     """None is a missing result, and `error` says why."""
     result: Result | None = None
     error: str | None = None
+
+    @property
+    def spent(self) -> Spend:
+        """By the agent alone."""
+        return self.result.spent if self.result else Spend()
 
 
 @dataclass
@@ -89,8 +95,10 @@ class Evaluator:
 
         with ExitStack() as stack:
             if self.concurrency > 1:
-                stack.callback(
-                    (pool := ThreadPoolExecutor(self.concurrency)).shutdown, False, cancel_futures=True
+                pool = ThreadPoolExecutor(self.concurrency)
+                # At a limit, the runs in flight are waited for, so that what was paid for is kept.
+                stack.push(
+                    lambda _, error, __: pool.shutdown(isinstance(error, LimitReached), cancel_futures=True)
                 )
             done = pool.map(unless_stopped, jobs) if self.concurrency > 1 else map(unless_stopped, jobs)
             results = list(map(self._noticed, done))
@@ -110,10 +118,11 @@ class Evaluator:
     def _one(self, profile: Profile, task: Task, seed: int) -> Evaluation:
         if len(outages := self._outages) >= OUTAGES_IN_A_ROW:
             raise outages[-1]
+        meter = self.meter.running(profile.id)
         try:
             with self.at_once:
-                result = self.agent.run(profile, task, seed, self.meter)
-            scored = self._scored(self.scorers[task.domain], task, result)
+                result = self.agent.run(profile, task, seed, meter)
+            scored = self._scored(self.scorers[task.domain], task, result, meter)
         except RunFailed as error:
             return Evaluation(profile.id, task, seed, error=str(error))
         except OutageError as error:
@@ -137,11 +146,11 @@ class Evaluator:
         """For a second opinion, whose calls `cost` includes only after `reserve`."""
         if self.meter.left < scorer.calls:
             raise RunFailed("no calls were left for the judge: raise `budget`")
-        return self._scored(scorer, task, result).score
+        return self._scored(scorer, task, result, self.meter).score
 
-    def _scored(self, scorer: Scorer, task: Task, result: Result) -> Scored:
+    def _scored(self, scorer: Scorer, task: Task, result: Result, meter: Meter) -> Scored:
         if isinstance(scorer.score, Judge):
-            return scorer.score.metered(self.meter)(task, result)
+            return scorer.score.metered(meter)(task, result)
         if not scorer.costly:
             return _checked(scorer, task, result)
         key = digest(scorer.name, task, result)

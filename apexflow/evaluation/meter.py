@@ -4,8 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from datetime import UTC, datetime
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
 from pydantic import model_validator
@@ -22,6 +23,8 @@ from apexflow.core.model import (
     usage_of,
 )
 from apexflow.core.progress import Advance
+from apexflow.core.spend import Spend
+from apexflow.evaluation.limit import cost_limit
 from apexflow.store.cache import Cache, Kept
 from apexflow.store.calls import Call, Ending, Role
 
@@ -41,6 +44,15 @@ def alone(key: Hashable) -> Iterator[None]:
 class Charges(NamedTuple):
     paid: Sequence[str] = ()
     failed: Sequence[str] = ()
+    made: Sequence[tuple[Spend, Ending]] = ()
+
+
+class Purpose(NamedTuple):
+    """What a call is recorded as being for."""
+
+    tick: int | None = None
+    attempt: str | None = None
+    profile: str | None = None
 
 
 class Meter:
@@ -53,6 +65,20 @@ class Meter:
         self._advance = advance
         self._paid: set[str] = set()
         self._failed: list[str] = []
+        self._made: list[tuple[Spend, Ending]] = []
+        self._cost_limit = cost_limit()
+        self.purpose = Purpose()
+
+    def running(self, profile: str) -> Self:
+        """The same meter, for the calls of one run."""
+        view = copy(self)
+        view.purpose = self.purpose._replace(profile=profile)
+        return view
+
+    @property
+    def made(self) -> Spend:
+        """The calls that were really made through this meter, and not those that the cache answered."""
+        return sum((spend for spend, _ in self._made), Spend())
 
     @property
     def spent(self) -> int:
@@ -63,9 +89,13 @@ class Meter:
         return self.limit - self.spent
 
     def call(self, key: str, kind: type[Kept], make: Callable[[], Kept]) -> Kept:
+        def if_affordable() -> Kept:
+            self.check_cost()
+            return make()
+
         try:
             with alone(key):
-                value, payer = self.cache.fetch(key, kind, make, self.stage)
+                value, payer = self.cache.fetch(key, kind, if_affordable, self.stage)
         except Exception:
             self.charge(Charges(failed=[key]))
             raise
@@ -73,15 +103,32 @@ class Meter:
             self.charge(Charges(paid=[key]))
         return value
 
+    def check_cost(self) -> None:
+        if self._cost_limit:
+            self._cost_limit.check()
+
+    def record(self, role: Role, model: str | None, ending: Ending, spend: Spend, **more: Any) -> None:
+        """Of a call that was made, however it ended."""
+        if log := self.cache.calls:
+            took = spend.model_dump(include={"input_tokens", "output_tokens", "money"}) | more
+            who = {"stage": self.stage, "role": role, "model": model, **self.purpose._asdict()}
+            log.add(Call(time=datetime.now(UTC), ending=ending, seconds=spend.seconds, **who, **took))
+        self.charge(Charges(made=[(spend, ending)]))
+
     @property
     def charges(self) -> Charges:
-        return Charges(sorted(self._paid), list(self._failed))
+        return Charges(sorted(self._paid), list(self._failed), list(self._made))
 
     def charge(self, charges: Charges) -> None:
         """Also takes what a meter of the same stage counted in another process."""
         new = set(charges.paid) - self._paid
         self._paid |= new
         self._failed += charges.failed
+        self._made += charges.made
+        for spend, ending in charges.made:
+            # That a failed call told no cost is no fault of the settings.
+            if self._cost_limit and (ending is not Ending.FAILED or spend.money):
+                self._cost_limit.add(spend)
         if calls := len(new) + len(charges.failed):
             self._advance(calls)
 
@@ -102,9 +149,13 @@ class MeteredModel(Wrapper):
     def __init__(self, model: Model, meter: Meter, role: Role = Role.WRITER) -> None:
         super().__init__(model)
         self.meter, self.role = meter, role
+        self.spent = Spend()
+        """By the replies that it gave, cached ones too, at today's price."""
 
     def answer(self, request: ChatRequest) -> Reply:
-        return self.meter.call(request.key(self), Begun, lambda: self._send(request))
+        reply = self.meter.call(request.key(self), Begun, lambda: self._send(request))
+        self.spent += reply.usage.at(self.price)
+        return reply
 
     def _send(self, request: ChatRequest) -> Begun:
         began = time.perf_counter()
@@ -116,8 +167,8 @@ class MeteredModel(Wrapper):
             ending = Ending.NO_ANSWER if isinstance(error, NoAnswer) else Ending.FAILED
             self._record(ending, usage_of(error), began)
             raise
-        self._record(Ending.ANSWERED if reply.complete else Ending.CUT_OFF, reply.usage, began)
-        return Begun(**dict(reply))
+        usage = self._record(Ending.ANSWERED if reply.complete else Ending.CUT_OFF, reply.usage, began)
+        return Begun(**dict(reply) | {"usage": usage})
 
     def _never_began(self) -> NoAnswer:
         return NoAnswer(
@@ -125,8 +176,8 @@ class MeteredModel(Wrapper):
             "Raise `context` under [model], or turn its reasoning down."
         )
 
-    def _record(self, ending: Ending, usage: Usage, began: float) -> None:
-        if log := self.meter.cache.calls:
-            took = dict(usage) | {"seconds": round(time.perf_counter() - began, 4)}
-            who = {"stage": self.meter.stage, "role": self.role, "model": self.name}
-            log.add(Call(time=datetime.now(UTC), ending=ending, **who, **took))
+    def _record(self, ending: Ending, usage: Usage, began: float) -> Usage:
+        usage = usage.model_copy(update={"seconds": time.perf_counter() - began})
+        more = usage.model_dump(include={"reasoning_tokens", "estimated"})
+        self.meter.record(self.role, self.name, ending, usage.at(self.price), **more)
+        return usage

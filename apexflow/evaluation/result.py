@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from apexflow.core.chat import ChatMessage, last_said
+from apexflow.core.spend import Spend
 from apexflow.core.values import Value, as_text
 from apexflow.files.transcript import steps_of
 
@@ -43,6 +44,8 @@ class Result(Value):
     files: Annotated[tuple[Text, ...], BeforeValidator(lambda given: given or ())] = ()
     messages: Annotated[tuple[dict[str, Any], ...], BeforeValidator(_messages)] = ()
     """The whole run, for the writer."""
+    spent: Spend = Field(Spend(), exclude=True)
+    """What the agent took to make it, whether now or before it was cached. It is no part of any hash."""
 
     @model_validator(mode="before")
     @classmethod

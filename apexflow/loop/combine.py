@@ -13,6 +13,7 @@ from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note
 from apexflow.evaluation.domain import Domain, units
 from apexflow.evaluation.evaluator import Evaluator
+from apexflow.evaluation.meter import Purpose
 from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.evolve import price
 from apexflow.loop.runner import Runner
@@ -41,7 +42,7 @@ def combine(runner: Runner, token_cap: int, plan: Plan, attempts: Sequence[Attem
             store.profile(plan.start),
             runner.domains_of(plan),
         )
-        with runner.evaluator(f"{plan.id} combine", f"Tick {plan.tick}: combine", limit) as evaluator:
+        with runner.evaluator(plan.tick, f"{plan.id} combine", "combine", limit) as evaluator:
             stack = Stack(store, domains, token_cap, plan, evaluator, start, winners * len(domains) - 1)
             decided = [stack.add(each) if _has_won(each) else each for each in attempts]
             if starts_holding(start, stack.top):
@@ -83,6 +84,7 @@ class Stack:
     def add(self, attempt: Attempt) -> Attempt:
         store, slot, spent = self.store, attempt.slot, self.evaluator.meter.spent
         assert attempt.candidate
+        self.evaluator.meter.purpose = Purpose(attempt.tick, attempt.key)
         stacked = carry(slot, store.profile(self.plan.start), store.profile(attempt.candidate), self.top)
         found = self._validate(attempt, stacked)
         attempt = attempt.model_copy(

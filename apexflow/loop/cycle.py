@@ -21,6 +21,7 @@ from apexflow.core.texts import Texts
 from apexflow.core.values import Value, digest
 from apexflow.evaluation.drawing import has_own_tasks
 from apexflow.evaluation.holdout import Holdout, sealed_note
+from apexflow.evaluation.limit import within_max_cost
 from apexflow.evaluation.loading import read_holdout
 from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop.intake import tidy
@@ -101,7 +102,7 @@ def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     own, holdout = read_own(store, settings), read_holdout(store, settings)
     drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
-    with Models(settings) as models:
+    with Models(settings) as models, within_max_cost(settings):
         cycle = Cycle(store, settings, own, method, holdout, None, models)
         yield cycle.ready_for(_pin(cycle))
 

@@ -21,7 +21,7 @@ from apexflow.evaluation.compare import in_passes, missing_note, run_checked
 from apexflow.evaluation.domain import Domain, units, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
-from apexflow.evaluation.meter import MeteredModel
+from apexflow.evaluation.meter import MeteredModel, Purpose
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.race import Race, Selection, TaskSampler
@@ -61,8 +61,9 @@ def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: s
         if slot in tuner.slots:
             runner.check_time()
             return attempt(tuner.search(plan, slot, domain), plan.tick, slot, domain)
-        label = f"Tick {plan.tick}: {slot_name(slot)} on {domain}"
-        with runner.evaluator(f"{plan.id} evolve", label, plan.calls_for(slot)) as evaluator:
+        label = f"{slot_name(slot)} on {domain}"
+        with runner.evaluator(plan.tick, f"{plan.id} evolve", label, plan.calls_for(slot)) as evaluator:
+            evaluator.meter.purpose = Purpose(plan.tick, f"{slot}/{domain}")
             search = Evolution(proposer, plan, slot, runner.domains_of(plan), domain, evaluator)
             found = attempt(search, plan.tick, slot, domain)
         provenance = Provenance(

@@ -34,7 +34,7 @@ def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> St
             calls //= 2  # The edit is tested next.
         tasks = [task for domain in runner.domains for task in (*domain.validation, *domain.train)]
         comparison = Comparison(live=store.keep(before), working=store.keep(after), adoptions=(), left=calls)
-        with runner.evaluator(f"{tick} {name} {seed}", f"Tick {tick}: your {name}", calls) as evaluator:
+        with runner.evaluator(tick, f"{tick} {name} {seed}", f"your {name}", calls) as evaluator:
             broken = must_pass(CheckInput(store, comparison, runner.domains, evaluator, 0, seed))
             tally = look_for_harm(in_passes(evaluator, before, after, units(tasks, seed), seed))
         if tally.shows_harm:

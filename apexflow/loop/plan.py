@@ -16,7 +16,6 @@ from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
-from apexflow.loop.runner import OUT_OF_TIME
 from apexflow.loop.snapshot import Snapshot, recent
 from apexflow.loop.tuner import Tuner
 from apexflow.store.files import AlteredError
@@ -32,9 +31,10 @@ class Stop(Value):
     """Why no tick is taken."""
 
     reason: str
+    at_limit: bool = False
+    """Whether it is for lack of time or money, so that the next run goes on from here."""
 
 
-TIME_IS_UP = Stop(reason=OUT_OF_TIME)
 NOTHING_ADOPTED = Stop(reason="All that was adopted is live, so there is nothing to examine.")
 NO_SEARCHES = Stop(
     reason="`slots` has only search slots, and there are too few new searches to replay. Add an agent slot."

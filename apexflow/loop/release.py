@@ -15,6 +15,7 @@ from apexflow.loop.rank import next_budgets
 from apexflow.loop.snapshot import WINDOW, slot_evidence, window
 from apexflow.loop.tuner import Settled, Tuner
 from apexflow.releases.moves import go_live, not_in
+from apexflow.store.bills import Bill
 from apexflow.store.store import Store, check_open
 
 OVERTAKEN = "The live release changed while this tick ran, so what it adopted was set aside."
@@ -59,6 +60,10 @@ def release(
         waiting: list[Adoption | Tuning] = [*after.adoptions, *tunings]
         measured = [attempt for attempt in settled.attempts if not attempt.estimate]
         goes_on = events.look is not None and events.look.status is None
+        store.bills.write(plan.tick, bill := _bill(store, plan))
+        trials = (
+            sum(attempt.cost for attempt in settled.attempts if attempt.slot in tuner.slots) + settled.cost
+        )
         tick = Tick(
             number=plan.tick,
             targets=[target.slot for target in plan.targets],
@@ -68,7 +73,7 @@ def release(
             checks=judgement.checks,
             gate=judgement.gate,
             unexamined=[e.attempt.partition("/")[2] for e in waiting if e.status is Status.UNEXAMINED],
-            cost=settings.loop.budget - judgement.left + settled.cost,
+            cost=bill.total.calls + trials,
             budget_after=budgets.budgets,
             actions=dict(budgets.actions),
             working=judgement.comparison.working,
@@ -81,7 +86,12 @@ def release(
             numbers=tuner.in_use(after.tuned, ADMITTED[settings.loop.min_exam]),
         )
         store.commit(events.model_copy(update={"tick": tick}))
-    return tick
+    return store.bills.added_to(tick)
+
+
+def _bill(store: Store, plan: Plan) -> Bill:
+    ended = (commit.time for commit in reversed(store.journal) if commit.events.tick)
+    return Bill.of(plan, store.calls.of_tick(plan.tick, next(ended, None) or store.journal.read(1).time))
 
 
 def _decide(settings: Settings, plan: Plan, state: State, judgement: Judgement) -> Events:

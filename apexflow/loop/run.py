@@ -60,7 +60,7 @@ class Run:
         ]
         settings = self.settings
         agent = settings.agent.model_dump(include={"max_tokens", "temperature"})
-        loop = settings.loop.model_dump(exclude={"ticks", "max_minutes"})
+        loop = settings.loop.model_dump(exclude={"ticks", "max_minutes", "max_cost"})
         own = self.own.prompt if self.own.is_prompt_alone else Profile.bare(self.own)
         return digest(
             own, settings.agent_name, agent, settings.model.name, tasks, self.slots, loop,

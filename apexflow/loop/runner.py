@@ -8,24 +8,20 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from apexflow.core.errors import ApexflowError
+from apexflow.core.errors import LimitReached
 from apexflow.core.progress import track
 from apexflow.core.records import Plan
 from apexflow.core.redaction import redact
+from apexflow.core.spend import AMOUNTS
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.agent import Agent
 from apexflow.evaluation.domain import Domain, retire
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
-from apexflow.evaluation.meter import Meter
+from apexflow.evaluation.limit import cost_limit
+from apexflow.evaluation.meter import Meter, Purpose
 from apexflow.loop.checks.allowance import retired_units
 from apexflow.store.evaluations import write_evaluations
 from apexflow.store.store import Store
-
-OUT_OF_TIME = "The run reached `max_minutes`. Nothing is lost: run the same command to go on."
-
-
-class OutOfTime(ApexflowError, TimeoutError):
-    """The run has reached `max_minutes`. As a TimeoutError, it is no missing result and no check's crash."""
 
 
 @dataclass(frozen=True)
@@ -38,26 +34,29 @@ class Runner:
 
     def check_time(self) -> None:
         if time.time() > self.deadline:
-            raise OutOfTime(OUT_OF_TIME)
+            raise LimitReached.of("`max_minutes`")
 
     def domains_of(self, plan: Plan) -> dict[str, Domain]:
         retired = retired_units(self.store, plan.retired)
         return {domain.name: retire(domain, retired) for domain in self.domains}
 
     @contextmanager
-    def evaluator(self, stage: str, label: str, limit: int) -> Iterator[Evaluator]:
+    def evaluator(self, tick: int, stage: str, label: str, limit: int) -> Iterator[Evaluator]:
         """Steps take turns where the agent does: a model server is much quicker on one prompt at a time."""
         turns, at_once = _limits(self.store.workspace, self.concurrency)
-        with turns, track(label, limit) as advance:
+        with turns, track(f"Tick {tick}: {label}", limit) as advance:
 
             def after_a_call(calls: int) -> None:
                 advance(calls)
                 self.check_time()
 
             meter = Meter(self.store.cache, stage, limit, after_a_call)
+            meter.purpose = Purpose(tick)
             yield Evaluator(
                 self.agent, {d.name: d.scorer for d in self.domains}, meter, self.concurrency, at_once
             )
+        if most := cost_limit():
+            most.tell_gaps()
 
     def record(self, plan: Plan, stage: str, done: Sequence[Evaluation]) -> dict[str, str]:
         domains = self.domains_of(plan).values()
@@ -85,4 +84,5 @@ def _row(evaluation: Evaluation) -> dict[str, object]:
         "score": evaluation.score,
         "output": evaluation.result and redact(evaluation.result.output),
         "error": evaluation.error and redact(evaluation.error),
+        **{name: getattr(evaluation.spent, name) for name in AMOUNTS},
     }

@@ -1,5 +1,6 @@
 """The tick. The commands, the Prefect flows and `self_improve` all run this."""
 
+from apexflow.core.errors import LimitReached
 from apexflow.core.records import Tick, TickRange
 from apexflow.core.slot import slot_name
 from apexflow.loop.checks.exam import examine
@@ -10,10 +11,9 @@ from apexflow.loop.combine import combine
 from apexflow.loop.evolve import evolve
 from apexflow.loop.intake import refresh
 from apexflow.loop.owners_changes import try_changes
-from apexflow.loop.plan import TIME_IS_UP, Stop
+from apexflow.loop.plan import Stop
 from apexflow.loop.release import reallocate, release
 from apexflow.loop.run import Run
-from apexflow.loop.runner import OutOfTime
 from apexflow.loop.snapshot import snapshot
 from apexflow.loop.staging import stage
 from apexflow.loop.steps import Steps
@@ -26,8 +26,8 @@ def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
         finished = [] if steps.remembers else ticks_between(run.store, number, number)
         try:
             end = finished[0] if finished else run_tick(run, span, number, steps)
-        except OutOfTime:
-            end = TIME_IS_UP
+        except LimitReached as limit:
+            end = Stop(reason=str(limit), at_limit=True)
         is_over = isinstance(end, Stop) or end.last or number == span.last
         if is_over:
             stage(run.store, run.settings, run.exam)

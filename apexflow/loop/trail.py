@@ -6,8 +6,9 @@ from pydantic import computed_field
 
 from apexflow.core.policy import PolicyRound, ReallocationPolicy
 from apexflow.core.records import Tick, TickRange, Verdict
+from apexflow.core.spend import Spend
 from apexflow.core.values import Value
-from apexflow.loop.plan import TIME_IS_UP, Stop
+from apexflow.loop.plan import Stop
 from apexflow.releases.history import ReleaseStatus, histories
 from apexflow.store.store import Store
 
@@ -18,7 +19,7 @@ class SelfImproveReport(Value):
     stopped: str | None = None
     """Why the run ended before its last tick."""
     out_of_time: bool = False
-    """Whether it ended at `max_minutes`, so that the next run goes on with it."""
+    """Whether it ended at `max_minutes` or `max_cost`, so that the next run goes on with it."""
     staged: int | None = None
     """The unexamined release that holds what was adopted and not proved."""
 
@@ -40,6 +41,12 @@ class SelfImproveReport(Value):
     @property
     def cost(self) -> int:
         return sum(tick.cost for tick in self.ticks)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def spent(self) -> Spend:
+        """By the ticks that were finished."""
+        return sum((tick.spent for tick in self.ticks if tick.spent), Spend())
 
 
 class RecursiveReport(SelfImproveReport):
@@ -65,7 +72,7 @@ def report_of(store: Store, span: TickRange, end: Tick | Stop) -> SelfImproveRep
         ticks=ticks_between(store, span.first, span.last),
         live=store.release("live").number,
         stopped=stopped,
-        out_of_time=end == TIME_IS_UP,
+        out_of_time=isinstance(end, Stop) and end.at_limit,
         staged=staged_release(store),
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from apexflow.core.model import Usage, count_tokens
+from apexflow.core.spend import amount
 from apexflow.core.tools import calls_as_text, calls_of
 
 SPECIAL_TOKENS = 16
@@ -35,6 +36,8 @@ class TokenCounts(BaseModel):
     completion_tokens: int | None = None
     total_tokens: int | None = None
     completion_tokens_details: Details | None = None
+    cost: Any = None
+    """OpenRouter reports it."""
 
 
 class Completion(BaseModel):
@@ -68,8 +71,9 @@ class Completion(BaseModel):
     def used(self, prompt_tokens: int) -> Usage:
         """`prompt_tokens` is our estimate, for a server that counts nothing."""
         counts, seen = self.usage or TokenCounts(), count_tokens(self.reasoning + self.text)
+        money = amount(counts.cost)
         if not counts.prompt_tokens:
-            return Usage(input_tokens=prompt_tokens, output_tokens=seen, estimated=True)
+            return Usage(input_tokens=prompt_tokens, output_tokens=seen, estimated=True, money=money)
         # Gemini counts reasoning in the total alone, and Anthropic in the completion without saying so.
         written = counts.completion_tokens or 0
         output = max(written, (counts.total_tokens or 0) - counts.prompt_tokens)
@@ -79,6 +83,7 @@ class Completion(BaseModel):
             input_tokens=counts.prompt_tokens,
             output_tokens=output,
             reasoning_tokens=named or output - written or unseen,
+            money=money,
         )
 
     @property

@@ -4,10 +4,11 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 
 from apexflow.core.errors import OutageError
-from apexflow.core.model import Model
+from apexflow.core.model import Model, Wrapper
 from apexflow.core.progress import say
 from apexflow.core.settings import Settings
 from apexflow.core.settings.agent import ModelSettings
+from apexflow.core.spend import Price
 from apexflow.models.command import CommandModel
 from apexflow.models.server import Ollama, open_ollama
 from apexflow.models.spread import Spread
@@ -24,14 +25,18 @@ class Models(ExitStack):
         return self.model(None)
 
     def agent(self) -> Model:
-        model, at_once = self.model(self._settings.agent.model), self._settings.agent.concurrency
+        agent = self._settings.agent
+        model, at_once = self._open(self._settings.model.or_else(agent.model)), agent.concurrency
         if isinstance(model, Spread) and at_once < len(model.models):
             say(f"To keep all {len(model.models)} hosts at work, raise `concurrency` under [agent] to match.")
-        return model
+        return _priced(model, self._settings.agent_price)
 
     def model(self, choice: str | ModelSettings | None) -> Model:
         """By name, by its own table, or else the one under [model]."""
         settings = self._settings.model.or_else(choice)
+        return _priced(self._open(settings), settings.price)
+
+    def _open(self, settings: ModelSettings) -> Model:
         if settings.command:
             return CommandModel(settings, self._settings.workspace)
         if settings.url:
@@ -66,3 +71,11 @@ class Models(ExitStack):
         self.callback(_opened.set, opened)
         _opened.set({**opened, host: ollama})
         return ollama
+
+
+def _priced(model: Model, price: Price | None) -> Model:
+    if price is None:
+        return model
+    priced = Wrapper(model)
+    priced.price = price
+    return priced

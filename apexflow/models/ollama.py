@@ -9,7 +9,7 @@ import ollama
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from apexflow.core.errors import ApexflowError, InputError, OutageError
-from apexflow.core.model import ChatRequest, Message, Model, Reply, Usage
+from apexflow.core.model import ChatRequest, Message, Model, Reply, Usage, paid_for
 from apexflow.core.tools import calls_as_text, calls_of, in_words
 from apexflow.models.client import FAILURES, cause, connect, is_overflow, is_repetition, is_transient, shown
 from apexflow.models.patterns import runnable
@@ -50,10 +50,14 @@ class OllamaModel(Model):
             body["format"] = runnable(dict(request.schema))
         options = {"temperature": request.temperature, "seed": request.seed}
 
+        tries: list[Usage] = []
+
         def send(limit: int) -> Reply:
             fits = request.tokens + limit <= self.usual_context
             context = self.usual_context if fits else self.context
-            return self._send(body | {"options": options | {"num_ctx": context, "num_predict": limit}})
+            reply = self._send(body | {"options": options | {"num_ctx": context, "num_predict": limit}})
+            tries.append(reply.usage)
+            return reply
 
         began = time.perf_counter()
         try:
@@ -63,9 +67,10 @@ class OllamaModel(Model):
                 return self.answer(
                     request._replace(messages=in_words(request.messages, request.tools), tools=())
                 )
+            usage = sum(tries, Usage(seconds=time.perf_counter() - began))
             if is_repetition(error):
-                return Reply(text="", complete=False, usage=Usage(seconds=time.perf_counter() - began))
-            raise self._explain(error, request) from error
+                return Reply(text="", complete=False, usage=usage)
+            raise paid_for(self._explain(error, request), usage) from error
 
     def _send(self, body: dict[str, Any]) -> Reply:
         retrying = Retrying(

@@ -56,7 +56,7 @@ def budget_table(tick: Tick) -> Table:
             "slot": slot_name(slot),
             "chosen because": tick.why.get(slot, "not chosen"),
             "allowed": tick.budgets.get(slot, 0),
-            "spent": sum(attempt.cost for attempt in tick.attempts if attempt.slot == slot),
+            "spent": sum(attempt.calls for attempt in tick.attempts if attempt.slot == slot),
             "points": _points([a for a in tick.attempts if a.slot == slot and a.id not in tick.demoted]),
             "next weight": f"{budget:.0f} ({tick.actions[slot].split('_')[0]})",
         }

@@ -49,7 +49,8 @@ COLUMNS = {
 CALLS = {
     **{"time": "TIMESTAMPTZ", **dict.fromkeys(("stage", "role", "model", "ending"), "VARCHAR")},
     **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
-    **{"seconds": "DOUBLE", "estimated": "BOOLEAN"},
+    **{"seconds": "DOUBLE", "estimated": "BOOLEAN", "money": "DOUBLE"},
+    **{"tick": "BIGINT", "attempt": "VARCHAR", "profile": "VARCHAR"},
 }
 VIEWS = ("traces", "evaluations", "calls", *COLUMNS)
 

@@ -100,7 +100,8 @@ class OnDask:
         import cloudpickle
         from distributed import CancelledError, KilledWorker
 
-        job = cloudpickle.dumps((self._agent, profile, task, seed, meter.cache, meter.stage))
+        meter.check_cost()
+        job = cloudpickle.dumps((self._agent, profile, task, seed, meter.cache, meter.stage, meter.purpose))
         try:
             with alone((profile.id, task.hash, seed)):
                 future = self._client.submit(_work, self._workspace, job, pure=False)
@@ -121,10 +122,11 @@ def _work(workspace: str, job: bytes) -> tuple[Result | Exception, Charges]:
         sys.path.insert(0, workspace)
     agent: Agent
     try:
-        agent, profile, task, seed, cache, stage = pickle.loads(job)
+        agent, profile, task, seed, cache, stage, purpose = pickle.loads(job)
     except ImportError as error:
         return InputError(f"A Dask worker cannot import the agent: {error}. Install that there."), Charges()
     meter = Meter(cache, stage, agent.most_calls(profile))
+    meter.purpose = purpose
     try:
         return agent.run(profile, task, seed, meter), meter.charges
     except Exception as error:

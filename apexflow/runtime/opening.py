@@ -17,6 +17,7 @@ from apexflow.evaluation.agents.agent import NoAgent, check_variables
 from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outside_agent
 from apexflow.evaluation.agents.function import function_name
 from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.limit import within_max_cost
 from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domains, read_domains
 from apexflow.evaluation.scorers.agreement import ready_judges
 from apexflow.loop.budget import check_total
@@ -94,7 +95,7 @@ def prepare_run(
     check_variables(own, [task for domain in domains for task in domain.tasks], version)
     outside = outside_agent(store.workspace, settings, config.agent)
     searches = searches or bool((cut_off := store.state().plan) and cut_off.targets)
-    with Models(settings) as models:
+    with Models(settings) as models, within_max_cost(settings):
         domains = ready_judges(store, settings, models, domains)
         agent = outside or builtin_agent(models.agent(), settings, domains)
         writer = models.writer() if searches and propose is None and needs_writer(slots) else None

@@ -1,9 +1,11 @@
-"""What each call to a model took. It holds no text, and no decision reads it."""
+"""What each call to a model or to the owner's agent took. It holds no text, and no decision reads it."""
 
 import gzip
 import os
 import socket
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -11,6 +13,7 @@ from itertools import groupby
 from pathlib import Path
 
 from apexflow.core.errors import InputError
+from apexflow.core.spend import Spend
 from apexflow.core.values import Value, digest
 from apexflow.store.files import atomic, remove_unless_read, until_changed
 
@@ -34,13 +37,22 @@ class Call(Value):
     time: datetime
     stage: str
     role: Role
-    model: str
+    model: str | None
     ending: Ending
-    input_tokens: int
-    output_tokens: int
-    reasoning_tokens: int
-    seconds: float
-    estimated: bool
+    input_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None = None
+    seconds: float | None
+    estimated: bool = False
+    money: float | None = None
+    tick: int | None = None
+    attempt: str | None = None
+    """Its slot and domain."""
+    profile: str | None = None
+
+    @property
+    def spend(self) -> Spend:
+        return Spend.of_call(self.input_tokens, self.output_tokens, self.money, self.seconds)
 
 
 @dataclass(frozen=True)
@@ -62,12 +74,22 @@ class CallLog:
         finally:
             os.close(file)
 
-    def files(self) -> list[Path]:
-        packed = sorted(self.folder.glob("*.jsonl.gz"))
+    def of_tick(self, tick: int, since: datetime) -> Iterator[Call]:
+        """Of every run that worked on it. A day is allowed for a worker whose clock is behind."""
+        mark = f'"tick":{tick},'.encode()
+        for path in self.files(f"{since - timedelta(days=1):%Y-%m-%d}"):
+            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
+                for line in (line for line in lines if mark in line):
+                    with suppress(ValueError):
+                        yield Call.model_validate_json(line)
+
+    def files(self, first_day: str = "") -> list[Path]:
+        packed = sorted(path for path in self.folder.glob("*.jsonl.gz") if path.name >= first_day[:MONTH])
         for path in packed:
             _check(str(path))
         months = {path.name[:MONTH] for path in packed}
-        return [*packed, *(path for path in self._days() if path.name[:MONTH] not in months)]
+        days = (path for path in self._days() if path.name >= first_day)
+        return [*packed, *(path for path in days if path.name[:MONTH] not in months)]
 
     def pack(self) -> None:
         """Only inside `one_run`. Two days are left for a worker whose clock is behind."""

@@ -14,6 +14,7 @@ from apexflow.core.records import Plan, Release, Tick
 from apexflow.core.state import Events, State
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value, digest
+from apexflow.store.bills import Bills
 from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
 from apexflow.store.causes import Causes
@@ -34,6 +35,7 @@ class Store:
         self.folder = self.workspace / "data"
         self.journal = Journal(self.folder / "journal")
         self.calls = CallLog(self.folder / "calls")
+        self.bills = Bills(self.folder / "bills")
         self.causes = Causes(self.folder)
         self.cache = Cache(self.folder / "cache", self.calls)
 
@@ -73,7 +75,7 @@ class Store:
         return (each.plan for each in self.events() if each.plan)
 
     def ticks(self) -> Iterator[Tick]:
-        return (each.tick for each in self.events() if each.tick)
+        return (self.bills.added_to(each.tick) for each in self.events() if each.tick)
 
     def releases(self) -> list[Release]:
         return [commit.events.release for commit in self.commits_with("release") if commit.events.release]

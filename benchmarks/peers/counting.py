@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from apexflow.core.errors import LimitReached
 from apexflow.core.model import ChatRequest, Model, Reply, chat_tokens
 from apexflow.core.task import Task
 from apexflow.core.values import Value
-from apexflow.loop.runner import OutOfTime
 from apexflow.store.cache import Cache
 
 
@@ -17,7 +17,7 @@ class Timed(Value):
     seconds: float
 
 
-class OutOfCalls(OutOfTime):
+class OutOfCalls(LimitReached):
     """The loop takes this for neither a missing result nor a check's crash."""
 
 

@@ -4,8 +4,9 @@ import pytest
 from prefect import flow
 
 from apexflow import self_improve
+from apexflow.core.errors import LimitReached
 from apexflow.flows.tick import exam, improve
-from apexflow.loop.runner import OutOfTime, Runner
+from apexflow.loop.runner import Runner
 from apexflow.tasks.step import Tasks
 from tests.world import World
 
@@ -24,7 +25,7 @@ def test_the_flow_decides_as_the_library_does(twins):
 def test_a_flow_that_runs_out_of_time_in_a_step_completes_and_the_next_goes_on(twins, monkeypatch):
     def check_time(runner):
         if len(world.requests) > 10:
-            raise OutOfTime("Late.")
+            raise LimitReached.of("`max_minutes`")
 
     world, twin = twins
     with monkeypatch.context() as patch:

@@ -44,7 +44,7 @@ def test_cost_is_the_calls_made_and_stays_within_the_budget(tmp_path):
     config = world.config(slots=["rules", "principles"], budget=600, ticks=3)
     report = self_improve(world.store, config, propose=offering(GOOD))
     assert all(0 < tick.cost <= 600 for tick in report.ticks)
-    assert len(world.requests) <= report.cost
+    assert len(world.requests) == report.cost
     assert all(sum(a.cost for a in tick.attempts) <= 600 for tick in report.ticks)
 
 

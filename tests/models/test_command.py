@@ -30,7 +30,7 @@ def test_a_command_that_answers_in_a_code_fence_leads_to_a_release(tmp_path):
     assert world.live_rules == ["Always be GOOD."]
     question = (tmp_path / "question").read_text()
     assert "question about main" in question and '"required": ["diagnosis", "rules"' in question
-    call = world.rows("FROM calls")[0]
+    call = world.rows("FROM calls WHERE role = 'writer'")[0]
     assert call["estimated"] and call["input_tokens"] > call["output_tokens"] > 0
 
 

@@ -16,6 +16,7 @@ from apexflow.loop.steps import Steps
 from apexflow.models import endpoint, reasoning
 from apexflow.models.dialect import Dialect
 from apexflow.models.models import Models
+from apexflow.report.views import query_rows
 from apexflow.runtime.doctor.checks import diagnose
 from tests.fake_service import FakeService, in_turn
 from tests.hosted import REASONING, SERVICES, Instead, OpenAI, held, strict_flaw
@@ -153,12 +154,13 @@ def test_the_record_of_calls_outlives_the_cache_and_a_line_that_was_cut_short(tm
         (path,) = world.store.calls.files()
         path.write_text(path.read_text() + '\n{"time": "20')
         model.chat(HELLO, max_tokens=9)
-    first, second = world.rows("FROM calls ORDER BY time")
+    first, second = query_rows(world.store, "FROM calls ORDER BY time").to_pylist()
     assert first["seconds"] > 0 and first["estimated"]
     assert second | {"time": None, "seconds": None} == {
         **{"time": None, "stage": "test", "role": "writer", "model": "big", "ending": "answered"},
         **{"input_tokens": 100, "output_tokens": 2010, "reasoning_tokens": 2000},
         **{"seconds": None, "estimated": False},
+        **dict.fromkeys(("money", "tick", "attempt", "profile")),
     }
 
 

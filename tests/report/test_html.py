@@ -111,7 +111,7 @@ def test_the_figures_are_those_of_the_record(improved, report, visit):
 
 def test_the_budget_is_drawn_tick_by_tick(improved):
     first, second = list(improved.store.ticks())[::-1]
-    spent = (first.attempts[0].model_copy(update={"cost": 100}),)
+    spent = (first.attempts[0].model_copy(update={"cost": 100, "spent": None}),)
     ticks = [
         first.model_copy(
             update={"attempts": spent, "cost": 400, "budget_after": {"rules": 3, "examples": 1}}

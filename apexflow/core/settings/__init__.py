@@ -12,6 +12,7 @@ from apexflow.core.settings.loop import CheckSettings, LoopSettings, ProductionS
 from apexflow.core.settings.schedule import ScheduleSettings
 from apexflow.core.settings.storage import StorageSettings
 from apexflow.core.settings.traces import TraceSettings
+from apexflow.core.spend import Price
 from apexflow.core.values import Section
 
 FILE = "apexflow.toml"
@@ -41,6 +42,13 @@ class Settings(Section):
         """When this changes, what was learned has to be proved again."""
         runs = self.agent.outside or f"built-in on {self.agent.model or self.model.name}"
         return f"{runs}, version {self.agent.version}"
+
+    @property
+    def agent_price(self) -> Price | None:
+        """The writer's price says nothing of the owner's own agent, unless that names the same model."""
+        if self.agent.price or (self.agent.outside and not self.agent.model):
+            return self.agent.price
+        return self.model.or_else(self.agent.model).price
 
     @property
     def domain_settings(self) -> dict[str, DomainSettings]:
@@ -98,5 +106,7 @@ def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
         section = DomainSettings if location[0] == "domains" else table.annotation
     if location[-2:-1] in (("model",), ("judge_model",)):
         section = ModelSettings
+    if location[-2:-1] == ("price",):
+        section = Price
     known = ", ".join(field.alias or name for name, field in section.model_fields.items())
     return f"unknown key `{key}`. Remove it, or use one of: {known}."

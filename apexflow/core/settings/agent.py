@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_va
 
 from apexflow.core.model import DEFAULT_MODEL
 from apexflow.core.settings.credentials import VARIABLE
+from apexflow.core.spend import Price
 from apexflow.core.values import Section
 
 TASK_COLUMNS = ("id", "input", "expected", "group", "variables")
@@ -46,6 +47,7 @@ class ModelSettings(Section):
     context: int | None = Field(None, ge=1024)
     """None leaves it to the server, or else to `usual_context`."""
     timeout: float = Field(600, gt=0)
+    price: Price | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -90,11 +92,11 @@ class ModelSettings(Section):
 
     def or_else(self, choice: "str | ModelSettings | None") -> "ModelSettings":
         """A name is another model on the same server, or on Ollama if there is none. A table stands alone."""
-        if self.command and choice and isinstance(choice, str):
+        if not choice or not isinstance(choice, str):
+            return choice or self
+        if self.command:
             return ModelSettings(name=choice, context=self.context, timeout=self.timeout)
-        return (
-            self.model_copy(update={"name": choice}) if choice and isinstance(choice, str) else choice or self
-        )
+        return self if choice == self.name else self.model_copy(update={"name": choice, "price": None})
 
     def __str__(self) -> str:
         return self.name
@@ -118,6 +120,7 @@ class AgentSettings(Section):
     url: Address | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     model: ModelChoice = None
+    price: Price | None = None
     version: str = Field("1", coerce_numbers_to_str=True)
     follows_graph: bool = False
     max_tokens: int = Field(512, ge=1)

@@ -26,6 +26,8 @@ class LoopSettings(Section):
     prompt_tokens: int = Field(2000, ge=50)
     max_minutes: float | None = Field(None, gt=0)
     """Of wall time for one run. The next run goes on from where it stopped."""
+    max_cost: float | None = Field(None, gt=0)
+    """Likewise, in the currency of the prices."""
 
     @property
     def policy(self) -> ReallocationPolicy:

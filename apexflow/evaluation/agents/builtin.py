@@ -61,7 +61,9 @@ class BuiltinAgent:
 class Execution:
     """One walk through the graph."""
 
-    def __init__(self, agent: BuiltinAgent, model: Model, profile: Profile, task: Task, seed: int) -> None:
+    def __init__(
+        self, agent: BuiltinAgent, model: MeteredModel, profile: Profile, task: Task, seed: int
+    ) -> None:
         self.agent, self.model, self.task, self.seed = agent, model, task, seed
         self.setup = setup_for(profile, task)
         self.graph, self.tools = self.setup.topology, as_functions(self.setup.texts.tools)
@@ -85,7 +87,8 @@ class Execution:
                     self.retries += self._follow_up(f"{problem} Answer again.")
                     at = self.graph.stage_of(loop.target)
                     break
-        return Result(output=self.draft, actions="\n".join(self.steps) if self.steps[1:] else None)
+        actions = "\n".join(self.steps) if self.steps[1:] else None
+        return Result(output=self.draft, actions=actions, spent=self.model.spent)
 
     def _step(self, node: Node, notes: Mapping[Node, str]) -> str | None:
         """Runs a node. A check returns the problem that it found."""

@@ -10,6 +10,7 @@ from apexflow.evaluation.agents.agent import Agent
 from apexflow.evaluation.agents.builtin import BuiltinAgent
 from apexflow.evaluation.agents.command import CommandAgent
 from apexflow.evaluation.agents.function import FunctionAgent, find_function
+from apexflow.evaluation.agents.outside import OutsideAgent
 from apexflow.evaluation.agents.url import UrlAgent
 from apexflow.evaluation.domain import Domain
 
@@ -18,6 +19,11 @@ AgentFunction = Callable[[dict[str, Any]], Any]
 
 def outside_agent(workspace: Path, settings: Settings, given: AgentFunction | None = None) -> Agent | None:
     """None if the built-in agent is meant."""
+    agent = _outside(workspace, settings, given)
+    return agent and agent.at({None: settings.agent_price})
+
+
+def _outside(workspace: Path, settings: Settings, given: AgentFunction | None) -> OutsideAgent | None:
     agent = settings.agent
     if function := given or (find_function(workspace, agent.run) if agent.run else None):
         return FunctionAgent(function, agent.version, agent.timeout)

@@ -1,9 +1,11 @@
 """What a function, a command and a URL have in common: the request, the reply, and backing off."""
 
 import json
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from copy import copy
+from typing import Any, Self
 
 from pydantic import ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random
@@ -12,12 +14,14 @@ from apexflow.core.errors import OutageError
 from apexflow.core.profile import Profile
 from apexflow.core.render import chat
 from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
+from apexflow.core.spend import Price, Spend, amount
 from apexflow.core.task import Task
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.agent import RunFailed, setup_for
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
 from apexflow.models.programs import MOST_BYTES
+from apexflow.store.calls import Ending, Role
 
 Request = dict[str, Any]
 ATTEMPTS = 6
@@ -48,9 +52,21 @@ def request_for(profile: Profile, task: Task, seed: int) -> Request:
     }
 
 
+class Reported(Result):
+    """As it is cached. A price is applied when it is read, so that a new price holds for old results."""
+
+    spent: Spend = Spend.of_call()
+
+
 class OutsideAgent(ABC):
     version: str
     timeout: float
+    prices: Mapping[str | None, Price | None] = {}
+    """By the request's model."""
+
+    def at(self, prices: Mapping[str | None, Price | None]) -> Self:
+        vars(priced := copy(self))["prices"] = prices
+        return priced
 
     @property
     @abstractmethod
@@ -71,9 +87,28 @@ class OutsideAgent(ABC):
     def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
         request = request_for(profile, task, seed)
         key = digest(self.identity, self.version, request)
-        return meter.call(key, Result, lambda: self._result(self._patiently(request)))
+        model = request.get("model")
+        kept = meter.call(key, Reported, lambda: self._recorded(request, model, meter))
+        return Result(**dict(kept) | {"spent": kept.spent.at(self.prices.get(model))})
 
-    def _patiently(self, request: Request) -> object:
+    def _recorded(self, request: Request, model: str | None, meter: Meter) -> Reported:
+        """A reply that cannot be used is paid for all the same. Waiting for a busy agent is not timed."""
+        began, returned, ending = 0.0, None, Ending.FAILED
+
+        def timed() -> object:
+            nonlocal began
+            began = time.perf_counter()
+            return self.call(request)
+
+        try:
+            returned = self._patiently(timed)
+            result, ending = self._result(returned), Ending.ANSWERED
+        finally:
+            spend = _reported(returned, time.perf_counter() - began)
+            meter.record(Role.AGENT, model, ending, spend.at(self.prices.get(model)))
+        return Reported(**dict(result) | {"spent": spend})
+
+    def _patiently(self, call: Callable[[], object]) -> object:
         retrying = Retrying(
             retry=retry_if_exception_type(Busy),
             stop=stop_after_attempt(ATTEMPTS),
@@ -81,7 +116,7 @@ class OutsideAgent(ABC):
             reraise=True,
         )
         try:
-            return retrying(self.call, request)
+            return retrying(call)
         except Busy as error:
             raise OutageError(
                 f"The agent was busy {ATTEMPTS} times running: {error}. "
@@ -89,8 +124,9 @@ class OutsideAgent(ABC):
             ) from None
 
     def _result(self, returned: object) -> Result:
+        given = {"output": returned} if isinstance(returned, str) else returned
         try:
-            result = Result.model_validate({"output": returned} if isinstance(returned, str) else returned)
+            result = Result.model_validate({**given, "spent": {}} if isinstance(given, Mapping) else given)
         except ValidationError as error:
             first = error.errors()[0]
             raise RunFailed(
@@ -127,6 +163,23 @@ class OutsideAgent(ABC):
                 continue
         wrote = repr(self.excerpt(candidates[0])) if candidates[0].strip() else "nothing"
         raise RunFailed(f'the agent must write JSON such as {{"output": "..."}}, but wrote {wrote}')
+
+
+def _reported(returned: object, seconds: float) -> Spend:
+    """`usage` may be what a client of OpenAI or Anthropic returned, as it is. The second counts apart the
+    input that it read from or wrote to its cache."""
+
+    def field(given: object, name: str) -> object:
+        return given.get(name) if isinstance(given, Mapping) else getattr(given, name, None)
+
+    def tokens(*names: str) -> int | None:
+        counts = (amount(field(field(returned, "usage"), f"{name}_tokens")) for name in names)
+        return next((round(count) for count in counts if count is not None), None)
+
+    read, written = tokens("input", "prompt"), tokens("output", "completion")
+    if read is not None:
+        read += (tokens("cache_read_input") or 0) + (tokens("cache_creation_input") or 0)
+    return Spend.of_call(read, written, amount(field(returned, "cost")), seconds)
 
 
 def _backoff(state: RetryCallState) -> float:

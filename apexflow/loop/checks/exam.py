@@ -82,7 +82,7 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
         (task for each in runner.domains_of(plan).values() for task in each.exam), look.seed
     )
     seen = store.get(Seen, look.seen) if look.seen else Seen()
-    with runner.evaluator(f"{plan.id} exam", f"Tick {plan.tick}: exam", calls) as evaluator:
+    with runner.evaluator(plan.tick, f"{plan.id} exam", "exam", calls) as evaluator:
         profiles = store.profile(look.live), store.profile(look.candidate)
         fresh = paired(
             evaluator, *profiles, order[len(seen.pairs) :], look.seed, repeats=seen.repeats, shuffled=True

@@ -70,7 +70,7 @@ def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Compariso
     sample = units((task for domain in runner.domains_of(plan).values() for task in domain.validation), seed)
     reason, repeats = None, 1
     with runner.evaluator(
-        f"{plan.id} qualify", f"Tick {plan.tick}: validate", int(SHARE * comparison.left)
+        plan.tick, f"{plan.id} qualify", "validate", int(SHARE * comparison.left)
     ) as evaluator:
         tally = weigh(in_passes(evaluator, live, working, sample, seed))
         hint, cost = tuple(each.worst for each in tally.pairs), evaluator.cost(live, working)

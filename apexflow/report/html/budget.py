@@ -63,7 +63,7 @@ def budget(ticks: Sequence[Tick]) -> Budget:
 
 def _spent(tick: Tick) -> dict[str, int]:
     calls = {
-        slot_name(slot): sum(each.cost for each in tick.attempts if each.slot == slot)
+        slot_name(slot): sum(each.calls for each in tick.attempts if each.slot == slot)
         for slot in tick.targets
     }
     return calls | {CHECKS: max(tick.cost - sum(calls.values()), 0)}
@@ -82,7 +82,7 @@ def _total(slot: str, ticks: Sequence[Tick]) -> SlotTotal:
     gains = [attempt.gain.points for attempt in adopted if attempt.gain and not attempt.numbers]
     return SlotTotal(
         slot=slot,
-        calls=sum(attempt.cost for attempt in attempts),
+        calls=sum(attempt.calls for attempt in attempts),
         attempts=len(attempts),
         adopted=len(adopted),
         points=sum(gains) if gains else None,
