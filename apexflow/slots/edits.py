@@ -105,8 +105,7 @@ class EditsSlot(Slot[Edits]):
         return (*evidence.parent.value(self.name), *self._write(evidence))
 
     def _write(self, evidence: Evidence) -> Edits:
-        from apexflow.slots.writing.changes import ask_for_edits
-        from apexflow.slots.writing.lines import ask_about_lines
+        from apexflow.slots.writing.lines import ask_by_lines_or_freely
 
         texts, edits, rejected = evidence.parent.setup.texts, [], set(map(normalise, evidence.rejected))
         if evidence.propose:
@@ -115,7 +114,7 @@ class EditsSlot(Slot[Edits]):
                 flaw = edit.flaw_in(texts) or "an earlier edit changed its passage"
                 evidence.drop(edit.shown, flaw)
             return fitting
-        for name, old, new, kept in list(ask_about_lines(evidence)) or ask_for_edits(evidence):
+        for name, old, new, kept in ask_by_lines_or_freely(evidence):
             edit = Edit(old=old, where=_placed(name, old, texts), **dict(new))
             tried = "those very words were tried before" * (normalise(edit.shown) in rejected)
             if kept.allows(edit, edit.flaw_in(texts) or tried):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from apexflow.core.evidence import Evidence
@@ -17,10 +19,15 @@ WRONG = "Reply with north or south.\n- A late parcel: south\n- A refund of money
 RIGHT = WRONG.replace("parcel: south", "parcel: north")
 
 
-def proposed(prompt, writer):
+def evidence_of(prompt, writer):
     runs = [trace(1, ASKED["north"], outcome=0, expected="north", output="south")]
-    evidence = Evidence("edits", Profile(prompt=prompt), Pool([]), writer, 2000, 0, train=TRAIN, runs=runs)
-    return [edit.shown for value in slot_named("edits").propose(evidence) for edit in value]
+    return Evidence("edits", Profile(prompt=prompt), Pool([]), writer, 2000, 0, train=TRAIN, runs=runs)
+
+
+def proposed(prompt, writer):
+    return [
+        edit.shown for value in slot_named("edits").propose(evidence_of(prompt, writer)) for edit in value
+    ]
 
 
 def test_a_small_writer_corrects_the_line_whose_requests_have_another_answer():
@@ -44,3 +51,10 @@ def test_a_writer_with_room_is_asked_freely():
     writer = Writer({"edits": []}, context=32_000)
     assert proposed(WRONG, writer) == []
     assert [WRONG in question for question in writer.prompts] == [True]
+
+
+def test_corrected_lines_get_no_second_try():
+    slot, evidence = slot_named("edits"), evidence_of(WRONG, Writer(*[REFUND] * 3, *[PARCEL] * 3))
+    first = evidence.parent.with_value("edits", slot.draft(evidence))
+    again = replace(evidence, parent=first, before={"north1": 0}, writer=(writer := Writer({"edits": []})))
+    assert len(slot.draft(again)) == 1 and writer.prompts == []

@@ -19,6 +19,8 @@ MOST_CHANGES = 6
 IN_TICK, IN_CYCLE = 40, 200
 """The stored traces of each kind that are drawn."""
 A_FEW = Field(json_schema_extra={"maxItems": MOST_CHANGES})
+Proposed = tuple[str, str, Entry, EntryFilter]
+"""A text's name, its passage, what is to replace it, and the filter that the edit has yet to pass."""
 
 
 class Rule(BaseModel):
@@ -88,8 +90,7 @@ def ask_for_principles(evidence: Evidence) -> Iterator[Change]:
         yield from (Change(None, (name,)) for name in asked.answer.retire)
 
 
-def ask_for_edits(evidence: Evidence) -> Iterator[tuple[str, str, Entry, EntryFilter]]:
-    """Each text's name, its passage, what is to replace it, and the filter that the edit has yet to pass."""
+def ask_for_edits(evidence: Evidence) -> Iterator[Proposed]:
     asked = _ask(evidence, "edits.jinja", Replacements, runs := _runs(evidence, of_failures=True))
     if asked.answer:
         kept = EntryFilter(evidence, runs)

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import islice
-from statistics import mode
 from typing import Literal, NamedTuple
 
 from pydantic import create_model
@@ -16,12 +15,13 @@ from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Entry
 from apexflow.core.model import count_tokens
 from apexflow.core.similarity import Index, highest
-from apexflow.slots.writing.changes import MOST_CHANGES
+from apexflow.slots.writing.changes import Proposed, ask_for_edits
 from apexflow.slots.writing.filter import EntryFilter, sources_of
 from apexflow.slots.writing.question import SMALL_CONTEXT, TEMPLATES, requests_by_answer, send
 from apexflow.slots.writing.runs import has_failed
 
-LONGEST_LINE, NEAREST = 300, 3
+CAUSE = "follows a line that gives"
+LONGEST_LINE, MOST_DOUBTS, NEAREST = 300, 10, 3
 
 
 class Line(NamedTuple):
@@ -40,19 +40,26 @@ class Line(NamedTuple):
         return f"{self.before}{answer}{self.after}"
 
 
-def ask_about_lines(evidence: Evidence) -> Iterator[tuple[str, str, Entry, EntryFilter]]:
-    """A line is in doubt if the training requests that are most like it have another answer. It gets that
-    answer if most of those fall under it, and none does that has its own."""
+def ask_by_lines_or_freely(evidence: Evidence) -> Iterable[Proposed]:
+    """Lines that were corrected get no free second try, in which a small writer only garbles them."""
+    newest = evidence.parent.value(evidence.slot)[-1:]
+    is_done = evidence.before and any(edit.cause.startswith(CAUSE) for edit in newest)
+    return () if is_done else list(_ask_about_lines(evidence)) or ask_for_edits(evidence)
+
+
+def _ask_about_lines(evidence: Evidence) -> Iterator[Proposed]:
+    """A line is in doubt if a training request that is much like it has another answer. It gets that
+    answer if most of the nearest requests with it fall under the line, and none of those with its own."""
     assert evidence.writer
     requests = requests_by_answer(evidence) if evidence.writer.context < SMALL_CONTEXT else {}
     lines = {line.subject: line for line in _lines(evidence, [*requests]) if line.subject} if requests else {}
     if len(lines) < 2 or count_tokens("\n".join(lines)) > evidence.writer.context // 2:
         return
     line_of, kept = cache(partial(_line_of, evidence, lines)), EntryFilter(evidence, evidence.runs)
-    for line, right, own, others in islice(_in_doubt(lines.values(), requests), MOST_CHANGES):
+    for line, right, own, others in islice(_in_doubt(lines.values(), requests), MOST_DOUBTS):
         if line not in map(line_of, own) and 2 * sum(line_of(each) == line for each in others) > len(others):
             failed = [run for run in evidence.runs if has_failed(run) and run.expected == right]
-            cause = f"follows a line that gives {line.answer} where {right} is right"
+            cause = f"{CAUSE} {line.answer} where {right} is right"
             new = Entry(text=line.giving(right), cause=cause, sources=sources_of(failed))
             yield line.where, line.giving(line.answer), new, kept
 
@@ -60,14 +67,16 @@ def ask_about_lines(evidence: Evidence) -> Iterator[tuple[str, str, Entry, Entry
 def _in_doubt(
     lines: Iterable[Line], requests: Mapping[str, Sequence[str]]
 ) -> Iterator[tuple[Line, str, list[str], list[str]]]:
-    """Each with the other answer, and the nearest requests that have its own answer and the other."""
+    """The most doubtful first, each with the other answer, and the nearest requests with either answer."""
     known = [(text, answer) for answer, texts in requests.items() for text in texts]
     index = Index([text for text, _ in known])
-    for line in lines:
-        ranked = [known[at] for at in highest(index.similarities(line.subject), len(known))]
-        right = mode(answer for _, answer in ranked[:NEAREST])
+    ranked = {
+        line: [known[at] for at in highest(index.similarities(line.subject), len(known))] for line in lines
+    }
+    nearest = ((line, ranked[line][at][1]) for at in range(NEAREST) for line in ranked)
+    for line, right in dict.fromkeys(nearest):
         if right != line.answer:
-            own, others = ([text for text, its in ranked if its == each] for each in (line.answer, right))
+            own, others = ([t for t, its in ranked[line] if its == each] for each in (line.answer, right))
             yield line, right, own[:NEAREST], others[:NEAREST]
 
 
