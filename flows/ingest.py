@@ -15,16 +15,19 @@ from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks
 
 Paths = Annotated[
-    Annotated[list[str], Field(title="Paths")] | Default,
+    list[str] | Default,
     labelled(
         "Logs", "Files or folders, relative to the workspace. By default, what is new in the watched ones."
     ),
 ]
 Mapping = Annotated[
-    Annotated[dict[str, str], Field(title="Mapping")] | Default,
+    dict[str, str] | Default,
     labelled("Columns", 'For each column that is not found by itself, its field: {"outcome": "reward"}.'),
 ]
-Named = Annotated[str, Field(title="Choose", json_schema_extra={"enum": [*READERS, *IMPORTERS]})]
+FORMATS = [*READERS, *IMPORTERS]
+Named = Annotated[
+    str, Field(json_schema_extra={"enum": [None, *FORMATS], "x-enum-varnames": ["Default", *FORMATS]})
+]
 Format = Annotated[Named | Default, labelled("Format", "By default, known from each file.")]
 
 

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from apexflow.core.records import Move
 from apexflow.core.settings import read_settings
-from apexflow.flows.workflow import Default, Number, Workspace, labelled, workflow
+from apexflow.flows.workflow import Default, Workspace, labelled, workflow
 from apexflow.releases import moves, proving
 from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks
 
 Approved = Annotated[
-    Number | Default, labelled("Release", "Its number, from the health artifact. By default, the latest.")
+    int | Default, labelled("Release", "Its number, from the health artifact. By default, the latest.")
 ]
 Earlier = Annotated[
-    Number | Default, labelled("Back to release", "Its number. By default, the one that was live before.")
+    int | Default, labelled("Back to release", "Its number. By default, the one that was live before.")
 ]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from apexflow.core.progress import say
-from apexflow.flows.workflow import Default, Number, OnlyIfNew, Workspace, labelled, workflow
+from apexflow.flows.workflow import Default, OnlyIfNew, Workspace, labelled, workflow
 from apexflow.loop.tick import run_ticks
 from apexflow.loop.trail import SelfImproveReport
 from apexflow.runtime.dask import spread
@@ -15,7 +15,7 @@ from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks, is_scheduled, patiently
 
 Ticks = Annotated[
-    Annotated[Number, Field(ge=1)] | Default,
+    Annotated[int, Field(ge=1)] | Default,
     labelled("Ticks", "How many rounds of search and exam. By default, as apexflow.toml says."),
 ]
 

@@ -9,12 +9,15 @@ from prefect.context import FlowRunContext
 from prefect.filesystems import LocalFileSystem
 from prefect.states import Completed
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from apexflow.core.settings import settings_path
-from apexflow.runtime.home import results_folder
+from apexflow.runtime.home import needs_rebuilding, results_folder
 from apexflow.runtime.notices import conclusion
 from apexflow.store.store import Store
-from apexflow.tasks.progress import shown_in_prefect
+from apexflow.tasks.artifacts import rebuild
+from apexflow.tasks.progress import advised, advising, shown_in_prefect
+from apexflow.tasks.step import Tasks
 
 Given = ParamSpec("Given")
 Returned = TypeVar("Returned")
@@ -28,10 +31,14 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
         def in_workspace(*arguments: Given.args, **named: Given.kwargs) -> Any:
             store = _keep_results_in_workspace()
             before = store.state()
-            with shown_in_prefect():
+            with shown_in_prefect(), advising():
                 result = graph(*arguments, **named)
+                if needs_rebuilding(store):
+                    Tasks(store).run("renew artifacts", rebuild, store, 1)
             idle, message = conclusion(result, before, store.state())
-            return Completed(name="Idle" if idle else "Completed", message=message, data=result)
+            return Completed(
+                name="Idle" if idle else "Completed", message=message and advised(message), data=result
+            )
 
         return flow(name=name, persist_result=True)(in_workspace)
 
@@ -54,9 +61,8 @@ def labelled(title: str, description: str, **checks: Any) -> Any:
     return Field(description=description, json_schema_extra={"title": title}, **checks)
 
 
-# The form shows each side of a union as a tab, under its title.
-Default = Annotated[None, Field(title="Default")]
-Number = Annotated[int, Field(title="Number")]
+Default = SkipJsonSchema[None]
+"""A field that may be left empty. A plain None would get a tab in the form, with a note on types."""
 Workspace = Annotated[
     str, labelled("Workspace", "The full path of the folder that holds apexflow.toml, as the worker sees it.")
 ]

@@ -10,78 +10,90 @@ from apexflow.core.policy import Recursion
 from apexflow.core.progress import say
 from apexflow.core.records import Move, Tick
 from apexflow.loop.cycle import CycleReport
-from apexflow.report.archive import archive_page, health_page, topology_page
+from apexflow.releases.history import histories
+from apexflow.report.archive import archive_page, releases_page
 from apexflow.report.cycle import cycle_page
+from apexflow.report.graph import topology_page
 from apexflow.report.markdown import to_markdown
 from apexflow.report.page import Page
 from apexflow.report.releases import log_page
+from apexflow.report.summary import summary_page, waiting_releases
 from apexflow.report.ticks import budget_table, outcome, policy_page, tick_page
+from apexflow.runtime.advice import page_in_ui
 from apexflow.runtime.deployments import slug
+from apexflow.runtime.home import mark_rebuilt
 from apexflow.runtime.last_cycle import keep_cycle, last_cycle
 from apexflow.runtime.notices import mark_announced, notices, unannounced
 from apexflow.store.store import Store
 
 DESCRIPTIONS = {
-    "health": "Each release's measured score, beside its health.",
+    "health": "Each release's measured score, and its H.",
     "archive": "The latest attempts, rejected ones too.",
-    "release": "What a release changed, and the evidence for it.",
-    "topology": "The graph that the agent follows.",
+    "release": "What is live, what waits, and the evidence for each.",
+    "topology": "The steps that the agent takes.",
     "tick": "What a tick tried and decided, and where its calls went.",
     "policy": "Each round's search for a better rule to move the budget by.",
     "cycle": "What a cycle drew from the traces.",
 }
 
 
+class Artifacts:
+    """Each opens with where the workspace stands now."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.all_of = store, histories(store)
+        self.summary = summary_page(store, all_of=self.all_of)
+
+    def add(self, name: str, page: Page) -> None:
+        key = f"{slug(self.store.workspace)}-{name}"
+        create_markdown_artifact(to_markdown(page_in_ui([*self.summary, *page])), key, DESCRIPTIONS[name])
+
+    def overview(self) -> None:
+        store, live, state = self.store, self.store.release("live"), self.store.state()
+        on_trial = [store.release(proof.release)] if (proof := state.open_proof) else []
+        shown = [*on_trial, *waiting_releases(self.all_of, state), live]
+        self.add("health", releases_page(store, self.all_of))
+        self.add("archive", archive_page(store))
+        self.add("release", log_page(store, [release.number for release in shown]))
+        self.add("topology", topology_page(store, shown[0]))
+
+    def tick(self, tick: Tick) -> None:
+        self.add("tick", [*tick_page(tick), budget_table(tick)])
+
+
 def publish(store: Store, news: Tick | CycleReport | Move | Recursion) -> None:
+    artifacts = Artifacts(store)
     if isinstance(news, Recursion):
-        add_artifact(store, "policy", policy_page(news.rounds))
+        artifacts.add("policy", policy_page(news.rounds))
         return
-    _add_overview(store, "live" if isinstance(news, Move) else "latest")
+    artifacts.overview()
     if isinstance(news, Tick):
         say(f"Tick {news.number}: {outcome(news)}.")
-        _add_tick(store, news)
+        artifacts.tick(news)
     if isinstance(news, CycleReport):
         keep_cycle(store, news)
-        add_artifact(store, "cycle", cycle_page(news))
+        artifacts.add("cycle", cycle_page(news))
     _emit_events(store)
 
 
 def announce(store: Store, news: object) -> None:
     """For what was committed with no tick or cycle to publish it. `news` is only for the cache key."""
-    commits = [commit for commit in unannounced(store) if any(notices(commit))]
-    if commits:
-        _add_overview(store, "live" if commits[-1].events.move else "latest")
+    if any(notice for commit in unannounced(store) for notice in notices(commit)):
+        Artifacts(store).overview()
     _emit_events(store)
 
 
 def rebuild(store: Store, ticks: int) -> None:
-    _add_overview(store, "latest")
+    (artifacts := Artifacts(store)).overview()
     for tick in reversed(list(islice(store.ticks(), ticks))):
-        _add_tick(store, tick)
+        artifacts.tick(tick)
     if report := last_cycle(store):
-        add_artifact(store, "cycle", cycle_page(report))
+        artifacts.add("cycle", cycle_page(report))
     recursions = (each.recursion for each in store.events())
     if rounds := next((each.rounds for each in recursions if each and each.rounds), None):
-        add_artifact(store, "policy", policy_page(rounds))
+        artifacts.add("policy", policy_page(rounds))
+    mark_rebuilt(store)
     _emit_events(store)
-
-
-def _add_overview(store: Store, which: str) -> None:
-    release = store.release(which)
-    add_artifact(store, "health", health_page(store))
-    add_artifact(store, "archive", archive_page(store))
-    add_artifact(store, "release", log_page(store, [release.number]))
-    add_artifact(
-        store, "topology", topology_page(release.number, store.profile(release.profile).setup.topology)
-    )
-
-
-def _add_tick(store: Store, tick: Tick) -> None:
-    add_artifact(store, "tick", [*tick_page(tick), budget_table(tick)])
-
-
-def add_artifact(store: Store, name: str, page: Page) -> None:
-    create_markdown_artifact(to_markdown(page), f"{slug(store.workspace)}-{name}", DESCRIPTIONS[name])
 
 
 def _emit_events(store: Store) -> None:

@@ -16,6 +16,7 @@ from prefect.logging import get_run_logger
 from apexflow.core.errors import ApexflowError
 from apexflow.core.progress import Advance, listen
 from apexflow.report.markdown import escape
+from apexflow.runtime.advice import in_ui
 
 EVERY_SECONDS = 3.0
 
@@ -34,6 +35,21 @@ def shown_in_prefect() -> Iterator[None]:
             yield
     finally:
         _stopping.reset(token)
+
+
+def advised(text: str, *, failed: bool = False) -> str:
+    """A run that a command started has no Retry, and its owner is at a terminal."""
+    run = context.flow_run if (context := FlowRunContext.get()) else None
+    return in_ui(text, failed=failed) if run and run.deployment_id else text
+
+
+@contextmanager
+def advising() -> Iterator[None]:
+    try:
+        yield
+    except ApexflowError as error:
+        error.args = (advised(str(error), failed=True),)
+        raise
 
 
 def stop_steps() -> None:
@@ -74,7 +90,7 @@ class InPrefect:
 
     def say(self, text: str) -> None:
         if FlowRunContext.get():
-            get_run_logger().info("%s", text)
+            get_run_logger().info("%s", advised(text))
 
     @contextmanager
     def track(self, label: str, total: int | None) -> Iterator[Advance]:
@@ -83,7 +99,7 @@ class InPrefect:
         def advance(amount: int) -> None:
             bar.done += amount
             if self.stopping.is_set():
-                raise Stopped("The run was stopped. Retry it, or run the same command, to go on.")
+                raise Stopped("The run was stopped. Run the same command to go on.")
 
         advance(0)
         follower = threading.Thread(target=copy_context().run, args=(bar.follow, ended), daemon=True)

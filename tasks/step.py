@@ -23,7 +23,7 @@ from apexflow.loop.cycle import CycleReport
 from apexflow.loop.steps import Given, Returned, Steps
 from apexflow.store.store import Store
 from apexflow.tasks import artifacts
-from apexflow.tasks.progress import stop_steps
+from apexflow.tasks.progress import advising, stop_steps
 
 RETRY_SECONDS = [60.0, 300.0, 900.0]
 
@@ -82,7 +82,7 @@ class Tasks(Steps):
 def _task(label: str, step: Callable[..., Any], given: Sequence[object]) -> Task[..., Any]:
     key = digest(label, list(filter(_is_keyed, given)))
     return Task(
-        step,
+        advising()(step),
         name=step.__name__,
         task_run_name=lambda: label,
         cache_policy=RUN_ID + CacheKeyFnPolicy(cache_key_fn=lambda context, parameters: key),

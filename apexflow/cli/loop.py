@@ -20,6 +20,7 @@ def cycle(
     from apexflow.cli.prefect_home import prefect_for
     from apexflow.loop.cycle import prepare_cycle
     from apexflow.report.cycle import cycle_page
+    from apexflow.report.summary import summary_page
 
     store = Store()
     # Bad input is refused before Prefect starts, so it leaves the workspace as it was.
@@ -27,7 +28,7 @@ def cycle(
         from apexflow.flows.cycle import cycle as flow
 
         report = flow(str(store.workspace), method)
-    show_json(report) if as_json else show(cycle_page(report))
+    show_json(report) if as_json else show([*summary_page(store), *cycle_page(report)])
 
 
 def improve(

@@ -31,14 +31,13 @@ def released() -> Store:
 
 
 def status(as_json: Json = False) -> None:
-    """Show what is live, what waits for a pass, and where the budget went."""
+    """Show what is live, what changed, how sure that is, and what to do next."""
     from apexflow.report.status import standing, status_page
     from apexflow.store.inbox import drain_if_free
 
     read_settings((store := workspace()).workspace)
     drain_if_free(store)
-    found = standing(store)
-    show_json(found) if as_json else show(status_page(store, found))
+    show_json(standing(store)) if as_json else show(status_page(store))
 
 
 def sql(query: str, as_json: Json = False) -> None:

@@ -70,11 +70,12 @@ def approve(release: Which = None, as_json: Json = False) -> None:
     """Put release N live by hand: by default, the latest. Its text is scanned first."""
     from apexflow.cli.prefect_home import announce
     from apexflow.releases import proving
+    from apexflow.report.summary import summary_page
 
     store = workspace()
-    move = proving.approve(store, release or "latest", read_settings(store.workspace).production)
-    share = f" for {move.trial.share:.0%} of the traffic; approve it again for all" if move.trial else ""
-    show_json(move) if as_json else show([f"Release {move.release} is live{share}."])
+    with working():
+        move = proving.approve(store, release or "latest", read_settings(store.workspace).production)
+    show_json(move) if as_json else show(summary_page(store))
     announce(store)
 
 
@@ -82,11 +83,10 @@ def rollback(release: Which = None, as_json: Json = False) -> None:
     """Go back to release N: by default, the one that was live before."""
     from apexflow.cli.prefect_home import announce
     from apexflow.releases import moves
+    from apexflow.report.summary import summary_page
 
     move = moves.rollback(store := workspace(), release)
-    undone = " and ".join(map(str, move.rolled_back))
-    news = f"Release {move.release} is live. Release {undone} is rolled back, and will not go live by itself."
-    show_json(move) if as_json else show([news])
+    show_json(move) if as_json else show(summary_page(store))
     announce(store)
 
 

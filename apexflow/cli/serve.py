@@ -1,17 +1,19 @@
 """`apexflow serve`."""
 
 import os
-from typing import Annotated
-from uuid import UUID
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from apexflow.cli.console import Commands, show, working
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
-from apexflow.core.settings import Settings, read_settings
+from apexflow.core.settings import read_settings
 from apexflow.report.page import Page
 from apexflow.store.store import Store
+
+if TYPE_CHECKING:
+    from apexflow.runtime.runner import DeploymentResponse
 
 PASSWORD = "APEXFLOW_PASSWORD"
 SHORTEST_PASSWORD = 12
@@ -52,13 +54,11 @@ def serve(
             stack.enter_context(serving(store, address))
         from apexflow.runtime import runner
 
-        asyncio.run(
-            runner.serve(store.workspace, settings, lambda ids: show(_links(address.url, ids, settings)))
-        )
+        asyncio.run(runner.serve(store.workspace, settings, lambda made: show(links(address.url, made))))
 
 
-def _links(url: str, deployments: dict[str, UUID], settings: Settings) -> Page:
-    from apexflow.runtime.deployments import schedules
+def links(url: str, deployments: "list[DeploymentResponse]") -> Page:
+    from apexflow.runtime.runner import schedule_lines
 
     page: Page = [
         f"{'Runs':<10} {url}/v2/runs",
@@ -66,12 +66,8 @@ def _links(url: str, deployments: dict[str, UUID], settings: Settings) -> Page:
         "",
         "To start a run:",
     ]
-    page += [f"{name:<10} {url}/v2/deployments/deployment/{key}/run" for name, key in deployments.items()]
-    timed = [
-        f'{name} runs at "{each["cron"]}", {each["timezone"]} time.'
-        for name in deployments
-        for each in schedules(settings, name)
-    ]
+    page += [f"{each.name:<10} {url}/v2/deployments/deployment/{each.id}/run" for each in deployments]
+    timed = [line for each in deployments for line in schedule_lines(each)]
     page += ["", *(timed or ["Nothing runs by itself: apexflow.toml has no [schedule]."])]
     return [*page, "Serving. Ctrl-C stops the server and its runs; a run that is cut off can be retried."]
 

@@ -126,6 +126,8 @@ def _check_failures(pool: TracePool, method: Method) -> None:
 def run_cycle(cycle: Cycle, steps: Steps) -> CycleReport:
     pin = steps.run("pin traces", pin_traces, cycle)
     cycle = cycle.ready_for(pin)  # Traces may have come while the run waited for its turn.
+    if not cycle.writer:
+        say("Nothing new to learn from: these traces have been drafted from, so the writer is not asked.")
     drafts = steps.run_each(draft, {f"draft {slot}": (cycle, pin, slot) for slot in cycle.slots})
     steps.publish(report := steps.run("assemble", assemble, cycle, pin, drafts))
     return report

@@ -1,49 +1,52 @@
-"""The tables of releases and attempts, and the live graph as a drawing."""
+"""The table of releases, and the list of attempts."""
 
 import pandas as pd
 
-from apexflow.core.slot import slot_name
-from apexflow.core.topology import Topology
-from apexflow.report.page import Code, Heading, Page, Table
-from apexflow.report.views import QueryStore
+from apexflow.releases.history import History, ReleaseStatus, exam_score
+from apexflow.report.page import Heading, Page, Table
+from apexflow.report.ticks import attempt_page
+from apexflow.report.views import readable_profile
+from apexflow.slots.health import health_of
 from apexflow.store.store import Store
 
 SHOWN = 100
-GAIN = "format('{:+.0f} ({:+.0f} to {:+.0f})', gain, low, high)"
+STATUSES = {
+    ReleaseStatus.BASELINE: "A baseline is your own prompt, or a change of yours.",
+    ReleaseStatus.UNEXAMINED: "An unexamined release has no proof, and has never been live.",
+    ReleaseStatus.APPROVED: "An approved one went live by hand, with no proof.",
+}
 
 
-def releases_table(store: Store, most: int = SHOWN) -> pd.DataFrame:
-    return QueryStore(store.workspace).sql(
-        f"""SELECT number AS release, status, if(releases.live, 'live', '') AS live,
-                coalesce(format('{{:.2f}}', measured), 'not measured') AS score,
-                {GAIN} AS "gain in points", format('{{:.3f}}', score) AS H, rules, principles
-            FROM releases JOIN health ON number = release ORDER BY number DESC LIMIT {most}"""
-    )
+def releases_page(store: Store, all_of: list[History], most: int = SHOWN) -> Page:
+    shown = [each for each in reversed(all_of) if each.live or each.release.number >= len(all_of) - most]
+    rows = [_row(store, all_of, each) for each in shown]
+    notes = [note for status, note in STATUSES.items() if any(each.status is status for each in shown)]
+    notes += ["A point is 0.01 of score.", "H only counts a release's parts, and says nothing of success."]
+    return [Heading("Releases"), Table(pd.DataFrame(rows)), " ".join(notes)]
 
 
-def health_page(store: Store) -> Page:
-    return [
-        Heading("Health and measured score"),
-        "The score is the mean on exam tasks. H counts rules, principles and parts of the graph, "
-        "and says nothing of success.",
-        Table(releases_table(store)),
-    ]
+def _row(store: Store, all_of: list[History], each: History) -> dict[str, object]:
+    number, gain, profile = each.release.number, each.release.gain, readable_profile(store, each)
+    score = exam_score(all_of, number)
+    return {
+        "release": number,
+        "status": each.status,
+        "live": "live" * each.live,
+        "exam score": "{:.2f} on {} tasks".format(*score) if score else "not measured",
+        "gain in points": gain and f"{gain.points:+.0f} ({gain.low:+.0f} to {gain.high:+.0f})",
+        "H": profile and f"{health_of(profile):.3f}",
+    }
 
 
 def archive_page(store: Store) -> Page:
-    attempts = QueryStore(store.workspace).sql(
-        f"""SELECT tick, slot, domain, verdict, stamp AS status, {GAIN} AS "points on validation",
-                cost AS calls, reason, array_to_string(changes, '; ') AS changes
-            FROM attempts ORDER BY tick DESC, slot, domain LIMIT {SHOWN}"""
-    )
-    attempts["slot"] = attempts["slot"].map(slot_name)
-    empty = "No change has been tried on tasks yet. `apexflow improve` does that."
-    return [Heading("Archive: the latest attempts"), Table(attempts) if len(attempts) else empty]
-
-
-def topology_page(number: int, graph: Topology) -> Page:
-    steps = zip((("task",), *graph.stages), (*graph.stages, ("answer",)), strict=True)
-    edges = [f"{source} --> {target}" for before, after in steps for source in before for target in after]
-    edges += [f"{loop.source} -. failed .-> {loop.target}" for loop in graph.loops]
-    drawing = "\n    ".join(["flowchart LR", "task([task])", "answer([answer])", *edges])
-    return [Heading(f"Topology of release {number}"), str(graph), Code(drawing, "mermaid")]
+    statuses: dict[str, str] = {}
+    page: Page = []
+    shown = 0
+    for events in store.events():
+        statuses = {change.attempt: change.status for change in events.statuses} | statuses
+        if events.tick and (attempts := events.attempts):
+            page.append(Heading(f"Tick {events.tick.number}"))
+            page += [block for each in attempts for block in attempt_page(each, statuses.get(each.id))]
+            if (shown := shown + len(attempts)) >= SHOWN:
+                break
+    return page or ["No change has been tried on tasks yet. `apexflow improve` does that."]

@@ -4,34 +4,36 @@ from collections.abc import Sequence
 
 from apexflow.loop.cycle import CycleReport
 from apexflow.report.page import Bullets, Heading, Page, count
-from apexflow.report.releases import source_line
+from apexflow.report.releases import health_line, source_line
+from apexflow.report.summary import in_words
 from apexflow.slots.failures.modes import FailureMode, Trend
+from apexflow.slots.topology import SLOT as TOPOLOGY
 
 MODES_SHOWN = 8
+GRAPH = f"~ {TOPOLOGY.name}: "
+GRAPH_NOTE = (
+    "It also holds a graph of steps, which comes from the APEX paper's scores and not from your traces: {}. "
+    "There, `code` means writing the answer. An agent of your own ignores it, unless it has `follows_graph`."
+)
 
 
 def cycle_page(report: CycleReport) -> Page:
+    entries = (*report.rules, *report.principles)
+    graphs = [change.removeprefix(GRAPH) for change in report.changes if change.startswith(GRAPH)]
+    others = [c for c in report.changes if not (c.startswith(GRAPH) or any(e.shown in c for e in entries))]
     lines = [
-        *(source_line("rule", entry) for entry in report.rules),
-        *(source_line("principle", entry) for entry in report.principles),
-        *(
-            change.lstrip("~+ ")
-            for change in report.changes
-            if not any(e.shown in change for e in (*report.rules, *report.principles))
-        ),
+        *(source_line("New rule", entry) for entry in report.rules),
+        *(source_line("New principle", entry) for entry in report.principles),
+        *in_words(others),
     ]
     return [
-        Heading(f"The cycle staged release {report.release}"),
+        Heading(f"What the cycle staged as release {report.release}"),
         f"It drew on {count(report.traces, 'trace')}, with {count(report.failures, 'recorded failure')}.",
-        *_modes(report.modes),
-        Heading("What it proposes"),
-        Bullets(lines) if lines else "It found nothing to change.",
+        Bullets(lines) if lines else "It found nothing in them to change.",
+        *(GRAPH_NOTE.format(graph) for graph in graphs),
         *report.dropped,
-        f"H: {report.health:.3f}. Score: not measured.",
-        "It is now on trial in production, and takes all of the traffic if it is proved better there."
-        if report.on_trial
-        else f"Nothing here has been tested. `apexflow improve` tests each part on your tasks; "
-        f"`apexflow approve {report.release}` puts it live as it is.",
+        health_line(report.health, None),
+        *_modes(report.modes),
     ]
 
 
@@ -45,5 +47,5 @@ def _modes(modes: Sequence[FailureMode]) -> Page:
         ]
         page += [f"{mode.name} ({', '.join(facts)})", Bullets([*map(str, mode.examples)])]
     if modes[MODES_SHOWN:]:
-        page.append(f'{count(len(modes) - MODES_SHOWN, "more mode")}: apexflow sql "FROM failure_modes"')
+        page.append(f'{count(len(modes) - MODES_SHOWN, "more group")}: apexflow sql "FROM failure_modes"')
     return page

@@ -11,7 +11,7 @@ from apexflow.loop.trail import SelfImproveReport
 from apexflow.releases.measure import Score
 from apexflow.report.cycle import cycle_page
 from apexflow.report.page import Bullets, Code, Heading, Page, Table
-from apexflow.report.releases import diff, diff_page
+from apexflow.report.summary import summary_page
 from apexflow.report.ticks import tick_page
 from apexflow.slots.health import health_of
 from apexflow.store.store import Store
@@ -33,13 +33,13 @@ def demo_page(
     ]
     gain = gain_of([pair([old.score], [new.score]) for old, new in zip(before[1], after[1], strict=True)])
     return [
-        *cycle_page(staged)[:-1],
-        *(block for tick in report.ticks for block in tick_page(tick)),
-        *diff_page(diff(store, 0, "live")),
+        *summary_page(store),
         Heading("On untouched tasks"),
         Table(pd.DataFrame(scores)),
         Bullets([f"The gain is {gain}.", "H counts a profile's parts, and says nothing of success."]),
-        Heading("What to do next"),
+        *cycle_page(staged),
+        *(block for tick in report.ticks for block in tick_page(tick)),
+        Heading("What to try next"),
         Code(NEXT.format(folder=shlex.quote(str(store.workspace)))),
     ]
 

@@ -9,7 +9,9 @@ from apexflow.core.records import Cause, Move, Origin
 from apexflow.core.values import Value, clip
 from apexflow.releases.history import History, histories, measured
 from apexflow.releases.proving import how_it_ended, on_trial
+from apexflow.report.graph import NOT_RUN, runs_graph
 from apexflow.report.page import Bullets, Code, Heading, Page
+from apexflow.report.summary import NOTHING, changes_between, in_words
 from apexflow.report.ticks import check_line
 from apexflow.slots.health import health_of
 from apexflow.store.store import Store
@@ -17,7 +19,7 @@ from apexflow.store.store import Store
 CITED, EXAMPLES = 5, 3
 CAUSES = {
     Cause.BASELINE: "went live as the owner's own change",
-    Cause.PASSED: "went live by passing the gate",
+    Cause.PASSED: "went live by passing the exam",
     Cause.APPROVED: "was approved by hand",
     Cause.PROMOTED: "took all of the traffic",
     Cause.ROLLBACK: "went live again",
@@ -57,6 +59,7 @@ def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
             "live": each.live,
             "time": each.time,
             "base": each.release.base,
+            "replaced": each.replaced,
             "changes": diff(store, None, number).changes,
             "entries": [entry for _, entry in _new_entries(*_profiles(store, each))],
             "gain": each.release.gain,
@@ -69,9 +72,9 @@ def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
     ]
 
 
-def health_line(profile: Profile, score: float | None) -> str:
+def health_line(health: float, score: float | None) -> str:
     shown = "not measured" if score is None else f"{score:.2f} on exam tasks"
-    return f"Score: {shown}. H: {health_of(profile):.3f}, which counts parts and says nothing of success."
+    return f"Score: {shown}. H: {health:.3f}, which only counts parts and says nothing of success."
 
 
 def _release_page(store: Store, all_of: list[History], number: int) -> Page:
@@ -79,8 +82,15 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
     before, after = _profiles(store, each)
     page: Page = [Heading(f"Release {number}: {each.status}{', live' if each.live else ''}")]
     page.append(f"{each.time:%Y-%m-%d %H:%M} UTC. {_origin(each)} Agent: {release.agent}.")
+    if each.replaced not in (None, release.base):
+        replaced = all_of[each.replaced or 0].release
+        lines = changes_between(store, replaced.profile, release.profile)
+        page += [f"What changed from release {replaced.number}, which was live:", Bullets(lines or NOTHING)]
     if release.number:
-        page += ["What changed:", Code("\n".join(describe(before, after)) or "nothing", "diff")]
+        lines = in_words(describe(before, after))
+        page += [f"What changed from release {release.base}:", Bullets(lines or NOTHING)]
+    if before.setup.topology != after.setup.topology and not runs_graph(store, release):
+        page.append(NOT_RUN)
     if sources := [
         *(source_line(*new) for new in _new_entries(before, after)),
         *_new_examples(before, after),
@@ -91,13 +101,13 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
     if release.gain:
         page.append(
             f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "
-            "A look stops once a gain is proved, so the size of the gain can run high."
+            "The exam stops once a gain is proved, so the size of the gain can run high."
         )
     if proof := each.proof:
         cut_short = f"Its trial against release {proof.against} in production was cut short."
         is_open = proof == store.state().open_proof
         page.append(on_trial(store, proof) if is_open else how_it_ended(proof) if proof.status else cut_short)
-    page.append(health_line(after, measured(all_of, number)))
+    page.append(health_line(health_of(after), measured(all_of, number)))
     return [*page, Bullets([_move_line(number, move) for move in each.moves])] if each.moves else page
 
 

@@ -5,18 +5,16 @@ import pandas as pd
 from apexflow.core.policy import PolicyRound
 from apexflow.core.profile import describe
 from apexflow.core.proof import Proof
-from apexflow.core.records import Adoption, Tick, Trial
+from apexflow.core.records import Adoption, Attempt, Status, Tick, Trial, Verdict
 from apexflow.core.slot import slot_name
 from apexflow.core.values import Value
-from apexflow.loop.snapshot import Snapshot, snapshot
-from apexflow.releases.baseline import edit_note, release_profile
+from apexflow.loop.snapshot import Recent, Snapshot, recent, snapshot
 from apexflow.releases.history import histories, measured
-from apexflow.releases.proving import on_trial
-from apexflow.report.archive import releases_table
+from apexflow.report.archive import releases_page
 from apexflow.report.page import Bullets, Heading, Page, Table, count
-from apexflow.report.ticks import budget_table, numbers_page, outcome, policy_page
+from apexflow.report.summary import in_words, summary_page
+from apexflow.report.ticks import budget_table, gain_text, numbers_page, outcome, policy_page
 from apexflow.slots.health import health_of
-from apexflow.store.applied import read_applied
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
@@ -65,65 +63,44 @@ def _changes(store: Store, adoption: Adoption) -> list[str]:
     try:
         parent, candidate = store.profile(adoption.parent), store.profile(adoption.candidate)
     except AlteredError as error:
-        return [str(error)]
+        return [f"~ {error}"]
     return describe(parent, parent.with_value(adoption.slot, candidate.value(adoption.slot)))
 
 
-def status_page(store: Store, found: Standing) -> Page:
-    page: Page = [f"{count(found.traces, 'trace')}, with {count(found.failures, 'recorded failure')}."]
-    if found.live is None:
-        return [
-            *page,
-            "There is no release yet. Run `apexflow improve`, or `apexflow cycle` on traces alone.",
-        ]
-    page += [Heading(f"Release {found.live} is live"), Table(releases_table(store, 5))]
-    if trial := found.trial:
-        page.append(f"It has {trial.share:.0%} of the traffic, and release {trial.release} has the rest.")
-    if found.proof:
-        page.append(on_trial(store, found.proof))
-    if note := edit_note(store, *release_profile(store, "live")):
-        page.append(note)
-    page += _not_applied(store, found.live)
-    if found.held:
-        page += [Heading("Adopted, and not live"), Bullets(found.held)]
-    if tick := found.last_tick:
+def status_page(store: Store) -> Page:
+    state, all_of, traces = store.state(), histories(store), store.traces.count()
+    page = summary_page(store, all_of=all_of)
+    page.append(f"Traces: {traces.traces:,}, with {count(traces.failures, 'recorded failure')}.")
+    if state.live is None:
+        return page
+    page += releases_page(store, all_of, 5)
+    if held := [line for each in state.adoptions for line in in_words(_changes(store, each))]:
+        page += [Heading("Adopted on validation, and not live"), Bullets(held)]
+    if tick := next(store.ticks(), None):
         page += [Heading(f"Tick {tick.number}: {outcome(tick)}"), budget_table(tick)]
-        page.append(f"The exam has had {count(found.looks, 'look')} since its last pass.")
-        page += numbers_page(tick.numbers)
-    page += [*_evidence(found.evidence), *policy_page(found.policy_rounds)]
-    if found.unfinished_tick:
-        page.append(
-            f"Tick {found.unfinished_tick} is running, or was cut off: `apexflow improve` finishes it."
-        )
-    return page
+        if state.looks:
+            tries = count(len(state.looks), "time")
+            page.append(f"The exam was taken {tries} since its last pass. Each time makes the next harder.")
+        page += [*_lately(recent(store)), *numbers_page(tick.numbers)]
+    return page + policy_page(state.recursion.rounds if state.recursion else ())
 
 
-def _not_applied(store: Store, live: int) -> list[str]:
-    """For an owner whose production reads the files: a release or a rollback has not reached it."""
-    last = next((each.release for each in read_applied(store.folder)), live)
-    return [f"Release {last} was the last to be applied. `apexflow apply` writes release {live}."] * (
-        last != live
-    )
-
-
-def _evidence(evidence: Snapshot) -> Page:
-    returns = [
+def _lately(seen: Recent) -> Page:
+    """A gain is never shown without its interval and its number of tasks."""
+    by_slot: dict[str, list[Attempt]] = {}
+    for attempt in seen.attempts:
+        by_slot.setdefault(slot_name(attempt.slot), []).append(attempt)
+    rows = [
         {
-            "slot": slot_name(slot),
-            "points for 100 calls": f"{row.return_per_cost:.1f}",
-            "attempts": row.samples,
-            "demoted": row.demoted,
+            "slot": slot,
+            "tried": len(attempts),
+            "kept": len(kept),
+            "calls": sum(each.cost for each in attempts),
+            "the last that was kept, on validation": gain_text(kept[-1]) if kept else "",
         }
-        for slot, row in evidence.slots.items()
+        for slot, attempts in by_slot.items()
+        for adopted in [[each for each in attempts if each.verdict is Verdict.ADOPT]]
+        for kept in [[each for each in adopted if seen.statuses.get(each.id) is not Status.DEMOTED]]
     ]
-    leaders = [
-        {"domain": name, "attempt": row.attempt, "score": f"{row.score:.2f}", "tasks": row.tasks}
-        for name, board in evidence.leaderboard.items()
-        for row in board[:3]
-    ]
-    page: Page = (
-        [Heading("What each slot has returned lately"), Table(pd.DataFrame(returns))] if returns else []
-    )
-    return (
-        [*page, Heading("Best candidates on validation"), Table(pd.DataFrame(leaders))] if leaders else page
-    )
+    note = "These gains run high, since only winners are kept. The exam's are the ones to trust."
+    return [Heading("What was tried lately"), Table(pd.DataFrame(rows)), note] if rows else []

@@ -7,20 +7,32 @@ import pandas as pd
 from apexflow.core.policy import PolicyRound
 from apexflow.core.records import NO_LOOK, Attempt, Check, Numbers, Status, Tick, Verdict
 from apexflow.core.slot import slot_name
+from apexflow.core.stats.gate import Decision
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
-from apexflow.releases.proving import on_trial
 from apexflow.report.page import Bullets, Heading, Page, Table, count
+from apexflow.report.summary import in_words, summary_page
 from apexflow.store.store import Store
 
 VERDICTS = {Verdict.ADOPT: "adopted", Verdict.REJECT: "rejected", Verdict.INCONCLUSIVE: "inconclusive"}
+STATUSES: dict[str, str] = {
+    Status.UNEXAMINED: "no verdict",
+    Status.FLAGGED: "unclear",
+    Status.DEMOTED: "failed",
+}
+FATES: dict[str | None, str] = {
+    Status.UNEXAMINED: " The exam has not judged it.",
+    Status.PASSED: " It passed the exam.",
+    Status.FLAGGED: " The checks gave it no clear pass.",
+    Status.DEMOTED: " It was dropped later, by a check or a rollback.",
+}
 
 
 def tick_page(tick: Tick) -> Page:
-    page: Page = [Heading(f"Tick {tick.number}: {outcome(tick)} ({count(tick.cost, 'call')})"), *tick.notes]
-    for attempt in tick.attempts:
-        page += [attempt_line(attempt), *([Bullets(attempt.changes)] if attempt.changes else [])]
+    heading = Heading(f"Tick {tick.number}: {outcome(tick)} ({count(tick.cost, 'call')})")
+    page: Page = [heading, _explanation(tick), *tick.notes]
+    page += [block for attempt in tick.attempts for block in attempt_page(attempt)]
     if tick.checks:
-        page += [f"Gate: {tick.gate}", Bullets([check_line(check) for check in tick.checks])]
+        page += ["What the checks said:", Bullets([check_line(check) for check in tick.checks])]
     judged = [each for each in tick.judged if each.status is not Status.UNEXAMINED]
     page += [
         f"The value of {each.slot} from {each.attempt} is {each.status}: {each.reason}." for each in judged
@@ -30,44 +42,69 @@ def tick_page(tick: Tick) -> Page:
 
 def outcome(tick: Tick) -> str:
     if tick.release is not None:
-        return f"release {tick.release} " + ("is live" if tick.live == tick.release else "waits for approval")
-    return "the working profile was demoted" if tick.gate == "demote" else "no release"
+        return f"release {tick.release} " + ("went live" if tick.live == tick.release else "was proved")
+    return f"nothing was released, and release {tick.live} stayed live"
+
+
+def _explanation(tick: Tick) -> str:
+    """The gate also passes what no check has objected to, so its verdict alone would mislead."""
+    if tick.release is not None:
+        return "What was adopted passed the exam, and no other check objected."
+    if tick.gate == Decision.DEMOTE:
+        return "A check found harm, so what was adopted is dropped."
+    if tick.gate == Decision.FLAG:
+        return "What was adopted is kept for later ticks, but not every check gave it a clear pass."
+    if tick.gate == Decision.PASS:
+        return "What was adopted is kept for later ticks. It goes live only once the exam proves it."
+    return "It had no change to the agent to examine."
+
+
+def attempt_page(attempt: Attempt, status: str | None = None) -> Page:
+    changes = attempt.changes if attempt.numbers else in_words(attempt.changes)
+    return [attempt_line(attempt) + FATES.get(status, ""), *([Bullets(changes)] if changes else [])]
 
 
 def attempt_line(attempt: Attempt) -> str:
-    gain = ""
-    if attempt.gain:
-        gain = f", {attempt.gain.in_words(attempt.estimate) if attempt.numbers else attempt.gain}"
-    return (
-        f"{slot_name(attempt.slot)} on {attempt.domain}, {VERDICTS[attempt.verdict]}: {attempt.reason}{gain}."
-    )
+    gain = f", {gain_text(attempt)}" if attempt.gain else ""
+    tried = f"Tried {slot_name(attempt.slot)} on {attempt.domain}"
+    return f"{tried}, {VERDICTS[attempt.verdict]}: {attempt.reason}{gain}."
+
+
+def gain_text(attempt: Attempt) -> str:
+    gain = attempt.gain
+    return gain.in_words(attempt.estimate) if gain and attempt.numbers else str(gain or "")
 
 
 def check_line(check: Check) -> str:
-    where = " of validation" if check.reason.startswith(NO_LOOK) else ""
-    gain = f"; {check.gain}{where}" if check.gain else ""
-    return f"{check.name.replace('_', ' ')}, {check.status}: {check.reason}{gain}"
+    return f"{check.name.replace('_', ' ')}, {check_status(check)}: {check_reason(check)}"
+
+
+def check_reason(check: Check) -> str:
+    where = " of validation" * check.reason.startswith(NO_LOOK)
+    return check.reason.removeprefix(f"{NO_LOOK}: ") + (f"; {check.gain}{where}" if check.gain else "")
+
+
+def check_status(check: Check) -> str:
+    return "not taken" if check.reason.startswith(NO_LOOK) else STATUSES.get(check.status, check.status)
 
 
 def budget_table(tick: Tick) -> Table:
-    """Where the calls went, what they returned, and what the next tick's shares are."""
+    """Where the calls went, and what the next tick's shares are."""
     rows = [
         {
             "slot": slot_name(slot),
             "chosen because": tick.why.get(slot, "not chosen"),
-            "allowed": tick.budgets.get(slot, 0),
-            "spent": sum(attempt.calls for attempt in tick.attempts if attempt.slot == slot),
-            "points": _points([a for a in tick.attempts if a.slot == slot and a.id not in tick.demoted]),
-            "next weight": f"{budget:.0f} ({tick.actions[slot].split('_')[0]})",
+            "calls spent": f"{spent} of {tick.budgets[slot]}" if slot in tick.budgets else "",
+            "next share": f"{budget / sum(tick.budget_after.values()):.0%} ({trend(tick.actions[slot])})",
         }
         for slot, budget in tick.budget_after.items()
+        for spent in [sum(attempt.calls for attempt in tick.attempts if attempt.slot == slot)]
     ]
     return Table(pd.DataFrame(rows))
 
 
-def _points(attempts: Sequence[Attempt]) -> str:
-    points = sum(a.gain.points for a in attempts if a.gain and a.verdict is Verdict.ADOPT)
-    return f"{points:+.2f} (estimate)" if any(a.estimate for a in attempts) else f"{points:+.0f}"
+def trend(action: str) -> str:
+    return {"grow": "growing", "shrink": "shrinking"}.get(action, "steady")
 
 
 def numbers_text(numbers: Numbers) -> str:
@@ -97,29 +134,10 @@ def _round_line(found: PolicyRound) -> str:
     return f"After tick {found.after_tick}, {VERDICTS[found.verdict]}{tried}: {found.reason}{gain}."
 
 
-def _staged(store: Store, number: int) -> Page:
-    release, proof = store.release(number), store.state().open_proof
-    then = f"`apexflow approve {number}` sends it to production with no exam."
-    return [
-        f"What was adopted is not proved. It is staged as release {number}. {' '.join(release.notes)}",
-        f"`apexflow diff {number}` shows it, and `apexflow log {number}` its evidence.",
-        on_trial(store, proof) if proof and proof.release == number else then,
-    ]
-
-
 def run_page(store: Store, report: SelfImproveReport) -> Page:
-    page = [block for tick in report.ticks for block in tick_page(tick)]
-    page += policy_page(report.rounds) if isinstance(report, RecursiveReport) else []
-    page += [Heading("Result"), *([report.stopped] if report.stopped else [])]
-    for release in map(store.release, report.releases):
-        page.append(f"Release {release.number} beat release {release.base} in the exam by {release.gain}.")
-    page += [] if report.staged is None else _staged(store, report.staged)
-    if not report.releases:
-        return [*page, f"Nothing was released, and release {report.live} stays live."]
-    if report.live != report.releases[-1]:
-        approve = f"`apexflow approve {report.releases[-1]}`"
-        return [*page, f"Release {report.live} is live. {approve} puts the new one live."]
-    return [
-        *page,
-        f"Release {report.live} is live. `apexflow log` has its evidence, and `apexflow rollback` undoes it.",
-    ]
+    made = " and ".join(map(str, report.releases))
+    did = f"made release {made}" if made else "released nothing"
+    news = [f"This run {did}, in {count(len(report.ticks), 'tick')} and {count(report.cost, 'call')}."]
+    page = summary_page(store, news, first=report.stopped)
+    page += [block for tick in report.ticks for block in tick_page(tick)]
+    return page + (policy_page(report.rounds) if isinstance(report, RecursiveReport) else [])

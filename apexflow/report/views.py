@@ -139,13 +139,13 @@ def _releases(store: Store) -> Rows:
 
 def _health(store: Store) -> Rows:
     for number, each in enumerate(all_of := histories(store)):
-        if profile := _profile(store, each):
+        if profile := readable_profile(store, each):
             yield number, each.live, health_of(profile), measured(all_of, number), *health_parts(profile)
         else:
             yield number, each.live, None, measured(all_of, number), None, None, None
 
 
-def _profile(store: Store, each: History) -> Profile | None:
+def readable_profile(store: Store, each: History) -> Profile | None:
     """A damaged release that was rolled back stands in the way of neither `status` nor a run."""
     try:
         return store.profile(each.release.profile)

@@ -5,6 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from prefect.server.api.server import create_app
+from prefect.server.services.db_vacuum import schedule_vacuum_tasks
+from prefect.server.services.perpetual_services import get_perpetual_services
 from prefect.settings import get_current_settings
 from sqlalchemy import Engine, event
 from starlette.datastructures import Headers
@@ -16,6 +18,7 @@ from apexflow.runtime.server import Address
 
 def create() -> ASGIApp:
     """Whoever can use the API can run code. Without a password, only this machine's own names are served."""
+    _always_vacuum()
     app = waiting_for_the_lock(create_app())
     if get_current_settings().server.api.auth_string:
         return app
@@ -28,6 +31,13 @@ def create() -> ASGIApp:
             await PlainTextResponse(refusal, 403)(scope, receive, send)
 
     return guarded
+
+
+def _always_vacuum() -> None:
+    """Prefect leaves old runs alone on a temporary server, and commands run from cron never use another."""
+    for service in get_perpetual_services():
+        if service.function is schedule_vacuum_tasks:
+            service.run_in_ephemeral = True
 
 
 def _is_own(headers: Headers) -> bool:

@@ -10,6 +10,8 @@ from tzlocal import get_localzone_name
 from apexflow.core.settings import FILE, Settings, read_settings
 
 POOL = "apexflow"
+OURS = "apexflow-toml-"
+"""Begins the slug of a schedule that `serve` has taken from the settings."""
 ENTRYPOINTS = {
     "ingest": "apexflow.flows.ingest.ingest",
     "cycle": "apexflow.flows.cycle.cycle",

@@ -11,13 +11,14 @@ from apexflow.loop.cycle import CycleReport
 from apexflow.loop.trail import SelfImproveReport
 from apexflow.releases.proving import how_it_ended
 from apexflow.report.page import count
+from apexflow.report.summary import is_live
 from apexflow.runtime.home import home
 from apexflow.store.files import write_text
 from apexflow.store.journal import Commit
 from apexflow.store.store import Store
 
 HOW = {
-    Cause.PASSED: "it passed the exam and the gate",
+    Cause.PASSED: "it passed the exam",
     Cause.APPROVED: "it was approved by hand",
     Cause.PROMOTED: "it did no worse in production",
     Cause.BASELINE: "the prompt or the agent has changed",
@@ -57,16 +58,15 @@ def notices(commit: Commit) -> Iterator[Notice]:
             message = f"Release {number} is rolled back, and release {move.release} is live ({move.reason})."
             yield Notice(event="apexflow.release.rolled-back", release=number, message=message)
     if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
-        message = f"{is_live(move)}: {move.reason if proof else HOW[move.cause]}."
+        message = f"{is_live(move)}: {move.reason if proof else HOW[move.cause]}.{_warning(move)}"
         yield Notice(event="apexflow.release.live", release=move.release, message=message)
     if tick and any(each.status is Status.DEMOTED for each in commit.events.statuses):
-        message = f"Tick {tick.number} demoted the working profile. Release {tick.live} stays live."
+        message = f"Release {tick.live} stays live. Tick {tick.number} dropped what was adopted, as harmful."
         yield Notice(event="apexflow.profile.demoted", release=tick.live, message=message)
 
 
-def is_live(move: Move) -> str:
-    share = f" for {move.trial.share:.0%} of the traffic" if move.trial else ""
-    return f"Release {move.release} is live{share}"
+def _warning(move: Move) -> str:
+    return f" Warning: {move.reason}." if move.cause is Cause.APPROVED and move.reason else ""
 
 
 def _cursor(store: Store) -> Path:
@@ -83,7 +83,9 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
             return True, result.stopped
         case SelfImproveReport():
             spent = f"{count(len(result.ticks), 'tick')}, {count(result.cost, 'call')}."
-            return False, f"{spent} {_released(result, after.live)} {result.stopped or ''}".strip()
+            if before.plan and before.plan.tick in (tick.number for tick in result.ticks):
+                spent += f" Tick {before.plan.tick} had been cut off, and was finished first."
+            return False, f"{_released(result, after.live)} {spent} {result.stopped or ''}".strip()
         case Ingested(read=0, updated=0, from_inbox=0):
             return True, "There are no new logs."
         case Ingested():
@@ -96,19 +98,25 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
                 f"Nothing new is staged: the same traces have already given release {result.release}.",
             )
         case CycleReport():
-            return False, f"Release {result.release} is staged, with no exam yet."
+            stays = f"Release {after.live.release} stays live. " if after.live else ""
+            what = "is on trial in production" if result.on_trial else "is staged, with no exam yet"
+            return False, f"{stays}Release {result.release} {what}."
         case Move():
-            return False, f"{is_live(result)}."
+            return False, f"{is_live(result)}.{_warning(result)}"
     return False, None
 
 
 def _released(report: SelfImproveReport, live: Move | None) -> str:
     if not report.releases:
-        staged = "No release" if report.staged is None else f"Release {report.staged} is staged with no proof"
-        return f"{staged}; release {report.live} stays live."
+        staged = (
+            "Nothing was released"
+            if report.staged is None
+            else f"Release {report.staged} is staged with no proof"
+        )
+        return f"Release {report.live} stays live. {staged}."
     latest = report.releases[-1]
     if live and live.release == latest:
         return f"{is_live(live)}."
     if live and latest in live.rolled_back:
         return f"Release {latest} was rolled back."
-    return f"Release {latest} waits for approval."
+    return f"Release {report.live} stays live. Release {latest} passed the exam, and waits for approval."

@@ -1,46 +1,98 @@
 """Registers a workspace's deployments on its own server, and starts their runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from pkgutil import resolve_name
-from uuid import UUID
 
 from prefect import get_client
 from prefect.client.orchestration import PrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
-from prefect.client.schemas.schedules import CronSchedule
+from prefect.client.schemas.responses import DeploymentResponse as DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import AutomationCore, ChangeFlowRunState, EventTrigger, Posture
+from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
 from apexflow.core.settings import Settings
-from apexflow.runtime.deployments import ENTRYPOINTS, schedules
+from apexflow.core.values import digest
+from apexflow.runtime.deployments import ENTRYPOINTS, OURS, schedules
 
 POLL_SECONDS = 2
 SILENCE = timedelta(seconds=100)
 """Three heartbeats."""
+LEFT_ALONE = ("schedules", "tags", "concurrency_limit", "concurrency_options")
+"""An update sends only the fields that are set."""
 
 
-async def serve(workspace: Path, settings: Settings, ready: Callable[[dict[str, UUID]], None]) -> None:
+async def serve(
+    workspace: Path, settings: Settings, ready: Callable[[list[DeploymentResponse]], None]
+) -> None:
     # With no limit, because a rollback must not queue behind runs that wait for their turn.
     runner = Runner("apexflow", POLL_SECONDS, prefetch_seconds=1, limit=None, pause_on_shutdown=False)
     async with get_client() as client:
         await drop_backlog(client)
         await report_killed_runs(client, SILENCE)
-    deployments = {}
-    for name, entrypoint in ENTRYPOINTS.items():
-        deployment = await resolve_name(entrypoint).ato_deployment(
-            name,
-            parameters={"workspace": str(workspace)},
-            schedules=[CronSchedule(**each) for each in schedules(settings, name)],
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
-        deployments[name] = await runner.aadd_deployment(deployment)
-    ready(deployments)
+        ready([await deploy(client, runner, workspace, settings, name) for name in ENTRYPOINTS])
     await runner.start()
+
+
+async def deploy(
+    client: PrefectClient, runner: Runner, workspace: Path, settings: Settings, name: str
+) -> DeploymentResponse:
+    """What the owner has set in the UI stays: schedules, pauses, parameters, tags and limits."""
+    flow = resolve_name(ENTRYPOINTS[name])
+    deployment = await flow.ato_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH)
+    with suppress(ObjectNotFound):
+        old = await client.read_deployment_by_name(deployment.full_name)
+        deployment.paused = old.paused
+        deployment.parameters = {k: v for k, v in old.parameters.items() if k in flow.parameters.properties}
+    deployment.parameters = {**deployment.parameters, "workspace": str(workspace)}
+    deployment.model_fields_set.difference_update(LEFT_ALONE)
+    found = await client.read_deployment(await runner.aadd_deployment(deployment))
+    await _set_schedules(client, found, schedules(settings, name))
+    return await client.read_deployment(found.id)
+
+
+async def _set_schedules(
+    client: PrefectClient, found: DeploymentResponse, given: list[dict[str, str]]
+) -> None:
+    """A slug holds a hash of the setting, so an edit in the UI stays until apexflow.toml changes too."""
+    wanted = {f"{OURS}{digest(each)[:8]}": CronSchedule(**each) for each in given}
+    # Earlier versions gave theirs no slug.
+    ours = [
+        s for s in found.schedules if (s.slug.startswith(OURS) if s.slug else s.schedule in wanted.values())
+    ]
+    for each in ours:
+        if not wanted.pop(each.slug or "", None):
+            await client.delete_deployment_schedule(found.id, each.id)
+    is_active = all(each.active for each in ours)
+    new = [
+        DeploymentScheduleCreate(schedule=cron, active=is_active, slug=slug) for slug, cron in wanted.items()
+    ]
+    if new:
+        await client.create_deployment_schedules(found.id, new)
+
+
+def schedule_lines(deployment: DeploymentResponse) -> Iterator[str]:
+    for each in deployment.schedules:
+        match timing := each.schedule:
+            case CronSchedule():
+                when = f'at "{timing.cron}", {timing.timezone or "UTC"} time'
+            case IntervalSchedule():
+                when = f"every {timing.interval}"
+            case _:
+                when = "by a recurrence rule"
+        when += "" if (each.slug or "").startswith(OURS) else " (not from apexflow.toml)"
+        if each.active and not deployment.paused:
+            yield f"{deployment.name} runs {when}."
+        else:
+            yield f"{deployment.name} is paused in the UI, and does not run {when}."
 
 
 async def drop_backlog(client: PrefectClient) -> None:

@@ -13,6 +13,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.values import Value
 from apexflow.models.install import cache_folder
 from apexflow.models.programs import run_server
+from apexflow.runtime.home import DAY, HISTORY_DAYS
 
 START_SECONDS = 300
 LOOPBACK = "127.0.0.1"
@@ -83,6 +84,8 @@ def _environment(home: Path, address: Address, temporary: bool) -> dict[str, str
         "PREFECT_UI_",
     )
     return {
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": str(HISTORY_DAYS * DAY),
         **{name: value for name, value in os.environ.items() if not name.startswith(foreign)},
         **({"PREFECT_SERVER_API_AUTH_STRING": address.password} if address.password else {}),
         **(TEMPORARY if temporary else {}),

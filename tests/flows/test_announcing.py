@@ -11,6 +11,7 @@ from apexflow.flows.tick import exam, improve
 from apexflow.ingest.forgetting import forget
 from apexflow.models.programs import free_port
 from apexflow.releases import moves
+from apexflow.runtime import home
 from apexflow.tasks import artifacts as steps
 from tests.slots.scripted import trace
 from tests.world import World, make_tasks, offering, write_jsonl
@@ -41,7 +42,17 @@ def test_artifacts_are_rebuilt_from_the_store(world):
     artifacts(str(world.folder))
     found = {name: versions(world, name) for name in ("health", "archive", "release", "topology", "tick")}
     assert {len(each) for each in found.values()} == {1}
-    assert "Always be GOOD" in found["release"][0].data and "mermaid" in found["topology"][0].data
+    assert "Always be GOOD" in found["release"][0].data and "no graph applies" in found["topology"][0].data
+
+
+def test_artifacts_are_renewed_before_the_runs_that_made_them_are_deleted(world, monkeypatch):
+    exam(str(world.folder), only_if_new=True)
+    before = len(versions(world, "tick"))
+    with monkeypatch.context() as patch:
+        patch.setattr(home, "HISTORY_DAYS", 0)
+        assert not exam(str(world.folder), only_if_new=True).ticks
+    exam(str(world.folder), only_if_new=True)
+    assert len(versions(world, "tick")) == before + 1
 
 
 def test_the_cycle_and_the_policy_are_rebuilt_too_but_nothing_that_was_forgotten(tmp_path, writer):

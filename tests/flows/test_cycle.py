@@ -101,3 +101,14 @@ def test_the_tau_bench_airline_logs(shared, tmp_path, writer, apexflow):
     report = apexflow(tmp_path, "cycle", "--json").json
     assert (report["traces"], report["failures"]) == (200, 116)
     assert report["rules"][0]["sources"]
+
+
+def test_a_cycle_with_nothing_new_needs_no_writer_and_says_each_thing_once(store, writer, apexflow):
+    writer.rules = [*RULES, "Write to jo@example.com.", "Write to jo@example.com."]
+    first = apexflow(store.workspace, "cycle")
+    assert first.out.count("Dropped") == 1
+    writer.answer = lambda path, body: (503, {"error": "down"})
+    again = apexflow(store.workspace, "cycle")
+    assert again.status == 0 and "Nothing new" in again.out + again.err and store.state().releases == 2
+    take_in(store, [write_jsonl(store.workspace / "new.jsonl", [{"task": "hello", "outcome": 0}])], {})
+    assert apexflow(store.workspace, "cycle").status == 1

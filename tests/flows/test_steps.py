@@ -64,6 +64,7 @@ def test_tau_bench_logs_alone_give_a_release(shared, tmp_path, apexflow):
     assert ran.status == 0, ran.err
     assert (drawn["tasks"], drawn["groups"]) == (72, 36)
     assert "step agreement" in " ".join((ran.out + ran.err).split())
+    assert (ran.out + ran.err).count("The judge of") == 1
     store, settings = Store(tmp_path), read_settings(tmp_path)
     live = store.profile(store.release("live").profile)
     assert live.prompt.startswith("# Airline Agent Policy") and [each.text for each in live.rules] == [RULE]

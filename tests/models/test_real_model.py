@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from apexflow.core.errors import InputError
+from apexflow.core.settings import read_settings
 from apexflow.models.client import connect
+from apexflow.models.models import Models
 from apexflow.models.server import answers, open_ollama
-from tests.world import toml
+from tests.world import toml, write_jsonl
 
 NAME = os.environ.get("APEXFLOW_TEST_MODEL")
 TOOL_USER = os.environ.get("APEXFLOW_TEST_TOOL_MODEL")
@@ -62,13 +64,23 @@ def test_an_imported_model_chats_keeps_to_a_schema_and_calls_a_tool():
         assert "17" in say([asked, called, {"role": "tool", "content": '{"celsius": 17}'}]).content
 
 
-def test_a_tick_on_a_real_model_finds_that_examples_help(tmp_path, apexflow, prefect_server):
+def test_a_real_model_goes_from_ingest_through_a_cycle_to_a_tick(tmp_path, apexflow, prefect_server):
     for name in ("prompt.md", "tasks.jsonl"):
         shutil.copy(DEMO / name, tmp_path)
+    traces = [json.loads(line) for line in (DEMO / "traces.jsonl").read_text().splitlines()]
+    failed, good = ([each for each in traces if (each["outcome"] < 0.5) is bad] for bad in (True, False))
+    write_jsonl(tmp_path / "logs.jsonl", [*failed[:3], *good[:3]])  # Few, since the writer reads them all.
     loop = {"slots": ["examples"], "ticks": 1, "budget": 130}
     settings = {"model": {"name": NAME, "context": 2048}, "agent": {"max_tokens": 12}, "loop": loop}
     (tmp_path / "apexflow.toml").write_text(toml(settings | {"rings": {"sample": 10}}))
-    [tick] = apexflow(tmp_path, "improve", "--json").json["ticks"]
+    with Models(read_settings(tmp_path)) as models:
+        models.writer()  # The commands share this server, and its loaded model.
+        assert apexflow(tmp_path, "ingest", "logs.jsonl", "--json").json["added"] == 6
+        staged = apexflow(tmp_path, "cycle", "--json").json
+        calls = apexflow(tmp_path, "sql", "FROM calls WHERE stage = 'cycle'", "--json").json
+        [tick] = apexflow(tmp_path, "improve", "--json").json["ticks"]
+    assert (staged["release"], staged["traces"], staged["failures"]) == (1, 6, 3)
+    assert calls and all(call["output_tokens"] for call in calls)
     [attempt] = tick["attempts"]
     assert attempt["verdict"] == "adopt" and attempt["gain"]["points"] > 0
     assert 0 < tick["cost"] <= loop["budget"]

@@ -10,7 +10,7 @@ from apexflow.core.records import Origin, Release
 from apexflow.core.state import Events
 from apexflow.loop.intake import take_in
 from apexflow.releases.moves import approve, rollback
-from apexflow.report.status import standing, status_page
+from apexflow.report.status import status_page
 from tests.world import World, offering, write_jsonl
 
 GOOD, BETTER = "Always be GOOD.", "Always be BETTER."
@@ -60,7 +60,7 @@ def test_a_rollback_goes_to_what_was_live_before_whatever_its_number(world):
 def test_approving_a_release_from_before_an_edit_of_the_prompt_says_so(world, monkeypatch):
     self_improve(world.store, propose=offering(GOOD))
     (world.folder / "prompt.md").write_text("A new prompt.")
-    assert any("tests that edit" in str(line) for line in status_page(world.store, standing(world.store)))
+    assert any("tests that edit" in str(line) for line in status_page(world.store))
     self_improve(world.store, propose=offering())
     monkeypatch.setattr("apexflow.releases.moves.say", (said := []).append)
     approve(world.store, 1)

@@ -20,12 +20,12 @@ from apexflow.report.html.budget import budget
 from apexflow.report.html.document import document
 from apexflow.report.html.sealed import without_error
 from apexflow.store.inbox import drain
-from tests.releases.shipping import RICH, ship
+from tests.releases.shipping import BUILT_IN, RICH, ship
 from tests.world import PROMPT, World, offering, set_baseline
 
 MARKUP = """<img src=x.png onerror="alert(1)"></bdi></li><script>alert(2)</script>{{ 7*7 }}&amp;"""
 GOOD, BETTER = f"Always be GOOD {MARKUP}", "Always be BETTER."
-SECTIONS = ["scores", "failures", "budget", "topology", "releases"]
+SECTIONS = ["scores", "failures", "budget", "releases"]
 TANGLE = Topology(
     stages=((Node.INTAKE,), (Node.RESEARCH,), (Node.PLAN,), (Node.CODE,), (Node.REVIEW, Node.VERIFY)),
     loops=(LoopBack(source=Node.REVIEW),),
@@ -136,7 +136,13 @@ def test_each_release_opens_on_its_diff_evidence_and_history(report, visit):
     page.click("#release-2 summary")
     told = page.inner_text("#release-2")
     assert all(part in told for part in (f"rule: {BETTER}", "passed exam:", "gave way to release 1"))
-    assert "back to code if it fails" in page.inner_text("#release-3 .graph")
+    assert page.locator(".graph").count() == 0, "this agent runs no graph"
+
+
+def test_an_agent_that_runs_a_graph_is_shown_it(tmp_path, visit):
+    (tmp_path / "apexflow.toml").write_text("")
+    ship(Store(tmp_path), RICH.with_value("topology", TANGLE), agent=BUILT_IN)
+    assert "back to code if it fails" in visit(write_report(Store(tmp_path))).inner_text("#topology .graph")
 
 
 def test_it_lists_the_training_tasks_that_a_release_fixed_and_broke(improved, report, visit):

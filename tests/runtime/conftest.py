@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.served import serve
+from tests.runtime.served import plant_old_runs, serve
 from tests.runtime.workplace import Workplace, Writer
 from tests.world import write_jsonl
 
@@ -30,6 +30,7 @@ def served(tmp_path_factory, prefect_server):
             },
         )
         prefect_server.lend_database(place.store)
+        plant_old_runs(place.store)
         (place.folder / "logs").mkdir()
         write_jsonl(place.folder / "logs" / "monday.jsonl", [{"task": "Where is my bell?", "outcome": 0}])
         with serve(place) as running:

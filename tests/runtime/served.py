@@ -3,8 +3,10 @@
 import os
 import re
 import signal
-from contextlib import contextmanager
-from datetime import UTC, datetime
+import sqlite3
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import httpx
 from prefect.events.worker import EventsWorker
@@ -12,6 +14,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from apexflow.models.programs import free_port
+from apexflow.runtime.home import home
 from tests.runtime.workplace import until
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
@@ -89,6 +92,23 @@ class Served:
 
     def events(self, name):
         return self.post("/events/filter", filter={"event": {"name": [name]}})["events"]
+
+
+def plant_old_runs(store):
+    """One on each side of the limit on history."""
+    with closing(sqlite3.connect(home(store) / "prefect.db", timeout=60)) as database, database:
+        database.execute("INSERT INTO flow (id, name) VALUES (?, 'planted')", [flow := str(uuid4())])
+        for days in (29, 31):
+            ended = f"{datetime.now(UTC) - timedelta(days):%Y-%m-%d %H:%M:%S.%f}"
+            database.execute(
+                "INSERT INTO flow_run (name, flow_id, state_type, end_time) VALUES (?, ?, 'COMPLETED', ?)",
+                [f"{days} days old", flow, ended],
+            )
+
+
+def planted_runs(store):
+    with closing(sqlite3.connect(home(store) / "prefect.db", timeout=60)) as database:
+        return [name for (name,) in database.execute("SELECT name FROM flow_run WHERE name LIKE '% old'")]
 
 
 def _end_workers():

@@ -1,3 +1,5 @@
+import pytest
+
 from apexflow import self_improve
 from apexflow.core.state import State
 from apexflow.loop.cycle import CycleReport
@@ -10,7 +12,21 @@ def test_a_release_on_trial_is_live_only_for_its_share(tmp_path):
     report = self_improve(world.store, propose=offering("Always be GOOD."))
     after = world.store.state()
     for result in (report, after.live):
-        assert conclusion(result, State(), after)[1].endswith("Release 1 is live for 10% of the traffic.")
+        assert conclusion(result, State(), after)[1].startswith("Release 1 is live for 10% of the traffic.")
+
+
+def test_a_run_says_why_it_took_a_tick_more_than_was_asked_for(tmp_path, caplog):
+    def cancelled(request):
+        raise KeyboardInterrupt
+
+    world = World(tmp_path, tasks=120)
+    with pytest.raises(KeyboardInterrupt):
+        self_improve(world.store, world.config(ticks=3), propose=cancelled)
+    before = world.store.state()
+    with caplog.at_level("INFO", "apexflow"):
+        report = self_improve(world.store, world.config(ticks=1), propose=offering())
+    assert len(report.ticks) == 2 and "Tick 1 was cut off. It is finished first" in caplog.text
+    assert "Tick 1 had been cut off" in conclusion(report, before, world.store.state())[1]
 
 
 def test_a_cycle_that_stages_nothing_new_is_idle():

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from apexflow import self_improve
-from tests.runtime.served import serve
+from tests.runtime.served import plant_old_runs, planted_runs, serve
 from tests.runtime.workplace import Workplace, until
 
 PASSWORD = "correct horse battery"
@@ -53,8 +53,12 @@ def test_a_run_survives_ctrl_c_on_serve_the_loss_of_its_server_and_sigterm(tmp_p
     assert "Traceback" not in said
 
     place.slow(0.5)
+    plant_old_runs(place.store)
     calls, command = len(place.calls), place.start("improve")
     until(lambda: len(place.calls) > calls)
+    until(
+        lambda: planted_runs(place.store) == ["29 days old"], 30
+    )  # A command's own server deletes them too.
     started = family(command)
     command.terminate()
     assert "the same command goes on" in command.communicate()[1] and command.returncode == 1

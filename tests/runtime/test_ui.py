@@ -18,20 +18,27 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from prefect.client.orchestration import PrefectClient
+from prefect.runner import Runner
+from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.workers.process import ProcessWorker
 
+from apexflow.core.settings import Settings
 from apexflow.flows.cycle import cycle
 from apexflow.flows.tick import improve
 from apexflow.loop.intake import take_in
 from apexflow.report.markdown import to_markdown
 from apexflow.report.page import Bullets, Code, Heading, Table
 from apexflow.runtime.deployments import ENTRYPOINTS, POOL, prefect_yaml
-from apexflow.runtime.runner import report_killed_runs
+from apexflow.runtime.runner import deploy, report_killed_runs, schedule_lines
 from tests.fake_ollama import Failure
+from tests.runtime.served import planted_runs
 from tests.runtime.workplace import Workplace, asks_for_rules, clean_environment, until
 from tests.world import write_jsonl
 
 PREFECT = str(Path(sys.executable).with_name("prefect"))
+OVERFLOW = """panel => Math.max(...[panel, ...panel.querySelectorAll('table, pre, p, li')].flatMap(each => [
+    each.scrollWidth - each.clientWidth,
+    each.getBoundingClientRect().right - panel.getBoundingClientRect().right]))"""
 
 
 def submit(page, served, name):
@@ -51,7 +58,6 @@ def improved(served, ingested, chromium):
     page.set_default_timeout(180_000)
     page.goto(served.links["improve"])
     page.get_by_text("How many rounds of search and exam").wait_for()
-    page.get_by_role("tab", name="Number").click()
     page.get_by_role("spinbutton").fill("1")
     run = submit(page, served, "first-night")
     page.close()
@@ -64,9 +70,56 @@ def test_the_ingest_schedule_fires_and_reads_the_watched_folder(served, ingested
     assert (weekly["schedule"]["cron"], weekly["schedule"]["timezone"]) == ("0 5 29 2 *", "Asia/Tokyo")
 
 
+def test_optional_fields_are_plain_and_a_failure_gives_advice_for_the_ui(served, ingested, page, screenshot):
+    (served.place.folder / "odd.jsonl").write_text('{"nothing": 1}')
+    page.goto(served.links["ingest"])
+    page.get_by_text("By default, known from each file").wait_for()
+    screenshot("ingest")
+    assert "Property is type" not in page.inner_text("body")
+    assert served.ended(submit(page, served, "as-it-is"))["state_name"] == "Idle"
+    run = served.ended(served.start("ingest", paths=["odd.jsonl"], mapping=None, format=None))
+    assert '{"task": "FIELD"} under Columns' in run["state"]["message"]
+    logs = until(lambda: served.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}}))
+    assert not any("--map" in each["message"] for each in logs)
+
+
+def test_what_was_set_in_the_ui_outlives_a_restart_and_serve_tells_of_it(served):
+    def restart(**schedule):
+        async def again():
+            async with PrefectClient(served.env["PREFECT_API_URL"]) as client:
+                settings = Settings(schedule={"timezone": "UTC", **schedule})
+                with temporary_settings({PREFECT_API_URL: served.env["PREFECT_API_URL"]}):
+                    return await deploy(client, Runner(), served.place.folder, settings, "cycle")
+
+        return sorted(schedule_lines(ThreadPoolExecutor().submit(asyncio.run, again()).result()))
+
+    path = f"/deployments/{served.deployment('cycle')['id']}"
+    earlier, added = ({"schedule": {"cron": f"0 {hour} 29 2 *", "timezone": "UTC"}} for hour in (1, 2))
+    served.api.post(f"{path}/schedules", json=[{**earlier, "active": False}, added]).raise_for_status()
+    edits = {"tags": ["mine"], "parameters": {"workspace": "moved", "method": "paper"}}
+    served.api.patch(path, json=edits).raise_for_status()
+    kept = 'cycle runs at "0 2 29 2 *", UTC time (not from apexflow.toml).'
+    for cron in ("0 1 29 2 *", "0 1 29 2 *", "0 3 29 2 *"):
+        assert restart(cycle=cron) == [
+            f'cycle is paused in the UI, and does not run at "{cron}", UTC time.',
+            kept,
+        ]
+    assert restart() == [kept]
+    found = served.deployment("cycle")
+    assert found["tags"] == ["mine"]
+    assert found["parameters"] == {"workspace": str(served.place.folder), "method": "paper"}
+    served.api.post(f"{path}/pause_deployment").raise_for_status()
+    assert "is paused" in restart()[0]
+    assert 'ingest runs at "0 4 1 * *", Asia/Tokyo time.' in served.printed
+
+
+def test_serve_deletes_runs_that_are_over_a_month_old(served):
+    until(lambda: planted_runs(served.place.store) == ["29 days old"])
+
+
 def test_a_run_from_the_form_shows_its_graph(served, improved, page, screenshot):
     assert improved["parameters"]["ticks"] == 1
-    assert improved["state"]["message"].endswith("Release 1 waits for approval.")
+    assert improved["state"]["message"].startswith("Release 0 stays live. Release 1 passed the exam")
     served.task_runs(improved, "artifacts")
     with page.expect_response(lambda response: "/graph-v2" in response.url) as drawn:
         page.goto(f"{served.url}/v2/runs/flow-run/{improved['id']}")
@@ -107,7 +160,6 @@ def test_a_scheduled_run_with_nothing_new_makes_no_call_and_says_so(served, impr
 def test_the_owner_approves_from_the_form_and_health_gains_a_version(served, improved, page, screenshot):
     assert served.place.store.release("live").number == 0
     page.goto(served.links["approve"])
-    page.get_by_role("tab", name="Number").click()
     page.get_by_role("spinbutton").fill("1")
     screenshot("approve")
     assert served.ended(submit(page, served, "approval"))["state"]["message"] == "Release 1 is live."
@@ -129,12 +181,12 @@ def test_the_owner_approves_from_the_form_and_health_gains_a_version(served, imp
     assert event["payload"]["message"] == "Release 1 is live: it was approved by hand."
 
 
-def test_markdown_html_and_images_in_a_trace_stay_text(served, page, writer, tmp_path):
+def test_artifacts_fit_the_page_and_text_from_a_trace_stays_text(served, page, screenshot, writer, tmp_path):
     bait = f"{writer.host}/bait"
     hostile = (
         f"![a]({bait}) <img src={bait}> [b]({bait}) {bait} www.bait.invalid <b>c</b> `|` **d** e@bait.invalid"
     )
-    place = Workplace(tmp_path / "hostile", writer)
+    place = Workplace(tmp_path / "hostile", writer, agent={"follows_graph": True})
     pieces = [f"![a]({bait}) <b>c</b>", f"<img src={bait}> **d**", f"[b]({bait}) www.bait.invalid"]
     rows = [
         {"id": f"<img/src={bait}{n}>", "task": text, "output": "right", "outcome": 1}
@@ -156,7 +208,12 @@ def test_markdown_html_and_images_in_a_trace_stay_text(served, page, writer, tmp
         panel.locator("h3").first.wait_for()
         shown[name] = panel.inner_text()
         assert panel.locator("img, a, b, strong, iframe, script").count() == 0, name
+        assert name == "blocks" or panel.evaluate(OVERFLOW) <= 1, name
+        screenshot(name, 0.2)
     panel.locator("svg").get_by_text("answer").wait_for()
+    screenshot("topology")
+    assert shown["cycle"].startswith("Release 0 is live") and shown["release"].startswith("Release 2 is live")
+    assert not any("`apexflow" in text for text in shown.values())
     assert shown["blocks"].count(hostile) == 6
     for name in ("cycle", "release", "tick", "archive"):
         assert "![g](bait.png)" in shown[name], f"{name}: {shown[name]}"

@@ -7,7 +7,7 @@ import pytest
 from apexflow import Spec, Store, exam_archive, portfolio_report, self_improve, snapshot
 from apexflow.core.errors import InputError
 from apexflow.report.markdown import to_markdown
-from apexflow.report.status import standing, status_page
+from apexflow.report.status import status_page
 from apexflow.runtime.opening import prepare_run
 from tests.tuning.hills import SPEC, config, domain, hills, step_up
 from tests.world import make_tasks
@@ -66,10 +66,8 @@ def test_the_budget_and_the_targets_follow_the_measured_return(store):
     assert (second.budgets, second.why["c"]) == ({"c": 300, "a": 450}, "little tried (0 of 1 attempts)")
     assert third.budgets == {"a": 750}
     assert portfolio_report(store, config(min_samples=1)).budgets == third.budget_after
-    shown = to_markdown(status_page(store, standing(store)))
-    assert all(
-        text in shown for text in ("points for 100 calls", "not chosen", "grow", "slots of numbers hold")
-    )
+    shown = to_markdown(status_page(store))
+    assert all(text in shown for text in ("trials", "not chosen", "grow", "slots of numbers hold"))
 
 
 def test_no_tick_spends_more_than_its_total(store):

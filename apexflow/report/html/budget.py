@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 from apexflow.core.records import Tick, Verdict
 from apexflow.core.slot import SLOTS, for_slot, slot_name
+from apexflow.report.ticks import gain_text
 
 CHECKS = "checks"
 """Fresh validation, the checks and the exam."""
@@ -28,8 +29,8 @@ class SlotTotal:
     calls: int
     attempts: int
     adopted: int
-    points: float | None
-    """On validation tasks, so None for a slot of numbers."""
+    gain: str
+    """Of the last that was adopted."""
     share: float | None
     """Of the next tick's budget."""
     action: str
@@ -79,13 +80,12 @@ def _shares(tick: Tick) -> dict[str, float]:
 def _total(slot: str, ticks: Sequence[Tick]) -> SlotTotal:
     attempts = [attempt for tick in ticks for attempt in tick.attempts if slot_name(attempt.slot) == slot]
     adopted = [attempt for attempt in attempts if attempt.verdict is Verdict.ADOPT]
-    gains = [attempt.gain.points for attempt in adopted if attempt.gain and not attempt.numbers]
     return SlotTotal(
         slot=slot,
         calls=sum(attempt.calls for attempt in attempts),
         attempts=len(attempts),
         adopted=len(adopted),
-        points=sum(gains) if gains else None,
+        gain=gain_text(adopted[-1]) if adopted else "",
         share=_shares(ticks[-1]).get(slot),
         action=for_slot(ticks[-1].actions, slot) or "",
     )

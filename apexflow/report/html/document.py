@@ -7,13 +7,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from apexflow.core.settings import read_settings
 from apexflow.core.slot import slot_name
-from apexflow.core.topology import Topology
+from apexflow.report.graph import jobs, runs_graph
 from apexflow.report.html.budget import budget
 from apexflow.report.html.releases import stories
 from apexflow.report.html.sealed import Sealed, read_sealed, without_error
 from apexflow.report.page import count
 from apexflow.report.releases import CAUSES
-from apexflow.report.ticks import VERDICTS
+from apexflow.report.summary import summarise
+from apexflow.report.ticks import VERDICTS, check_reason, check_status, gain_text, trend
 from apexflow.slots.failures.modes import failure_modes
 from apexflow.store.store import Store
 
@@ -25,6 +26,8 @@ def document(store: Store) -> str:
     sealed = read_sealed(store, read_settings(store.workspace))
     releases, ticks = stories(store, sealed), list(store.ticks())[::-1]
     live = next((story for story in releases if story.history.live), None)
+    summary = summarise(store, [story.history for story in releases])
+    changed = live.changes_from(releases[summary.before]) if live and summary.before is not None else []
     return (
         _environment(sealed)
         .get_template("report.jinja")
@@ -34,9 +37,9 @@ def document(store: Store) -> str:
             now=datetime.now(UTC),
             releases=releases,
             live=live,
-            trial=move.trial if (move := store.state().live) else None,
-            proof=store.state().open_proof,
-            graph=live.profile.setup.topology if live else Topology(),
+            summary=summary,
+            changed=changed,
+            has_graph=bool(live and runs_graph(store, live.history.release)),
             traces=store.traces.count(),
             failures=None if sealed.unknown else failure_modes(store, sealed.holdout),
             unknown=sealed.unknown,
@@ -66,6 +69,11 @@ def _environment(sealed: Sealed) -> Environment:
         "quote": sealed.quote,
         "slot": slot_name,
         "counted": count,
+        "jobs": jobs,
+        "trend": trend,
+        "check_status": check_status,
+        "check_reason": check_reason,
+        "gain_text": gain_text,
         "without_error": without_error,
         "score": "{:.2f}".format,
         "points": "{:+.0f}".format,

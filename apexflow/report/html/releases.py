@@ -108,7 +108,7 @@ class Story:
     health: float
     score: Mean | None
     production: Mean | None
-    changes: list[Change]
+    unsealed: Profile
     prompt: list[Change]
     examples: list[Example]
     """Those that it added."""
@@ -119,6 +119,12 @@ class Story:
     @property
     def number(self) -> int:
         return self.history.release.number
+
+    def changes_from(self, other: "Story") -> list[Change]:
+        entries = self.unsealed.entries().items()
+        causes = {f"+ {noun}: {entry.shown}": entry.cause for (noun, _), entry in entries}
+        lines = describe(other.unsealed, self.unsealed)
+        return [Change(line[0], line[2:], causes.get(line, "")) for line in lines]
 
 
 def stories(store: Store, sealed: Sealed) -> list[Story]:
@@ -136,7 +142,7 @@ def stories(store: Store, sealed: Sealed) -> list[Story]:
             health=health_of(whole(release.profile)),
             score=Mean(*found) if (found := exam_score(all_of, release.number)) else None,
             production=outcomes.get(release.number),
-            changes=_changes(before, after),
+            unsealed=after,
             prompt=_prompt_changes(_all_texts(before) if release.number else "", _all_texts(after), sealed),
             examples=[] if sealed.unknown else [new for new in after.all_examples() if new not in old],
             left_out=len(whole(release.profile).learned()) - len(after.learned()),
@@ -153,11 +159,6 @@ def _outcomes(store: Store) -> dict[int, Mean]:
             WHERE release IS NOT NULL AND outcome IS NOT NULL GROUP BY release, input_hash)
         GROUP BY release"""
     return {row["release"]: Mean(row["mean"], row["count"]) for row in query_rows(store, query).to_pylist()}
-
-
-def _changes(before: Profile, after: Profile) -> list[Change]:
-    causes = {f"+ {noun}: {entry.shown}": entry.cause for (noun, _), entry in after.entries().items()}
-    return [Change(line[0], line[2:], causes.get(line, "")) for line in describe(before, after)]
 
 
 def _all_texts(profile: Profile) -> str:
