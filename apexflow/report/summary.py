@@ -74,9 +74,9 @@ def is_live(move: Move) -> str:
     return f"Release {move.release} is live{share}"
 
 
-def in_words(changes: Iterable[str]) -> list[str]:
+def in_words(changes: Iterable[str], *, made: bool = True) -> list[str]:
     """The lines of a diff, without their signs."""
-    signs = {"+": "New ", "-": "Removed "}
+    signs = {"+": "New ", "-": "Removed "} if made else {"+": "Would have added ", "-": "Would have removed "}
     return [signs[c[0]] + c[2:] if c[:1] in signs else c[2:3].upper() + c[3:] for c in changes]
 
 

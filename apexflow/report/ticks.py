@@ -60,7 +60,8 @@ def _explanation(tick: Tick) -> str:
 
 
 def attempt_page(attempt: Attempt, status: str | None = None) -> Page:
-    changes = attempt.changes if attempt.numbers else in_words(attempt.changes)
+    made = attempt.verdict is Verdict.ADOPT
+    changes = attempt.changes if attempt.numbers else in_words(attempt.changes, made=made)
     return [attempt_line(attempt) + FATES.get(status, ""), *([Bullets(changes)] if changes else [])]
 
 
@@ -138,6 +139,6 @@ def run_page(store: Store, report: SelfImproveReport) -> Page:
     made = " and ".join(map(str, report.releases))
     did = f"made release {made}" if made else "released nothing"
     news = [f"This run {did}, in {count(len(report.ticks), 'tick')} and {count(report.cost, 'call')}."]
-    page = summary_page(store, news, first=report.stopped)
+    page = summary_page(store, news if report.ticks else [], first=report.stopped)
     page += [block for tick in report.ticks for block in tick_page(tick)]
     return page + (policy_page(report.rounds) if isinstance(report, RecursiveReport) else [])
