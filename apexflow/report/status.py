@@ -95,7 +95,7 @@ def _lately(seen: Recent) -> Page:
             "slot": slot,
             "tried": len(attempts),
             "kept": len(kept),
-            "calls": sum(each.cost for each in attempts),
+            "calls": sum(each.calls for each in attempts),
             "the last that was kept, on validation": gain_text(kept[-1]) if kept else "",
         }
         for slot, attempts in by_slot.items()
