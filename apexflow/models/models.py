@@ -61,7 +61,9 @@ class Models(ExitStack):
         return Spread(models)
 
     def _on(self, host: str | None, settings: ModelSettings) -> Model:
-        return self._ollama(host).model(settings.name, context=settings.context, timeout=settings.timeout)
+        return self._ollama(host).model(
+            settings.name, context=settings.context, timeout=settings.timeout, options=settings.extra
+        )
 
     def _ollama(self, host: str | None) -> Ollama:
         """One `Models` inside another shares its server, so that one command starts one server."""

@@ -1,6 +1,7 @@
 """A model that an Ollama server runs."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,8 @@ class OllamaModel(Model):
     think: bool | str = False
     usual_context: int = 0
     """Asked for whenever a request fits in it, since a larger one takes memory and a reload."""
+    options: Mapping[str, Any] | None = None
+    """The owner's, such as `num_thread`."""
 
     def answer(self, request: ChatRequest) -> Reply:
         if not self.server_refuses_overflow:
@@ -48,7 +51,7 @@ class OllamaModel(Model):
             body["tools"] = list(request.tools)
         if request.schema is not None:
             body["format"] = runnable(dict(request.schema))
-        options = {"temperature": request.temperature, "seed": request.seed}
+        options = {**(self.options or {}), "temperature": request.temperature, "seed": request.seed}
 
         tries: list[Usage] = []
 

@@ -4,11 +4,12 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -42,7 +43,9 @@ class Ollama:
     most_context: int = 32_768
     """Unless the owner sets more. Context costs memory, and on a CPU it costs minutes."""
 
-    def model(self, name: str, *, context: int | None, timeout: float) -> Model:
+    def model(
+        self, name: str, *, context: int | None, timeout: float, options: Mapping[str, Any] | None = None
+    ) -> Model:
         """`name` is an Ollama model that is already pulled, or hf:OWNER/NAME."""
         if name.startswith("hf:"):
             name = import_model(self.host, name.removeprefix("hf:"), self.say)
@@ -54,12 +57,13 @@ class Ollama:
             return OllamaModel(
                 host=self.host,
                 name=name,
-                digest=digest(weights or name, usual, *([think] if think else [])),
+                digest=digest(weights or name, usual, *filter(None, (think, options))),
                 context=usual if context else min(traits.context or usual, self.most_context),
                 usual_context=usual,
                 timeout=timeout,
                 server_refuses_overflow=client.version() >= REFUSES_OVERFLOW_SINCE,
                 think=think,
+                options=options,
             )
 
     def _find(self, name: str, digests: dict[str, str]) -> str:

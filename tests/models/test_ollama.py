@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from apexflow.core.errors import InputError, OutageError
 from apexflow.core.model import ask
+from apexflow.core.settings import Settings, parse
+from apexflow.models.models import Models
 from apexflow.models.programs import free_port
 from apexflow.models.server import Ollama
 from tests.fake_ollama import CutOff, Failure, FakeOllama, Hang, Thought
@@ -31,6 +33,17 @@ def test_a_request_sets_the_context_and_schema_and_forbids_cutting_and_thinking(
     assert request["options"] == {"num_ctx": 4096, "num_predict": 9, "temperature": 0.5, "seed": 7}
     assert request["format"] == {"enum": ["a"]}
     assert (request["truncate"], request["shift"], request["think"]) == (False, False, False)
+
+
+def test_extra_gives_ollama_its_options_but_not_those_that_a_request_sets():
+    with FakeOllama() as server:
+        plain = {"host": server.host, "name": "writer"}
+        with Models(Settings(model=plain | {"extra": {"num_thread": 1}})) as models:
+            models.writer().chat(user(), max_tokens=9)
+            assert models.writer().digest != Models(Settings(model=plain)).writer().digest
+    assert server.requests[0]["options"]["num_thread"] == 1
+    with pytest.raises(InputError, match="sets Ollama's seed"):
+        parse(Settings, {"model": {"extra": {"seed": 1}}}, "apexflow.toml")
 
 
 @pytest.mark.parametrize(

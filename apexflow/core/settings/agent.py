@@ -14,6 +14,7 @@ from apexflow.core.values import Section
 
 TASK_COLUMNS = ("id", "input", "expected", "group", "variables")
 LOCAL_CONTEXT, HOSTED_CONTEXT = 8192, 128_000
+OWN_OPTIONS = {"num_ctx", "num_predict", "seed", "temperature"}
 
 
 def _address(url: str) -> str:
@@ -40,7 +41,7 @@ class ModelSettings(Section):
     """An OpenAI-compatible endpoint, in place of Ollama."""
     api_key: str | None = None
     extra: dict[str, JsonValue] = Field(default_factory=dict)
-    """Added to each request to `url`. False removes a field that would be sent."""
+    """Added to each request to `url`. False removes a field that would be sent. For Ollama, its options."""
     command: Command | None = None
     """A program, in place of a server."""
     name: str = Field(DEFAULT_MODEL, min_length=1)
@@ -68,8 +69,12 @@ class ModelSettings(Section):
             raise ValueError("give `host` for Ollama or `url` for an OpenAI-compatible endpoint, not both")
         if self.url and "name" not in self.model_fields_set:
             raise ValueError("with `url`, give the `name` by which the endpoint knows the model")
-        if (self.api_key or self.extra) and not self.url:
-            raise ValueError("`api_key` and `extra` are for an OpenAI-compatible endpoint, so give its `url`")
+        if self.api_key and not self.url:
+            raise ValueError("`api_key` is for an OpenAI-compatible endpoint, so give its `url`")
+        if self.extra and self.command:
+            raise ValueError("`extra` is for a server, so give a `command` its options as arguments")
+        if not self.url and (ours := sorted(self.extra.keys() & OWN_OPTIONS)):
+            raise ValueError(f"apexflow sets Ollama's {ours[0]} for each request, so remove it from `extra`")
         if self.api_key and not VARIABLE.fullmatch(self.api_key):
             raise ValueError('keep the key in the environment, and write api_key = "${VARIABLE}"')
         return self
