@@ -78,6 +78,7 @@ class Evidence:
     """For a second try, whose parent is the first: each task's score before that, by its id."""
     format_version: int = 1
     propose: Propose | None = None
+    models: Sequence[str] = ()
     dropped: list[str] = field(default_factory=list)
     """Filled as candidates are made: what the writer gave that could not be used, and why."""
     causes: dict[str, str] = field(default_factory=dict)

@@ -117,6 +117,12 @@ class Model(ABC):
     ) -> Reply:
         return self.answer(ChatRequest(messages, max_tokens, schema, temperature, seed, tools))
 
+    def named(self, name: str | None) -> "Model":
+        """Itself, or another that the agent may run on."""
+        if name in (None, self.name):
+            return self
+        raise InputError(f"The model {name} is not among `models` under [agent]. List it there.")
+
     def check_fit(self, request: ChatRequest) -> None:
         if request.tokens + request.max_tokens > self.context:
             raise self.too_long(request)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ConfigDict, SerializationInfo, model_serializer, model_validator
 
@@ -13,6 +13,9 @@ from apexflow.core.slot import SLOTS, Slot, find_slot, slot_named
 from apexflow.core.texts import Texts
 from apexflow.core.tools import Tool
 from apexflow.core.values import Value, added_later, digest
+
+if TYPE_CHECKING:
+    from apexflow.core.settings import Settings
 
 OWN = ("prompt", "texts", "tools")
 
@@ -89,6 +92,11 @@ class Profile(Value):
 
     def with_texts(self, own: Texts) -> Self:
         return self._of(own, {slot.key: slot.refit(value, own) for slot, value in self._values()})
+
+    def allowed(self, settings: "Settings") -> Self:
+        held = {slot.key: value for slot, value in self._values()}
+        left = {slot.key: slot.allowed(held[slot.key], settings) for slot in SLOTS}
+        return self if left == held else self._of(self.own, left)
 
     def learned(self) -> list[Learned]:
         """Every text that the owner did not write."""

@@ -161,6 +161,21 @@ NO_LOOK = "no look"
 """Begins the exam's reason when none of its tasks was run. Its gain is then from validation."""
 
 
+class Saving(Value):
+    """Why a profile has only to be proved no worse than `margin`, in points."""
+
+    margin: float
+    share: float
+    """What it takes for a request, as a share of what the live release takes."""
+    of: str
+    """Money or tokens."""
+    rivals: tuple[int, ...] = ()
+    """The live release, and then each earlier one that may be better."""
+
+    def __str__(self) -> str:
+        return f"takes {self.share:.0%} of the {self.of}"
+
+
 class Check(Value):
     name: str
     status: str
@@ -168,6 +183,7 @@ class Check(Value):
     reason: str
     cost: int = 0
     gain: Gain | None = None
+    saving: Saving | None = added_later(default=None)
 
 
 Checks = Annotated[tuple[Check, ...], Field(alias="rings")]
@@ -193,6 +209,7 @@ class Look(Record):
     seen: str | None = None
     status: Status | None = None
     """None while the look is open."""
+    saving: Saving | None = added_later(default=None)
 
 
 class Origin(StrEnum):
@@ -206,6 +223,8 @@ class Release(Record):
     profile: str
     origin: Origin
     agent: str
+    model: str | None = added_later(default=None)
+    """The first of `models` when it was made. Its profile may have chosen another."""
     base: int | None = None
     """The release that was live when this one was made."""
     tick: int | None = None
@@ -222,7 +241,20 @@ class Release(Record):
 
     @property
     def gain(self) -> Gain | None:
-        return next((c.gain for c in self.checks if (c.name, c.status) == ("exam", Status.PASSED)), None)
+        return next((check.gain for check in self._passed_exam), None)
+
+    @property
+    def saving(self) -> Saving | None:
+        """Set if the exam proved it cheaper and within the margin, and not better."""
+        return next((check.saving for check in self._passed_exam), None)
+
+    @property
+    def margin(self) -> float:
+        return saving.margin if (saving := self.saving) else 0
+
+    @property
+    def _passed_exam(self) -> list[Check]:
+        return [check for check in self.checks if (check.name, check.status) == ("exam", Status.PASSED)]
 
 
 class Cause(StrEnum):
@@ -295,6 +327,7 @@ class Plan(Record):
     retired: str | None = None
     barred: tuple[str, ...] = ()
     rejected: tuple[str, ...] = ()
+    margin: float = added_later(default=0)
     numbers: dict[str, Numbers] = Field(default_factory=dict)
 
     @property

@@ -22,6 +22,8 @@ class Setup:
     """They follow the prompt."""
     examples: Examples = field(default_factory=Examples)
     topology: Topology = field(default_factory=Topology)
+    model: str | None = None
+    """The one to serve it with, in place of the agent's own. A request and a release name it."""
 
     @property
     def prompt(self) -> str:

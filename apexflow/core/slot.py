@@ -33,6 +33,10 @@ class Slot(ABC, Generic[V]):
     noun = "entry"
     """What one of its entries is called."""
     uses_writer = False
+    races = True
+    """If not, the first of its candidates that is allowed goes on alone."""
+    teaches = False
+    """Whether another model is given a value of its own before it is judged."""
     since_format = 1
     """The first version of the store that has the slot."""
 
@@ -72,6 +76,10 @@ class Slot(ABC, Generic[V]):
         """What is left of the value once the owner has changed their texts."""
         return value
 
+    def allowed(self, value: V, settings: "Settings") -> V:
+        """What is left of the value once the owner has changed their settings."""
+        return value
+
     def fit(self, profile: "Profile", value: V, token_cap: int) -> "Profile":
         """The profile with the value in it, as far as the cap allows."""
         changed = profile.with_value(self.name, value)
@@ -87,6 +95,10 @@ class Slot(ABC, Generic[V]):
     def format_version(self, value: V) -> int:
         """The first version of the store that can hold the value."""
         return 1 if value == self.default else self.since_format
+
+    def is_implied(self, settings: "Settings") -> bool:
+        """Whether other keys ask for the slot, where `slots` is not given."""
+        return False
 
     def why_unusable(self, settings: "Settings") -> str | None:
         return None

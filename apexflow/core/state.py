@@ -67,7 +67,7 @@ class State(Record):
     span: TickRange | None = None
     """The run that has begun and not finished."""
     looks: tuple[Look, ...] = ()
-    """Those since the last pass."""
+    """Those since the last proved gain."""
     last_look: Look | None = None
     proofs: tuple[float, ...] = ()
     """The levels of the trials in production since the last pass, there or in the exam."""
@@ -118,7 +118,10 @@ class State(Record):
                 "proofs": self.proofs if proof.status else (*self.proofs, proof.level),
                 "last_proof": proof,
             }
-        if any(each and each.status is Status.PASSED for each in (look, proof)):
+        # A pass within a margin is easier than a gain, and gives none of the error budget back.
+        if any(each and each.status is Status.PASSED for each in (look, proof)) and not (
+            look and look.saving
+        ):
             new |= {"looks": (), "proofs": ()}
         if tick := events.tick:
             new |= self._after_tick(tick)

@@ -59,7 +59,11 @@ def within_max_cost(settings: Settings) -> Iterator[None]:
     if settings.loop.max_cost is None or _limit.get():
         yield
         return
-    _limit.set(limit := CostLimit(settings.loop.max_cost, bool(settings.model.price or settings.agent_price)))
+    _limit.set(
+        limit := CostLimit(
+            settings.loop.max_cost, any((settings.model.price, *settings.agent_prices.values()))
+        )
+    )
     try:
         yield
         limit.tell_gaps()

@@ -67,12 +67,19 @@ class Meter:
         self._failed: list[str] = []
         self._made: list[tuple[Spend, Ending]] = []
         self._cost_limit = cost_limit()
+        self._before = 0
         self.purpose = Purpose()
 
     def running(self, profile: str) -> Self:
         """The same meter, for the calls of one run."""
         view = copy(self)
         view.purpose = self.purpose._replace(profile=profile)
+        return view
+
+    def part(self, limit: int) -> Self:
+        """For work that has a limit of its own, and is charged to this meter too."""
+        view = copy(self)
+        view.limit, view._before = limit, self._before + self.spent
         return view
 
     @property
@@ -82,7 +89,7 @@ class Meter:
 
     @property
     def spent(self) -> int:
-        return len(self._paid) + len(self._failed)
+        return len(self._paid) + len(self._failed) - self._before
 
     @property
     def left(self) -> int:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from apexflow.core.profile import Profile, carry, marks, starts_holding
+from apexflow.core.profile import Profile, carry, changed_slots, marks, starts_holding
 from apexflow.core.records import Adoption, Adoptions, Attempt, Plan, Record, Verdict
+from apexflow.core.slot import slot_name
 from apexflow.core.stats.pairs import Pair, gain_of
 from apexflow.core.stats.screen import check_harm, screen
 from apexflow.core.values import derive_seed
@@ -15,9 +17,9 @@ from apexflow.evaluation.domain import Domain, units
 from apexflow.evaluation.evaluator import Evaluator
 from apexflow.evaluation.meter import Purpose
 from apexflow.loop.checks.chain import cited_hash
-from apexflow.loop.evolve import price
 from apexflow.loop.runner import Runner
 from apexflow.loop.verdict import explain, harm
+from apexflow.loop.worth import at_price, may_lose, price
 from apexflow.slots.writing.wording import clashes
 from apexflow.store.store import Store
 
@@ -85,21 +87,28 @@ class Stack:
         store, slot, spent = self.store, attempt.slot, self.evaluator.meter.spent
         assert attempt.candidate
         self.evaluator.meter.purpose = Purpose(attempt.tick, attempt.key)
-        stacked = carry(slot, store.profile(self.plan.start), store.profile(attempt.candidate), self.top)
+        start, candidate, stacked = store.profile(self.plan.start), store.profile(attempt.candidate), self.top
+        # Another model brings with it what it was taught in other slots.
+        taught = (name for name in map(slot_name, changed_slots(start, candidate)) if name != slot_name(slot))
+        for name in (slots := (slot, *taught)):
+            stacked = carry(name, start, candidate, stacked)
         found = self._validate(attempt, stacked)
         attempt = attempt.model_copy(
             update=found | {"cost": attempt.cost + self.evaluator.meter.spent - spent}
         )
         if attempt.verdict is Verdict.ADOPT:
-            provenance = attempt.provenance
-            if stacked.id != attempt.candidate:
-                provenance = provenance.model_copy(update={"traces": cited_hash(store, stacked, slot)})
-            adoption = Adoption(
-                attempt=attempt.id, slot=slot, parent=store.keep(self.top), candidate=store.keep(stacked),
-                marks=marks(self.top, stacked, slot), provenance=provenance,
-            )  # fmt: skip
-            self.adoptions, self.top = (*self.adoptions, adoption), stacked
+            self.adoptions += tuple(self._adoption(attempt, name, stacked) for name in slots)
+            self.top = stacked
         return attempt
+
+    def _adoption(self, attempt: Attempt, slot: str, stacked: Profile) -> Adoption:
+        store, provenance = self.store, attempt.provenance
+        if (stacked.id, slot) != (attempt.candidate, attempt.slot):
+            provenance = provenance.model_copy(update={"traces": cited_hash(store, stacked, slot)})
+        return Adoption(
+            attempt=attempt.id, slot=slot, parent=store.keep(self.top), candidate=store.keep(stacked),
+            marks=marks(self.top, stacked, slot), provenance=provenance,
+        )  # fmt: skip
 
     def _validate(self, attempt: Attempt, stacked: Profile) -> dict[str, Any]:
         if stacked.id == self.top.id:
@@ -116,8 +125,11 @@ class Stack:
             }
         domains, found = dict(self.domains), dict[str, Any]()
         own = domains.pop(attempt.domain)
+        compared = self.evaluator, self.top, stacked, self.plan.margin
         if self.adoptions:
-            tally = screen(self._pairs(stacked, own), price(self.evaluator, self.top, stacked), PATIENCE)
+            tally = at_price(
+                partial(screen, patience=PATIENCE), self._pairs(stacked, own), partial(price, *compared)
+            )
             reason = f"on top of the other winners, {explain(tally, missing_note(self.evaluator.done))}"
             found = {
                 "verdict": tally.verdict(),
@@ -128,7 +140,10 @@ class Stack:
                 return found | {"verdict": Verdict.INCONCLUSIVE, "tried": ()}
             if tally.verdict() is not Verdict.ADOPT:
                 return found
-        harmed = harm((name, check_harm(self._pairs(stacked, each))) for name, each in domains.items())
+        harmed = harm(
+            (name, at_price(check_harm, self._pairs(stacked, each), partial(may_lose, *compared)))
+            for name, each in domains.items()
+        )
         return found | dict(zip(("verdict", "reason"), harmed or (), strict=False))
 
     def _pairs(self, stacked: Profile, domain: Domain) -> Iterator[Pair]:

@@ -217,6 +217,7 @@ def _stage(cycle: Cycle, profile: Profile, key: str, notes: tuple[str, ...]) -> 
             profile=store.keep(profile),
             origin=Origin.CYCLE,
             agent=agent,
+            model=cycle.settings.agent.listed_model,
             base=state.live.release,
             cycle=key,
             notes=notes,

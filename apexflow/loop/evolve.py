@@ -2,17 +2,18 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from apexflow.core.evidence import Evidence, Propose
 from apexflow.core.model import Model
-from apexflow.core.profile import Profile, describe, marks, starts_holding
+from apexflow.core.profile import Profile, added_marks, describe, marks, starts_holding
 from apexflow.core.records import Attempt, Plan, Provenance, Status, Verdict
 from apexflow.core.redaction import redact
-from apexflow.core.slot import slot_name, slot_named
-from apexflow.core.stats.pairs import gain_of
+from apexflow.core.slot import find_slot, slot_name, slot_named
+from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.core.stats.screen import Tally, screen
 from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW
@@ -28,7 +29,8 @@ from apexflow.loop.race import Race, Selection, TaskSampler
 from apexflow.loop.runner import Runner
 from apexflow.loop.snapshot import WINDOW, recent
 from apexflow.loop.tuner import Tuner
-from apexflow.loop.verdict import NoCandidate, Search, attempt
+from apexflow.loop.verdict import NoCandidate, Search, attempt, explain
+from apexflow.loop.worth import at_price, costs, price
 from apexflow.store.selection import TracePool
 from apexflow.store.store import Store
 
@@ -37,11 +39,10 @@ WATCH_SHARE, RACE_SHARE, SCREEN_SHARE = 0.15, 0.35, 0.3
 """Of an attempt's calls. A second try is made only with what it leaves for the screen."""
 LEAST_RACED = 8
 """On fewer tasks, a race picks its winner by luck."""
-CALL_PRICE = 0.02
-"""What each further call for a task must gain, in score."""
-ENTRY_PRICE = 0.02
-"""What retiring an entry may seem to lose."""
+LESSON_SHARE = 0.25
+"""For each slot that teaches another model."""
 BARRED = "all that was proposed was demoted or rolled back before, or quotes a held-out task"
+UNPRICED = "; it gets no margin, since its cost is unknown: give `models` prices, or return `cost`"
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Proposer:
     propose: Propose | None
     token_cap: int
     format_version: int
+    slots: Sequence[str] = ()
+    models: Sequence[str] = ()
 
 
 def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: str, domain: str) -> Attempt:
@@ -74,12 +77,6 @@ def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: s
 
     store, stage = runner.store, f"evolve {slot}/{domain}"
     return store.once(plan, stage, Attempt, work)
-
-
-def price(evaluator: Evaluator, parent: Profile, candidate: Profile) -> float:
-    """What a candidate must gain to be worth it. One that only removes something may lose a little."""
-    only_retires = candidate.entries().keys() < parent.entries().keys()
-    return CALL_PRICE * (evaluator.cost(candidate) - evaluator.cost(parent)) - ENTRY_PRICE * only_retires
 
 
 @dataclass
@@ -105,9 +102,44 @@ class Evolution(Search[Profile]):
     def best(self) -> Profile:
         if not (watched := self._watch()):
             raise NoCandidate(Verdict.INCONCLUSIVE, "its budget pays for no run of the agent")
-        if all(each.score == 1 for each in watched):
-            reason = f"nothing to learn: all {len(watched)} training tasks that were run already pass"
-            raise NoCandidate(Verdict.REJECT, reason, nothing_failed=True)
+        best = self._cheaper(watched) if all(each.score == 1 for each in watched) else self._better(watched)
+        return best if best.setup.model == self.parent.setup.model else self._taught(best, watched)
+
+    def _cheaper(self, watched: Sequence[Evaluation]) -> Profile:
+        """Where nothing fails, the writer has nothing to say, and only a saving is left to find."""
+        if self.plan.margin:
+            for each in candidates(replace(self._evidence(watched), writer=None, propose=lambda _: ())):
+                found = costs(self.evaluator, self.parent, each)
+                if (not found or found.ratio() < 1) and self._is_allowed(each):
+                    return each
+        reason = f"nothing to learn: all {len(watched)} training tasks that were run already pass"
+        raise NoCandidate(Verdict.REJECT, reason, nothing_failed=True)
+
+    def _taught(self, pupil: Profile, watched: Sequence[Evaluation]) -> Profile:
+        """Another model learns from its own failures, on training tasks, before it is judged."""
+        meter, passed = self.evaluator.meter, {each.task.id: each.score or 0 for each in watched}
+        tasks = [each.task for each in _telling(watched)][: meter.left // 4 // self.evaluator.cost(pupil)]
+        runs = [each for each in self.evaluator.run(pupil, tasks, self.train_seed) if each.score is not None]
+        teachers = [slot for slot in map(find_slot, self.proposer.slots) if slot and slot.teaches]
+        for slot in sorted(teachers, key=lambda slot: slot.uses_writer):
+            if all((each.score or 0) >= passed[each.task.id] for each in runs):
+                break
+            calls = min(LESSON_SHARE * meter.limit, meter.left - SCREEN_SHARE * meter.limit)
+            evaluator = replace(self.evaluator, meter=meter.part(int(calls)))
+            if evaluator.meter.left < LEAST_RACED * evaluator.cost(pupil):
+                break
+            lesson = replace(self, slot=slot.name, evaluator=evaluator)
+            lesson.parent = pupil
+            with suppress(NoCandidate):
+                taught = lesson._better(runs)
+                tasks = [each.task for each in runs][: max(evaluator.meter.left, 0) // evaluator.cost(taught)]
+                again = evaluator.run(taught, tasks, self.train_seed)
+                pairs = (pair([old.score], [new.score]) for old, new in zip(runs, again, strict=False))
+                if Tally.of(pairs, price(evaluator, pupil, taught)).verdict() is Verdict.ADOPT:
+                    pupil, runs = taught, [each for each in again if each.score is not None]
+        return pupil
+
+    def _better(self, watched: Sequence[Evaluation]) -> Profile:
         proposed = candidates(evidence := self._evidence(watched))
         if not proposed and evidence.dropped and evidence.writer and not evidence.propose:
             proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
@@ -115,7 +147,8 @@ class Evolution(Search[Profile]):
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             nothing_new = " ".join(["nothing new was proposed.", *evidence.dropped[:2]]).rstrip(".")
             raise NoCandidate(Verdict.REJECT, BARRED if proposed else nothing_new)
-        entrants = entrants[:1] if self._mends_form(entrants[0], watched) else self._affordable(entrants)
+        goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
+        entrants = entrants[:1] if goes_alone else self._affordable(entrants)
         best, self.search = self._race(entrants, watched)
         if slot_named(self.slot).uses_writer and not evidence.propose:
             best = self._second_try(evidence, best, watched)
@@ -155,7 +188,9 @@ class Evolution(Search[Profile]):
     def compare(self, candidate: Profile) -> Tally:
         sample = units(self.domain.validation, self.screen_seed)
         pairs = in_passes(self.evaluator, self.parent, candidate, sample, self.screen_seed)
-        return screen(pairs, price(self.evaluator, self.parent, candidate))
+        return at_price(
+            screen, pairs, lambda: price(self.evaluator, self.parent, candidate, self.plan.margin)
+        )
 
     def why_missing(self) -> str:
         return missing_note(self.evaluator.done)
@@ -164,11 +199,13 @@ class Evolution(Search[Profile]):
         return {"cost": self.evaluator.meter.spent, "parent": self.plan.start}
 
     def describe(self, candidate: Profile, tally: Tally) -> dict[str, Any]:
+        unpriced = self.plan.margin and not costs(self.evaluator, self.parent, candidate)
         return {
+            "reason": explain(tally, self.why_missing()) + UNPRICED * bool(unpriced and tally.pairs),
             "gain": gain_of(tally.pairs),
             "candidate": self.store.keep(candidate),
             "changes": tuple(map(redact, describe(self.parent, candidate))),
-            "marks": marks(self.parent, candidate, self.slot),
+            "marks": tuple(added_marks(self.parent, candidate)),
             "search": self.search,
             "tried": self.tried,
         }
@@ -190,6 +227,7 @@ class Evolution(Search[Profile]):
         store.traces.add(traces := list(map(as_trace, watched)))
         fresh = slot_name(self.slot) not in map(slot_name, store.state().staged_tried)
         staged = store.profile(self.plan.staged) if self.plan.staged and fresh else None
+        is_own = self.parent.id == self.plan.start  # What was of no use to one model may be to another.
         return Evidence(
             slot=self.slot,
             domain=self.name,
@@ -203,13 +241,14 @@ class Evolution(Search[Profile]):
             runs=[trace for trace in traces if not holdout.touches(trace)],
             pool=TracePool(store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.name),
             staged=staged and holdout.clean(staged, store.cited_traces(staged.learned())),
-            rejected=self.plan.rejected,
-            history=[line for line in _history(store, self.slot) if not holdout.quoted_in(line)],
+            rejected=self.plan.rejected if is_own else (),
+            history=[line for line in _history(store, self.slot) if is_own and not holdout.quoted_in(line)],
             token_cap=given.token_cap,
             format_version=given.format_version,
             seed=self.seed,
             writer=given.writer and MeteredModel(given.writer, self.evaluator.meter),
             propose=given.propose,
+            models=given.models,
         )
 
     def _is_allowed(self, candidate: Profile) -> bool:

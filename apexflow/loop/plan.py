@@ -138,6 +138,7 @@ class Planner:
             retired=retired,
             barred=(*state.barred, *seen.demoted_marks),
             rejected=tuple(rejected[-REMEMBERED:]),
+            margin=self.loop.margin or 0,
             numbers=numbers,
         )
 

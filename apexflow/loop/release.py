@@ -58,8 +58,11 @@ def release(
         assert after.live
         tunings = [each for slot in tuner.slots for each in after.tuned[slot].values]
         waiting: list[Adoption | Tuning] = [*after.adoptions, *tunings]
+        unexamined = (each.attempt for each in waiting if each.status is Status.UNEXAMINED)
         measured = [attempt for attempt in settled.attempts if not attempt.estimate]
         goes_on = events.look is not None and events.look.status is None
+        # With a margin, a slot that has not had its turn may yet find a saving.
+        goes_on |= bool(plan.margin) and len(plan.targets) < len(budgets.budgets)
         store.bills.write(plan.tick, bill := _bill(store, plan))
         trials = (
             sum(attempt.cost for attempt in settled.attempts if attempt.slot in tuner.slots) + settled.cost
@@ -72,7 +75,7 @@ def release(
             attempts=settled.attempts,
             checks=judgement.checks,
             gate=judgement.gate,
-            unexamined=[e.attempt.partition("/")[2] for e in waiting if e.status is Status.UNEXAMINED],
+            unexamined=[each.partition("/")[2] for each in dict.fromkeys(unexamined)],
             cost=bill.total.calls + trials,
             budget_after=budgets.budgets,
             actions=dict(budgets.actions),
@@ -111,6 +114,7 @@ def _decide(settings: Settings, plan: Plan, state: State, judgement: Judgement) 
         profile=judgement.comparison.working,
         origin=Origin.TICK,
         agent=settings.agent_name,
+        model=settings.agent.listed_model,
         base=state.live.release,
         tick=plan.tick,
         adoptions=judged,

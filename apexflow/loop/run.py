@@ -60,12 +60,17 @@ class Run:
         ]
         settings = self.settings
         agent = settings.agent.model_dump(include={"max_tokens", "temperature"})
-        loop = settings.loop.model_dump(exclude={"ticks", "max_minutes", "max_cost"})
+        loop = settings.loop.model_dump(exclude={"ticks", "max_minutes", "max_cost", "margin"})
         own = self.own.prompt if self.own.is_prompt_alone else Profile.bare(self.own)
         return digest(
             own, settings.agent_name, agent, settings.model.name, tasks, self.slots, loop,
-            settings.rings, self.tuner.setting,
+            settings.rings, self.tuner.setting, *self._choices,
         )  # fmt: skip
+
+    @property
+    def _choices(self) -> list[object]:
+        """Nothing unless they are set, so that the hashes of a tick that an earlier version began hold."""
+        return list(filter(None, (self.settings.loop.margin, self.settings.agent.model_names)))
 
     @property
     def format_version(self) -> int:
@@ -80,7 +85,9 @@ class Run:
     @cached_property
     def exam(self) -> Exam:
         exams = [[domain.scorer.name, sorted(map(digest, domain.exam))] for domain in self.domains]
-        scoring = digest(exams, self.settings.agent.model_dump(include={"max_tokens", "temperature"}))
+        scoring = digest(
+            exams, self.settings.agent.model_dump(include={"max_tokens", "temperature"}), *self._choices
+        )
         return Exam(
             self.store, self.domains, self.settings.agent_name, scoring, self.settings.production.prove
         )
@@ -94,8 +101,10 @@ class Run:
 
     @property
     def proposer(self) -> Proposer:
-        cap = self.settings.loop.prompt_tokens
-        return Proposer(self.store, self.holdout, self.writer, self.propose, cap, self.format_version)
+        return Proposer(
+            self.store, self.holdout, self.writer, self.propose, self.settings.loop.prompt_tokens,
+            self.format_version, self.slots, self.settings.agent.model_names,
+        )  # fmt: skip
 
     def under(self, policy: ReallocationPolicy) -> "Run":
         return replace(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from apexflow.core.records import Adoption, Check, Gain, Origin, Release, Status, Tick
+from apexflow.core.records import Adoption, Check, Gain, Origin, Release, Saving, Status, Tick
 from apexflow.core.settings import Settings
 from apexflow.core.slot import slot_name
 from apexflow.core.state import Events, State
@@ -48,11 +48,12 @@ def _unproved(store: Store, settings: Settings, exam: Exam, state: State) -> Rel
         profile=tick.working,
         origin=Origin.CYCLE,
         agent=settings.agent_name,
+        model=settings.agent.listed_model,
         base=tick.live,
         tick=tick.number,
         adoptions=adoptions,
         checks=(*_screens(store, adoptions), *tick.checks),
-        notes=(proof_needs(left, gain),),
+        notes=(proof_needs(left, gain, next(c.saving for c in tick.checks if c.name == "exam")),),
     )
 
 
@@ -80,14 +81,15 @@ def _screens(store: Store, adoptions: tuple[Adoption, ...]) -> Iterator[Check]:
         yield Check(name="screen", status=Status.UNEXAMINED, reason=reason, gain=each.gain)
 
 
-def proof_needs(left: Allowance, gain: Gain) -> str:
+def proof_needs(left: Allowance, gain: Gain, saving: Saving | None = None) -> str:
     """What few tasks show runs high, so the aim is never above a gain that is common."""
     points = round(min(gain.points, USEFUL_POINTS)) if gain.points >= 1 else MODEST_POINTS
-    needed = tasks_to_detect(points, left.level, variance=STEADY_VARIANCE)
+    aim = f"a loss of under {saving.margin:g} points" if saving else f"+{points} points"
+    needed = tasks_to_detect(saving.margin if saving else points, left.level, variance=STEADY_VARIANCE)
     if needed <= left.size:
-        return f"The exam's {left.size} tasks did not prove it, though they are enough for +{points} points."
+        return f"The exam's {left.size} tasks did not prove it, though they are enough for {aim}."
     in_all = round(needed / SHARE[Split.EXAM], -1)
     return (
-        f"To prove +{points} points takes about {needed:,} exam tasks, or {in_all:,.0f} tasks in a file "
+        f"To prove {aim} takes about {needed:,} exam tasks, or {in_all:,.0f} tasks in a file "
         f"that is split for you. The exam has {left.size}."
     )

@@ -78,9 +78,9 @@ def explain(tally: Tally, why_missing: str) -> str:
     if too_many_missing(tally.pairs):
         return f"it waits: {why_missing}"
     if tally.verdict() is Verdict.ADOPT:
-        return "simpler, and no worse on validation" if tally.price < 0 else "better on validation"
+        return "cheaper, and close enough on validation" if tally.price < 0 else "better on validation"
     if not tally.differing:
         return "it changed no score on validation"
     if tally.verdict() is Verdict.INCONCLUSIVE:
         return "too small a lead on validation to tell from chance"
-    return "not worth its extra calls" if tally.price > 0 else "no better on validation"
+    return "not worth its extra cost" if tally.price > 0 else "no better on validation"

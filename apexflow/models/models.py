@@ -1,5 +1,6 @@
 """The models that the settings name. A server is found or started only when one is first asked for."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
 
@@ -24,12 +25,17 @@ class Models(ExitStack):
     def writer(self) -> Model:
         return self.model(None)
 
-    def agent(self) -> Model:
+    def agent(self, *also: str | None) -> Model:
+        """With the other `models` behind it, and those that are named here."""
         agent = self._settings.agent
-        model, at_once = self._open(self._settings.model.or_else(agent.model)), agent.concurrency
+        model, at_once = self._open(own := self._settings.model.or_else(agent.model)), agent.concurrency
         if isinstance(model, Spread) and at_once < len(model.models):
             say(f"To keep all {len(model.models)} hosts at work, raise `concurrency` under [agent] to match.")
-        return _priced(model, self._settings.agent_price)
+        choices = {name: own.or_else(name) for name in also if name}
+        choices |= {str(each): self._settings.model.or_else(each) for each in agent.models}
+        others = {n: _priced(self._open(c), c.price) for n, c in choices.items() if n != own.name}
+        first = _priced(model, self._settings.agent_price)
+        return Listed(first, others) if others else first
 
     def model(self, choice: str | ModelSettings | None) -> Model:
         """By name, by its own table, or else the one under [model]."""
@@ -73,6 +79,15 @@ class Models(ExitStack):
         self.callback(_opened.set, opened)
         _opened.set({**opened, host: ollama})
         return ollama
+
+
+class Listed(Wrapper):
+    def __init__(self, first: Model, others: Mapping[str, Model]) -> None:
+        super().__init__(first)
+        self.others = others
+
+    def named(self, name: str | None) -> Model:
+        return self.others.get(name or "") or super().named(name)
 
 
 def _priced(model: Model, price: Price | None) -> Model:

@@ -184,6 +184,8 @@ def _caveats(store: Store, history: History, profile: Profile) -> Iterator[str]:
         yield f"Release {number} is not live: the loop and `load` go on from release {live.release}."
     elif live.trial:
         yield f"It is on trial with {live.trial.share:.0%} of the traffic, but files give it all."
+    if setup.model:
+        yield f"It runs on the model {setup.model}, which no file holds. Have your agent use that model."
     parts = {"examples": setup.examples.fixed or setup.examples.pool, "graph": setup.topology != Topology()}
     if lacking := " and ".join(name for name, is_held in parts.items() if is_held):
         proof = " Its proof rested on all of it, so the files alone may gain less."

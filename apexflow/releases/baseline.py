@@ -1,6 +1,7 @@
 """Releases that the owner's own changes make: the first prompt, an edit of it, and a new agent."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from apexflow.core.errors import InputError
@@ -13,6 +14,7 @@ from apexflow.releases.block import MARK
 from apexflow.releases.history import last_edit
 from apexflow.releases.moves import go_live
 from apexflow.releases.own_texts import read_own
+from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
 Test = Callable[[str, Profile, Profile], Check]
@@ -24,6 +26,7 @@ def take_changes(
 ) -> Iterator[str]:
     """Yields a line for each change. With no `test` there are no tasks, and a change is not examined."""
     set_first(store, settings, own)
+    _drop_disallowed(store, settings)
     for change in (_new_agent, _edit):
         state = store.state()
         if not (found := change(store, settings, state, own, test)):
@@ -44,9 +47,24 @@ def set_first(store: Store, settings: Settings, own: Texts) -> None:
     with store.writing() as state:
         if state.live is None:
             bare, now = store.keep(Profile.bare(own)), datetime.now(UTC)
-            release = Release(number=0, profile=bare, origin=Origin.BASELINE, agent=settings.agent_name)
+            agent, model = settings.agent_name, settings.agent.listed_model
+            release = Release(number=0, profile=bare, origin=Origin.BASELINE, agent=agent, model=model)
             move = Move(release=0, profile=bare, cause=Cause.BASELINE, time=now, reason="the owner's prompt")
             store.commit(Events(release=release, move=move), settings.production.format)
+
+
+def _drop_disallowed(store: Store, settings: Settings) -> None:
+    """An adopted model that the owner no longer lists goes, with all that was adopted on it."""
+    with store.writing() as state:
+        kept = tuple(each for each in state.adoptions if _is_allowed(store, settings, each.candidate))
+        if kept != state.adoptions:
+            store.commit(Events(adoptions=kept))
+
+
+def _is_allowed(store: Store, settings: Settings, key: str) -> bool:
+    with suppress(AlteredError):  # It is reported where the profile is needed.
+        return (profile := store.profile(key)).allowed(settings) is profile
+    return True
 
 
 def _new_agent(
@@ -54,9 +72,13 @@ def _new_agent(
 ) -> Events | None:
     """What was learned stays live until it is shown to harm."""
     assert state.live and state.baseline
-    if state.baseline.agent == settings.agent_name:
+    # The releases since the baseline are one another's rivals, so each must be one that can still be run.
+    since = {state.live.profile, *(each.profile for each in store.releases()[state.baseline.number :])}
+    if state.baseline.agent == settings.agent_name and all(
+        _is_allowed(store, settings, key) for key in since
+    ):
         return None
-    live = store.profile(state.live.profile)
+    live = store.profile(state.live.profile).allowed(settings)
     bare, reason = Profile.bare(live.own), f"agent is now {settings.agent_name}"
     check = test("agent", bare, live) if test and live != bare else None
     if not (check and check.status == Status.DEMOTED):
@@ -117,6 +139,7 @@ def _release(
     return Release(
         number=state.releases, profile=store.keep(profile), origin=Origin.BASELINE, agent=settings.agent_name,
         base=state.live.release, checks=(check,) if check else (), notes=(note,),
+        model=settings.agent.listed_model,
     )  # fmt: skip
 
 

@@ -93,6 +93,19 @@ def lineage(store: Store) -> list[int]:
     return numbers
 
 
+def best_releases(store: Store) -> tuple[int, ...]:
+    """The live release, and then each since the baseline that may be better: none was proved to beat it."""
+    all_of, found, beaten = histories(store), [], set[int | None]()
+    for each in (all_of[number] for number in reversed(lineage(store))):
+        if each.release.number not in beaten:
+            found.append(each.release.number)
+        if each.release.origin is Origin.BASELINE:
+            break
+        if each.status is ReleaseStatus.PASSED and not each.release.saving:
+            beaten.add(each.proof.against if each.proof else each.release.base)
+    return found[0], *reversed(found[1:])
+
+
 def exam_score(all_of: list[History], number: int) -> tuple[float, int] | None:
     """Its mean, and on how many tasks: in its own look, or else the latest that it was the rival in."""
     if gain := all_of[number].release.gain:

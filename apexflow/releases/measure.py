@@ -48,7 +48,9 @@ def measure(
     given = _domain(store, settings, path, domain)
     check_variables(profile.own, given.train, store.format_version(settings.production.format))
     with Models(settings) as models:
-        agent = outside_agent(store.workspace, settings) or builtin_agent(models.agent(), settings, [given])
+        agent = outside_agent(store.workspace, settings) or builtin_agent(
+            models.agent(profile.setup.model), settings, [given]
+        )
         given = with_judge(settings, models, given)
         if found := agreement(store, settings, given):
             say(described(given.name, found))

@@ -158,7 +158,7 @@ def watch(store: Store, live: Move, horizon: int) -> tuple[int, TrialResult] | N
     with connect() as connection:
         store.traces.attach(connection)
         outcomes = connection.execute(OUTCOMES, {"new": live.release, "old": old}).fetchall()
-    return old, judge(outcomes, horizon)
+    return old, judge(outcomes, horizon, store.release(live.release).margin)
 
 
 def review(store: Store, horizon: int) -> Move | None:

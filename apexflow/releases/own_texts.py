@@ -34,9 +34,9 @@ def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Tex
 def read_files(store: Store, settings: Settings, prompt: str | None = None) -> Texts:
     """As they stand. A `prompt` that is given takes the place of its file."""
     agent, workspace = settings.agent, store.workspace
-    if agent.texts or agent.tools:
-        key = "texts" if agent.texts else "tools"
-        store.need_format(3, settings.production.format, f"`{key}` under [agent]")
+    for key in ("texts", "tools", "models"):
+        if getattr(agent, key):
+            store.need_format(3, settings.production.format, f"`{key}` under [agent]")
     return Texts(
         read_text(workspace / agent.prompt, "`prompt` under [agent]") if prompt is None else prompt,
         {name: read_text(workspace / file, "`texts` under [agent]") for name, file in agent.texts.items()},

@@ -33,6 +33,7 @@ class ServedRequest(TypedDict):
     evaluation: bool
     texts: NotRequired[dict[str, str]]
     tools: NotRequired[list[Tool]]
+    model: NotRequired[str]
     release: int
     domain: str | None
     output_schema: dict[str, Any] | None
@@ -52,6 +53,7 @@ class Served(Value):
     """Where there are variables: the end of `system_prompt` that is not the owner's, and is not filled."""
     texts: dict[str, str] = added_later(default={})
     tools: tuple[Tool, ...] = added_later(default=())
+    model: str | None = added_later(default=None)
     examples: Examples
     cases: Examples
     topology: dict[str, Any]
@@ -92,7 +94,9 @@ class Served(Value):
             domain=domain,
             output_schema=call_schema(given) if known in self.tool_domains else schema,
         )
-        return cast(ServedRequest, request | texts.for_request())
+        return cast(
+            ServedRequest, request | texts.for_request() | ({"model": self.model} if self.model else {})
+        )
 
     @cached_property
     def own(self) -> Texts:

@@ -5,8 +5,8 @@ from pathlib import Path
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
-from apexflow.core.records import Move
-from apexflow.core.settings import read_settings
+from apexflow.core.records import Move, Release
+from apexflow.core.settings import Settings, read_settings
 from apexflow.core.topology import Node
 from apexflow.releases.own_texts import read_own
 from apexflow.releases.served import Served
@@ -36,17 +36,26 @@ def serve_live(store: Store, live: Move | None) -> Served:
 
 def serve_release(store: Store, which: int | str) -> Served:
     release = store.release(which)
-    return _served(store, release.number, store.profile(release.profile), release.agent.startswith(BUILT_IN))
+    return _served(store, release.number, store.profile(release.profile), release)
 
 
-def _served(store: Store, number: int, profile: Profile, built_in: bool = False) -> Served:
+def model_of(store: Store, profile: Profile, release: Release | None = None) -> str | None:
+    """None where the owner lists no `models`. A release from before they did is on the first."""
+    if model := profile.setup.model or (release and release.model):
+        return model
+    return (settings := _settings(store)) and settings.agent.listed_model
+
+
+def _served(store: Store, number: int, profile: Profile, release: Release | None = None) -> Served:
     """The built-in agent writes parts of the graph into its chat, so those are part of what was proved."""
     graph, texts = profile.setup.topology, profile.setup.texts
     enforced = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in enforced.items() if not contract.tool_call}
+    built_in, model = bool(release and release.agent.startswith(BUILT_IN)), model_of(store, profile, release)
     return Served(
-        version=profile.setup.export_version,
+        version=3 if model else profile.setup.export_version,
+        model=model,
         release=number,
         system_prompt=profile.setup.system_prompt,
         learned=profile.setup.system_prompt.removeprefix(texts.prompt) if texts.variables else "",
@@ -67,7 +76,11 @@ def _served(store: Store, number: int, profile: Profile, built_in: bool = False)
 
 
 def _has_several_domains(store: Store) -> bool:
+    return bool((settings := _settings(store)) and len(settings.domain_settings) > 1)
+
+
+def _settings(store: Store) -> Settings | None:
     try:
-        return len(read_settings(store.workspace).domain_settings) > 1
+        return read_settings(store.workspace)
     except InputError:
-        return False  # A mistake in apexflow.toml must not keep a release, or a rollback, from production.
+        return None  # A mistake in apexflow.toml must not keep a release, or a rollback, from production.

@@ -11,6 +11,7 @@ from apexflow.releases.history import History, histories, measured
 from apexflow.releases.proving import how_it_ended, on_trial
 from apexflow.report.graph import NOT_RUN, runs_graph
 from apexflow.report.page import Bullets, Code, Heading, Page
+from apexflow.report.requests import PerRequest, adds_line, measured_line, per_request
 from apexflow.report.summary import NOTHING, changes_between, in_words
 from apexflow.report.ticks import check_line
 from apexflow.slots.health import health_of
@@ -37,6 +38,8 @@ def diff(store: Store, before: int | str | None, after: int | str) -> Diff:
     new = store.release(after)
     old = store.release(before if before is not None else new.base or 0)
     changes = describe(store.profile(old.profile), store.profile(new.profile))
+    if old.model and new.model and old.model != new.model:
+        changes.append(f"~ your first model: {new.model}, in place of {old.model}")
     return Diff(before=old.number, after=new.number, changes=changes)
 
 
@@ -46,12 +49,12 @@ def diff_page(found: Diff) -> Page:
 
 
 def log_page(store: Store, numbers: Sequence[int]) -> Page:
-    all_of = histories(store)
-    return [block for number in numbers for block in _release_page(store, all_of, number)]
+    all_of, means = histories(store), per_request(store)
+    return [block for number in numbers for block in _release_page(store, all_of, number, means)]
 
 
 def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
-    all_of = histories(store)
+    all_of, means = histories(store), per_request(store)
     return [
         {
             "number": number,
@@ -63,12 +66,17 @@ def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
             "changes": diff(store, None, number).changes,
             "entries": [entry for _, entry in _new_entries(*_profiles(store, each))],
             "gain": each.release.gain,
+            "saving": each.release.saving,
+            "model": profile.setup.model or each.release.model,
+            "added_tokens": profile.added_tokens,
+            "per_request": means.get(profile.id),
             "rings": each.release.checks,
             "moves": each.moves,
             "proof": each.proof,
         }
         for number in numbers
         for each in [all_of[number]]
+        for profile in [store.profile(each.release.profile)]
     ]
 
 
@@ -77,7 +85,7 @@ def health_line(health: float, score: float | None) -> str:
     return f"Score: {shown}. H: {health:.3f}, which only counts parts and says nothing of success."
 
 
-def _release_page(store: Store, all_of: list[History], number: int) -> Page:
+def _release_page(store: Store, all_of: list[History], number: int, means: dict[str, PerRequest]) -> Page:
     each, release = all_of[number], all_of[number].release
     before, after = _profiles(store, each)
     page: Page = [Heading(f"Release {number}: {each.status}{', live' if each.live else ''}")]
@@ -89,6 +97,9 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
     if release.number:
         lines = in_words(describe(before, after))
         page += [f"What changed from release {release.base}:", Bullets(lines or NOTHING)]
+    page += filter(
+        None, (adds_line(store, release), measured_line(means, release, all_of[release.base or 0].release))
+    )
     if before.setup.topology != after.setup.topology and not runs_graph(store, release):
         page.append(NOT_RUN)
     if sources := [
@@ -101,7 +112,7 @@ def _release_page(store: Store, all_of: list[History], number: int) -> Page:
     if release.gain:
         page.append(
             f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "
-            "The exam stops once a gain is proved, so the size of the gain can run high."
+            "The exam stops once it has its proof, so the new score can run high."
         )
     if proof := each.proof:
         cut_short = f"Its trial against release {proof.against} in production was cut short."

@@ -11,6 +11,7 @@ from apexflow.releases.history import History, exam_score, histories
 from apexflow.releases.moves import undone_by
 from apexflow.releases.proving import on_trial
 from apexflow.report.page import Bullets, Heading, Page, count
+from apexflow.report.requests import adds_line
 from apexflow.store.applied import read_applied
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
@@ -65,6 +66,7 @@ def summary_page(
             lines[CHANGES_SHOWN:] = [f"{more} more: `apexflow diff {found.before} {move.release}`"]
         changed = f"What changed on {move.time:%Y-%m-%d}, from release {found.before}:"
         page += [changed, Bullets(lines or NOTHING)]
+    page += filter(None, [move and adds_line(store, all_of[move.release].release)])
     page += [f"How sure: {found.sure}"] if found.sure else []
     return [*page, *(f"Not live: {line}" for line in found.waiting), f"Next: {' '.join(found.steps)}"]
 
@@ -108,7 +110,8 @@ def _how_sure(all_of: list[History], live: History) -> str:
     release, proof = live.release, live.proof
     if gain := release.gain:
         return (
-            f"It passed the exam. On {count(gain.tasks, 'task')} that the search never saw, it scored "
+            f"It passed the exam{_as_cheaper(release)}. "
+            f"On {count(gain.tasks, 'task')} that the search never saw, it scored "
             f"{gain.after:.2f}, where release {release.base} scored {gain.before:.2f}: {with_interval(gain)}."
         )
     if proof and proof.status is Status.PASSED:
@@ -123,6 +126,11 @@ def _how_sure(all_of: list[History], live: History) -> str:
     return f"It follows a change of your own, which needs no proof of a gain. {tested}"
 
 
+def _as_cheaper(release: Release) -> str:
+    saving = release.saving
+    return f" as cheaper: it {saving}, and loses less than {saving.margin:g} points" if saving else ""
+
+
 def _notes(move: Move) -> Iterator[str]:
     if move.trial:
         yield f"Release {move.trial.release} has the rest."
@@ -135,7 +143,8 @@ def _notes(move: Move) -> Iterator[str]:
 
 def _waits(store: Store, release: Release, live: Move) -> str:
     if release.gain:
-        what = f"passed the exam, by {with_interval(release.gain)}, and waits for approval"
+        how = _as_cheaper(release) or f", by {with_interval(release.gain)}"
+        what = f"passed the exam{how}, and waits for approval"
     elif release.origin is Origin.BASELINE:
         what = "holds your edit, and waits for approval"
     else:

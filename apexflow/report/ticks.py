@@ -10,6 +10,7 @@ from apexflow.core.slot import slot_name
 from apexflow.core.stats.gate import Decision
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.report.page import Bullets, Heading, Page, Table, count
+from apexflow.report.requests import spending
 from apexflow.report.summary import in_words, summary_page
 from apexflow.store.store import Store
 
@@ -28,7 +29,7 @@ FATES: dict[str | None, str] = {
 
 
 def tick_page(tick: Tick) -> Page:
-    heading = Heading(f"Tick {tick.number}: {outcome(tick)} ({count(tick.cost, 'call')})")
+    heading = Heading(f"Tick {tick.number}: {outcome(tick)} ({spending(tick.cost, tick.spent)})")
     page: Page = [heading, _explanation(tick), *tick.notes]
     page += [block for attempt in tick.attempts for block in attempt_page(attempt)]
     if tick.checks:
@@ -138,7 +139,9 @@ def _round_line(found: PolicyRound) -> str:
 def run_page(store: Store, report: SelfImproveReport) -> Page:
     made = " and ".join(map(str, report.releases))
     did = f"made release {made}" if made else "released nothing"
-    news = [f"This run {did}, in {count(len(report.ticks), 'tick')} and {count(report.cost, 'call')}."]
+    news = [
+        f"This run {did}, in {count(len(report.ticks), 'tick')} and {spending(report.cost, report.spent)}."
+    ]
     page = summary_page(store, news if report.ticks else [], first=report.stopped)
     page += [block for tick in report.ticks for block in tick_page(tick)]
     return page + (policy_page(report.rounds) if isinstance(report, RecursiveReport) else [])

@@ -9,12 +9,15 @@ import pyarrow as pa
 from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile
 from apexflow.core.records import Gain
+from apexflow.core.spend import AMOUNTS, Spend
 from apexflow.releases.history import History, ReleaseStatus, histories, measured
+from apexflow.releases.serving import model_of
+from apexflow.report.requests import PerRequest, per_request
 from apexflow.slots.failures.modes import failure_modes
 from apexflow.slots.health import health_of, health_parts
 from apexflow.store.aside import AsideFile, SetAside
 from apexflow.store.duck import connect, keep_files, literal
-from apexflow.store.evaluations import evaluation_parts
+from apexflow.store.evaluations import evaluation_rows
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
@@ -25,14 +28,20 @@ Rows = Iterator[tuple[Any, ...]]
 TEXT, COUNT, REAL, TEXTS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
 GAIN = {"gain": REAL, "low": REAL, "high": REAL, "tasks": COUNT}
 ENTRY = {"release": COUNT, "live": pa.bool_(), "id": TEXT, "text": TEXT, "cause": TEXT, "traces": TEXTS}
+SPEND = {"calls": COUNT, **dict(zip(AMOUNTS, (COUNT, COUNT, REAL, REAL), strict=True)), "unpriced": COUNT}
 COLUMNS = {
+    "ticks": {"tick": COUNT, "gate": TEXT, "release": COUNT, "live": COUNT, **SPEND},
     "attempts": {
         **{"tick": COUNT, "slot": TEXT, "domain": TEXT, "verdict": TEXT, "stamp": TEXT, **GAIN},
-        **{"cost": COUNT, "reason": TEXT, "changes": TEXTS, "parent": TEXT, "candidate": TEXT},
+        **{"cost": COUNT, "reason": TEXT, "changes": TEXTS, "parent": TEXT, "candidate": TEXT, **SPEND},
     },
     "releases": {
         **{"number": COUNT, "status": TEXT, "live": pa.bool_(), "time": pa.timestamp("us", tz="UTC")},
-        **{"base": COUNT, "tick": COUNT, **GAIN, "profile": TEXT},
+        **{"base": COUNT, "tick": COUNT, **GAIN, "profile": TEXT, "margin": REAL},
+    },
+    "release_costs": {
+        **{"release": COUNT, "live": pa.bool_(), "model": TEXT, "added_tokens": COUNT},
+        **dict.fromkeys(AMOUNTS, REAL),
     },
     "health": {
         **{"release": COUNT, "live": pa.bool_(), "score": REAL, "measured": REAL},
@@ -84,7 +93,7 @@ def _attach(connection: duckdb.DuckDBPyConnection, store: Store, view: str) -> N
     if view == "traces":
         store.traces.attach(connection)
     elif view == "evaluations":
-        evaluation_parts(store).rows(connection).create_view(view)
+        evaluation_rows(store, connection).create_view(view)
     elif view == "calls":
         _calls(connection, store).create_view(view)
     else:
@@ -110,7 +119,17 @@ def _rows(store: Store, view: str) -> Rows:
     if view == "set_aside":
         return iter(AsideFile(store.folder))
     readers = {"attempts": _attempts, "releases": _releases, "health": _health, "failure_modes": _modes}
-    return readers[view](store)
+    return (readers | {"ticks": _ticks, "release_costs": _release_costs})[view](store)
+
+
+def _spend(spend: Spend | None) -> list[Any]:
+    return [spend and getattr(spend, name) for name in SPEND]
+
+
+def _ticks(store: Store) -> Rows:
+    for tick in list(store.ticks())[::-1]:
+        bill = store.bills.read(tick.number)
+        yield tick.number, tick.gate, tick.release, tick.live, *_spend(bill and bill.total)
 
 
 def _modes(store: Store) -> Rows:
@@ -128,13 +147,32 @@ def _attempts(store: Store) -> Rows:
     statuses = {change.attempt: change.status for each in events for change in each.statuses}
     for a in (attempt for each in events for attempt in each.attempts):
         outcome = (a.verdict, statuses.get(a.id), *_gain(a.gain), a.cost, a.reason)
-        yield a.tick, a.slot, a.domain, *outcome, a.changes, a.parent, a.candidate
+        spent = _spend((bill := store.bills.read(a.tick)) and bill.attempts.get(a.key))
+        yield a.tick, a.slot, a.domain, *outcome, a.changes, a.parent, a.candidate, *spent
 
 
 def _releases(store: Store) -> Rows:
     for each in histories(store):
         r = each.release
-        yield r.number, each.status, each.live, each.time, r.base, r.tick, *_gain(r.gain), r.profile
+        yield (
+            r.number,
+            each.status,
+            each.live,
+            each.time,
+            r.base,
+            r.tick,
+            *_gain(r.gain),
+            r.profile,
+            r.margin or None,
+        )
+
+
+def _release_costs(store: Store) -> Rows:
+    means = per_request(store)
+    for number, each in enumerate(histories(store)):
+        if profile := readable_profile(store, each):
+            amounts = dict(means.get(profile.id, PerRequest())).values()
+            yield number, each.live, model_of(store, profile, each.release), profile.added_tokens, *amounts
 
 
 def _health(store: Store) -> Rows:

@@ -11,6 +11,7 @@ from apexflow.loop.cycle import CycleReport
 from apexflow.loop.trail import SelfImproveReport
 from apexflow.releases.proving import how_it_ended
 from apexflow.report.page import count
+from apexflow.report.requests import spending
 from apexflow.report.summary import is_live
 from apexflow.runtime.home import home
 from apexflow.store.files import write_text
@@ -47,6 +48,8 @@ def notices(commit: Commit) -> Iterator[Notice]:
     if release and not move:
         unproved = "is not proved" if release.adoptions else "has had no exam"
         exam = f"passed the exam by {release.gain}" if release.gain else unproved
+        if saving := release.saving:
+            exam = f"{saving}, is proved to lose less than {saving.margin:g} points"
         message = f"Release {release.number} {exam}, and waits for approval."
         yield Notice(event="apexflow.release.staged", release=release.number, message=message)
     if (proof := commit.events.proof) and not move:
@@ -82,7 +85,7 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
         case SelfImproveReport(ticks=[], out_of_time=False):
             return True, result.stopped
         case SelfImproveReport():
-            spent = f"{count(len(result.ticks), 'tick')}, {count(result.cost, 'call')}."
+            spent = f"{count(len(result.ticks), 'tick')}, {spending(result.cost, result.spent)}."
             if before.plan and before.plan.tick in (tick.number for tick in result.ticks):
                 spent += f" Tick {before.plan.tick} had been cut off, and was finished first."
             return False, f"{_released(result, after.live)} {spent} {result.stopped or ''}".strip()

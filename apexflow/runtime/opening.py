@@ -79,6 +79,8 @@ def prepare_run(
     slots = _slots(settings, config, has_tasks=bool(domains))
     for slot in filter(None, map(find_slot, slots)):
         store.need_format(slot.since_format, settings.production.format, f"The slot `{slot.name}`")
+    if settings.loop.margin:
+        store.need_format(3, settings.production.format, "`margin` under [loop]")
     numbers = replace(
         _numbers(store, config, slots, benches, has_tasks=bool(domains)), propose=propose, statuses=statuses
     )
@@ -153,7 +155,10 @@ def _slots(settings: Settings, config: SelfImproveConfig, *, has_tasks: bool) ->
     """Unless Python lists the slots, those in `specs` are added."""
     named = settings.loop.slots
     if "slots" not in config.model_fields_set:
-        named = (*named, *config.specs) if has_tasks else tuple(config.specs or SEARCH_SPECS)
+        implied = [
+            s.name for s in SLOTS if "slots" not in settings.loop.model_fields_set and s.is_implied(settings)
+        ]
+        named = (*implied, *named, *config.specs) if has_tasks else tuple(config.specs or SEARCH_SPECS)
     known = dict.fromkeys([*(slot.name for slot in SLOTS), *SEARCH_SPECS, *config.specs])
     if unknown := [slot for slot in named if slot_name(slot) not in known]:
         raise InputError(f"Unknown slot {unknown[0]!r} in `slots`. Use: {', '.join(known)}.")

@@ -14,7 +14,7 @@ CYCLE_CALLS = 2
 
 class RulesSlot(EntrySlot):
     name, noun, place = "rules", "rule", 10
-    key = "harness"
+    key, teaches = "harness", True
 
     def write(self, evidence: Evidence) -> Iterable[Change]:
         from apexflow.slots.writing.changes import ask_for_rules

@@ -2,18 +2,25 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from apexflow.core.spend import AMOUNTS
+from apexflow.core.values import digest
 from apexflow.store.duck import connect
 from apexflow.store.parts import FORMAT_KEY, FORMAT_VERSION, Parts
 from apexflow.store.store import Store
 
 _TYPES = {"tick": pa.int64(), "seed": pa.int64(), "score": pa.float64()}
+_TYPES |= dict(zip(AMOUNTS, (pa.int64(), pa.int64(), pa.float64(), pa.float64()), strict=True))
 COLUMNS = ("tick", "stage", "profile", "domain", "split", "task_id", "seed", "score", "output", "error")
 SCHEMA = pa.schema(
-    [(name, _TYPES.get(name, pa.string())) for name in COLUMNS], metadata={FORMAT_KEY: FORMAT_VERSION}
+    [(name, _TYPES.get(name, pa.string())) for name in (*COLUMNS, *AMOUNTS)],
+    metadata={FORMAT_KEY: FORMAT_VERSION},
 )
 
 
@@ -21,10 +28,19 @@ def evaluation_parts(store: Store) -> Parts:
     return Parts(store.folder / "evaluations", SCHEMA)
 
 
+def evaluation_rows(store: Store, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+    """With the columns that the files of earlier versions lack."""
+    rows, whole = evaluation_parts(store).rows(connection), connection.from_arrow(SCHEMA.empty_table())
+    kinds = zip(whole.columns, whole.types, strict=True)
+    return rows.project(", ".join(f'"{n}"' if n in rows.columns else f"NULL::{k} AS {n}" for n, k in kinds))
+
+
 def write_evaluations(store: Store, name: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """Returns the file's name and hash. A stage that is run again replaces its own file."""
     if not rows:
         return {}
+    if store.journal.format < 3:  # Earlier versions know only the hash of the whole file.
+        rows = [{**row, "seconds": None} for row in rows]
     with (parts := evaluation_parts(store)).writing():
         parts.write(f"{name}.parquet", [pa.Table.from_pylist(rows, SCHEMA)])
     return {name: hash_of(store, name) or ""}
@@ -39,8 +55,13 @@ def merge_evaluations(store: Store) -> None:
 
 
 def hash_of(store: Store, name: str) -> str | None:
-    path = evaluation_parts(store).folder / f"{name}.parquet"
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:24] if path.is_file() else None
+    """Times are left out, since the hash is in a report that must not depend on them."""
+    if not (path := evaluation_parts(store).folder / f"{name}.parquet").is_file():
+        return None
+    with suppress(pa.ArrowException, OSError, ValueError):
+        if any((columns := pq.ParquetFile(path).read().to_pydict()).pop("seconds", ())):
+            return digest(columns)
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
 
 
 def splits_run(store: Store) -> set[tuple[str, str, str]]:

@@ -41,6 +41,8 @@ class Settings(Section):
     def agent_name(self) -> str:
         """When this changes, what was learned has to be proved again."""
         runs = self.agent.outside or f"built-in on {self.agent.model or self.model.name}"
+        if self.agent.outside and self.agent.models:
+            runs += f" on {self.agent.listed_model}"
         return f"{runs}, version {self.agent.version}"
 
     @property
@@ -49,6 +51,12 @@ class Settings(Section):
         if self.agent.price or (self.agent.outside and not self.agent.model):
             return self.agent.price
         return self.model.or_else(self.agent.model).price
+
+    @property
+    def agent_prices(self) -> dict[str | None, Price | None]:
+        """By the `model` of a request."""
+        others = {str(each): self.model.or_else(each).price for each in self.agent.models[1:]}
+        return {self.agent.listed_model: self.agent_price, **others}
 
     @property
     def domain_settings(self) -> dict[str, DomainSettings]:
@@ -104,7 +112,7 @@ def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
     section: Any = Settings
     if len(location) > 1 and (table := Settings.model_fields.get(str(location[0]))):
         section = DomainSettings if location[0] == "domains" else table.annotation
-    if location[-2:-1] in (("model",), ("judge_model",)):
+    if location[-2:-1] in (("model",), ("judge_model",)) or location[1:2] == ("models",):
         section = ModelSettings
     if location[-2:-1] == ("price",):
         section = Price

@@ -96,7 +96,10 @@ class ModelSettings(Section):
         return self.context or LOCAL_CONTEXT
 
     def or_else(self, choice: "str | ModelSettings | None") -> "ModelSettings":
-        """A name is another model on the same server, or on Ollama if there is none. A table stands alone."""
+        """A name is another model on the same server, or on Ollama if there is none. A table stands alone,
+        unless all that it adds to the name is a price."""
+        if isinstance(choice, ModelSettings) and choice.model_fields_set == {"name", "price"}:
+            return self.or_else(choice.name).model_copy(update={"price": choice.price})
         if not choice or not isinstance(choice, str):
             return choice or self
         if self.command:
@@ -125,6 +128,8 @@ class AgentSettings(Section):
     url: Address | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     model: ModelChoice = None
+    models: tuple[Annotated[str | ModelSettings, BeforeValidator(_name_or_table)], ...] = ()
+    """For the slot `model`. The first stands as `model`."""
     price: Price | None = None
     version: str = Field("1", coerce_numbers_to_str=True)
     follows_graph: bool = False
@@ -132,6 +137,13 @@ class AgentSettings(Section):
     temperature: float = Field(0, ge=0)
     timeout: float = Field(300, gt=0)
     concurrency: int = Field(1, ge=1, le=256)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _uses_the_first(cls, given: object) -> object:
+        if isinstance(given, dict) and isinstance(models := given.get("models"), list | tuple) and models:
+            return {"model": models[0], **given}
+        return given
 
     @field_validator("texts")
     @classmethod
@@ -145,6 +157,10 @@ class AgentSettings(Section):
     def _names_one_agent(self) -> Self:
         if sum(map(bool, (self.run, self.command, self.url))) > 1:
             raise ValueError("give only one of `run`, `command` and `url`")
+        if self.models and self.model != self.models[0]:
+            raise ValueError("the first of `models` is the one in use, so give no `model` beside it")
+        if len(set(filter(None, self.model_names))) < len(self.models):
+            raise ValueError("give each of `models` a name of its own")
         if self.headers and not self.url:
             raise ValueError("`headers` are sent to `url`, which is not given")
         for name, value in self.headers.items():
@@ -153,6 +169,15 @@ class AgentSettings(Section):
             if re.search("auth|key|token|secret|cookie", name, re.I) and not VARIABLE.search(value):
                 raise ValueError(f'keep the secret of {name} in the environment, and write "${{VARIABLE}}"')
         return self
+
+    @property
+    def model_names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.models))
+
+    @property
+    def listed_model(self) -> str | None:
+        """What a request or a release names, unless its profile has chosen another."""
+        return next(iter(self.model_names), None)
 
     @property
     def outside(self) -> str | None:

@@ -28,6 +28,8 @@ class LoopSettings(Section):
     """Of wall time for one run. The next run goes on from where it stopped."""
     max_cost: float | None = Field(None, gt=0)
     """Likewise, in the currency of the prices."""
+    margin: float | None = Field(None, gt=0, le=50)
+    """Points that a cheaper profile may lose."""
 
     @property
     def policy(self) -> ReallocationPolicy:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from apexflow.core.records import Status
 from apexflow.core.stats.betting import Bet
-from apexflow.core.stats.pairs import Pair, pair, too_many_missing
+from apexflow.core.stats.pairs import Pair, eased, pair, too_many_missing
 from apexflow.core.stats.power import detectable
 
 ERROR_BUDGET = 0.05
@@ -79,10 +79,10 @@ class TrialResult:
     pairs: list[Pair]
 
 
-def judge(outcomes: Iterable[tuple[bool, float]], horizon: int) -> TrialResult:
+def judge(outcomes: Iterable[tuple[bool, float]], horizon: int, margin: float = 0) -> TrialResult:
     """`outcomes` are in order of time, each with whether the new release served it."""
     bet, seen = Bet(ROLLBACK_LEVEL, horizon), list[Pair]()
-    for each in _neighbours(outcomes):
+    for each in eased(_neighbours(outcomes), margin):
         seen.append(each)
         bet.add(-each.best)
         if bet.won or len(seen) == horizon:

@@ -1,7 +1,7 @@
 """Two profiles' results on the same tasks, and what they add up to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -38,6 +38,18 @@ def pair(
     return Pair(
         lead - old_gaps, lead + new_gaps, None if old_gaps else old, None if new_gaps else new, domain, unit
     )
+
+
+def eased(pairs: Iterable[Pair], margin: float) -> Iterator[Pair]:
+    """Turns a test of "better" into one of "loses less than `margin` points". Leads stay within [-1, 1],
+    and the scores stay as they were."""
+    by = margin / 100
+    for each in pairs:
+        yield (
+            each._replace(worst=(each.worst + by) / (1 + by), best=(each.best + by) / (1 + by))
+            if by
+            else each
+        )
 
 
 def too_many_missing(pairs: Sequence[Pair]) -> bool:

@@ -35,6 +35,13 @@ class Tally:
     _sums: list[float] = field(default_factory=lambda: [0.0, 0.0])
     _squares: list[float] = field(default_factory=lambda: [0.0, 0.0])
 
+    @classmethod
+    def of(cls, pairs: Iterable[Pair], price: float) -> "Tally":
+        tally = cls(price)
+        for each in pairs:
+            tally.add(each)
+        return tally
+
     def add(self, pair: Pair) -> None:
         self.pairs.append(pair)
         self.differing += pair.best != 0 or pair.worst != 0
@@ -91,9 +98,9 @@ def screen(pairs: Iterable[Pair], price: float = 0.0, patience: float = math.inf
     return tally
 
 
-def check_harm(pairs: Iterable[Pair]) -> Tally:
+def check_harm(pairs: Iterable[Pair], price: float = 0.0) -> Tally:
     """Like `screen`, but stops on a lead either way only once it would settle the question of harm."""
-    tally = Tally()
+    tally = Tally(price)
     for pair in pairs:
         tally.add(pair)
         unharmed = tally.worst >= LOOK_FROM or not tally.differing
@@ -103,11 +110,13 @@ def check_harm(pairs: Iterable[Pair]) -> Tally:
     return tally
 
 
-def weigh(pairs: Iterable[Pair]) -> Tally:
+def weigh(pairs: Iterable[Pair], price: float = 0.0) -> Tally:
     """Like `screen`, but goes on while the candidate is behind, until it is clear whether it loses."""
-    tally = Tally()
+    tally = Tally(price)
     for pair in pairs:
         tally.add(pair)
+        if price < 0 < tally.best and len(tally.pairs) < SAME_AFTER:
+            continue  # Under a margin, a few equal answers in a row would look like a plain lead.
         level = len(tally.pairs) >= SAME_AFTER and tally.is_hopeless and tally.best > -1
         settled = len(tally.pairs) >= FEWEST and (
             tally.worst >= SETTLED_FROM or tally.best <= -CLEARLY_BETTER

@@ -53,7 +53,8 @@ class BuiltinAgent:
 
     def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
         try:
-            return Execution(self, MeteredModel(self.model, meter, Role.AGENT), profile, task, seed).finish()
+            model = MeteredModel(self.model.named(profile.setup.model), meter, Role.AGENT)
+            return Execution(self, model, profile, task, seed).finish()
         except InputError as error:
             raise RunFailed(str(error)) from error
 

@@ -20,7 +20,7 @@ AgentFunction = Callable[[dict[str, Any]], Any]
 def outside_agent(workspace: Path, settings: Settings, given: AgentFunction | None = None) -> Agent | None:
     """None if the built-in agent is meant."""
     agent = _outside(workspace, settings, given)
-    return agent and agent.at({None: settings.agent_price})
+    return agent and agent.on(settings.agent.listed_model, settings.agent_prices)
 
 
 def _outside(workspace: Path, settings: Settings, given: AgentFunction | None) -> OutsideAgent | None:

@@ -61,12 +61,14 @@ class Reported(Result):
 class OutsideAgent(ABC):
     version: str
     timeout: float
+    model: str | None = None
+    """What its request names, unless the profile has chosen another."""
     prices: Mapping[str | None, Price | None] = {}
     """By the request's model."""
 
-    def at(self, prices: Mapping[str | None, Price | None]) -> Self:
-        vars(priced := copy(self))["prices"] = prices
-        return priced
+    def on(self, model: str | None, prices: Mapping[str | None, Price | None]) -> Self:
+        vars(agent := copy(self)).update(model=model, prices=prices)
+        return agent
 
     @property
     @abstractmethod
@@ -85,9 +87,9 @@ class OutsideAgent(ABC):
         return 1
 
     def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
-        request = request_for(profile, task, seed)
+        model = profile.setup.model or self.model
+        request = request_for(profile, task, seed) | ({"model": model} if model else {})
         key = digest(self.identity, self.version, request)
-        model = request.get("model")
         kept = meter.call(key, Reported, lambda: self._recorded(request, model, meter))
         return Result(**dict(kept) | {"spent": kept.spent.at(self.prices.get(model))})
 

@@ -1,7 +1,7 @@
 """Audit: does an independent scorer contradict the gain?"""
 
 from apexflow.core.records import Status
-from apexflow.core.stats.pairs import gain_of, pair, too_many_missing
+from apexflow.core.stats.pairs import eased, gain_of, pair, too_many_missing
 from apexflow.core.stats.screen import contradicts
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.compare import missing_note, paired
@@ -36,7 +36,7 @@ def audit(given: CheckInput) -> CheckResult | None:
         pair([scores[live.id, task.hash] for task in unit], [scores[working.id, task.hash] for task in unit])
         for unit in sample[: len(audits)]
     ]
-    if contradicts(claims, audits):
+    if contradicts(*(list(eased(each, given.comparison.margin)) for each in (claims, audits))):
         return CheckResult(
             Status.DEMOTED, f"the scorer sees {gain_of(claims)}, and the audit does not", gain_of(audits)
         )

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
-from apexflow.core.records import NO_LOOK, Check, Gain, Look, Plan, Status
+from apexflow.core.records import NO_LOOK, Check, Gain, Look, Plan, Saving, Status
 from apexflow.core.state import Events
-from apexflow.core.stats.exam import run_exam
+from apexflow.core.stats.exam import ExamResult, run_exam
 from apexflow.core.stats.gate import Decision
-from apexflow.core.stats.pairs import Pair, gain_of, too_many_missing
+from apexflow.core.stats.pairs import Pair, eased, gain_of, too_many_missing
 from apexflow.core.values import Value, derive_seed
 from apexflow.evaluation.compare import missing_note, paired
-from apexflow.evaluation.domain import Unit, units
+from apexflow.evaluation.domain import units
 from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.checks.gate import Comparison, Consulted, Examined, admit, all_checks
 from apexflow.loop.runner import Runner
@@ -21,6 +21,8 @@ class Seen(Value):
     pairs: tuple[Pair, ...] = ()
     repeats: int = 1
     """Fixed before the first task is run."""
+    passed: tuple[tuple[Pair, ...], ...] = ()
+    """Under a margin: the pairs against each rival that it has passed already."""
 
 
 def examine(
@@ -32,15 +34,17 @@ def examine(
         closed = begun and begun.model_copy(update={"status": Status.FLAGGED})
         return Examined(check=_no_look(f"held back by {', '.join(admission.decided_by)}"), look=closed)
     if comparison.not_ready:
-        return Examined(check=_no_look(comparison.not_ready, comparison.gain))
+        return Examined(check=_no_look(comparison.not_ready, comparison.gain, comparison.saving))
     calls = comparison.left - sum(check.cost for check in checks)
     return store.once(
         plan, "exam", Examined, lambda: _take(runner, plan, _open(exam, plan, comparison), calls)
     )
 
 
-def _no_look(reason: str, validated: Gain | None = None) -> Check:
-    return Check(name="exam", status=Status.UNEXAMINED, reason=f"{NO_LOOK}: {reason}", gain=validated)
+def _no_look(reason: str, validated: Gain | None = None, saving: Saving | None = None) -> Check:
+    return Check(
+        name="exam", status=Status.UNEXAMINED, reason=f"{NO_LOOK}: {reason}", gain=validated, saving=saving
+    )
 
 
 def _open(exam: Exam, plan: Plan, comparison: Comparison) -> Look:
@@ -65,6 +69,7 @@ def _open(exam: Exam, plan: Plan, comparison: Comparison) -> Look:
             exam=exam.store.keep(left.units),
             scoring=exam.scoring,
             hint=comparison.hint,
+            saving=comparison.saving,
             seen=exam.store.keep(Seen(repeats=comparison.repeats)),
         )
         # The tick's winners are on record from here on, so that a new plan can finish the look with them.
@@ -76,22 +81,37 @@ def _open(exam: Exam, plan: Plan, comparison: Comparison) -> Look:
     return look
 
 
+def _within_margin(result: ExamResult, saving: Saving, at: int) -> str:
+    points, rival = f"{saving.margin:g} points", f"release {saving.rivals[at]}"
+    if result.status is Status.PASSED:
+        return f"it {saving}, and loses less than {points} to release {' or '.join(map(str, saving.rivals))}"
+    if result.status is Status.DEMOTED:
+        return f"{result.reason.replace('the live release', rival)}, by more than {points}"
+    return f"it was not proved to lose less than {points} to {rival}" if result.status else result.reason
+
+
 def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
-    store = runner.store
-    order: list[Unit] = units(
-        (task for each in runner.domains_of(plan).values() for task in each.exam), look.seed
-    )
+    """Under a margin, the candidate has to pass against each rival in turn. Each test has the look's whole
+    level, since a false pass needs a false result against the best of them (intersection-union)."""
+    store, saving = runner.store, look.saving
+    tasks = [task for each in runner.domains_of(plan).values() for task in each.exam]
+    rivals = [store.release(number).profile for number in saving.rivals] if saving else [look.live]
     seen = store.get(Seen, look.seen) if look.seen else Seen()
     with runner.evaluator(plan.tick, f"{plan.id} exam", "exam", calls) as evaluator:
-        profiles = store.profile(look.live), store.profile(look.candidate)
-        fresh = paired(
-            evaluator, *profiles, order[len(seen.pairs) :], look.seed, repeats=seen.repeats, shuffled=True
-        )
-        result = run_exam(
-            chain(seen.pairs, fresh), Counter(unit[0].domain for unit in order), look.level, look.hint
-        )
+        while True:
+            at = len(seen.passed)
+            order = units(tasks, seed := derive_seed(look.seed, at) if at else look.seed)
+            profiles = store.profile(rivals[at]), store.profile(look.candidate)
+            fresh = paired(
+                evaluator, *profiles, order[len(seen.pairs) :], seed, repeats=seen.repeats, shuffled=True
+            )
+            pairs = chain(seen.pairs, eased(fresh, saving.margin if saving else 0))
+            result = run_exam(pairs, Counter(unit[0].domain for unit in order), look.level, look.hint)
+            if result.status is not Status.PASSED or at + 1 == len(rivals):
+                break
+            seen = Seen(repeats=seen.repeats, passed=(*seen.passed, tuple(result.pairs)))
     runner.record(plan, "exam", evaluator.done)
-    status, reason = result.status, result.reason
+    status, reason = result.status, _within_margin(result, saving, at) if saving else result.reason
     if status is not Status.DEMOTED and too_many_missing(result.pairs):
         status, reason = Status.FLAGGED, missing_note(evaluator.done) or "too many results are missing"
     repeated = f", {seen.repeats} runs of each task" * (seen.repeats > 1)
@@ -101,12 +121,13 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
             status=status or Status.UNEXAMINED,
             reason=f"{reason} (look {look.k}, held to {look.level:.2g}{repeated})",
             cost=evaluator.meter.spent,
-            gain=gain_of(result.pairs),
+            gain=gain_of(seen.passed[0] if seen.passed else result.pairs),
+            saving=saving,
         ),
         look=look.model_copy(
             update={
                 "status": status,
-                "seen": store.keep(Seen(pairs=tuple(result.pairs), repeats=seen.repeats)),
+                "seen": store.keep(seen.model_copy(update={"pairs": tuple(result.pairs)})),
             }
         ),
     )

@@ -15,6 +15,7 @@ from apexflow.core.records import (
     Look,
     Plan,
     Record,
+    Saving,
     Status,
     StatusChange,
 )
@@ -45,6 +46,12 @@ class Comparison(Record):
     hint: tuple[float, ...] = ()
     repeats: int = 1
     """How often the exam is to run each task."""
+    saving: Saving | None = None
+
+    @property
+    def margin(self) -> float:
+        """The points that it may lose."""
+        return self.saving.margin if self.saving else 0
 
     @property
     def rests(self) -> bool:

@@ -74,7 +74,9 @@ def _noise(given: CheckInput) -> CheckResult | None:
     sample = [(task,) for original in originals if (task := noisy(original, given.seed))]
     live, working = (_without(each, {input_hash(task.text) for task in originals}) for each in given.profiles)
     try:
-        tally = check_harm(paired(given.evaluator, live, working, sample, given.seed))
+        tally = check_harm(
+            paired(given.evaluator, live, working, sample, given.seed), -given.comparison.margin / 100
+        )
     except ResultsMissing:
         probe = given.evaluator.run(live, originals[:1], derive_seed(given.seed, "probe"))
         if probe[0].score is None:

@@ -13,14 +13,17 @@ RIVALS = 3
 def tournament(given: CheckInput) -> CheckResult | None:
     comparison, evaluator = given.comparison, given.evaluator
     if comparison.harm:
-        return CheckResult(Status.DEMOTED, "it loses to the live release on validation", comparison.gain)
+        loses = "more than the margin" if comparison.saving else "to the live release"
+        return CheckResult(Status.DEMOTED, f"it loses {loses} on validation", comparison.gain)
     if comparison.rests or not (rivals := _rivals(given)):
         return None
     sample = in_turns((domain.validation for domain in given.domains), given.seed)[: given.sample]
-    met = []
+    met, releases = [], given.store.releases()
     for rival in rivals:
         profiles = given.store.profile(rival.profile), given.profiles[1]
-        tally = check_harm(paired(evaluator, *profiles, sample, given.seed))
+        # What a release since has been allowed to lose is not held against its successors.
+        margin = max([comparison.margin, *(each.margin for each in releases[rival.number + 1 :])])
+        tally = check_harm(paired(evaluator, *profiles, sample, given.seed), -margin / 100)
         if tally.shows_harm:
             return CheckResult(Status.DEMOTED, f"it loses to release {rival.number}", gain_of(tally.pairs))
         met += [str(rival.number)] if tally.pairs else []

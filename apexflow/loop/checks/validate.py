@@ -1,7 +1,7 @@
 """Whether the working profile does well enough on fresh validation runs to be examined."""
 
 from apexflow.core.records import Plan, Status, Verdict
-from apexflow.core.stats.pairs import gain_of, too_many_missing
+from apexflow.core.stats.pairs import eased, gain_of, too_many_missing
 from apexflow.core.stats.power import most_repeats, repeats_needed
 from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, weigh
 from apexflow.core.values import derive_seed
@@ -11,9 +11,11 @@ from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.checks.gate import Comparison
 from apexflow.loop.combine import Combined
 from apexflow.loop.runner import Runner
+from apexflow.loop.worth import at_price, may_lose, saving
+from apexflow.releases.history import best_releases
 from apexflow.store.store import Store
 
-SHARE = 0.6
+SHARE, SHARE_WITH_RIVALS = 0.6, 0.8
 """Of the calls that are left."""
 NO_TASKS = "there are no exam tasks"
 
@@ -27,7 +29,7 @@ def validate(runner: Runner, exam: Exam, plan: Plan, combined: Combined) -> Comp
         state = runner.store.state()
         look = exam.open_look(state, allowance := exam.allowance(state, plan.retired))
         if look and look.candidate == comparison.working:
-            return comparison
+            return comparison.model_copy(update={"saving": look.saving})
         if reason := _no_need(runner.store, exam, plan, comparison):
             return comparison.model_copy(update={"not_ready": reason})
         comparison = comparison.model_copy(update={"for_production": exam.production_follows})
@@ -57,8 +59,11 @@ def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> st
         or (last.working, last.live) != (comparison.working, store.release("live").number)
     ):
         return None
+    if plan.margin and plan.margin != next(each.margin for each in store.plans() if each.tick == last.number):
+        return None
     said = next((check for check in last.checks if check.name == "exam"), None)
-    may_yet = said and said.status == Status.UNEXAMINED and said.gain and said.gain.points > 0
+    least = -said.saving.margin if said and said.saving else 0
+    may_yet = said and said.status == Status.UNEXAMINED and said.gain and said.gain.points > least
     return None if may_yet else "it has not changed since it was last judged; `apexflow exam` judges it again"
 
 
@@ -72,12 +77,26 @@ def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Compariso
     with runner.evaluator(
         plan.tick, f"{plan.id} qualify", "validate", int(SHARE * comparison.left)
     ) as evaluator:
-        tally = weigh(in_passes(evaluator, live, working, sample, seed))
-        hint, cost = tuple(each.worst for each in tally.pairs), evaluator.cost(live, working)
+        pairs = in_passes(evaluator, live, working, sample, seed)
+        tally = first = at_price(weigh, pairs, lambda: may_lose(evaluator, live, working, plan.margin))
+        claim = "beats the live release"
+        if cheaper := saving(evaluator, live, working, plan.margin):
+            cheaper = cheaper.model_copy(update={"rivals": best_releases(runner.store)})
+            for at, number in enumerate(cheaper.rivals):
+                if at:
+                    spare = int(SHARE_WITH_RIVALS * comparison.left) - evaluator.meter.spent
+                    evaluator.meter.limit = evaluator.meter.spent + spare // (len(cheaper.rivals) - at)
+                    rival = runner.store.profile(runner.store.release(number).profile)
+                    tally = weigh(in_passes(evaluator, rival, working, sample, seed), tally.price)
+                claim = f"loses less than {plan.margin:g} points to release {number}"
+                if tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
+                    break
+        hint = tuple(each.worst for each in eased(first.pairs, cheaper.margin if cheaper else 0))
+        cost = evaluator.cost(live, working)
         if too_many_missing(tally.pairs):
             reason = f"it waits: {missing_note(evaluator.done)}"
         elif tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
-            reason = "fresh validation runs do not say that it beats the live release"
+            reason = f"fresh validation runs do not say that it {claim}"
         elif exam.exhausted or not exam.size:
             reason = "the exam's tasks are used up" if exam.size else NO_TASKS
         else:
@@ -94,8 +113,10 @@ def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Compariso
         update={
             "left": comparison.left - evaluator.meter.spent,
             "not_ready": reason,
-            "gain": gain_of(tally.pairs),
-            "harm": tally.best <= -SETTLED_FROM,
+            "gain": gain_of(first.pairs),
+            # A saving that is left waiting would keep later gains from production, so it goes sooner.
+            "harm": tally.verdict() is Verdict.REJECT if cheaper else tally.best <= -SETTLED_FROM,
+            "saving": cheaper,
             "hint": hint,
             "repeats": repeats if evaluator.varies else 1,
         }

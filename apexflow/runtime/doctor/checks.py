@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 
 from pydantic import computed_field
 
-from apexflow.core.errors import ApexflowError
+from apexflow.core.errors import ApexflowError, InputError
 from apexflow.core.model import count_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.settings import FILE, Settings, read_settings
 from apexflow.core.slot import needs_writer, slot_name
+from apexflow.core.spend import Spend, money_text
 from apexflow.core.values import Value
 from apexflow.evaluation.agents.agent import RunFailed, check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout, sealed_note
+from apexflow.evaluation.limit import HOW_TO_PRICE
 from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
 from apexflow.models.models import Models
@@ -78,9 +80,22 @@ class Visit:
                 slots = ", ".join(map(slot_name, run.slots))
                 passed(f"a budget of {self.settings.loop.budget:,} calls, for {slots}")
                 slowest = max(self.trials, key=lambda trial: trial.seconds / trial.calls)
-                pace = Pace(call=slowest.seconds / slowest.calls, calls_a_run=slowest.calls, writer=writer)
-                return outlook(self.store, self.settings, domains, pace)
+                runs = sum((trial.spent for trial in self.trials), Spend())
+                self._max_cost(runs, writer)
+                pace = Pace(
+                    call=slowest.seconds / slowest.calls, calls_a_run=slowest.calls, runs=runs,
+                    writer=writer, questions=len(needs_writer(self.settings.loop.slots)) or 1,
+                )  # fmt: skip
+                if self.checks[-1].ok:
+                    return outlook(self.store, self.settings, domains, pace)
         return None
+
+    def _max_cost(self, runs: Spend, writer: Spend) -> None:
+        if (most := self.settings.loop.max_cost) is not None:
+            with self._check("max_cost") as passed:
+                if runs.unpriced or writer.unpriced:
+                    raise InputError(f"It cannot count calls of unknown cost. {HOW_TO_PRICE}")
+                passed(f"a run stops once it has spent {money_text(most)}")
 
     @contextmanager
     def _check(self, name: str) -> Iterator[Callable[[str], None]]:
@@ -123,7 +138,7 @@ class Visit:
             return domains
         return []
 
-    def _writer(self, profile: Profile | None) -> float:
+    def _writer(self, profile: Profile | None) -> Spend:
         if slots := needs_writer(self.settings.loop.slots):
             with self._check("writer") as passed:
                 given, prompt = self.settings.model, profile.prompt if profile else ""
@@ -135,15 +150,17 @@ class Visit:
                     f"{used.input_tokens:,} tokens and wrote {used.output_tokens:,}{reasoning}; "
                     f"its context is taken to be {model.context:,}"
                 )
-                return used.seconds / len(slots)
-        return 0
+                return used.at(model.price)
+        return Spend()
 
     def _agent(self, profile: Profile, domain: Domain) -> None:
         settings = self.settings
         with self._check(f"agent on {domain.name}") as passed:
             agent = outside_agent(self.store.workspace, settings)
             trial = try_agent(
-                agent or builtin_agent(self.models.agent(), settings, [domain]), profile, domain
+                agent or builtin_agent(self.models.agent(profile.setup.model), settings, [domain]),
+                profile,
+                domain,
             )
             example = redact(trial.results[0].output)
             passed(f"{settings.agent_name}: {trial.seconds:.2f} s a run; it answered {example!r:.80}")
@@ -174,7 +191,7 @@ def doctor_page(diagnosis: Diagnosis) -> Page:
             "",
             f"{count(failed, 'check')} failed. Put that right, and run `apexflow doctor` again.",
         ]
-    return [*lines, "", _time(found), _gain(found), "Next: `apexflow improve`."]
+    return [*lines, "", _time(found), _cost(found), _gain(found), "Next: `apexflow improve`."]
 
 
 def _time(found: Outlook) -> str:
@@ -182,6 +199,17 @@ def _time(found: Outlook) -> str:
         f"At this pace a tick takes about {_duration(found.tick_seconds)} ({found.tick_calls:,} calls), or "
         f"{_duration(found.tick_seconds_at_most)} if it spends its whole budget. "
         "Examples lengthen the prompt, and slow a model on a CPU."
+    )
+
+
+def _cost(found: Outlook) -> str:
+    tokens = f"It takes about {found.tick_tokens:,} tokens. " if found.tick_tokens else ""
+    if found.tick_money is None or found.tick_money_at_most is None:
+        return f"{tokens}What it costs is unknown. {HOW_TO_PRICE}"
+    gaps = f" That leaves out {' and '.join(found.unpriced)}, at no known price." * bool(found.unpriced)
+    return (
+        f"{tokens}It costs about {money_text(found.tick_money)}, or {money_text(found.tick_money_at_most)} "
+        f"with its whole budget, and more once it tries longer prompts.{gaps}"
     )
 
 

@@ -1,8 +1,10 @@
-"""What to expect of a tick: how long it takes, and what its exam can prove."""
+"""What to expect of a tick: how long it takes, what it costs, and what its exam can prove."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from apexflow.core.settings import Settings
+from apexflow.core.spend import Spend
 from apexflow.core.stats.exam import look_level
 from apexflow.core.stats.power import STEADY_VARIANCE, loop_detectable, most_repeats, tasks_to_detect
 from apexflow.core.values import Value
@@ -23,13 +25,22 @@ class Pace(Value):
     call: float
     """Seconds for a run of the agent with its scoring, divided by the calls that it costs."""
     calls_a_run: int
-    writer: float = 0
+    writer: Spend = Spend()
+    """For one question to each slot that has the writer."""
+    questions: int = 1
+    runs: Spend = Spend()
+    """For the trial runs, with their scoring."""
 
 
 class Outlook(Value):
     tick_calls: int
     tick_seconds: float
     tick_seconds_at_most: float
+    tick_tokens: int | None
+    tick_money: float | None
+    tick_money_at_most: float | None
+    unpriced: tuple[str, ...]
+    """Whose calls `tick_money` leaves out."""
     exam_tasks: int
     detectable_points: float
     too_small: bool
@@ -41,7 +52,16 @@ def outlook(store: Store, settings: Settings, domains: Sequence[Domain], pace: P
     exam = Exam(store, domains).allowance(state, state.retired)
     calls = _likely_calls(settings, domains, pace.calls_a_run)
     each = pace.call / settings.agent.concurrency
-    writing = pace.writer * min(loop.top_k, len(loop.slots)) * len(domains)
+    asked = min(loop.top_k, len(loop.slots)) * len(domains) / pace.questions
+    writing = (pace.writer.seconds or 0) * asked
+
+    def total(amount: Callable[[Spend], float | None], calls: int) -> float | None:
+        parts = (amount(pace.runs), calls / max(pace.runs.calls, 1)), (amount(pace.writer), asked)
+        known = [each * times for each, times in parts if each is not None]
+        return round(sum(known), 6) if known else None
+
+    tokens = total(attrgetter("tokens"), calls) if pace.runs.tokens is not None else None
+    parts = {"the agent or its judge": pace.runs, "the writer": pace.writer}
     for_each = loop.budget // (4 * pace.calls_a_run * len(domains) * min(loop.top_k, len(loop.slots)))
     screened = min(for_each, *(PASSES * len({task.unit for task in d.validation}) for d in domains))
     repeats = most_repeats(loop.budget, 2 * exam.tasks * pace.calls_a_run)
@@ -51,6 +71,10 @@ def outlook(store: Store, settings: Settings, domains: Sequence[Domain], pace: P
         tick_calls=calls,
         tick_seconds=round(calls * each + writing, 1),
         tick_seconds_at_most=round(loop.budget * each + writing, 1),
+        tick_tokens=None if tokens is None else round(tokens),
+        tick_money=total(attrgetter("money"), calls),
+        tick_money_at_most=total(attrgetter("money"), loop.budget),
+        unpriced=tuple(name for name, spend in parts.items() if spend.unpriced),
         exam_tasks=exam.size,
         detectable_points=round(points, 1),
         too_small=points > TOO_LARGE,

@@ -16,6 +16,7 @@ from apexflow.core.model import ChatRequest, Model, NoAnswer, Reply, Usage, Wrap
 from apexflow.core.profile import Profile
 from apexflow.core.settings.credentials import hide
 from apexflow.core.slot import Slot
+from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import input_hash
@@ -40,6 +41,8 @@ class Sample:
     seconds: float
     """For one run: the median, since the first may have to wait for a model to load."""
     calls: int
+    spent: Spend
+    """By all of the runs."""
 
 
 def try_agent(agent: Agent, profile: Profile, domain: Domain) -> Sample:
@@ -49,7 +52,7 @@ def try_agent(agent: Agent, profile: Profile, domain: Domain) -> Sample:
             began = time.perf_counter()
             results.append(agent.run(profile, task, 0, meter))
             seconds.append(time.perf_counter() - began)
-    return Sample(agent, tasks, results, median(seconds), agent.most_calls(profile))
+    return Sample(agent, tasks, results, median(seconds), agent.most_calls(profile), meter.made)
 
 
 def try_scorer(domain: Domain, trial: Sample) -> tuple[list[float], Sample]:
@@ -61,10 +64,11 @@ def try_scorer(domain: Domain, trial: Sample) -> tuple[list[float], Sample]:
             began = time.perf_counter()
             scores.append(evaluator.score(domain.scorer, task, result))
             seconds.append(time.perf_counter() - began)
+        spent = trial.spent + meter.made
         if domain.audit:
             evaluator.score(domain.audit, trial.tasks[0], trial.results[0])
     return scores, replace(
-        trial, seconds=trial.seconds + median(seconds), calls=trial.calls + domain.scorer.calls
+        trial, seconds=trial.seconds + median(seconds), calls=trial.calls + domain.scorer.calls, spent=spent
     )
 
 

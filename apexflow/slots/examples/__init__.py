@@ -12,6 +12,7 @@ from apexflow.core.texts import Texts
 
 class ExamplesSlot(Slot[Examples]):
     name, place, kind, default = "examples", 30, Examples, Examples()
+    teaches = True
 
     def apply(self, value: Examples, setup: Setup) -> Setup:
         return replace(setup, examples=value)
