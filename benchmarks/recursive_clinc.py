@@ -78,7 +78,7 @@ def gain_on_test_rows(store, config):
     ]
     with (
         prepare_run(store, config, searches=False) as run,
-        run.runner.evaluator("test", "test", 10**6) as evaluator,
+        run.runner.evaluator(0, "test", "test", 10**6) as evaluator,
     ):
         before, after = (
             evaluator.run(store.profile(store.release(n).profile), tasks, 0) for n in (0, "live")

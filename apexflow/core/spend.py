@@ -102,4 +102,6 @@ def known_sum(first: Any, second: Any) -> Any:
 
 def money_text(money: float) -> str:
     """With no sign of a currency: it is that of the owner's prices."""
-    return f"{money:,.2f}" if money >= 0.095 or not money else f"{float(f'{money:.2g}'):.{DIGITS}f}".rstrip("0")
+    return (
+        f"{money:,.2f}" if money >= 0.095 or not money else f"{float(f'{money:.2g}'):.{DIGITS}f}".rstrip("0")
+    )

@@ -35,7 +35,7 @@ class Models(ExitStack):
         choices |= {str(each): self._settings.model.or_else(each) for each in agent.models}
         others = {n: _priced(self._open(c), c.price) for n, c in choices.items() if n != own.name}
         first = _priced(model, self._settings.agent_price)
-        return Listed(first, others) if others else first
+        return Listed(first, {own.name: first, **others}) if choices else first
 
     def model(self, choice: str | ModelSettings | None) -> Model:
         """By name, by its own table, or else the one under [model]."""

@@ -36,6 +36,14 @@ def test_a_flow_that_runs_out_of_time_in_a_step_completes_and_the_next_goes_on(t
     assert len(world.requests) == len(twin.requests)
 
 
+def test_a_flow_stops_at_max_cost_whichever_of_its_tasks_spends_it(twins):
+    world, _ = twins
+    world.answer = lambda request: {"output": "wrong", "cost": 1}
+    world.set(loop={"max_cost": 12, "slots": ["rules", "examples"]})
+    stopped = improve(str(world.folder), return_state=True)
+    assert stopped.is_completed() and "max_cost" in stopped.message and len(world.requests) == 12
+
+
 def test_a_retry_reads_back_the_result_of_every_step(twins, monkeypatch):
     world, twin = twins
     states, results = [], Tasks._results

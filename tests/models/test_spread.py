@@ -30,7 +30,11 @@ def test_two_hosts_share_a_tick_and_give_the_results_of_one(tmp_path):
         world.settings["agent"] = {"concurrency": concurrency}
         world.set()
         report = self_improve(world.store, propose=offering("Always be GOOD."))
-        return report.live, report.cost, world.rows("SELECT * FROM evaluations ORDER BY ALL")
+        return (
+            report.live,
+            report.cost,
+            world.rows("SELECT * EXCLUDE (seconds) FROM evaluations ORDER BY ALL"),
+        )
 
     with FakeOllama(reply) as first, FakeOllama(reply) as second:
         shared = tick("two", [first.host, second.host], 2)

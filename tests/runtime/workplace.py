@@ -115,9 +115,10 @@ class Workplace:
         return out
 
     def record(self):
-        """All that was decided, without the times."""
+        """All that was decided, without the times, and without the calls, since those that failed are counted."""
+        spending = {"cost": True, "spent": True, "attempts": {"__all__": {"spent"}}}
         return {
-            "ticks": [tick.model_dump(mode="json") for tick in self.store.ticks()],
+            "ticks": [tick.model_dump(mode="json", exclude=spending) for tick in self.store.ticks()],
             "releases": [release.model_dump(mode="json") for release in self.store.releases()],
             "looks": [commit.events.look for commit in self.store.journal if commit.events.look],
             "live": self.store.release("live").number,
