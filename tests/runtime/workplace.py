@@ -115,7 +115,7 @@ class Workplace:
         return out
 
     def record(self):
-        """All that was decided, without the times, and without the calls, since those that failed are counted."""
+        """All that was decided, without the times, and without the spending, which counts failed calls."""
         spending = {"cost": True, "spent": True, "attempts": {"__all__": {"spent"}}}
         return {
             "ticks": [tick.model_dump(mode="json", exclude=spending) for tick in self.store.ticks()],
