@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Entry
@@ -90,7 +90,7 @@ def _lines(evidence: Evidence, answers: Sequence[str]) -> Iterator[Line]:
 
 def _line_of(evidence: Evidence, lines: Mapping[str, Line], request: str) -> Line | None:
     """The lines are shown without their answers, so that only their subject can decide."""
-    kind = create_model("Subject", subject=(Literal[tuple(lines)], ...))
+    kind = create_model("Subject", subject=(str, Field(json_schema_extra={"enum": [*lines]})))
     question = TEMPLATES.get_template("lines.jinja").render(subjects=lines, request=" ".join(request.split()))
     answer = send(evidence, question, kind, evidence.seed)
-    return answer and lines[dict(answer)["subject"]]
+    return lines.get(dict(answer)["subject"]) if answer else None
