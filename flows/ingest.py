@@ -24,10 +24,7 @@ Mapping = Annotated[
     dict[str, str] | Default,
     labelled("Columns", 'For each column that is not found by itself, its field: {"outcome": "reward"}.'),
 ]
-FORMATS = [*READERS, *IMPORTERS]
-Named = Annotated[
-    str, Field(json_schema_extra={"enum": [None, *FORMATS], "x-enum-varnames": ["Default", *FORMATS]})
-]
+Named = Annotated[str, Field(json_schema_extra={"enum": [*READERS, *IMPORTERS]})]
 Format = Annotated[Named | Default, labelled("Format", "By default, known from each file.")]
 
 

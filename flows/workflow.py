@@ -1,6 +1,7 @@
 """What all of our flows have in common: their results, their last line, and the fields of their forms."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, ParamSpec, TypeVar
 
@@ -40,9 +41,24 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
                 name="Idle" if idle else "Completed", message=message and advised(message), data=result
             )
 
-        return flow(name=name, persist_result=True)(in_workspace)
+        made = flow(name=name, persist_result=True)(in_workspace)
+        made.__signature__ = _form(graph)  # type: ignore[attr-defined]
+        return made
 
     return decorate
+
+
+def _form(graph: Callable[..., Any]) -> inspect.Signature:
+    """What a deployment's form is made from. It would submit a default of None and then refuse it, so a
+    factory keeps that out of the schema. Runs go by the function's own signature."""
+    signature, empty = inspect.signature(graph), Field(default_factory=lambda: None)
+    parameters = [
+        each.replace(annotation=Annotated[each.annotation, empty], default=empty)
+        if each.default is None
+        else each
+        for each in signature.parameters.values()
+    ]
+    return signature.replace(parameters=parameters)
 
 
 def _keep_results_in_workspace() -> Store:

@@ -1,7 +1,9 @@
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import yaml
+from prefect.utilities.callables import parameter_schema
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings import read_settings
@@ -52,3 +54,10 @@ def test_a_trial_share_schedules_the_check_of_production(tmp_path):
 def test_a_mistyped_schedule_is_refused_with_advice(tmp_path, keys, advice):
     with pytest.raises(InputError, match=advice):
         schedule(tmp_path, **keys)
+
+
+@pytest.mark.parametrize("name", ["ingest", "improve", "approve"])
+def test_an_optional_field_may_be_left_out_and_has_no_tab_for_none(name):
+    schema = parameter_schema(resolve_name(ENTRYPOINTS[name]))
+    assert schema.required == ["workspace"]
+    assert not any("anyOf" in each or each.get("default", 0) is None for each in schema.properties.values())

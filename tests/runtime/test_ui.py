@@ -77,7 +77,7 @@ def test_optional_fields_are_plain_and_a_failure_gives_advice_for_the_ui(served,
     screenshot("ingest")
     assert "Property is type" not in page.inner_text("body")
     assert served.ended(submit(page, served, "as-it-is"))["state_name"] == "Idle"
-    run = served.ended(served.start("ingest", paths=["odd.jsonl"], mapping=None, format=None))
+    run = served.ended(served.start("ingest", paths=["odd.jsonl"], mapping=None))
     assert '{"task": "FIELD"} under Columns' in run["state"]["message"]
     logs = until(lambda: served.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}}))
     assert not any("--map" in each["message"] for each in logs)

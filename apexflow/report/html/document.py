@@ -28,6 +28,7 @@ def document(store: Store) -> str:
     live = next((story for story in releases if story.history.live), None)
     summary = summarise(store, [story.history for story in releases])
     changed = live.changes_from(releases[summary.before]) if live and summary.before is not None else []
+    runs, graph = live and runs_graph(store, live.history.release), live and live.profile.setup.topology
     return (
         _environment(sealed)
         .get_template("report.jinja")
@@ -39,7 +40,8 @@ def document(store: Store) -> str:
             live=live,
             summary=summary,
             changed=changed,
-            has_graph=bool(live and runs_graph(store, live.history.release)),
+            runs_graph=runs,
+            graph=graph if runs and graph and len(graph.nodes) > 1 else None,
             traces=store.traces.count(),
             failures=None if sealed.unknown else failure_modes(store, sealed.holdout),
             unknown=sealed.unknown,
