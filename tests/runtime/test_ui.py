@@ -209,7 +209,7 @@ def test_artifacts_fit_the_page_and_text_from_a_trace_stays_text(served, page, s
         shown[name] = panel.inner_text()
         assert panel.locator("img, a, b, strong, iframe, script").count() == 0, name
         assert name == "blocks" or panel.evaluate(OVERFLOW) <= 1, name
-        screenshot(name, 0.2)
+        screenshot(f"artifact-{name}", 0.2)
     panel.locator("svg").get_by_text("answer").wait_for()
     screenshot("topology")
     assert shown["cycle"].startswith("Release 0 is live") and shown["release"].startswith("Release 2 is live")
