@@ -44,21 +44,24 @@ class Costs(NamedTuple):
         return self.ratio() <= CLEARLY_LESS and (self.is_estimate or saved >= SETTLED_FROM * spread)
 
 
-def costs(evaluator: Evaluator, before: Profile, after: Profile) -> Costs | None:
-    """Only money can compare two models, so with no price and no reported cost there is no telling."""
+def costs(evaluator: Evaluator, before: Profile, after: Profile, *, strictly: bool = False) -> Costs | None:
+    """Only money can compare two models, so with no price and no reported cost there is no telling.
+    On one model it is tokens. `strictly` puts money that was reported before an estimate of them."""
     spends = {(each.profile, each.task.hash, each.seed): each.spent for each in evaluator.done}
     both = [
         (old, new)
         for (profile, task, seed), old in spends.items()
         if profile == before.id and (new := spends.get((after.id, task, seed)))
     ]
+    amounts = ((old.whole_money, new.whole_money) for old, new in both)
+    paid = [(old, new) for old, new in amounts if old is not None and new is not None]
     if before.setup.model != after.setup.model:
-        amounts = ((old.whole_money, new.whole_money) for old, new in both)
-        paid = [(old, new) for old, new in amounts if old is not None and new is not None]
         return Costs("money", paid) if paid else None
     if counted := [(old, new) for old, new in both if old.tokens and new.tokens]:
         calls = sum(old.calls for old, _ in counted), sum(new.calls for _, new in counted)
         return Costs("tokens", [(old.tokens or 0, new.tokens or 0) for old, new in counted], calls)
+    if strictly and any(old for old, _ in paid):
+        return Costs("money", paid)
     calls = evaluator.agent.most_calls(before), evaluator.agent.most_calls(after)
     estimate = calls[0] * before.setup.most_tokens, calls[1] * after.setup.most_tokens
     return Costs("tokens", [estimate], calls, is_estimate=True)
@@ -71,7 +74,7 @@ def only_retires(before: Profile, after: Profile) -> bool:
 
 def saving(evaluator: Evaluator, before: Profile, after: Profile, margin: float) -> Saving | None:
     """None unless there is a margin, and `after` is cheap enough to be allowed it."""
-    if not margin or not (found := costs(evaluator, before, after)):
+    if not margin or not (found := costs(evaluator, before, after, strictly=True)):
         return None
     if found.fall_clearly or (only_retires(before, after) and found.ratio() < 1 / CLEARLY_LESS):
         return Saving(margin=margin, share=round(found.ratio(), 4), of=found.unit)
@@ -87,7 +90,7 @@ def price(evaluator: Evaluator, parent: Profile, candidate: Profile, margin: flo
     """What a candidate must gain to be worth it, in whole points. A cheaper one may lose a little."""
     if not (found := costs(evaluator, parent, candidate)):
         return 0
-    if margin and found.fall_clearly:
+    if found.fall_clearly and saving(evaluator, parent, candidate, margin):
         return -margin / 100
     if only_retires(parent, candidate):
         return -min(ENTRY_PRICE, margin / 100 or 1)

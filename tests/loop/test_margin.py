@@ -13,9 +13,10 @@ from apexflow.core.stats.exam import look_level, run_exam
 from apexflow.core.stats.pairs import eased, pair
 from apexflow.core.task import Task
 from apexflow.errors import InputError
+from apexflow.evaluation.agents.agent import NoAgent
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.result import Result
-from apexflow.loop.worth import price
+from apexflow.loop.worth import price, saving
 from apexflow.releases.apply import apply
 from apexflow.releases.moves import exported, rollback
 from apexflow.report.releases import diff
@@ -148,6 +149,19 @@ def test_the_search_weighs_the_tokens_that_an_agent_reports(tokens, points):
         Evaluation(profile.id, task, 0, 1, result) for profile, result in zip(profiles, results, strict=True)
     ]
     assert price(Evaluator(None, {}, None, done=done), *profiles) == points / 100
+
+
+@pytest.mark.parametrize(("money", "is_cheaper"), [(None, True), (0.5, True), (1, False)])
+def test_a_shorter_prompt_gets_no_margin_if_the_agent_reports_that_it_costs_as_much(money, is_cheaper):
+    long, short = Profile(prompt="word " * 100), Profile(prompt="word")
+    done = [
+        Evaluation(
+            profile.id, Task(id="1", input="q"), seed, 1, Result(output="", spent=Spend.of_call(money=m))
+        )
+        for profile, m in ((long, money and 1), (short, money))
+        for seed in range(9)
+    ]
+    assert bool(saving(Evaluator(NoAgent(), {}, None, done=done), long, short, 5)) is is_cheaper
 
 
 @pytest.mark.parametrize(
