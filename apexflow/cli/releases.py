@@ -43,8 +43,10 @@ def diff(
 def prompt(release: Release = "live", as_json: Json = False) -> None:
     """Print a release's system prompt. With --json, its examples, graph, named texts and tools too."""
     from apexflow.releases.baseline import release_profile
+    from apexflow.releases.serving import model_of
 
-    number, profile = release_profile(released(), release)
+    number, profile = release_profile(store := released(), release)
+    model = model_of(store, profile, store.release(number) if store.state().live else None)
     text = profile.setup.system_prompt
     if as_json:
         show_json(
@@ -54,6 +56,7 @@ def prompt(release: Release = "live", as_json: Json = False) -> None:
                 "examples": profile.setup.examples,
                 "topology": profile.setup.topology,
                 **profile.setup.texts.for_request(),
+                **({"model": model} if model else {}),
             }
         )
         return

@@ -66,8 +66,8 @@ def summary_page(
             lines[CHANGES_SHOWN:] = [f"{more} more: `apexflow diff {found.before} {move.release}`"]
         changed = f"What changed on {move.time:%Y-%m-%d}, from release {found.before}:"
         page += [changed, Bullets(lines or NOTHING)]
-    page += filter(None, [move and adds_line(store, all_of[move.release].release)])
-    page += [f"How sure: {found.sure}"] if found.sure else []
+    adds = adds_line(store, all_of[move.release].release) if move else ""
+    page += [f"How sure: {found.sure} {adds}".rstrip()] if found.sure else []
     return [*page, *(f"Not live: {line}" for line in found.waiting), f"Next: {' '.join(found.steps)}"]
 
 
