@@ -43,7 +43,7 @@ def model_of(store: Store, profile: Profile, release: Release | None = None) -> 
     """None where the owner lists no `models`. A release from before they did is on the first."""
     if model := profile.setup.model or (release and release.model):
         return model
-    return (settings := _settings(store)) and settings.agent.listed_model
+    return settings.agent.listed_model if (settings := _settings(store)) else None
 
 
 def _served(store: Store, number: int, profile: Profile, release: Release | None = None) -> Served:

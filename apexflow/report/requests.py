@@ -34,7 +34,8 @@ class PerRequest(Value):
 def per_request(store: Store) -> dict[str, PerRequest]:
     """By profile."""
     with connect() as connection:
-        rows = evaluation_rows(store, connection).query("runs", LATEST).fetchall()
+        evaluation_rows(store, connection).create_view("runs")
+        rows = connection.execute(LATEST).fetchall()
     return {profile: PerRequest(**dict(zip(AMOUNTS, means, strict=True))) for profile, *means in rows}
 
 

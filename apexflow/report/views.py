@@ -129,7 +129,7 @@ def _spend(spend: Spend | None) -> list[Any]:
 def _ticks(store: Store) -> Rows:
     for tick in list(store.ticks())[::-1]:
         bill = store.bills.read(tick.number)
-        yield tick.number, tick.gate, tick.release, tick.live, *_spend(bill and bill.total)
+        yield tick.number, tick.gate, tick.release, tick.live, *_spend(bill.total if bill else None)
 
 
 def _modes(store: Store) -> Rows:
@@ -147,7 +147,7 @@ def _attempts(store: Store) -> Rows:
     statuses = {change.attempt: change.status for each in events for change in each.statuses}
     for a in (attempt for each in events for attempt in each.attempts):
         outcome = (a.verdict, statuses.get(a.id), *_gain(a.gain), a.cost, a.reason)
-        spent = _spend((bill := store.bills.read(a.tick)) and bill.attempts.get(a.key))
+        spent = _spend(bill.attempts.get(a.key) if (bill := store.bills.read(a.tick)) else None)
         yield a.tick, a.slot, a.domain, *outcome, a.changes, a.parent, a.candidate, *spent
 
 

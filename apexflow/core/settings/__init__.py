@@ -55,8 +55,8 @@ class Settings(Section):
     @property
     def agent_prices(self) -> dict[str | None, Price | None]:
         """By the `model` of a request."""
-        others = {str(each): self.model.or_else(each).price for each in self.agent.models[1:]}
-        return {self.agent.listed_model: self.agent_price, **others}
+        others = [(str(each), self.model.or_else(each).price) for each in self.agent.models[1:]]
+        return dict([(self.agent.listed_model, self.agent_price), *others])
 
     @property
     def domain_settings(self) -> dict[str, DomainSettings]:
