@@ -106,7 +106,7 @@ def doctor(as_json: Json = False) -> None:
     with working():
         diagnosis = diagnose(Store())
     show_json(diagnosis) if as_json else show(doctor_page(diagnosis))
-    if not diagnosis.ok:
+    if any(check.failed for check in diagnosis.checks):
         raise typer.Exit(1)
 
 

@@ -1,12 +1,33 @@
 """An input that can be run again and scored."""
 
+import json
+from contextlib import suppress
 from functools import cached_property
 
 from pydantic import JsonValue
 
+from apexflow.core.attachments import labelled_text
 from apexflow.core.render import input_text
 from apexflow.core.tools import Tool
 from apexflow.core.values import Value, added_later, as_text, input_hash
+
+ANY_OF = "any_of"
+
+
+def accepted_in(expected: JsonValue, *, lists: bool = False) -> list[JsonValue]:
+    """The answers that `expected` accepts: those under "any_of", or else itself. With `lists`, a list of
+    texts or numbers is read as such answers too."""
+    given = expected
+    if isinstance(expected, str) and expected.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(expected)
+    if isinstance(given, dict) and given.keys() == {ANY_OF}:
+        items = inner if isinstance(inner := given[ANY_OF], list) else [inner]
+    elif lists and isinstance(given, list) and given and not any(isinstance(x, dict | list) for x in given):
+        items = given
+    else:
+        return [expected]
+    return [item for item in items if item is not None and as_text(item).strip()]
 
 
 class Task(Value):
@@ -26,10 +47,14 @@ class Task(Value):
     """For a step: those on offer in its conversation, where they are not the workspace's."""
     written: str | None = None
     """A right answer, where `expected` only describes one."""
+    accepted: tuple[str, ...] = added_later(default=())
+    """Each right answer as an agent would write it, where `expected` gives several."""
     distinct: bool = False
     """The owner's word that it has no near-copies."""
     copy_of: str | None = None
     """The unit of the tasks that it is a near-copy of."""
+    apart: str = added_later(default="")
+    """Where other tasks have the same words: what tells it from them, such as its variables."""
     first_hash: str | None = None
     """The hash that it had when the workspace first saw it, if it has been edited since."""
 
@@ -41,12 +66,35 @@ class Task(Value):
         return input_text(self.input)
 
     @cached_property
+    def shown(self) -> str:
+        """Its words, with a label for each attachment."""
+        return labelled_text(self.input)
+
+    @property
+    def described(self) -> str:
+        """All that tells it from other tasks."""
+        return f"{self.shown}\n{self.apart}" if self.apart.strip() else self.shown
+
+    @property
+    def is_more_than_words(self) -> bool:
+        return bool(self.apart) or self.shown != self.text
+
+    @property
+    def trace_hash(self) -> str:
+        """The `input_hash` of its runs. It is that of its words, unless they do not say which task it is."""
+        return input_hash(f"task {self.hash}" if self.is_more_than_words else self.text)
+
+    @cached_property
     def hash(self) -> str:
         return input_hash(as_text([self.input, self.variables] if self.variables else self.input))
 
     @property
     def answer(self) -> str | None:
-        return None if self.expected is None else self.written or as_text(self.expected)
+        return next(iter(self.answers), None)
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return self.accepted or (() if self.expected is None else (self.written or as_text(self.expected),))
 
     @property
     def identity(self) -> str:

@@ -7,12 +7,14 @@ from itertools import accumulate, islice
 
 from apexflow.core.errors import OutageError
 from apexflow.core.profile import Profile
+from apexflow.core.progress import say
 from apexflow.core.redaction import redact
 from apexflow.core.stats.pairs import MOST_MISSING, Pair, pair, score_interval
 from apexflow.core.task import Task
-from apexflow.core.values import derive_seed
+from apexflow.core.values import clip, derive_seed
 from apexflow.evaluation.domain import Unit
 from apexflow.evaluation.evaluator import Evaluation, Evaluator, Job
+from apexflow.evaluation.result import Result
 
 BATCH = 10
 """Tasks that one profile runs before the other's turn. A model server reuses the prompt that they share."""
@@ -95,7 +97,17 @@ def run_checked(evaluator: Evaluator, profile: Profile, tasks: Sequence[Task], s
         batch = tasks[at : at + size][: max(0, evaluator.meter.left) // evaluator.cost(profile)]
         done += evaluator.run_twice_if_missing([Job(profile, task, seed) for task in batch])
         _check_answering(evaluator, profile, done, seed)
+    scored = [(each.task, each.result) for each in done if each.result]
+    if scored and not any(each.score for each in done):
+        say(f"All {len(scored)} runs scored 0. {beside_expected(*scored[0])}")
     return done
+
+
+def beside_expected(task: Task, result: Result) -> str:
+    """So that an owner can tell a wrong answer from one that the scorer cannot read."""
+    answered = f"On task {clip(task.id, 40)} the agent answered {clip(redact(result.output), 200)!r}"
+    expected = " or ".join(repr(clip(redact(each), 200)) for each in task.answers[:5])
+    return f"{answered}, where {expected} was expected." if expected else f"{answered}."
 
 
 def missing_note(done: Sequence[Evaluation]) -> str:

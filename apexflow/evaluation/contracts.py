@@ -44,15 +44,15 @@ def given_contract(workspace: Path, name: str, settings: DomainSettings) -> Cont
 def check_answers(name: str, contract: Contract, train: Sequence[Task]) -> None:
     """An agent that is held to the contract could never give an answer that breaks it."""
     for task in train:
-        if task.answer and (breach := contract.breach(task.answer)):
+        if task.answer and all(map(contract.breach, task.answers)):
             raise InputError(
                 f"Task {task.id!r} expects {task.answer[:60]!r}, which breaks the contract of domain "
-                f"{name!r}. {breach} Correct the task or the contract."
+                f"{name!r}. {contract.breach(task.answer)} Correct the task or the contract."
             )
 
 
 def infer_contract(train: Sequence[Task]) -> Contract | None:
-    answers = [task.answer.strip() for task in train if task.answer]
+    answers = [answer.strip() for task in train for answer in task.answers if answer]
     if not answers:
         return None
     if all(answer.startswith("{") for answer in answers):

@@ -2,6 +2,7 @@
 
 Texts that merely share a template look the same. Their answers tell them apart, which differ where those of
 near-copies agree, and so does their number: a template is shared by a large part of its domain.
+Texts that hold or name different images or files are never near-copies.
 """
 
 import math
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from rapidfuzz import fuzz
 from scipy.cluster.hierarchy import DisjointSet
 
+from apexflow.core.attachments import LABEL, attachments_in
 from apexflow.core.task import Task
 from apexflow.core.values import as_text, digest, normalise
 
@@ -49,25 +51,35 @@ class Text(NamedTuple):
     domain: str
 
     @classmethod
-    def of(cls, task: Task) -> "Text":
-        own = set(NUMBER.findall(normalise(task.text)))
+    def of(cls, task: Task, *, words_only: bool = False) -> "Text":
+        text = LABEL.sub("", task.shown) if words_only else task.described
+        own = set(NUMBER.findall(normalise(text)))
         answer = NUMBER.sub(
             lambda found: "#" if found[0] in own else found[0], normalise(as_text(task.expected))
         )
-        return cls(task.text, digest(answer)[:12], task.domain)
+        return cls(text, digest(answer)[:12], task.domain)
 
 
-def _read(text: str) -> tuple[str, tuple[str, ...]]:
-    """Its words with each number as 0, and the numbers."""
+class Form(NamedTuple):
+    words: str
+    """With each number as 0."""
+    attached: str
+    """A hash. Texts with different attachments are never compared."""
+
+
+def _read(text: str) -> tuple[Form, tuple[str, ...]]:
+    """Its form, and its numbers."""
+    attached = digest(found) if (found := attachments_in(text)) else ""
+    text = LABEL.sub("", text)
     plain = normalise(text if len(text) <= 2 * ENDS else f"{text[:ENDS]} {text[-ENDS:]}")
-    return " ".join(WORD.findall(NUMBER.sub(" 0 ", plain))), tuple(NUMBER.findall(plain))
+    return Form(" ".join(WORD.findall(NUMBER.sub(" 0 ", plain))), attached), tuple(NUMBER.findall(plain))
 
 
-def _keys(form: str) -> set[str]:
+def _keys(form: Form) -> set[str]:
     """A typo spoils only one end of its word."""
-    words = form.split()
+    words = form.words.split()
     ends = ((f"{word[: len(word) // 2 + 1][:4]}<", f">{word[len(word) // 2 :][-4:]}") for word in words)
-    return {*chain.from_iterable(ends), *map(" ".join, pairwise(words))}
+    return {form.attached + key for key in (*chain.from_iterable(ends), *map(" ".join, pairwise(words)))}
 
 
 def _edits(one: str, other: str) -> float:
@@ -97,21 +109,23 @@ class Copies:
     def __init__(self, texts: Sequence[Text]) -> None:
         self._texts, read = texts, [_read(each.text) for each in texts]
         self._numbers = [numbers for _, numbers in read]
-        self._members: dict[str, list[int]] = defaultdict(list)
+        self._members: dict[Form, list[int]] = defaultdict(list)
         for at, (form, _) in enumerate(read):
             self._members[form].append(at)
         self._sizes = Counter(each.domain for each in texts)
         spread = Counter(
-            (each.domain, w) for each, (form, _) in zip(texts, read, strict=True) for w in set(form.split())
+            (each.domain, w)
+            for each, (form, _) in zip(texts, read, strict=True)
+            for w in set(form.words.split())
         )
         self._common = {
             w for (name, w), n in spread.items() if n > max(COMMON * self._sizes[name], TEMPLATE_SIZE)
         }
-        self._postings: dict[str, list[str]] = defaultdict(list)
+        self._postings: dict[str, list[Form]] = defaultdict(list)
         for form in self._members:
             for key in _keys(form):
                 self._postings[key].append(form)
-        self._templates: dict[str, dict[tuple[str, ...], list[int]]] = {}
+        self._templates: dict[Form, dict[tuple[str, ...], list[int]]] = {}
         """For each form whose numbers matter, its texts by their numbers."""
         self.sets = [members for members in self._find_sets() if members[1:] and not self._is_kind(members)]
         """Those of two or more texts that are near-copies of each other."""
@@ -175,18 +189,18 @@ class Copies:
             return math.inf
         return 0.6 if agreeing > len(families) / 2 else 1
 
-    def _near(self, form: str) -> Iterator[tuple[str, Nearness]]:
+    def _near(self, form: Form) -> Iterator[tuple[Form, Nearness]]:
         """Only the texts that share most of its rarest keys are compared with it."""
         if form in self._members:
             yield form, Nearness.MISTYPED
-        shared: Counter[str] = Counter()
+        shared: Counter[Form] = Counter()
         left = POSTINGS
         for _, key in sorted((len(self._postings[key]), key) for key in _keys(form) if key in self._postings):
             shared.update(self._postings[key][:left])
             if (left := left - len(self._postings[key])) <= 0:
                 break
         for other, _ in shared.most_common(COMPARED + 1):
-            if other != form and (nearness := self._nearness(form, other)):
+            if other != form and (nearness := self._nearness(form.words, other.words)):
                 yield other, nearness
 
     def _nearness(self, one: str, other: str) -> Nearness:
@@ -201,11 +215,11 @@ class Copies:
         return Nearness(own_length >= SHORTEST_WRAPPED and is_near)
 
 
-def copies_among(tasks: Iterable[Task]) -> tuple[list[Task], Copies]:
+def copies_among(tasks: Iterable[Task], *, words_only: bool = False) -> tuple[list[Task], Copies]:
     """The tasks that may have near-copies, in the order of their positions. Steps have their groups."""
     whole = (task for task in tasks if not (task.distinct or task.from_trace))
     ordered = sorted(whole, key=lambda task: (task.domain, task.hash))
-    return ordered, _copies(tuple(map(Text.of, ordered)))
+    return ordered, _copies(tuple(Text.of(task, words_only=words_only) for task in ordered))
 
 
 @lru_cache(maxsize=2)

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from apexflow.core.attachments import LABEL, labelled
 from apexflow.core.examples import Example, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
-from apexflow.core.task import Task
+from apexflow.core.task import Task, accepted_in
 from apexflow.core.trace import Trace
-from apexflow.core.values import clip, input_hash, normalise
+from apexflow.core.values import as_text, clip, input_hash, normalise
 from apexflow.evaluation.conversations import SealedSteps
 from apexflow.evaluation.copies import copies_among
 from apexflow.store.traces import TraceTable
@@ -30,30 +31,46 @@ def _words(text: str) -> list[str]:
 def _fields(task: Task) -> list[str]:
     """A trace may hold just one field of an input, such as a ticket's body, or one variable."""
     given = [*(task.input.values() if isinstance(task.input, dict) else ()), *task.variables.values()]
-    return [field for field in given if isinstance(field, str) and len(_words(field)) >= FEWEST_FIELD_WORDS]
+    texts = (LABEL.sub("", labelled(field)) for field in given if isinstance(field, str))
+    return [text for text in texts if len(_words(text)) >= FEWEST_FIELD_WORDS]
+
+
+def _answers(task: Task) -> set[str]:
+    """However the domain's scorer reads a list, each of its items is part of the answer."""
+    items = () if task.expected is None else accepted_in(task.expected, lists=True)
+    return {*task.answers, *map(as_text, items)}
+
+
+def _asked(task: Task) -> str:
+    """Its words. Fields that are sent as JSON keep the labels of their attachments."""
+    return task.text if len(task.text) <= len(task.shown) else task.shown
 
 
 class Holdout:
     def __init__(self, domains: Sequence[Sequence[Sequence[Task]]]) -> None:
         """From each domain's training, validation and exam tasks."""
+        training = [task for train, _, _ in domains for task in train]
         sealed = [task for _, validation, exam in domains for task in (*validation, *exam)]
         steps, whole = [task for task in sealed if task.from_trace], [t for t in sealed if not t.from_trace]
-        self._steps = SealedSteps([t for train, _, _ in domains for t in train if t.from_trace], steps)
-        known = {task.answer for train, _, _ in domains for task in train}
-        answers = [task.answer for task in whole if task.answer and task.answer not in known]
-        shared = {field for train, _, _ in domains for task in train for field in _fields(task)}
+        self._steps = SealedSteps([task for task in training if task.from_trace], steps)
+        known = {answer for task in training for answer in _answers(task)}
+        answers = [answer for task in whole for answer in _answers(task) - known]
+        shared = {field for task in training for field in _fields(task)}
         fields = {field for task in sealed for field in _fields(task)} - shared
         self.hashes = {key for task in whole for key in (task.hash, input_hash(task.text), *task.logged_as)}
         # A trace's hash is that of its first turn, which may be a greeting. So no step seals by its text's.
         self.hashes |= {task.hash for task in steps}
-        self._training = {input_hash(task.text) for train, _, _ in domains for task in train}
+        self.hashes |= {task.trace_hash for task in whole}
+        self._training = {input_hash(task.text) for task in training}
+        self._own_runs = {t.trace_hash for t in training if t.is_more_than_words and not t.from_trace}
+        """Of the training tasks that are more than their words. A logged trace is known only by words."""
         self._domains = {task.domain for task in sealed}
         self._names: dict[str, set[str]] = defaultdict(set)
         """The ids and groups of the sealed tasks, each with its domains."""
         for task in sealed:
             for name in filter(None, (task.id, task.group)):
                 self._names[normalise(name)].add(task.domain)
-        ordered, self._copies = copies_among(task for splits in domains for tasks in splits for task in tasks)
+        ordered, self._copies = copies_among([*training, *sealed], words_only=True)
         hashes = {task.hash for task in sealed}
         self._is_sealed = [task.hash in hashes for task in ordered]
         self._copied: dict[str, bool] = {}
@@ -62,10 +79,20 @@ class Holdout:
         """Of the quotes, by their first two words."""
         self._add_quotes(self._steps.quotes)
         self._quotes -= {quote for text in self._steps.known for quote in self._quotes_in(text)}
-        self._add_quotes((*(task.text for task in whole), *answers, *fields))
+        self._add_quotes((*map(_asked, whole), *answers, *fields))
         # A short request, such as "exchange rate", can also be a label, which every rule needs to name.
         labels = {quote for answer in known if answer for quote in self._quotes_in(answer)}
         self._quotes -= {quote for quote in labels if len(quote) < FEWEST_FIELD_WORDS}
+        self._shared = self._shared_quotes(training, whole)
+
+    def _shared_quotes(self, training: Sequence[Task], sealed: Sequence[Task]) -> set[tuple[str, ...]]:
+        """A question that training tasks ask too, of other images, is no secret. Which image it was is."""
+        asked = {_asked(task) for task in sealed if task.is_more_than_words}
+        asked |= set(map(redact, asked))
+        texts = {_asked(task) for task in training} if asked else ()
+        return {quote for text in texts for quote in self._quotes_in(text)} & {
+            tuple(_words(t)) for t in asked
+        }
 
     def _add_quotes(self, texts: Iterable[str]) -> None:
         for text in texts:
@@ -82,15 +109,17 @@ class Holdout:
                     yield words[at : at + length]
 
     def quoted_in(self, text: str) -> bool:
-        return any(self._quotes_in(text))
+        return any(quote not in self._shared for quote in self._quotes_in(text))
 
     def touches(self, trace: Trace) -> bool:
+        if trace.input_hash in self._own_runs:
+            return any(map(self.quoted_in, trace.texts()))
         return (
             trace.input_hash in self.hashes
             or self._is_named_by(trace)
             or self.copied_in(trace.task)
             or self._steps.touches(trace)
-            or any(map(self.quoted_in, trace.texts()))
+            or any(any(self._quotes_in(text)) for text in trace.texts())
         )
 
     def copied_in(self, text: str) -> bool:

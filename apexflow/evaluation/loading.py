@@ -1,23 +1,24 @@
 """Domains from the workspace's settings, or from Python values."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
 from apexflow.core.settings import Settings, read_text
-from apexflow.core.settings.agent import DomainSettings
+from apexflow.core.settings.agent import TIMEOUT, DomainSettings
 from apexflow.core.task import Task
-from apexflow.core.values import digest
-from apexflow.evaluation.agents.function import awaited, find_function, function_name
+from apexflow.core.values import clip, digest
+from apexflow.evaluation.agents.function import find_function, function_name
 from apexflow.evaluation.contracts import check_answers, given_contract, infer_contract, infer_tool_contract
 from apexflow.evaluation.domain import Domain, Split, check_sizes
 from apexflow.evaluation.holdout import Holdout
-from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.judge import Judge
+from apexflow.evaluation.scorers.own import OwnScorer, ScoreFunction
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
 from apexflow.evaluation.scorers.step import RUBRIC, StepJudge, right_step
 from apexflow.evaluation.splits import Files, Splits, split_domains
@@ -25,19 +26,12 @@ from apexflow.evaluation.task_file import distinct, read_task_file, to_task
 from apexflow.store.store import Store
 
 Rows = Sequence[Mapping[str, Any]]
-ScoreFunction = Callable[[str, dict[str, Any]], float]
+SEEMS_SEVERAL = re.compile(r"\A(?:[^|;\n]{1,40}(?:[|;\n][^|;\n]{1,40})+|\[[^,]*,.*\])\Z")
 
 
-@dataclass(frozen=True)
-class OwnScorer:
-    function: ScoreFunction
-
-    def __call__(self, task: Task, result: Result) -> Any:
-        given = task.model_dump(include={"id", "input", "expected", "variables"})
-        return awaited(self.function(result.output, given))
-
-
-def find_scorer(workspace: Path, given: str | ScoreFunction, rubric: str | None = None) -> Scorer:
+def find_scorer(
+    workspace: Path, given: str | ScoreFunction, rubric: str | None = None, timeout: float = TIMEOUT
+) -> Scorer:
     if given == "judge":
         return Scorer("judge", Judge(_rubric(workspace, rubric)), calls=1)
     if given == "step":
@@ -53,8 +47,8 @@ def find_scorer(workspace: Path, given: str | ScoreFunction, rubric: str | None 
     try:
         code = inspect.getsource(function)
     except (OSError, TypeError):
-        return Scorer(function_name(function), OwnScorer(function))
-    return Scorer(f"{function_name(function)} {digest(code)}", OwnScorer(function), costly=True)
+        return Scorer(function_name(function), OwnScorer(function, timeout))
+    return Scorer(f"{function_name(function)} {digest(code)}", OwnScorer(function, timeout), costly=True)
 
 
 def _rubric(workspace: Path, rubric: str | None) -> str:
@@ -68,12 +62,12 @@ def _rubric(workspace: Path, rubric: str | None) -> str:
 
 
 def read_domains(store: Store, settings: Settings) -> list[Domain]:
-    workspace, domains = store.workspace, []
+    workspace, domains, timeout = store.workspace, [], settings.agent.timeout
     for name, splits in split_domains(_read_files(workspace, settings.domain_settings), store).items():
         given = settings.domain_settings[name]
-        scorer = find_scorer(workspace, given.scorer, given.rubric)
+        scorer = find_scorer(workspace, given.scorer, given.rubric, timeout)
         domain = _domain(name, splits, scorer, given_contract(workspace, name, given), needs_exam=True)
-        if audit := find_scorer(workspace, given.audit, given.rubric) if given.audit else None:
+        if audit := find_scorer(workspace, given.audit, given.rubric, timeout) if given.audit else None:
             audit.check(domain.train)
         must_pass = (
             read_task_file(workspace, workspace / given.must_pass, name, given) if given.must_pass else ()
@@ -128,8 +122,26 @@ def _domain(
     train, validation, exam = map(scorer.prepare, splits.tasks.values())
     # One tool's arguments say nothing of another's, so no schema is drawn from calls.
     infer = infer_tool_contract if scorer.write else infer_contract
-    domain = Domain(name, scorer, train, validation, exam, contract or infer(train), notes=splits.notes)
+    notes = [*splits.notes, *_answer_notes(name, scorer, train)]
+    domain = Domain(name, scorer, train, validation, exam, contract or infer(train), notes=notes)
     check_sizes(domain, needs_exam)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)
     return domain
+
+
+def _answer_notes(domain: str, scorer: Scorer, train: Sequence[Task]) -> Iterator[str]:
+    """Where an owner may have meant one answer and is given several, or the other way round."""
+    if listed := [task for task in train if task.accepted and isinstance(task.expected, list)]:
+        yield (
+            f"Tasks of {domain} such as {clip(listed[0].id, 40)} expect a list, and any one of its items is "
+            'accepted. If the whole list is the answer, set scorer = "json".'
+        )
+    texts = (task for task in train if isinstance(task.expected, str) and not task.accepted)
+    if scorer.name in ("exact", "contains") and (
+        joined := [task for task in texts if SEEMS_SEVERAL.search(str(task.expected))]
+    ):
+        yield (
+            f"Task {clip(joined[0].id, 40)} of {domain} expects {clip(str(joined[0].expected), 60)!r} as one "
+            "answer. If it is several, write a JSON list, or set `separator` under the domain."
+        )

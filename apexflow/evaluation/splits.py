@@ -1,12 +1,13 @@
 """Which split each task is in. Near-copies share one, and no task that the search has seen is in the exam."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from apexflow.core.attachments import labelled, labelled_turns
 from apexflow.core.redaction import redact
 from apexflow.core.task import Task
-from apexflow.core.values import clip, digest
+from apexflow.core.values import as_text, clip, digest, input_hash
 from apexflow.evaluation.copies import Copies, Text, copies_among
 from apexflow.evaluation.domain import Domain, Split, check_isolation, split_of
 from apexflow.store.evaluations import splits_run
@@ -16,6 +17,8 @@ from apexflow.store.store import Store
 Files = Mapping[str, Sequence[Sequence[Task]]]
 """By domain: one list of tasks to be split, or the three splits as the owner gives them."""
 ORDER = list(Split)
+SAME_WORDS = " "
+"""As `apart`, for a task that only its attachments, or what it lacks, tell from the others."""
 
 
 @dataclass
@@ -33,18 +36,13 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
         for task in part
     ]
     check_isolation((task, split or split_of(task)) for task, split in given)
-    earlier = _earlier(store, [task for task, _ in given]) if store else {}
-    units = _units_of_copies(task for task, _ in given)
+    tasks, sets = _with_copies([task for task, _ in given])
+    earlier = _earlier(store, tasks) if store else {}
     claims: dict[str, list[Split]] = defaultdict(list)
     placed = []
-    for task, split in given:
-        was = earlier.get(task.hash)
-        known = {
-            "copy_of": units.get(task.hash),
-            "first_hash": was and was.identity != task.hash and was.identity,
-        }
-        if changed := {name: value for name, value in known.items() if value}:
-            task = task.model_copy(update=changed)
+    for task, (_, split) in zip(tasks, given, strict=True):
+        if (was := earlier.get(task.hash)) and was.identity != task.hash:
+            task = task.model_copy(update={"first_hash": was.identity})
         placed.append((task, split))
         if split is Split.EXAM and was and was.split != Split.EXAM:
             claims[task.unit].append(Split.VALIDATION)
@@ -57,7 +55,7 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
         found[task.domain].tasks[split].append(task)
         moved[task.domain] += [task] * (wanted not in (None, split))
     for name, splits in found.items():
-        splits.notes += _notes(name, splits, moved[name])
+        splits.notes += _notes(name, splits, moved[name], sets)
     return found
 
 
@@ -85,8 +83,13 @@ def _conversation(task: Task) -> str | None:
 
 
 def _row(task: Task, split: str) -> Placed:
-    text = "" if task.from_trace else redact(task.text)
+    text = "" if task.from_trace else _known_by(task)
     return Placed(task.hash, task.identity, split, task.domain, text, Text.of(task).answer)
+
+
+def _known_by(task: Task) -> str:
+    """Its words alone where they are its own, so that it is still known after its image has been moved."""
+    return redact(Text.of(task, words_only=not task.apart).text)
 
 
 def _earlier(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
@@ -100,7 +103,7 @@ def _earlier(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
     if gone and (new := [task for task in tasks if task.hash not in rows and not task.from_trace]):
         copies = Copies([Text(row.text, row.answer, row.domain) for row in gone])
         for task in new:
-            if like := [gone[at] for at in copies.of(redact(task.text))]:
+            if like := [gone[at] for at in copies.of(_known_by(task))]:
                 rows[task.hash] = min(like, key=lambda row: (ORDER.index(Split(row.split)), row.hash))
     return rows
 
@@ -114,30 +117,56 @@ def _from_runs(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
     }
 
 
-def _units_of_copies(tasks: Iterable[Task]) -> dict[str, str]:
-    """For each near-copy with no `group` of its own, the unit that it joins."""
-    ordered, copies = copies_among(tasks)
-    units: dict[str, str] = {}
-    for members in ([ordered[at] for at in each] for each in copies.sets):
-        if len({task.hash for task in members}) > 1:
-            # By a second hash: the lowest of the first would put most sets in training.
-            first = min(members, key=lambda task: (task.group is None, digest(task.hash)))
-            units |= {task.hash: first.unit for task in members if task.group is None}
-    return units
+def _with_copies(tasks: Sequence[Task]) -> tuple[list[Task], list[list[Task]]]:
+    """The tasks, each with its `copy_of` and `apart`, and the sets of near-copies among them."""
+    by_words: dict[str, dict[str, Task]] = defaultdict(dict)
+    for task in (task for task in tasks if not task.from_trace):
+        by_words[input_hash(task.text)][task.hash] = task
+    alike = [list(each.values()) for each in by_words.values() if len(each) > 1]
+    apart = {key: text for each in alike for key, text in _differences(each).items()}
+    ordered, copies = copies_among(_updated(task, apart=apart.get(task.hash)) for task in tasks)
+    sets, units = [[ordered[at] for at in each] for each in copies.sets], dict[str, str]()
+    for members in (each for each in sets if len({task.hash for task in each}) > 1):
+        # By a second hash: the lowest of the first would put most sets in training.
+        first = min(members, key=lambda task: (task.group is None, digest(task.hash)))
+        units |= {task.hash: first.unit for task in members if task.group is None}
+    for each in alike:
+        # One question with one answer, asked for several customers, is known well enough by its words.
+        if len({(units.get(task.hash, task.unit), as_text(task.expected)) for task in each}) == 1:
+            apart.update((task.hash, "") for task in each)
+    return [_updated(task, apart=apart.get(task.hash), copy_of=units.get(task.hash)) for task in tasks], sets
 
 
-def _copies_apart(splits: Splits) -> list[Task]:
-    tasks = [task for part in splits.tasks.values() for task in part]
-    if not any(task.group for task in tasks):
-        return []
-    ordered, copies = copies_among(tasks)
+def _updated(task: Task, **fields: str | None) -> Task:
+    changed = {name: value for name, value in fields.items() if value}
+    return task.model_copy(update=changed) if changed else task
+
+
+def _differences(tasks: Sequence[Task]) -> dict[str, str]:
+    """For tasks with the same words, by hash: the variables and parts that they do not all have in common."""
+
+    def pieces(task: Task) -> list[str]:
+        turns = (turn for turn in labelled_turns(task.input) if turn["role"] != "user" or turn.get("parts"))
+        told = (turn.get("parts") or turn["content"] for turn in turns)
+        values = [{name: task.variables[name]} for name in sorted(task.variables)]
+        return [labelled(as_text(each)) for each in (*values, *told)]
+
+    own = {task.hash: pieces(task) for task in tasks}
+    common = set.intersection(*map(set, own.values()))
+    return {key: " ".join(p for p in each if p not in common) or SAME_WORDS for key, each in own.items()}
+
+
+def _copies_apart(splits: Splits, sets: Sequence[Sequence[Task]]) -> list[Task]:
+    """Exam tasks that the owner's groups keep from their near-copies."""
     exam = {task.hash for task in splits.tasks[Split.EXAM]}
-    sets = ([ordered[at] for at in each] for each in copies.sets)
-    mixed = (each for each in sets if any(task.hash not in exam for task in each))
+    rest = {task.hash for split in ORDER[:-1] for task in splits.tasks[split]}
+    mixed = (each for each in sets if any(task.hash in rest for task in each))
     return [task for each in mixed for task in each if task.hash in exam]
 
 
-def _notes(domain: str, splits: Splits, moved: Sequence[Task]) -> Iterator[str]:
+def _notes(
+    domain: str, splits: Splits, moved: Sequence[Task], sets: Sequence[Sequence[Task]]
+) -> Iterator[str]:
     tasks = [task for part in splits.tasks.values() for task in part]
     if copies := [task for task in tasks if task.copy_of]:
         ids = [clip(task.id, 40) for task in tasks if task.unit == copies[0].unit]
@@ -147,7 +176,7 @@ def _notes(domain: str, splits: Splits, moved: Sequence[Task]) -> Iterator[str]:
             "To overrule this, give tasks a `group` of their own, "
             f"or set `near_copies = false` under [domains.{domain}]."
         )
-    if apart := _copies_apart(splits):
+    if apart := _copies_apart(splits, sets):
         yield (
             f"{len(apart):,} exam tasks of {domain}, such as {clip(apart[0].id, 40)}, have a near-copy in "
             "another split, because your groups keep them apart. If they are the same question, "

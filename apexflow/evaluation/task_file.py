@@ -1,6 +1,7 @@
 """Tasks from the owner's rows and files, with their own names for the columns."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -10,9 +11,10 @@ from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
-from apexflow.core.task import Task
+from apexflow.core.task import ANY_OF, Task
 from apexflow.core.tools import Tool
 from apexflow.core.values import as_text, input_hash, normalise
+from apexflow.evaluation.scorers.replies import parse_whole
 from apexflow.files.cells import read_files, read_text
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
@@ -115,7 +117,7 @@ def distinct(tasks: Iterable[Task]) -> list[Task]:
         if normalise(first.answer or "") != normalise(task.answer or ""):
             raise InputError(
                 f"Tasks {first.id!r} and {task.id!r} have the same input but expect different answers. "
-                "Correct or remove one."
+                f'Correct or remove one. To accept both, expect {{"{ANY_OF}": [...]}} in one task.'
             )
         if set(task.logged_as) - set(first.logged_as):
             both = tuple(sorted({*first.logged_as, *task.logged_as}))
@@ -123,9 +125,15 @@ def distinct(tasks: Iterable[Task]) -> list[Task]:
     return [by_input[key] for key in sorted(by_input)]
 
 
-Map = Mapping[str, str | Mapping[str, str]]
+Fields = str | Mapping[str, str] | tuple[str, ...]
+Map = Mapping[str, Fields]
 FLAT = ("csv", "tsv", "xlsx", "xlsm", "db", "sqlite", "sqlite3")
 _ABSENT = object()
+_QUOTED = (
+    r"""'([^']*)'|"([^"]*)"|\u201c([^\u201d]*)\u201d|\u2018([^\u2019]*)\u2019|\u201e([^\u201c]*)\u201c"""
+)
+TYPED_LIST = re.compile(rf"\[(?:[\s,;]*+(?:{_QUOTED}))++[\s,;]*+\]")
+"""A list of texts as people type it, as a word processor curls it, and as NumPy prints it."""
 
 
 def read_task_file(workspace: Path, path: Path, domain: str, settings: DomainSettings) -> list[Task]:
@@ -141,10 +149,22 @@ def read_task_file(workspace: Path, path: Path, domain: str, settings: DomainSet
                 f"No record of {path.name} has the field {field!r}, which `map` under [domains.{domain}] "
                 f"names. Choose from those in {rows[0].where}: {', '.join(rows[0].fields)}."
             )
-    tasks = distinct(
-        to_task(_mapped(row, settings.map), row.where, domain, settings.default_expected) for row in rows
-    )
+    read = (to_task(_mapped(row, settings.map), row.where, domain, settings.default_expected) for row in rows)
+    tasks = distinct(_with_list(task, settings.separator) for task in read)
     return tasks if settings.near_copies else [task.model_copy(update={"distinct": True}) for task in tasks]
+
+
+def _with_list(task: Task, separator: str | None) -> Task:
+    """Reads a list that stands in `expected` as text, and is not JSON."""
+    if not isinstance(text := task.expected, str) or isinstance(parse_whole(text), list | dict):
+        return task
+    if TYPED_LIST.fullmatch(text):
+        return task.model_copy(update={"expected": ["".join(each) for each in re.findall(_QUOTED, text)]})
+    if separator and separator in text:
+        return task.model_copy(
+            update={"expected": {ANY_OF: [each.strip() for each in text.split(separator)]}}
+        )
+    return task
 
 
 def _rows(path: Path, fields: Sequence[str]) -> list[Row]:
@@ -157,7 +177,8 @@ def _rows(path: Path, fields: Sequence[str]) -> list[Row]:
 
 def _fields(mapping: Map) -> Iterator[str]:
     for given in mapping.values():
-        yield from filter(None, [given] if isinstance(given, str) else given.values())
+        fields = given.values() if isinstance(given, Mapping) else given
+        yield from filter(None, [given] if isinstance(given, str) else fields)
 
 
 def _mapped(row: Row, mapping: Map) -> dict[str, Any]:
@@ -167,9 +188,12 @@ def _mapped(row: Row, mapping: Map) -> dict[str, Any]:
     return rest | {column: _value(row, given) for column, given in mapping.items()}
 
 
-def _value(row: Row, given: str | Mapping[str, str]) -> Any:
+def _value(row: Row, given: Fields) -> Any:
     if isinstance(given, str):
         return pick(row.fields, given) if given else None
+    if isinstance(given, tuple):
+        cells = [each for field in given if (each := _cell(pick(row.fields, field))) is not None]
+        return {ANY_OF: cells} if cells[1:] else next(iter(cells), None)
     found = {name: pick(row.fields, field) for name, field in given.items()}
     return {name: value for name, value in found.items() if value not in (None, "")} or None
 

@@ -17,7 +17,7 @@ from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.core.stats.screen import Tally, screen
 from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW
-from apexflow.core.values import derive_seed
+from apexflow.core.values import clip, derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note, run_checked
 from apexflow.evaluation.domain import Domain, units, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
@@ -41,6 +41,7 @@ LEAST_RACED = 8
 """On fewer tasks, a race picks its winner by luck."""
 LESSON_SHARE = 0.25
 """For each slot that teaches another model."""
+TOO_LONG = "Each candidate would make the prompt longer than `prompt_tokens` allows."
 BARRED = "all that was proposed was demoted or rolled back before, or quotes a held-out task"
 UNPRICED = "; it gets no margin, since its cost is unknown: give `models` prices, or return `cost`"
 
@@ -141,16 +142,16 @@ class Evolution(Search[Profile]):
 
     def _better(self, watched: Sequence[Evaluation]) -> Profile:
         proposed = candidates(evidence := self._evidence(watched))
-        if not proposed and evidence.dropped and evidence.writer and not evidence.propose:
+        asks_writer = slot_named(self.slot).uses_writer and not evidence.propose
+        if not proposed and evidence.dropped and asks_writer:
             proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
         self.store.causes.add(evidence.causes)
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
-            nothing_new = " ".join(["nothing new was proposed.", *evidence.dropped[:2]]).rstrip(".")
-            raise NoCandidate(Verdict.REJECT, BARRED if proposed else nothing_new)
+            raise NoCandidate(Verdict.REJECT, BARRED if proposed else _why_nothing(evidence, watched))
         goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
         entrants = entrants[:1] if goes_alone else self._affordable(entrants)
         best, self.search = self._race(entrants, watched)
-        if slot_named(self.slot).uses_writer and not evidence.propose:
+        if asks_writer:
             best = self._second_try(evidence, best, watched)
         known = self.parent.entries()
         added = [redact(entry.shown) for key, entry in best.entries().items() if key not in known]
@@ -232,7 +233,11 @@ class Evolution(Search[Profile]):
             slot=self.slot,
             domain=self.name,
             parent=self.parent,
-            train=[task for task in self.train if not holdout.quoted_in(f"{task.text}\n{task.answer}")],
+            train=[
+                task
+                for task in self.train
+                if not holdout.quoted_in("\n".join([task.described, *task.answers]))
+            ],
             contracts={
                 name: each.contract
                 for name, each in self.domains.items()
@@ -305,11 +310,36 @@ class Evolution(Search[Profile]):
 def candidates(evidence: Evidence) -> list[Profile]:
     """Distinct, within the prompt's cap, and the most promising first."""
     slot, parent = evidence.slot, evidence.parent
-    distinct = {parent.value_id(slot): parent}
+    distinct, too_long = {parent.value_id(slot): parent}, False
     for profile in (parent.with_value(slot, value) for value in slot_named(slot).propose(evidence)):
         if profile.added_tokens <= max(evidence.token_cap, parent.added_tokens):
             distinct.setdefault(profile.value_id(slot), profile)
+        else:
+            too_long = True
+    if too_long and len(distinct) == 1:
+        evidence.dropped.append(TOO_LONG)
     return list(distinct.values())[1:]
+
+
+def _why_nothing(evidence: Evidence, watched: Sequence[Evaluation]) -> str:
+    shown = {run.task_id for run in evidence.runs}
+    failed = [each.task.id for each in watched if each.score != 1]
+    if evidence.dropped:
+        why = " ".join(list(dict.fromkeys(evidence.dropped))[:2]).rstrip(".")
+    elif not slot_named(evidence.slot).uses_writer:
+        why = "The slot has no value to try but the one that it holds"
+    elif shown.isdisjoint(failed) and not evidence.studied:
+        why = (
+            f"All {len(failed)} failed training runs, such as that of {clip(failed[0], 40)}, hold the "
+            "words or the answer of a validation or exam task, and are kept from the writer"
+        )
+    elif evidence.propose:
+        why = "`propose` gave no change"
+    elif evidence.studied:
+        why = "The writer read the runs, and gave no change"
+    else:
+        why = "The writer was not asked: no run is of the kind that this slot learns from, such as a success"
+    return f"nothing new was proposed. {why}"
 
 
 def _telling(watched: Sequence[Evaluation]) -> Sequence[Evaluation]:

@@ -68,7 +68,7 @@ def _domain(store: Store, settings: Settings, path: Path, name: str | None) -> D
         (name,) = known
     if name not in known:
         raise InputError(f"Say which domain's scorer to use, with --domain: {', '.join(known)}.")
-    scorer = find_scorer(store.workspace, known[name].scorer, known[name].rubric)
+    scorer = find_scorer(store.workspace, known[name].scorer, known[name].rubric, settings.agent.timeout)
     tasks = scorer.prepare(read_task_file(store.workspace, path, name, known[name]))
     return Domain(name, scorer, tasks, (), (), infer_contract(tasks))
 

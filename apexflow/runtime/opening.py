@@ -18,8 +18,9 @@ from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outs
 from apexflow.evaluation.agents.function import function_name
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.limit import within_max_cost
-from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domains, read_domains
+from apexflow.evaluation.loading import find_scorer, given_domains, read_domains
 from apexflow.evaluation.scorers.agreement import ready_judges
+from apexflow.evaluation.scorers.own import ScoreFunction
 from apexflow.loop.budget import check_total
 from apexflow.loop.checks.gate import Statuses
 from apexflow.loop.run import Run
@@ -134,7 +135,9 @@ def _domains(
     tasks = {
         name: each for name, each in config.domains.items() if name not in {bench.name for bench in benches}
     }
-    return given_domains(store, tasks, find_scorer(store.workspace, config.scorer))
+    return given_domains(
+        store, tasks, find_scorer(store.workspace, config.scorer, timeout=settings.agent.timeout)
+    )
 
 
 def _numbers(

@@ -10,8 +10,9 @@ from typing import Any
 
 from apexflow.core.task import Task
 from apexflow.evaluation.domain import Domain, Split, split_of
-from apexflow.evaluation.loading import ScoreFunction, find_scorer, given_domains
+from apexflow.evaluation.loading import find_scorer, given_domains
 from apexflow.evaluation.result import Result
+from apexflow.evaluation.scorers.own import ScoreFunction
 from apexflow.evaluation.task_file import distinct, to_task
 
 Row = dict[str, Any]

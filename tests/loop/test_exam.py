@@ -71,6 +71,21 @@ def test_a_look_that_runs_out_of_calls_is_finished_by_the_next_tick(tmp_path):
     assert all(tick.cost <= 200 for tick in report.ticks)
 
 
+def test_a_look_that_was_begun_with_other_scorers_is_scored_again_and_runs_no_task_twice(
+    tmp_path, monkeypatch
+):
+    world = World(tmp_path, tasks=600, loop={"budget": 200})
+    world.chance = lambda r: 0.3 + ("GOOD" in r["system_prompt"]) * (0.2 if world.split(r) == "exam" else 0.7)
+    self_improve(world.store, propose=offering(GOOD))
+    monkeypatch.setattr("apexflow.loop.checks.exam.READING", "another")
+    self_improve(world.store, propose=offering())
+    scored = "SELECT DISTINCT task_id FROM evaluations WHERE stage = 'exam' AND tick = "
+    first, second = ({row["task_id"] for row in world.rows(scored + tick)} for tick in "12")
+    runs = [(r["task"]["id"], r["seed"], r["system_prompt"]) for r in world.requests]
+    assert first and first <= second and len(runs) == len(set(runs))
+    assert [look.k for look in looks(world)] == [1]
+
+
 def test_a_group_counts_once(tmp_path):
     world = World(tmp_path, effects={"GOOD": 0.7})
     write_jsonl(tmp_path / "main.jsonl", [task | {"group": n // 4} for n, task in enumerate(make_tasks(400))])

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from operator import not_
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from apexflow.core.values import Section
 TASK_COLUMNS = ("id", "input", "expected", "group", "variables")
 LOCAL_CONTEXT, HOSTED_CONTEXT = 8192, 128_000
 OWN_OPTIONS = {"num_ctx", "num_predict", "seed", "temperature"}
+TIMEOUT = 300
 
 
 def _address(url: str) -> str:
@@ -135,7 +137,7 @@ class AgentSettings(Section):
     follows_graph: bool = False
     max_tokens: int = Field(512, ge=1)
     temperature: float = Field(0, ge=0)
-    timeout: float = Field(300, gt=0)
+    timeout: float = Field(TIMEOUT, gt=0)
     concurrency: int = Field(1, ge=1, le=256)
 
     @model_validator(mode="before")
@@ -191,11 +193,14 @@ class DomainSettings(Section):
     train: str | None = None
     validation: str | None = None
     exam: str | None = None
-    map: dict[str, str | dict[str, str]] = Field(default_factory=dict)
-    """From a task's column to the file's field. A table gathers several fields into one value."""
+    map: dict[str, str | dict[str, str] | tuple[str, ...]] = Field(default_factory=dict)
+    """From a task's column to the file's field. A table gathers several fields into one value, and a list
+    names several fields that each hold an accepted answer."""
     answers: str | None = None
     """A file of further fields, joined to the tasks by id."""
     default_expected: JsonValue = None
+    separator: str | None = Field(None, min_length=1, exclude_if=not_)
+    """What stands between the accepted answers in one cell."""
     scorer: str = "exact"
     choices: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
     json_schema: dict[str, Any] | str | None = Field(None, alias="schema")
@@ -226,6 +231,8 @@ class DomainSettings(Section):
                 f"`map` has {unknown[0]!r}, and a task's columns are {', '.join(TASK_COLUMNS)}: "
                 'write it as map = { input = "your.field" }'
             )
+        if any(isinstance(given, tuple) for column, given in self.map.items() if column != "expected"):
+            raise ValueError("in `map`, only `expected` takes a list of fields: gather others in a table")
         scorers = (self.scorer, self.audit)
         if ("judge" in scorers) != bool(self.rubric) and not (self.rubric and "step" in scorers):
             raise ValueError('"judge", as `scorer` or `audit`, and `rubric`, a file, go together')

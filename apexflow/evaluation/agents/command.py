@@ -6,6 +6,7 @@ from pathlib import Path
 
 from apexflow.core.errors import InputError
 from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.agents.children import marking
 from apexflow.evaluation.agents.outside import Busy, OutsideAgent, Request
 from apexflow.models.programs import CannotStart, TooLong, TooSlow, run_program
 
@@ -26,7 +27,8 @@ class CommandAgent(OutsideAgent):
 
     def call(self, request: Request) -> object:
         try:
-            ended = run_program(self.command, json.dumps(request) + "\n", self.workspace, self.timeout)
+            with marking():  # For a child that leaves the command's process group.
+                ended = run_program(self.command, json.dumps(request) + "\n", self.workspace, self.timeout)
         except CannotStart as error:
             raise InputError(
                 f'{error} Correct `command` under [agent]; it is a list such as ["node", "agent.js"].'

@@ -1,23 +1,19 @@
 """The owner's Python function as the agent."""
 
-import asyncio
-import inspect
 import pkgutil
 import sys
-import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, wait
+from collections.abc import AsyncIterable, Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.credentials import hide
 from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.agents.children import marking, watched
+from apexflow.evaluation.agents.limits import awaited, count_output, limited
 from apexflow.evaluation.agents.outside import Busy, OutsideAgent, Request
-
-_starting = threading.Lock()
+from apexflow.models.programs import TooLong, TooSlow
 
 
 def find_function(workspace: Path, name: str) -> Callable[..., Any]:
@@ -28,7 +24,8 @@ def find_function(workspace: Path, name: str) -> Callable[..., Any]:
         sys.modules.pop(module, None)  # Another workspace's module of the same name.
     sys.path[:] = [str(workspace), *(entry for entry in sys.path if entry != str(workspace))]
     try:
-        function: Callable[..., Any] = pkgutil.resolve_name(name)
+        with marking(), watched():
+            function: Callable[..., Any] = pkgutil.resolve_name(name)
     except (Exception, SystemExit) as error:
         raise InputError(
             f"Cannot import {name!r}: {type(error).__name__}: {hide(str(error))}. "
@@ -54,56 +51,62 @@ class FunctionAgent(OutsideAgent):
     def identity(self) -> str:
         return function_name(self.function)
 
+    @property
+    def title(self) -> str:
+        return f"the agent {self.identity}"
+
     def call(self, request: Request) -> object:
-        outcome: Future[object] = Future()
-
-        def work() -> None:
-            try:
-                outcome.set_result(awaited(self.function(request), self.timeout))
-            except BaseException as error:
-                outcome.set_exception(self._explain(error))
-
-        # A daemon thread, because a function that hangs cannot be stopped, and must not hold up the exit.
-        threading.Thread(target=work, daemon=True).start()
-        if not wait([outcome], self.timeout).done:
-            raise self.too_slow()
-        return outcome.result()
+        try:
+            return limited(lambda: _whole(awaited(self.function(request))), self.timeout)
+        except TooSlow:
+            raise self.too_slow() from None
+        except TooLong:
+            raise self.too_long() from None
+        except (RunFailed, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            raise self._explain(error) from None
 
     def _explain(self, error: BaseException) -> Exception:
-        if isinstance(error, _Overdue):
-            return self.too_slow()
         cause = f"{type(error).__name__}: {self.excerpt(str(error))}"
         # The clients of OpenAI and Anthropic put the status on the error; httpx and requests on its response.
         statuses = (getattr(each, "status_code", None) for each in (error, getattr(error, "response", None)))
         return Busy(cause) if 429 in statuses else RunFailed(f"the agent raised {cause}")
 
 
-class _Overdue(TimeoutError):
-    pass
+def _whole(returned: Any) -> Any:
+    """With each stream read to its end, while the limits still hold."""
+    if not isinstance(returned, Mapping):
+        return _joined(_drained(returned)) if _is_stream(returned) else returned
+    fields = {name: awaited(value) for name, value in returned.items()}
+    streams = {name: _drained(value) for name, value in fields.items() if _is_stream(value)}
+    return fields | streams | ({"output": _joined(streams["output"])} if "output" in streams else {})
 
 
-def awaited(returned: Any, timeout: float | None = None) -> Any:
-    """What a function returned or, if it is async, what that comes to. It is cancelled when it is overdue."""
-    if not inspect.isawaitable(returned):
-        return returned
-    with _starting:
-        outcome = asyncio.run_coroutine_threadsafe(_contained(returned), _event_loop())
-    if not wait([outcome], timeout).done:
-        outcome.cancel()
-        raise _Overdue
-    return outcome.result()
+def _is_stream(value: object) -> bool:
+    return isinstance(value, Iterator | AsyncIterable)
 
 
-async def _contained(awaitable: Awaitable[Any]) -> Any:
-    try:
-        return await awaitable
-    except SystemExit as error:  # It would stop the loop, for every later call too.
-        raise RuntimeError(f"it called exit({error.code!r})") from None
+def _drained(stream: Any) -> list[Any]:
+    def counted(piece: Any) -> Any:
+        count_output(piece if isinstance(piece, str) and piece else repr(piece))
+        return piece
+
+    async def pieces() -> list[Any]:
+        return [counted(piece) async for piece in stream]
+
+    found: list[Any] = list(map(counted, stream)) if isinstance(stream, Iterator) else awaited(pieces())
+    return found
 
 
-@cache
-def _event_loop() -> asyncio.AbstractEventLoop:
-    """One for all calls, since an async client that the owner's module holds is bound to its first loop."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
+def _joined(pieces: list[Any]) -> str:
+    """A provider's chunk with no text gives None."""
+    if not (pieces := [piece for piece in pieces if piece is not None]):
+        raise RunFailed("the agent's output is a stream that is empty, or has been read already")
+    if all(isinstance(piece, bytes) for piece in pieces):
+        return b"".join(pieces).decode(errors="replace")
+    for odd in (piece for piece in pieces if not isinstance(piece, str)):
+        raise RunFailed(
+            f"the agent's output is a stream of {type(odd).__name__}: yield the text of each piece"
+        )
+    return "".join(pieces)

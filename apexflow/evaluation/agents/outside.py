@@ -83,6 +83,10 @@ class OutsideAgent(ABC):
         """Settings that name variables whose values must not be shown or stored."""
         return ()
 
+    @property
+    def title(self) -> str:
+        return "the agent"
+
     def most_calls(self, profile: Profile) -> int:
         return 1
 
@@ -135,6 +139,8 @@ class OutsideAgent(ABC):
                 f'the agent must return {{"output": ...}}, but returned {self.excerpt(repr(returned))} '
                 f"({' '.join([*map(str, first['loc']), first['msg']])})"
             ) from None
+        if len(result.model_dump_json().encode()) > MOST_BYTES:
+            raise self.too_long()
         texts = {name: self._hidden(text) for name, text in result if isinstance(text, str)}
         messages = tuple(json.loads(self._hidden(json.dumps(result.messages))))
         return result.model_copy(
@@ -150,10 +156,10 @@ class OutsideAgent(ABC):
         return line if len(line) <= 180 else f"{line[:60]} … {line[-115:]}"
 
     def too_slow(self) -> RunFailed:
-        return RunFailed(f"the agent gave no answer in {self.timeout:g} s (`timeout` under [agent])")
+        return RunFailed(f"{self.title} gave no answer in {self.timeout:g} s (`timeout` under [agent])")
 
     def too_long(self) -> RunFailed:
-        return RunFailed(f"the agent wrote more than {MOST_BYTES // 10**6} MB in one run")
+        return RunFailed(f"{self.title} wrote more than {MOST_BYTES // 10**6} MB in one run")
 
     def read_reply(self, *candidates: str) -> dict[str, Any]:
         """The first of these texts that is a JSON object."""

@@ -1,25 +1,208 @@
-"""JSON as models write it, and when two values are the same."""
+"""Finds the answer in a reply, for every scorer. Each search takes time linear in the reply's length.
 
+Which part of a reply is its answer never depends on the expected value, so a reply gains nothing by
+offering several.
+"""
+
+import json
 import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
+from markdown_it import MarkdownIt
 from pydantic import JsonValue
 
+from apexflow.core.chat import ChatMessage
 from apexflow.core.values import normalise
 from apexflow.files.json_values import parse_json
+from apexflow.files.transcript import objects, role_of, steps_of
 
-FENCE = re.compile(r"```[a-zA-Z]*")
+READING = "reading-2"
+"""Change it whenever a reply would score otherwise, so that no comparison holds scores of two kinds."""
+
+ENVELOPES = ("choices", "candidates", "message", "output", "content")
+"""Where OpenAI, Gemini, Ollama and Bedrock put the message in their response."""
+BLOCKS = ("text", "output_text", "thinking", "redacted_thinking", "reasoning", "function_call", "tool_use")
+KEYED_BLOCKS = {"text", "functionCall", "function_call", "toolUse", "reasoningContent"}
+_THOUGHT = "think|thinking|thought|reasoning|scratchpad"
+THOUGHT_MARK = re.compile(rf"(?<!`)<(/?)(?:{_THOUGHT})>|\[(/?)THINK\]", re.I)
+FINAL_CHANNEL = "<|channel|>final<|message|>"
+END_OF_TURN = re.compile(r"(?:<\|(?:im_end|eot_id|eom_id|endoftext|end|return)\|>|<end_of_turn>|</s>)\s*+\Z")
+ANSWER_TAG = re.compile(r"<(answer|final_answer)>((?:(?!</?\1>).)*+)</\1>", re.I | re.S)
+BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+)\}")
+LATEX_WORDS = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf) ?\{([^{}]*+)\}")
+EMPHASIS = re.compile(
+    r"(?<![a-zA-Z0-9_*`])(\*{1,3}+|_{1,3}+|`{1,3}+)(?=\S)(.{1,200}?)(?<=\S)\1(?![a-zA-Z0-9_])"
+)
+DENIAL = re.compile(
+    r"""(?:(?:\bnot|n['\u2019]t|\bnever|\brather than|\binstead of) (?:an? |the )?|\bnon-)[*_`"'$]*\Z""", re.I
+)
+SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|correction|wrong|incorrect|mistake|final answer)\b", re.I)
+OR = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly|json)\b)*+", re.I)
+JSON_START = re.compile(r'\{\s*+["}]|\[\s*+(?:[\[\]{"\d-]|true|false|null)')
+JSON_PART = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|```', re.S)
 
 
-def parse_reply(text: str) -> JsonValue:
-    """The whole text, or what its one code fence holds. None if that is not JSON."""
-    parts = FENCE.split(text)
-    for candidate in (text, *(parts[1:2] if len(parts) == 3 else ())):
-        try:
-            parsed: JsonValue = parse_json(candidate)
-        except ValueError:
-            continue
-        return parsed
+class Found(NamedTuple):
+    start: int
+    end: int
+    value: Any
+
+
+def said(output: str) -> str:
+    """The reply without its reasoning, and out of the provider's message. Of a whole run, the last words.
+    Calls that have yet to be run follow, one on each line."""
+    if (steps := steps_in(output)) is None:
+        return _aloud(output)
+    last = max((at for at, step in enumerate(steps) if step.role == "assistant" and step.text), default=0)
+    words = [_aloud(step.text) for step in steps[last : last + 1] if step.role == "assistant"]
+    waiting = [] if any(step.role == "tool" for step in steps[last:]) else steps[last:]
+    calls = [{"name": call.name, "arguments": call.arguments} for step in waiting for call in step.calls]
+    return "\n".join([*filter(None, words), *(json.dumps(call, ensure_ascii=False) for call in calls)])
+
+
+def steps_in(output: str) -> list[ChatMessage] | None:
+    """What follows the user's last turn. None if the output is no provider's response, message or content."""
+    if not (messages := _messages(parse_whole(output))):
+        return None
+    steps = steps_of(messages)
+    return steps[max((at + 1 for at, step in enumerate(steps) if step.role == "user"), default=0) :]
+
+
+def _messages(value: Any) -> list[dict[str, Any]]:
+    items = objects(value)
+    if any(
+        role_of(each) == "assistant" and each.keys() & {"content", "parts", "tool_calls"} for each in items
+    ):
+        return items
+    if any(map(_is_block, items)) and isinstance(value, list):
+        is_responses_api = any(each.get("type") in ("function_call", "reasoning") for each in items)
+        has_words = any(each.get("type") == "text" for each in items)
+        return items if is_responses_api and not has_words else [{"role": "assistant", "content": items}]
+    if isinstance(value, dict) and value.get("type") in ("text", "output_text") and "text" in value:
+        return _messages([value])
+    inner = (value.get(name) for name in ENVELOPES) if isinstance(value, dict) else ()
+    for each in inner:
+        first = each[0] if isinstance(each, list) and each else None
+        if found := _messages(each) or _messages(first):
+            return found
+    return []
+
+
+def _is_block(item: dict[str, Any]) -> bool:
+    """Gemini and Bedrock give a block no type."""
+    keys = item.keys() - {"thought", "thoughtSignature"}
+    return item.get("type") in BLOCKS or (len(keys) == 1 and keys <= KEYED_BLOCKS)
+
+
+def _aloud(text: str) -> str:
+    """Reasoning that never ends holds no answer. Some chat templates open its tag, so only the end shows."""
+    if text.lstrip().startswith(("{", "[", "```")) and parse_whole(unfenced(text)) is not None:
+        # A tag in one of its strings is data.
+        return text.strip()
+    _, channel, text = text.rpartition(FINAL_CHANNEL)
+    if not channel and text.startswith("<|channel|>analysis"):
+        return ""
+    kept, start, depth = list[str](), 0, 0
+    for mark in THOUGHT_MARK.finditer(text):
+        if mark[1] or mark[2]:
+            kept, start, depth = kept if depth else [], mark.end(), max(depth - 1, 0)
+        else:
+            kept += [] if depth else [text[start : mark.start()]]
+            depth += 1
+    return END_OF_TURN.sub("", "".join(kept) + ("" if depth else text[start:])).strip()
+
+
+def tagged(text: str) -> str:
+    """What the words put in <answer> tags. Otherwise all of them."""
+    return _inside(ANSWER_TAG, text)
+
+
+def marked(text: str) -> str:
+    """The same, or what they put in LaTeX's box."""
+    return boxed if (boxed := _inside(BOX, text := tagged(text))) == text else LATEX_WORDS.sub(r"\1", boxed)
+
+
+def _inside(mark: re.Pattern[str], text: str) -> str:
+    marks = [Found(*each.span(), each[mark.groups].strip()) for each in mark.finditer(text)]
+    if not (chosen := _final(text, marks)) or SECOND_THOUGHT.search(text, chosen.end):
+        return text
+    return str(chosen.value) if parse_whole(unfenced(text)) is None else text
+
+
+def plain(text: str) -> str:
+    """Without Markdown's emphasis."""
+    return EMPHASIS.sub(r"\2", EMPHASIS.sub(r"\2", text))
+
+
+def unfenced(text: str) -> str:
+    """What a reply holds that is one code block and nothing else."""
+    fences = _fences(text)
+    return (
+        fences[0].value if fences and not (text[: fences[0].start] + text[fences[0].end :]).strip() else text
+    )
+
+
+def is_denied(text: str, start: int) -> bool:
+    """Whether "not" or the like comes right before this place."""
+    return bool(DENIAL.search(text, max(start - 24, 0), start))
+
+
+def _final(text: str, found: Sequence[Found]) -> Found | None:
+    """The last, since drafts come earlier. None if that only ends a list of alternatives."""
+    meant = [each for each in found if not is_denied(text, each.start)]
+    for before, last in zip(meant[-2:-1], meant[-1:], strict=False):
+        if before.value != last.value and OR.fullmatch(text, before.end, last.start):
+            return None
+    return meant[-1] if meant else None
+
+
+def parse_whole(text: str) -> JsonValue:
+    """None if the text is not JSON."""
+    try:
+        parsed: JsonValue = parse_json(text)
+    except ValueError:
+        return None
+    return parsed
+
+
+def json_in(text: str, fits: Callable[[JsonValue], bool] = lambda value: True) -> JsonValue:
+    """The whole text, or else the last value of the right shape in a code block, or else amid the words."""
+    if (whole := parse_whole(text)) is not None:
+        return whole
+    fenced = [each._replace(value=parse_whole(each.value)) for each in _fences(text)]
+    for found in (fenced, values_in(text)):
+        if fitting := [each for each in found if each.value is not None and fits(each.value)]:
+            return chosen.value if (chosen := _final(text, fitting)) else None
     return None
+
+
+def values_in(text: str) -> Iterator[Found]:
+    """The outermost objects and lists. One that is broken or cut off has no value, and nor have its parts."""
+    end = 0
+    while opening := JSON_START.search(text, end):
+        depth, end = 0, len(text)
+        for part in JSON_PART.finditer(text, opening.start()):
+            depth += (part[0] in "[{") - (part[0] in "]}")
+            if not depth or part[0] == "```":
+                end = part.end()
+                break
+        yield Found(opening.start(), end, parse_whole(text[opening.start() : end]))
+
+
+def _fences(text: str) -> list[Found]:
+    if "```" not in text and "~~~" not in text:
+        return []
+    starts = [0, *(each.end() for each in re.finditer(r"\r\n?|\n", text)), len(text)]
+    blocks = (token for token in _markdown().parse(text) if token.type == "fence")
+    return [Found(starts[each.map[0]], starts[each.map[1]], each.content) for each in blocks if each.map]
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    """CommonMark's code blocks, and none of its other rules."""
+    return MarkdownIt("zero").enable("fence").disable(["inline", "text_join"])
 
 
 def same(one: JsonValue, other: JsonValue) -> bool:

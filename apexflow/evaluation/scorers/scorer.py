@@ -1,6 +1,5 @@
 """Scorers: from a task and what the agent returned, to a number from 0 to 1."""
 
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,18 +7,23 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from apexflow.core.errors import InputError
-from apexflow.core.task import Task
+from apexflow.core.task import Task, accepted_in
 from apexflow.core.values import as_text, normalise
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.result import Result, Scored
-from apexflow.evaluation.scorers.replies import parse_reply, same
-from apexflow.evaluation.scorers.tool_calls import right_calls, tool_call
-
-NUMBER = re.compile(
-    r"(?<![a-z0-9_.])-?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?", re.I | re.ASCII
+from apexflow.evaluation.scorers.numbers import expected_number, final_number, is_close
+from apexflow.evaluation.scorers.replies import (
+    json_in,
+    marked,
+    parse_whole,
+    plain,
+    said,
+    same,
+    tagged,
+    unfenced,
 )
-LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff]"
-"""Of a script that puts spaces between its words, which Thai, Lao, Japanese and Chinese do not."""
+from apexflow.evaluation.scorers.tool_calls import right_calls, tool_call
+from apexflow.evaluation.scorers.words import holds
 
 
 @dataclass(frozen=True)
@@ -32,78 +36,108 @@ class Scorer:
     """Whether its scores are worth caching."""
     calls: int = 0
     """What one score takes from the budget."""
-    write: Callable[[Task], str | None] | None = None
+    write: Callable[[JsonValue], str | None] | None = None
     """A right answer, for a scorer whose `expected` only describes one."""
+    lists_answers: bool = False
+    """Whether a list is several accepted answers, and not itself the answer."""
 
     def prepare(self, tasks: Sequence[Task]) -> list[Task]:
-        write = self.write
-        ready = [task.model_copy(update={"written": write(task)}) if write else task for task in tasks]
-        self.check(ready)
-        return ready
+        self.check(tasks)
+        return list(map(self._with_answers, tasks))
+
+    def _with_answers(self, task: Task) -> Task:
+        accepted = accepted_in(task.expected, lists=self.lists_answers)
+        if accepted == [task.expected]:
+            return task.model_copy(update={"written": self.write(task.expected)}) if self.write else task
+        return task.model_copy(update={"accepted": tuple(map(self._written, accepted))})
+
+    def _written(self, expected: JsonValue) -> str:
+        return (self.write and self.write(expected)) or as_text(expected)
 
     def check(self, tasks: Sequence[Task]) -> None:
-        """Refuses tasks on which even the expected answer would not score."""
+        """Refuses tasks on which even an expected answer would not score."""
         for task in tasks if self.needs_expected else ():
-            if task.answer is None:
+            if task.expected is None:
                 raise InputError(
                     f"Task {task.id!r} has no `expected`, which the scorer {self.name!r} needs. Add it, or "
                     'name its column with map = { expected = "FIELD" } under its domain. The scorers '
                     '"judge", "score" and "module:name" need none.'
                 )
-            right = (self.write and self.write(task)) or task.answer
-            if self.score(task, Result(output=right)) not in (1, Scored(score=1)):
-                raise InputError(
-                    f"Task {task.id!r} expects {task.answer[:60]!r}, which the scorer {self.name!r} cannot "
-                    "read. Correct it, or choose another scorer."
-                )
+            rights = list(map(self._written, accepted_in(task.expected, lists=self.lists_answers)))
+            for right in rights or [as_text(task.expected)]:
+                if not rights or self.score(task, Result(output=right)) not in (1, Scored(score=1)):
+                    raise InputError(
+                        f"Task {task.id!r} expects {right[:60]!r}, which the scorer {self.name!r} cannot "
+                        "read. Correct it, or choose another scorer."
+                    )
 
 
 def exact(task: Task, result: Result) -> float:
-    expected = _structure(task) or task.expected
-    if not isinstance(expected, str) and same(expected, parse_reply(result.output)):
-        return 1.0
-    # In a CSV file that pandas saved, 7 may have become 7.0.
-    wanted = normalise(as_text(task.expected))
-    return float(normalise(result.output) in (wanted, re.sub(r"^(-?\d+)\.0$", r"\1", wanted)))
+    """Of the output as it is, or of the answer that it marks or wraps."""
+    reply = said(result.output)
+    answer = marked(reply)
+    texts = {result.output, reply, answer, unfenced(answer), plain(answer)}
+    readings, values = set(map(normalise, texts)), list(map(parse_whole, texts))
+    wanted = [*accepted_in(task.expected, lists=True), *accepted_in(task.expected)]
+    if structures := [each for each in map(_structure, wanted) if each is not None]:
+        values += _json_of(result.output, structures)
+
+    def is_given(expected: JsonValue) -> bool:
+        value, text = _structure(expected) or expected, normalise(as_text(expected))
+        if not isinstance(value, str) and any(same(value, each) for each in values):
+            return True
+        # In a CSV file that pandas saved, 7 may have become 7.0.
+        return bool(readings & {text, re.sub(r"^(-?\d+)\.0$", r"\1", text)})
+
+    return float(any(map(is_given, wanted)))
 
 
 def contains(task: Task, result: Result) -> float:
     """As whole words: "no" is not found in "know", nor 5 in 5.25. Of a list, every item."""
-    expected = _structure(task)
-    wanted = expected if isinstance(expected, list) and expected else [task.expected]
-    return float(all(_holds(normalise(result.output), normalise(as_text(each))) for each in wanted))
+    reply = tagged(said(result.output))
+    readings = {reply, plain(reply)}
 
+    def has_all(expected: JsonValue) -> bool:
+        items = listed if isinstance(listed := _structure(expected), list) and listed else [expected]
+        return all(any(holds(text, item) for text in readings) for item in items)
 
-def _holds(text: str, wanted: str) -> bool:
-    before = rf"(?<!{LETTER})" * bool(re.match(LETTER, wanted)) + r"(?<!\d[.,])" * wanted[:1].isdigit()
-    after = rf"(?!{LETTER})" * bool(re.match(LETTER, wanted[-1:])) + r"(?![.,]\d)" * wanted[-1:].isdigit()
-    return bool(re.search(before + re.escape(wanted) + after, text))
+    return float(any(map(has_all, accepted_in(task.expected))))
 
 
 def number(task: Task, result: Result) -> float:
-    """The last number in the output. An expected answer with two numbers, such as 0,5, matches nothing."""
-    wanted, got = _numbers(as_text(task.expected)), _numbers(result.output)
-    if len(wanted) != 1 or not got:
-        return 0.0
-    return float(math.isclose(got[-1], wanted[0], rel_tol=1e-6) and abs(got[-1] - wanted[0]) < 0.005)
-
-
-def _numbers(text: str) -> list[float]:
-    plain = re.sub(r"-[$€£]", "-", normalise(text).replace("\N{MINUS SIGN}", "-"))
-    return [float(found.replace(",", "")) for found in NUMBER.findall(plain)]
+    got = final_number(plain(marked(said(result.output))))
+    wanted = (expected_number(as_text(each)) for each in accepted_in(task.expected, lists=True))
+    return float(any(is_close(value, each) for each in wanted if each is not None for value in got))
 
 
 def json_fields(task: Task, result: Result) -> float:
     """The share of the expected fields that the output has right."""
-    if (expected := _structure(task)) is None:
-        return 0.0
-    wanted, got = dict(_leaves(expected)), dict(_leaves(parse_reply(result.output)))
-    return sum(path in got and same(got[path], leaf) for path, leaf in wanted.items()) / len(wanted)
+    structures = [each for each in map(_structure, accepted_in(task.expected)) if each is not None]
+    given = [dict(_leaves(value)) for value in _json_of(result.output, structures)]
+    return max(
+        (
+            sum(path in got and same(got[path], leaf) for path, leaf in wanted.items()) / len(wanted)
+            for wanted in (dict(_leaves(each)) for each in structures)
+            for got in given
+        ),
+        default=0.0,
+    )
 
 
-def _structure(task: Task) -> JsonValue:
+def _json_of(output: str, wanted: Sequence[JsonValue]) -> tuple[JsonValue, JsonValue]:
+    """The output itself, whose fields may only look like a message's, and the JSON that it says."""
+
+    def fits(value: JsonValue) -> bool:
+        if isinstance(value, dict):
+            return any(isinstance(each, dict) and (not each or each.keys() & value) for each in wanted)
+        return any(type(each) is type(value) for each in wanted)
+
+    return parse_whole(output), json_in(tagged(said(output)), fits)
+
+
+def _structure(expected: JsonValue) -> JsonValue:
     """The expected object or list, whether the file holds it as such or as JSON in a text."""
-    expected = parse_reply(task.expected) if isinstance(task.expected, str) else task.expected
+    expected = parse_whole(unfenced(expected)) if isinstance(expected, str) else expected
     return expected if isinstance(expected, dict | list) else None
 
 
@@ -122,9 +156,9 @@ def own_score(task: Task, result: Result) -> float:
 
 
 SCORERS = {
-    "exact": Scorer("exact", exact, needs_expected=True),
+    "exact": Scorer("exact", exact, needs_expected=True, lists_answers=True),
     "contains": Scorer("contains", contains, needs_expected=True),
-    "number": Scorer("number", number, needs_expected=True),
+    "number": Scorer("number", number, needs_expected=True, lists_answers=True),
     "json": Scorer("json", json_fields, needs_expected=True),
     "tool_call": Scorer("tool_call", tool_call, needs_expected=True, write=right_calls),
     "score": Scorer("score", own_score),

@@ -5,13 +5,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import JsonValue
+
 from apexflow.core.chat import joined, lines_of
 from apexflow.core.render import input_turns
-from apexflow.core.task import Task
-from apexflow.core.values import clip, normalise
+from apexflow.core.task import Task, accepted_in
+from apexflow.core.values import as_text, clip, normalise
 from apexflow.evaluation.conversations import is_telling
 from apexflow.evaluation.result import Result, Scored
 from apexflow.evaluation.scorers.judge import Judge
+from apexflow.evaluation.scorers.replies import said
 from apexflow.evaluation.scorers.tool_calls import ToolCall, calls_in, right_calls, same_calls
 from apexflow.files.transcript import steps_of
 
@@ -25,6 +28,7 @@ LIMITS = (
     "and it counts any other step as wrong, even a better one."
 )
 TURNS_SHOWN, TURN_BYTES = 4, 1200
+RIGHT = Scored(score=1)
 
 
 @dataclass(frozen=True)
@@ -32,49 +36,54 @@ class StepJudge(Judge):
     """Code compares tools and arguments. The model is asked only about words."""
 
     def __call__(self, task: Task, result: Result) -> Scored:
-        output = step_taken(task, result)
-        made, right = calls_in(output), right_step(task)
-        if right is None:
-            if normalise(output) == normalise(task.answer or ""):
-                return Scored(score=1)
-            if not output.strip():
-                return Scored(score=0, feedback="It said nothing, where the good run replied.")
-            if made and not calls_in(task.answer or ""):  # A reply in JSON can look like a call.
-                return Scored(
-                    score=0, feedback=f"It called {_names(made)}, where the good run replied in words."
-                )
-        else:
-            wanted = calls_in(right)
-            if same_calls(wanted, made):
-                return Scored(score=1)
-            prose = {
-                (call.name, key)
-                for call in wanted
-                for key, value in call.arguments.items()
-                if isinstance(value, str) and is_telling(value)
-            }
-            if not same_calls(_without(wanted, prose), _without(made, prose)):
-                return Scored(score=0, feedback=_difference(wanted, made))
-        return self.on_words(task, output)
+        output, accepted = step_taken(task, result), accepted_in(task.expected)
+        found = [_by_code(expected, output) for expected in accepted]
+        if RIGHT in found:
+            return RIGHT
+        return next(filter(None, found)) if all(found) else self.on_words(task, output)
 
     def on_words(self, task: Task, output: str) -> Scored:
         ending = steps_of(input_turns(task.input))[-TURNS_SHOWN:]
         shown = "\n".join(clip(lines_of([step]), TURN_BYTES) for step in ending)
-        return super().__call__(Task(id=task.id, input=shown, expected=task.answer), Result(output=output))
+        return super().__call__(task.model_copy(update={"input": shown}), Result(output=output))
+
+
+def _by_code(expected: JsonValue, output: str) -> Scored | None:
+    """None where it is a matter of words."""
+    made, right = calls_in(output), right_step(expected)
+    if right is None:
+        if normalise(output) == normalise(said(answer := as_text(expected))):
+            return RIGHT
+        if not output.strip():
+            return Scored(score=0, feedback="It said nothing, where the good run replied.")
+        if made and not calls_in(answer):  # A reply in JSON can look like a call.
+            return Scored(score=0, feedback=f"It called {_names(made)}, where the good run replied in words.")
+        return None
+    if same_calls(wanted := calls_in(right), made):
+        return RIGHT
+    prose = {
+        (call.name, key)
+        for call in wanted
+        for key, value in call.arguments.items()
+        if isinstance(value, str) and is_telling(value)
+    }
+    if same_calls(_without(wanted, prose), _without(made, prose)):
+        return None
+    return Scored(score=0, feedback=_difference(wanted, made))
 
 
 def step_taken(task: Task, result: Result) -> str:
     """An agent that returns `messages` may have gone on to run its tools. Its first turn is what counts."""
     added = joined(result.added_to(steps_of(input_turns(task.input))))
     if not (turn := next((each for each in added if each.role == "assistant"), None)):
-        return result.output
+        return said(result.output)
     calls = [{"name": call.name, "arguments": call.arguments} for call in turn.calls]
-    return json.dumps(calls, ensure_ascii=False) if calls else turn.text
+    return json.dumps(calls, ensure_ascii=False) if calls else said(turn.text)
 
 
-def right_step(task: Task) -> str | None:
+def right_step(expected: JsonValue) -> str | None:
     """None for a reply in words, which is its own answer."""
-    return None if isinstance(task.expected, str) else right_calls(task)
+    return None if isinstance(expected, str) else right_calls(expected)
 
 
 def _without(calls: list[ToolCall], prose: Collection[tuple[str, str]]) -> list[ToolCall]:

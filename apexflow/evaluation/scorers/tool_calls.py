@@ -5,14 +5,27 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from apexflow.core.task import Task
+from pydantic import JsonValue
+
+from apexflow.core.task import Task, accepted_in
 from apexflow.evaluation.result import Result
-from apexflow.evaluation.scorers.replies import parse_reply, same
+from apexflow.evaluation.scorers.replies import (
+    json_in,
+    parse_whole,
+    said,
+    same,
+    steps_in,
+    tagged,
+    unfenced,
+    values_in,
+)
 
 ARGUMENTS = ("arguments", "args", "input", "parameters")
 OPTIONAL = ""
 """Among an argument's allowed values, in the form of the Berkeley Function Calling Leaderboard (BFCL)."""
 TAG = re.compile(r"</?tool_call>")
+SET_APART = re.compile(r"(?:\A|\n|```\w*|\[TOOL_CALLS\]|<\|python_tag\|>|[}\]][,;]?)[ \t]*\Z")
+"""What comes before a call. JSON in the middle of a sentence is only talk of one."""
 
 
 class ToolCall(NamedTuple):
@@ -23,18 +36,17 @@ class ToolCall(NamedTuple):
 
 
 def tool_call(task: Task, result: Result) -> float:
-    if (wanted := _expected(task)) is None:
-        return 0.0
-    return float(same_calls(wanted, calls_in(result.output)))
+    made, accepted = calls_in(result.output), map(_expected, accepted_in(task.expected))
+    return float(any(wanted is not None and same_calls(wanted, made) for wanted in accepted))
 
 
 def same_calls(wanted: Sequence[ToolCall], made: Sequence[ToolCall]) -> bool:
     return len(made) == len(wanted) and _paired_off([[_fits(a, b) for b in made] for a in wanted])
 
 
-def right_calls(task: Task) -> str | None:
+def right_calls(expected: JsonValue) -> str | None:
     """The expected calls as an agent would write them, with one of the allowed values for each argument."""
-    if not (wanted := _expected(task)):
+    if not (wanted := _expected(expected)):
         return None
     calls = [{"name": c.name, "arguments": _first(c.arguments) if c.keyed else c.arguments} for c in wanted]
     return json.dumps(calls[0] if len(calls) == 1 else calls, ensure_ascii=False)
@@ -42,16 +54,24 @@ def right_calls(task: Task) -> str | None:
 
 def calls_in(output: str) -> list[ToolCall]:
     """A reply in prose makes no call."""
-    whole = parse_reply(output)
-    values = [parse_reply(part) for part in TAG.split(output)[1::2]] if whole is None else [whole]
+    if native := [call for step in steps_in(output) or () for call in step.calls]:
+        return [ToolCall(call.name, call.arguments) for call in native]
+    text = tagged(said(output))
+    if parse_whole(text) is None and (inside := TAG.split(text)[1::2]):
+        values = list(map(json_in, inside))
+    else:
+        found = (each for each in values_in(text) if each.value is not None)
+        values = [
+            each.value for each in found if SET_APART.search(text[max(each.start - 40, 0) : each.start])
+        ]
     calls = [call for value in values for item in _items(value) if (call := _call(item))]
     # A tag that holds no JSON was still an attempt at a call.
     return calls + [ToolCall("", None) for value in values if value is None]
 
 
-def _expected(task: Task) -> list[ToolCall] | None:
+def _expected(expected: JsonValue) -> list[ToolCall] | None:
     """None if it is not a call, or a list of them."""
-    given = parse_reply(task.expected) if isinstance(task.expected, str) else task.expected
+    given = parse_whole(unfenced(expected)) if isinstance(expected, str) else expected
     items = _items(given)
     calls = [call for call in map(_call, items) if call and isinstance(call.arguments, dict)]
     lists_values = all(_is_choice(call.arguments) for call in calls if call.keyed)
@@ -65,14 +85,15 @@ def _items(value: Any) -> list[Any]:
 
 
 def _call(item: Any) -> ToolCall | None:
-    """As OpenAI, Anthropic, Ollama, LangChain or BFCL writes it."""
+    """As OpenAI, Anthropic, Gemini, Ollama, LangChain, Vercel or BFCL writes it."""
     if not isinstance(item, dict):
         return None
-    if isinstance(item.get("function"), dict) and "name" in item["function"]:
-        item = item["function"]
-    if isinstance(name := item.get("name"), str):
+    for key in ("function", "functionCall", "function_call"):
+        if isinstance(item.get(key), dict) and "name" in item[key]:
+            item = item[key]
+    if isinstance(name := item.get("name", item.get("toolName")), str):
         arguments = next((item[key] for key in ARGUMENTS if key in item), None) or {}
-        return ToolCall(name, parse_reply(arguments) if isinstance(arguments, str) else arguments)
+        return ToolCall(name, parse_whole(unfenced(arguments)) if isinstance(arguments, str) else arguments)
     name, arguments = next(iter(item.items()), ("", None))
     return ToolCall(name, arguments, keyed=True) if len(item) == 1 and isinstance(arguments, dict) else None
 

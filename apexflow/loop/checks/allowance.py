@@ -121,4 +121,4 @@ class Exam:
 
     def still_holds(self, look: Look, moves: int, left: Allowance) -> bool:
         now = (moves, self.agent, digest(left.units), self.scoring)
-        return (look.moves, look.agent, look.exam, look.scoring) == now
+        return (look.moves, look.agent, look.exam, look.scoring.partition(" ")[0]) == now

@@ -12,6 +12,7 @@ from apexflow.core.stats.pairs import Pair, eased, gain_of, too_many_missing
 from apexflow.core.values import Value, derive_seed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.domain import units
+from apexflow.evaluation.scorers.replies import READING
 from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.checks.gate import Comparison, Consulted, Examined, admit, all_checks
 from apexflow.loop.runner import Runner
@@ -67,7 +68,7 @@ def _open(exam: Exam, plan: Plan, comparison: Comparison) -> Look:
             attempts=tuple(each.attempt for each in comparison.adoptions),
             agent=exam.agent,
             exam=exam.store.keep(left.units),
-            scoring=exam.scoring,
+            scoring=f"{exam.scoring} {READING}",
             hint=comparison.hint,
             saving=comparison.saving,
             seen=exam.store.keep(Seen(repeats=comparison.repeats)),
@@ -97,6 +98,9 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
     tasks = [task for each in runner.domains_of(plan).values() for task in each.exam]
     rivals = [store.release(number).profile for number in saving.rivals] if saving else [look.live]
     seen = store.get(Seen, look.seen) if look.seen else Seen()
+    scoring, _, reading = look.scoring.partition(" ")
+    if reading != READING:  # An earlier version began it. Its runs come from the cache, and are scored again.
+        seen, look = Seen(repeats=seen.repeats), look.model_copy(update={"scoring": f"{scoring} {READING}"})
     with runner.evaluator(plan.tick, f"{plan.id} exam", "exam", calls) as evaluator:
         while True:
             at = len(seen.passed)

@@ -106,7 +106,9 @@ def noisy(task: Task, seed: int) -> Task | None:
     draw = random.Random(f"{seed} {task.hash}")
     text = draw.choice((_typo, _shout, lambda text, draw: text))(task.input, draw)
     text = draw.choice(OPENINGS) + text if draw.random() < 0.5 else text + draw.choice(CLOSINGS)
-    return Task(input=text, **task.model_dump(include={"id", "expected", "variables", "group", "domain"}))
+    return Task(
+        input=text, **task.model_dump(include={"id", "expected", "accepted", "variables", "group", "domain"})
+    )
 
 
 def _typo(text: str, draw: random.Random) -> str:

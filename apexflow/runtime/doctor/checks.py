@@ -13,9 +13,10 @@ from apexflow.core.redaction import redact
 from apexflow.core.settings import FILE, Settings, read_settings
 from apexflow.core.slot import needs_writer, slot_name
 from apexflow.core.spend import Spend, money_text
-from apexflow.core.values import Value
+from apexflow.core.values import Value, added_later
 from apexflow.evaluation.agents.agent import RunFailed, check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
+from apexflow.evaluation.compare import beside_expected
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.limit import HOW_TO_PRICE
@@ -30,17 +31,28 @@ from apexflow.runtime.doctor.trials import Sample, try_agent, try_scorer, try_wr
 from apexflow.runtime.opening import prepare_run
 from apexflow.store.store import Store
 
+ALL_ZERO = (
+    "If that answer is right, change `scorer` or `expected`, or what the agent returns as `output`. "
+    "If it is wrong, the loop can start from here."
+)
+
 
 class Item(Value):
     name: str
     ok: bool
     detail: str
+    warning: bool = added_later(default=False)
+    """It is not ok, and yet a tick can run."""
+
+    @property
+    def failed(self) -> bool:
+        return not (self.ok or self.warning)
 
 
 class Diagnosis(Value):
     checks: tuple[Item, ...]
     outlook: Outlook | None
-    """None until every check passes."""
+    """None while any check fails."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -75,7 +87,7 @@ class Visit:
             return None
         for domain in domains:
             self._agent(profile, domain)
-        if all(check.ok for check in self.checks):
+        if not any(check.failed for check in self.checks):
             with self._check("loop") as passed, prepare_run(self.store) as run:
                 slots = ", ".join(map(slot_name, run.slots))
                 passed(f"a budget of {self.settings.loop.budget:,} calls, for {slots}")
@@ -172,7 +184,16 @@ class Visit:
             scores, scored = try_scorer(domain, trial)
             self.trials.append(scored)
             name = self.settings.domain_settings[domain.name].scorer
-            passed(f"{name} gave those runs {', '.join(f'{score:.2g}' for score in scores)}")
+            worst = scores.index(min(scores))
+            detail = f"{name} gave those runs {', '.join(f'{score:.2g}' for score in scores)}. "
+            detail += beside_expected(trial.tasks[worst], trial.results[worst])
+            if any(scores):
+                passed(detail)
+            else:
+                item = Item(
+                    name=f"scorer of {domain.name}", ok=False, warning=True, detail=f"{detail} {ALL_ZERO}"
+                )
+                self.checks.append(item)
             with self._check(f"judge of {domain.name}") as agreed:
                 if found := agreement(self.store, self.settings, domain):
                     agreed(vetted(self.settings, domain.name, found))
@@ -181,17 +202,22 @@ class Visit:
 def doctor_page(diagnosis: Diagnosis) -> Page:
     width = max(len(check.name) for check in diagnosis.checks)
     lines: Page = [
-        f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<{width}}  {' '.join(check.detail.split())}"
+        f"{_status(check):<4}  {check.name:<{width}}  {' '.join(check.detail.split())}"
         for check in diagnosis.checks
     ]
     if not (found := diagnosis.outlook):
-        failed = sum(not check.ok for check in diagnosis.checks)
+        failed = sum(check.failed for check in diagnosis.checks)
         return [
             *lines,
             "",
             f"{count(failed, 'check')} failed. Put that right, and run `apexflow doctor` again.",
         ]
-    return [*lines, "", _time(found), _cost(found), _gain(found), "Next: `apexflow improve`."]
+    then = "Next" if diagnosis.ok else "Read the warning above before you go on. Then"
+    return [*lines, "", _time(found), _cost(found), _gain(found), f"{then}: `apexflow improve`."]
+
+
+def _status(check: Item) -> str:
+    return "FAIL" if check.failed else "WARN" if check.warning else "ok"
 
 
 def _time(found: Outlook) -> str:

@@ -9,6 +9,11 @@ from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
 from apexflow.core.texts import Texts
 
+NO_EXAMPLES = (
+    "No training task or trace can be an example: that takes a known answer and one short turn of text, "
+    "which says all without an image, a file or variables."
+)
+
 
 class ExamplesSlot(Slot[Examples]):
     name, place, kind, default = "examples", 30, Examples, Examples()
@@ -21,6 +26,7 @@ class ExamplesSlot(Slot[Examples]):
         from apexflow.slots.examples.choosing import covering, finds_answers, of_others, pool_of, retrievals
 
         current, own = evidence.parent.value(self.name), pool_of(evidence)
+        evidence.dropped.extend([] if own else [NO_EXAMPLES])
         room = evidence.token_cap - evidence.parent.with_value(self.name, self.default).added_tokens
         fixed = (*of_others(current.fixed, evidence), *covering(own, room // 2, evidence.seed))
         pool = (*of_others(current.pool, evidence), *own)

@@ -3,10 +3,12 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, zip_longest
 from statistics import fmean
 
+from apexflow.core.attachments import LABEL, names_a_file
+from apexflow.core.chat import NOTE
 from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import TASK_SOURCE, Example, Examples, Source
@@ -27,11 +29,15 @@ BEATS_CHANCE = 0.1
 
 
 def gather(
-    tasks: Iterable[Task], traces: Iterable[Trace], contract: Contract | None, token_cap: int
+    tasks: Sequence[Task], traces: Iterable[Trace], contract: Contract | None, token_cap: int
 ) -> list[Example]:
     """Redacted, since one customer's words end up in another's chat. Tasks come before traces."""
     examples: dict[str, Example] = {}
-    for example in chain(map(_from_task, tasks), map(_from_trace, traces)):
+    unfit = {
+        key for task in tasks if not _is_one_text(task) for key in (task.trace_hash, input_hash(task.text))
+    }
+    given = (example for task in tasks if _is_one_text(task) for example in _from_task(task))
+    for example in chain(given, (_from_trace(trace) for trace in traces if trace.input_hash not in unfit)):
         if example and _is_fit(example, contract, token_cap):
             examples.setdefault(example.source.input_hash, example)
         if len(examples) == POOL:
@@ -115,19 +121,25 @@ def _unlike(examples: Sequence[Example], seed: int) -> list[Example]:
     return [examples[at] for at in chosen]
 
 
-def _from_task(task: Task) -> Example | None:
-    """An example is one turn of text: without its image, say, it would teach the wrong thing."""
-    first, *later = input_turns(task.input)
-    parts = [] if isinstance(first["content"], str) else first["content"]
-    if not task.answer or later or any("text" not in part for part in parts):
-        return None
+def _is_one_text(task: Task) -> bool:
+    """An example is one turn of text: without its image or its variables, it would teach the wrong thing."""
+    fields = [task.variables, task.input if isinstance(task.input, dict) else None]
+    return not (input_turns(task.input)[1:] or task.is_more_than_words or names_a_file(fields))
+
+
+def _from_task(task: Task) -> Iterator[Example]:
+    """One for each accepted answer, of which the first that is fit is taken."""
     source = Source(trace=TASK_SOURCE + task.id, input_hash=input_hash(task.text))
-    return Example(input=redact(task.text), output=redact(task.answer), source=source, domain=task.domain)
+    for answer in filter(None, task.answers):
+        yield Example(input=redact(task.text), output=redact(answer), source=source, domain=task.domain)
 
 
 def _from_trace(trace: Trace) -> Example | None:
     """The last reply of a longer chat does not answer its first request. Nor does a run of one step."""
     if sum(step.role == "user" for step in trace.steps) > 1 or trace.step_group:
+        return None
+    has_variables = trace.source == "self" and any(step.role == NOTE for step in trace.messages[:1])
+    if has_variables or LABEL.search(trace.task):
         return None
     source = Source(trace=trace.id, input_hash=trace.input_hash)
     return Example(

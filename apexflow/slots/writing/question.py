@@ -209,7 +209,7 @@ def requests_by_answer(evidence: Evidence) -> dict[str, list[str]]:
     by_answer: dict[str, list[str]] = defaultdict(list)
     tasks = [task for task in evidence.train if task.answer and len(task.answer) <= LONGEST_ANSWER]
     for task in random.Random(evidence.seed).sample(tasks, len(tasks)):
-        by_answer[redact(task.answer or "")].append(clip(redact(task.text), 400))
+        by_answer[redact(task.answer or "")].append(clip(redact(task.described), 400))
     return dict(sorted(by_answer.items())) if 1 < len(by_answer) <= len(evidence.train) / 3 else {}
 
 

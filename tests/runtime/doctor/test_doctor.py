@@ -52,6 +52,15 @@ def test_every_problem_that_can_be_seen_is_listed_at_once(world, apexflow):
     assert "3 checks failed" in apexflow(world.folder, "doctor").out
 
 
+def test_trial_runs_that_all_score_0_are_not_ok_and_are_shown_beside_what_was_expected(world, apexflow):
+    world.answer = lambda request: {"output": {"label": "right"}}
+    ran = apexflow(world.folder, "doctor")
+    (line,) = (line for line in ran.out.splitlines() if "scorer of main" in line)
+    assert line.startswith("WARN") and """answered '{"label": "right"}', where 'right' was expected""" in line
+    found = apexflow(world.folder, "doctor", "--json").json
+    assert not found["ok"] and found["outlook"]
+
+
 def test_a_hung_agent_is_waited_for_once(world, apexflow):
     never = threading.Event()
     world.answer = lambda request: never.wait()

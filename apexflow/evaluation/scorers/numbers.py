@@ -1,0 +1,103 @@
+"""The numbers in a reply, as people and models write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from apexflow.evaluation.scorers.replies import LATEX_WORDS, SECOND_THOUGHT, is_denied
+
+_POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_SPELLINGS = (
+    (LATEX_WORDS, r"\1"),
+    (re.compile(r"\{([,.])\}|(,)\\!"), r"\1\2"),
+    (re.compile(r"\\[,;: ]"), " "),
+    (re.compile(r"\\(?=[$%])"), ""),
+    (re.compile(r"(-?)\\[dt]?frac(?:\{(-?[\d.]++)\}|(\d))(?:\{([\d.]++)\}|(\d))"), r" \1\2\3/\4\5"),
+    (re.compile(r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+"), lambda power: "^" + power[0].translate(_POWERS)),
+    (re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])"), " "),
+)
+_MARKS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{FRACTION SLASH}\u2019\u066b\u066c", "--/'.,")
+NUMBER = re.compile(
+    r"""(?<![a-z\d_.^]) (?<!\^[{-]) (?<!\^\{-)               # Not part of a name, nor a unit's power.
+    (?P<sign> (?<!-) - [$€£¥₹]? )?
+    (?: (?<!\d/) (?: (?P<whole>\d{1,9}) [ ]{1,2} )?          # 2 1/2, but no date.
+        (?P<over> \d{1,9}+ (?:\.\d++)? ) / (?P<under> [1-9]\d{0,2}+ (?:\.\d++)? ) (?![\d/])
+      | (?P<european>
+            \d{1,3} (?: (?:[. ]\d{3})++ ,\d++ | (?:\.\d{3}){2,}+ (?!\d) )     # 1.234,5 and 1.234.567
+          | (?<!\d,) \d++ , (?! \d{3}(?!\d) | \d++,\d ) \d++ )                # 2,5, but no list.
+      | (?P<digits>
+            (?: [1-9]\d{0,2} (?: (?:,\d\d){0,4} (?:,\d{3})++ | (?:[ ']\d{3}(?!\d))++ ) (?!\d) | \d++ )
+            (?:\.\d++)? | \.\d++ ) )
+    (?: (?: e | [ ]? (?:[x*·\u00d7]|\\times|\\cdot) [ ]? 10\^\{? ) (?P<tens>[-+]?\d{1,3}+) \}?
+      | \^\{? (?P<power>-?\d{1,3}+) \}? )?""",
+    re.I | re.X,
+)
+SCALE = re.compile(r" (thousand|million|billion|trillion)\b", re.I)
+SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
+ANNOUNCED = re.compile(r"(?:\b(?:final )?answer\W{0,3}(?:is\W?|[:=])|^####)[\s*$€£\\(\[]{0,8}\Z", re.I | re.M)
+UNFINISHED = re.compile(
+    r"\W{0,3}(?:or|and|to)\W{1,3}\d|[^\n.]{0,80}=| ?[-+*/x\u00d7] ?\d|\. ++\w.{0,200}\n2\. ", re.I
+)
+CONTRAST = re.compile(r"\b(?:but|however|instead)\b", re.I)
+
+
+class Number(NamedTuple):
+    start: int
+    end: int
+    value: float
+
+
+def one_spelling(text: str) -> str:
+    """LaTeX, fractions in one character and raised digits, written as on a keyboard."""
+    for pattern, plain in _SPELLINGS:
+        text = pattern.sub(plain, text)
+    return unicodedata.normalize("NFKC", text).translate(_MARKS)
+
+
+def numbers_in(text: str) -> Iterator[Number]:
+    """The text is in `one_spelling`."""
+    return (Number(*found.span(), _value(found)) for found in NUMBER.finditer(text))
+
+
+def _value(found: re.Match[str]) -> float:
+    if found["over"]:
+        value = float(found["whole"] or 0) + float(found["over"]) / float(found["under"])
+    elif found["european"]:
+        value = float(re.sub("[. ]", "", found["european"]).replace(",", "."))
+    else:
+        value = float(re.sub("[,' ]", "", found["digits"]))
+    try:
+        value = value ** int(found["power"] or 1) * 10.0 ** int(found["tens"] or 0)
+    except ArithmeticError:
+        return math.nan
+    return -value if found["sign"] else value
+
+
+def expected_number(text: str) -> float | None:
+    """None unless it holds one number. An owner's 0,5 may as well be two."""
+    found = list(NUMBER.finditer(one_spelling(text)))
+    return _value(found[0]) if len(found) == 1 and not found[0]["european"] else None
+
+
+def final_number(reply: str) -> tuple[float, ...]:
+    """The number after "the answer is", or else the last. "1.2 million" answers both how many and how many
+    millions, so it has two values."""
+    text = one_spelling(reply)
+    if not (found := [each for each in numbers_in(text) if not is_denied(text, each.start)]):
+        return ()
+    announced = (
+        each for each in reversed(found) if ANNOUNCED.search(text, max(each.start - 30, 0), each.start)
+    )
+    last = next(announced, found[-1])
+    if UNFINISHED.match(text, last.end) or any(
+        turn.search(text, last.end) for turn in (SECOND_THOUGHT, CONTRAST)
+    ):
+        last = found[-1]
+    scale = SCALE.match(text, last.end)
+    return (last.value, last.value * SCALES[scale[1].lower()]) if scale else (last.value,)
+
+
+def is_close(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=1e-6) and abs(one - other) < 0.005

@@ -1,0 +1,213 @@
+"""Replies as models and their providers write them. The cases are model-written."""
+
+import json
+
+import pytest
+
+from apexflow.core.task import Task
+from apexflow.evaluation.result import Result
+from apexflow.evaluation.scorers.scorer import SCORERS
+
+CALL = {"name": "lock", "arguments": {"card": 4}}
+WRITTEN = json.dumps(CALL)
+USE = {"type": "tool_use", "id": "1", "name": "lock", "input": {"card": 4}}
+
+
+def score(scorer, expected, output):
+    return SCORERS[scorer].score(Task(id="t", input="x", expected=expected), Result(output=output))
+
+
+def text(words, kind="text"):
+    return {"type": kind, "text": words}
+
+
+def assistant(content, **more):
+    return {"role": "assistant", "content": content, **more}
+
+
+def test_the_reference_cases(shared):
+    cases = list(map(json.loads, (shared / "cases/scorers.jsonl").read_text().splitlines()))
+    assert len(cases) >= 12
+    assert [c["kind"] for c in cases if score(c["scorer"], c["expected"], c["output"]) != c["score"]] == []
+
+
+WRAPPERS = [
+    lambda answer, aside: f"<think>\n{aside}\n</think>\n\n{answer}",
+    lambda answer, aside: f"{aside}\n</think>\n{answer}<|im_end|>",
+    lambda answer, aside: f"<thinking>{aside}</thinking><answer>{answer}</answer>",
+    lambda answer, aside: f"[THINK]{aside}[/THINK]{answer}",
+    lambda answer, aside: f"<|channel|>analysis<|message|>{aside}<|end|><|channel|>final<|message|>{answer}",
+    lambda answer, aside: [{"type": "thinking", "thinking": aside}, text(answer)],
+    lambda answer, aside: assistant([text(f"<think>{aside}</think>{answer}")], id="msg_17"),
+    lambda answer, aside: {"choices": [{"message": assistant(answer, reasoning=aside)}], "created": 17},
+    lambda answer, aside: {"message": assistant(answer, thinking=aside), "done": True},
+    lambda answer, aside: {"output": {"message": assistant([{"text": answer}])}, "usage": {"total": 17}},
+    lambda answer, aside: {"type": "ai", "content": answer, "additional_kwargs": {"reasoning": aside}},
+    lambda answer, aside: {
+        "candidates": [
+            {"content": {"role": "model", "parts": [{"text": aside, "thought": True}, {"text": answer}]}}
+        ]
+    },
+    lambda answer, aside: {
+        "output": [{"type": "reasoning", "summary": [text(aside)]}, assistant([text(answer, "output_text")])]
+    },
+    lambda answer, aside: [assistant(aside), {"role": "user", "content": aside}, assistant(answer)],
+]
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_every_scorer_reads_the_answer_and_not_what_is_around_it(wrap):
+    for scorer, right, wrong in [
+        ("exact", "billing", "sales"),
+        ("contains", "billing", "sales"),
+        ("number", "12", "13"),
+        ("json", '{"a": 1}', '{"a": 2}'),
+        ("tool_call", WRITTEN, WRITTEN.replace("4", "5")),
+    ]:
+        assert (score(scorer, right, wrap(right, wrong)), score(scorer, right, wrap(wrong, right))) == (
+            1,
+            0,
+        ), scorer
+
+
+RIGHT = {
+    "exact": [
+        ("billing", "**Billing**"),
+        ("card_lost", "__card_lost__"),
+        ("billing", "`billing`"),
+        ("billing", "```text\nbilling\n```"),
+        ("B", r"So it is $\boxed{\text{B}}$."),
+        ("__init__", "__init__"),
+        ("<think>", "<think>"),
+        ({"role": "assistant", "content": "x"}, assistant("x")),
+        ({"a": 1}, 'Here it is: {"a": 1}'),
+    ],
+    "number": [
+        (1234567, r"\(1\,234\,567\)"),
+        (12400, "12\u202f400 €"),
+        (124000, "₹1,24,000"),
+        (1234.5, "1.234,50 €"),
+        (2.5, "2,5 kg"),
+        (0.75, r"\boxed{\dfrac{3}{4}}"),
+        (-0.5, r"$-\frac12$"),
+        (2.5, r"2\frac{1}{2}"),
+        (2.5, "2 1/2 cups"),
+        ("3/4", "0.75"),
+        (1200, r"1.2 \times 10^{3}"),
+        (0.003, "3 \u00d7 10⁻³"),
+        (18, "18 m²"),
+        (18, r"18 \text{ cm}^{2}"),
+        (-5, "\u20135 °C"),
+        (-5, r"-\$5"),
+        (42, "٤٢"),
+        (1200000, "1.2 million"),
+        (18, r"\boxed{18} for 3 rooms"),
+        (18, "**Answer:** 18\n\nThat is 3 boxes of 6."),
+        (7, "The answer is 3 + 4 = 7"),
+        (7, "The answer is 5. Wait, it is 7."),
+        (7, "It is 7, not 8."),
+        (2024, "on 3/8/2024"),
+        (3, "1,2,3"),
+        (5, "- 5"),
+    ],
+    "contains": [
+        ("refunds", "It goes to _refunds_."),
+        ("New York", "New **York**"),
+        (1200, "That is $1,200.00 in all"),
+        (-8, "It is \u22128."),
+        (8, "order A-8"),
+        (8, "8개입니다"),
+        ("서울", "**서울**에서는 비가 와요"),
+        ("KTX", "KTX를 타세요"),
+        ("दिल्ली", "वह दिल्ली में है।"),
+        ("กรุงเทพ", "อยู่ที่กรุงเทพครับ"),
+        ("Paris", "Not Lyon, but Paris."),
+        ("not found", "It was not found."),
+    ],
+    "json": [
+        ({"a": 1}, 'See [1]. The result is {"a": 1}, as in {curly} brackets.'),
+        ({"a": 1}, '~~~\n{"a": 1}\n~~~'),
+        ({"a": 1}, 'Here: ```json {"a": 1}```'),
+        ({"a": 1}, 'A draft:\n```json\n{"a": 2}\n```\nCorrected:\n```json\n{"a": 1}\n```'),
+        ({"a": 1}, '```json\n{"a": 1}\n```\nI sent:\n```json\n{"query": "a"}\n```'),
+        ({"a": "<think>"}, '```json\n{"a": "<think>"}\n```'),
+        ({"a": r"\boxed{1}"}, "Here: " + json.dumps({"a": r"\boxed{1}"})),
+        ([{"text": "a"}, {"text": "b"}], [{"text": "a"}, {"text": "b"}]),
+    ],
+    "tool_call": [
+        (CALL, assistant([text("One moment."), USE])),
+        (CALL, {"choices": [{"message": assistant(None, tool_calls=[{"function": CALL}])}]}),
+        (CALL, {"role": "model", "parts": [{"functionCall": {"name": "lock", "args": {"card": 4}}}]}),
+        (
+            CALL,
+            [{"type": "reasoning"}, {"type": "function_call", "name": "lock", "arguments": '{"card": 4}'}],
+        ),
+        (CALL, f"[TOOL_CALLS][{WRITTEN}]"),
+        ([CALL, CALL], f"First:\n```json\n{WRITTEN}\n```\nAgain:\n```json\n{WRITTEN}\n```"),
+        ([], f"I could send {WRITTEN}, but I may not."),
+        ([], assistant([text("No.")])),
+    ],
+}
+WRONG = {
+    "exact": [
+        ("billing", "<think>billing"),
+        ("billing", "sales, billing"),
+        ("billing", "not **billing**"),
+        ("billing", "~~billing~~"),
+        ("C", r"\boxed{A}, \boxed{B} or \boxed{C}"),
+        ("C", r"It is not \boxed{C}"),
+        ("billing", [text("sales"), text("billing")]),
+        ("billing", "```\nbilling\n```\nis wrong"),
+    ],
+    "number": [
+        (400, "12{,}400"),
+        (2, "1/2"),
+        (5, "2,5"),
+        (102, "10²"),
+        (6, "The answer is 18. That is 3 boxes of 6."),
+        (3, "The answer is 3 + 4 = 7"),
+        (5, "The answer is 5 or 7"),
+        (1, "Answer:\n1. Add them\n2. That makes 7"),
+        (3, r"\boxed{18} for 3 rooms"),
+        (8, "It is 7, not 8."),
+        (5, r"\boxed{5}. Wait, that is wrong: 7"),
+        (3, "First **3** boxes, so 18"),
+        (1, "9" * 400 + "^999"),
+    ],
+    "contains": [
+        (8, "\u22128"),
+        (8, "-$8"),
+        (2, "2½"),
+        (12, "12{,}400"),
+        (8, "8a3f"),
+        ("8 kg", "It lost -8 kg"),
+        ("3.1", "Python 3.10"),
+        ("007", "7"),
+        ("card", "card_lost"),
+        ("can", "I can't"),
+        ("billing", "This is not **billing**."),
+        ("refundable", "It is non-refundable."),
+        ("부산", "부산물입니다"),
+        ("산", "부산"),
+        ("부산", "부산이 아닙니다"),
+        ("ली", "दिल्ली"),
+        ("A*", "A"),
+    ],
+    "json": [
+        ({"a": 1}, '{"a": 2}\n{"a": 1}'),
+        ({"a": 1}, '```json\n{"a": 2}\n```\nor\n```json\n{"a": 1}\n```'),
+        ({"a": 1}, 'It is not {"a": 1}'),
+        ({"a": 1}, 'Here: {"b": {"a": 1}, "c": "cut'),
+    ],
+    "tool_call": [
+        (CALL, f"I will not send {WRITTEN}"),
+        (CALL, f"{WRITTEN}\n{WRITTEN}"),
+        ([], assistant([USE])),
+    ],
+}
+
+
+@pytest.mark.parametrize(("cases", "wanted"), [(RIGHT, 1), (WRONG, 0)])
+@pytest.mark.parametrize("scorer", RIGHT)
+def test_a_reply_scores_as_a_reader_would_score_it(scorer, cases, wanted):
+    assert [case for case in cases[scorer] if score(scorer, *case) != wanted] == []
