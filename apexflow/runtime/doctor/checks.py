@@ -27,7 +27,7 @@ from apexflow.releases.baseline import live_profile
 from apexflow.releases.own_texts import read_own
 from apexflow.report.page import Page, count
 from apexflow.runtime.doctor.outlook import MODEST_POINTS, Outlook, Pace, outlook
-from apexflow.runtime.doctor.trials import Sample, try_agent, try_scorer, try_writer
+from apexflow.runtime.doctor.trials import Sample, try_agent, try_writer, until_one_scores
 from apexflow.runtime.opening import prepare_run
 from apexflow.store.store import Store
 
@@ -176,16 +176,16 @@ class Visit:
             )
             example = redact(trial.results[0].output)
             passed(f"{settings.agent_name}: {trial.seconds:.2f} s a run; it answered {example!r:.80}")
-            self._scorer(domain, trial)
+            self._scorer(profile, domain, trial)
 
-    def _scorer(self, domain: Domain, trial: Sample) -> None:
+    def _scorer(self, profile: Profile, domain: Domain, trial: Sample) -> None:
         with self._check(f"scorer of {domain.name}") as passed:
             domain = with_judge(self.settings, self.models, domain)
-            scores, scored = try_scorer(domain, trial)
+            scores, scored = until_one_scores(profile, domain, trial)
             self.trials.append(scored)
             name = self.settings.domain_settings[domain.name].scorer
             worst = scores.index(min(scores))
-            detail = f"{name} gave those runs {', '.join(f'{score:.2g}' for score in scores)}. "
+            detail = f"{name} gave the trial runs {', '.join(f'{score:.2g}' for score in scores)}. "
             detail += beside_expected(trial.tasks[worst], trial.results[worst])
             if any(scores):
                 passed(detail)

@@ -30,7 +30,7 @@ from apexflow.store.cache import Cache
 from apexflow.store.selection import TracePool
 from apexflow.store.traces import TraceTable
 
-RUNS = 3
+RUNS, MOST_RUNS = 3, 9
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Sample:
     """By all of the runs."""
 
 
-def try_agent(agent: Agent, profile: Profile, domain: Domain) -> Sample:
-    tasks, results, seconds = domain.train[:RUNS], [], []
+def try_agent(agent: Agent, profile: Profile, domain: Domain, first: int = 0) -> Sample:
+    tasks, results, seconds = domain.train[first : first + RUNS], [], []
     with _uncached() as meter:
         for task in tasks:
             began = time.perf_counter()
@@ -70,6 +70,14 @@ def try_scorer(domain: Domain, trial: Sample) -> tuple[list[float], Sample]:
     return scores, replace(
         trial, seconds=trial.seconds + median(seconds), calls=trial.calls + domain.scorer.calls, spent=spent
     )
+
+
+def until_one_scores(profile: Profile, domain: Domain, trial: Sample) -> tuple[list[float], Sample]:
+    """As `try_scorer`, on further tasks while all score 0: a weak agent fails three in a row by chance."""
+    scores, scored = try_scorer(domain, trial)
+    while not any(scores) and len(scores) < min(MOST_RUNS, len(domain.train)):
+        scores += try_scorer(domain, try_agent(trial.agent, profile, domain, len(scores)))[0]
+    return scores, scored
 
 
 @contextmanager

@@ -33,7 +33,8 @@ def failures(ran):
 def test_a_sound_workspace_passes_on_a_few_training_runs_and_stays_as_it_was(world, ollama, apexflow):
     found = apexflow(world.folder, "doctor", "--json").json
     assert found["ok"]
-    assert (list(map(world.split, world.requests)), len(ollama.requests)) == (["train"] * 3, 2)
+    assert (set(map(world.split, world.requests)), len(ollama.requests)) == ({"train"}, 2)
+    assert len(world.requests) in (3, 6, 9)
     assert not world.store.folder.exists()
     assert found["outlook"]["exam_tasks"] == len(world.in_split("exam"))
     assert found["outlook"]["detectable_points"] == pytest.approx(14, abs=1)
