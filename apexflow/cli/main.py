@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from apexflow.cli import ingest, loop, reading, releases, serve, starter
+from apexflow.cli import ingest, loop, questions, reading, releases, serve, starter
 from apexflow.core.characters import printable
 from apexflow.core.errors import ApexflowError
 from apexflow.store.store import Store
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (starter, ingest, loop, serve, reading, releases):
+for module in (starter, ingest, loop, serve, reading, questions, releases):
     for name, command in module.COMMANDS.items():
         app.command(name)(command)
 

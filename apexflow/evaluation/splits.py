@@ -60,8 +60,12 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
 
 
 def record_splits(store: Store, domains: Sequence[Domain]) -> bool:
-    """Before a tick runs any task. Returns whether any task was new, or has moved."""
-    table = PlacedTasks(store.folder)
+    """Before any task is run. Returns whether any task was new, or has moved."""
+    with store.one_run("splits"):  # `compare` does not wait for a tick.
+        return _record(PlacedTasks(store.folder), domains)
+
+
+def _record(table: PlacedTasks, domains: Sequence[Domain]) -> bool:
     old = {row.hash: row for row in table.read()}
     rows = dict(old)
     for split, task in (
@@ -101,9 +105,11 @@ def _earlier(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
     present = {task.hash for task in tasks}
     gone = [row for row in rows.values() if row.hash not in present and row.text]
     if gone and (new := [task for task in tasks if task.hash not in rows and not task.from_trace]):
-        copies = Copies([Text(row.text, row.answer, row.domain) for row in gone])
+        # Without the tasks that stay, one that is gone would claim all that share its template.
+        staying = [row for row in rows.values() if row.hash in present and row.text]
+        copies = Copies([Text(row.text, row.answer, row.domain) for row in (*gone, *staying)])
         for task in new:
-            if like := [gone[at] for at in copies.of(_known_by(task))]:
+            if like := [gone[at] for at in copies.of(_known_by(task)) if at < len(gone)]:
                 rows[task.hash] = min(like, key=lambda row: (ORDER.index(Split(row.split)), row.hash))
     return rows
 

@@ -91,7 +91,8 @@ def forget(
             _drop_caches(store)
             _blank_evaluations(store, traces, quotes)
             _drop_lines(store.folder / "inbox" / UNREADABLE, quotes)
-            PlacedTasks(store.folder).forget({trace.task for trace in traces}, quotes)
+            with store.one_run("splits"):
+                PlacedTasks(store.folder).forget({trace.task for trace in traces}, quotes)
             store.causes.add({}, without=set(forgotten.traces))
             if rows:
                 aside.remove(rows)

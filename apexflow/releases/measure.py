@@ -1,11 +1,15 @@
-"""Scores a release on tasks of the owner's choosing. It decides nothing."""
+"""Runs the agent outside a tick, at the owner's wish. It decides nothing."""
 
 import sys
 import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 from apexflow.core.errors import InputError, OutageError
+from apexflow.core.profile import Profile
 from apexflow.core.progress import say, track
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.stats.pairs import MOST_MISSING, score_interval
@@ -16,9 +20,11 @@ from apexflow.evaluation.compare import missing_note, run_checked
 from apexflow.evaluation.contracts import infer_contract
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
+from apexflow.evaluation.limit import within_max_cost
 from apexflow.evaluation.loading import find_scorer
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.scorers.agreement import agreement, described, with_judge
+from apexflow.evaluation.splits import record_splits
 from apexflow.evaluation.task_file import read_task_file
 from apexflow.models.models import Models
 from apexflow.releases.baseline import edit_note, release_profile
@@ -42,27 +48,69 @@ def measure(
     store: Store, path: Path, which: int | str = "live", domain: str | None = None
 ) -> tuple[Score, list[Evaluation]]:
     settings = read_settings(store.workspace)
-    number, profile = release_profile(store, which)
-    if note := edit_note(store, number, profile):
-        say(note)
-    given = _domain(store, settings, path, domain)
-    check_variables(profile.own, given.train, store.format_version(settings.production.format))
-    with Models(settings) as models:
-        agent = outside_agent(store.workspace, settings) or builtin_agent(
-            models.agent(profile.setup.model), settings, [given]
-        )
-        given = with_judge(settings, models, given)
-        if found := agreement(store, settings, given):
-            say(described(given.name, found))
-        calls = len(given.train) * (agent.most_calls(profile) + given.scorer.calls)
-        with track(f"Release {number} on {path.name}", calls) as advance:
-            meter = Meter(store.cache, f"eval {uuid.uuid4()}", sys.maxsize, advance)
-            evaluator = Evaluator(agent, {given.name: given.scorer}, meter, settings.agent.concurrency)
-            done = run_checked(evaluator, profile, given.train, settings.loop.seed)
+    number, profile = noted_release(store, which)
+    given = file_domain(store, settings, path, domain)
+    with evaluating(store, settings, [given], [profile], f"Release {number} on {path.name}") as evaluator:
+        done = run_checked(evaluator, profile, given.train, settings.loop.seed)
     return _score(number, done), done
 
 
-def _domain(store: Store, settings: Settings, path: Path, name: str | None) -> Domain:
+def run_training(
+    store: Store, settings: Settings, domains: Sequence[Domain], which: int | str
+) -> tuple[int, Profile, list[Evaluation]]:
+    number, profile = noted_release(store, which)
+    domains = [replace(each, validation=(), exam=()) for each in domains]
+    if not (tasks := [task for each in domains for task in each.train]):
+        raise InputError("No task is a training task. About three in ten become one, so add more tasks.")
+    with evaluating(store, settings, domains, [profile], f"Release {number} on training tasks") as evaluator:
+        record_splits(store, domains)
+        done = run_checked(evaluator, profile, tasks, settings.loop.seed)
+    check_results(done, "There is no list of failures")
+    return number, profile, done
+
+
+def noted_release(store: Store, which: int | str) -> tuple[int, Profile]:
+    """Says so if the owner's files differ from it."""
+    number, profile = release_profile(store, which)
+    if note := edit_note(store, number, profile):
+        say(note)
+    return number, profile
+
+
+@contextmanager
+def evaluating(
+    store: Store,
+    settings: Settings,
+    domains: Sequence[Domain],
+    profiles: Sequence[Profile],
+    label: str,
+) -> Iterator[Evaluator]:
+    """Outside a tick, for running each of the profiles on the training and validation tasks."""
+    tasks = [task for each in domains for task in (*each.train, *each.validation)]
+    for profile in profiles:
+        check_variables(profile.own, tasks, store.format_version(settings.production.format))
+    with Models(settings) as models, within_max_cost(settings):
+        outside = outside_agent(store.workspace, settings)
+        agent = outside or builtin_agent(models.agent(*(p.setup.model for p in profiles)), settings, domains)
+        scorers = {}
+        for domain in (with_judge(settings, models, each) for each in domains):
+            scorers[domain.name] = domain.scorer
+            if found := agreement(store, settings, domain):
+                say(described(domain.name, found))
+        calls = sum(
+            agent.most_calls(each) + scorers[task.domain].calls for each in profiles for task in tasks
+        )
+        with track(label, calls) as advance:
+            meter = Meter(store.cache, f"eval {uuid.uuid4()}", sys.maxsize, advance)
+            yield Evaluator(agent, scorers, meter, settings.agent.concurrency)
+
+
+def check_results(done: Sequence[Evaluation], lack: str) -> None:
+    if sum(each.score is None for each in done) > MOST_MISSING * len(done):
+        raise OutageError(f"{lack}, because {missing_note(done).rstrip('.')}.")
+
+
+def file_domain(store: Store, settings: Settings, path: Path, name: str | None) -> Domain:
     known = settings.domain_settings
     if name is None and len(known) == 1:
         (name,) = known
@@ -75,9 +123,8 @@ def _domain(store: Store, settings: Settings, path: Path, name: str | None) -> D
 
 def _score(number: int, done: list[Evaluation]) -> Score:
     """Tasks of one group count as one in the interval."""
+    check_results(done, "There is no score")
     scores = [each.score for each in done if each.score is not None]
-    if len(done) - len(scores) > MOST_MISSING * len(done):
-        raise OutageError(f"There is no score, because {missing_note(done).rstrip('.')}.")
     mean, units = fmean(scores), len({each.task.unit for each in done if each.score is not None})
     interval, missing = score_interval(mean, units), len(done) - len(scores)
     return Score(release=number, score=round(mean, 4), interval=interval, tasks=len(scores), missing=missing)

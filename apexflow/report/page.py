@@ -1,6 +1,6 @@
 """What people read, before it is drawn in a terminal or as Markdown. All text in a block is plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -40,3 +40,16 @@ Page = list[Block]
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def excerpt(text: str, size: int = 300) -> str:
+    """On one line. A long text loses its middle, since a conversation has its request at the end."""
+    line = " ".join(text.split())
+    return line if len(line) <= size else f"{line[: size // 2]} … {line[-size // 2 :]}"
+
+
+def labelled(title: str, lines: Mapping[str, str | None]) -> str:
+    """A task with its texts, for a block of code. Those that it lacks are left out."""
+    return "\n".join(
+        [excerpt(title), *(f"  {name:9}{excerpt(text)}" for name, text in lines.items() if text)]
+    )

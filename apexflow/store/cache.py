@@ -30,12 +30,12 @@ class Cache:
             return found
         value = make()
         text = json.dumps({"payer": payer, "value": value.model_dump(mode="json")})
-        write_text(self._path(key), text, durable=False)
+        write_text(self.path(key), text, durable=False)
         return value, payer
 
     def find(self, key: str, kind: type[Kept]) -> tuple[Kept, str] | None:
         try:
-            held = json.loads((path := self._path(key)).read_bytes())
+            held = json.loads((path := self.path(key)).read_bytes())
             with suppress(OSError):
                 os.utime(path)
             return kind.model_validate(held["value"]), held["payer"]
@@ -57,5 +57,5 @@ class Cache:
             if (limit := limit - size) < 0:
                 Path(path).unlink(missing_ok=True)
 
-    def _path(self, key: str) -> Path:
+    def path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.json"

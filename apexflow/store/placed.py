@@ -1,4 +1,4 @@
-"""Every task that a tick has had, with the earliest split that it was in, whatever the files say now."""
+"""Every task that a run has had, with the earliest split that it was in, whatever the files say now."""
 
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path

@@ -88,7 +88,13 @@ def test_text_from_traces_and_models_stays_text(report, visit):
     page = opened(visit(report))
     assert page.locator("img, script").count() == 0
     assert page.inner_text("h1") == "shop <b>"
-    for place in ("#failures", "#budget details", "#release-1 .diff", "#release-1 .fixed >> nth=0"):
+    for place in (
+        "#failures .modes",
+        "#failures .cause >> nth=0",
+        "#budget details",
+        "#release-1 .diff",
+        "#release-1 .fixed >> nth=0",
+    ):
         assert MARKUP in page.inner_text(place)
 
 
@@ -161,6 +167,14 @@ def test_it_lists_the_training_tasks_that_a_release_fixed_and_broke(improved, re
             != set()
         )
     assert "No training task was run with both" in page.inner_text("#release-3 .shifts")
+
+
+def test_it_lists_what_the_live_release_got_wrong_in_ticks(improved, report, visit):
+    train = [task["input"] for task in improved.in_split("train")]
+    live = f"{PROMPT}\nRules:\n- {GOOD}"
+    runs = [r for r in improved.requests if r["task"]["input"] in train and r["system_prompt"] == live]
+    listed = opened(visit(report)).locator("#failures .cause tbody th .note").all_inner_texts()
+    assert set(listed) == {r["task"]["id"] for r in runs if answer(r)["output"] != "right"} != set()
 
 
 def test_it_says_when_few_tasks_were_run_with_both(improved, monkeypatch):

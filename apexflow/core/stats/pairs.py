@@ -56,7 +56,7 @@ def too_many_missing(pairs: Sequence[Pair]) -> bool:
     return sum(each.missing for each in pairs) > MOST_MISSING * len(pairs)
 
 
-def gain_of(pairs: Sequence[Pair]) -> Gain | None:
+def gain_of(pairs: Sequence[Pair], standard_errors: float = Z95) -> Gain | None:
     """Over the units with both results, each once. The interval is Agresti and Min's adjusted Wald."""
     units: dict[object, list[tuple[float, float]]] = {}
     for at, each in enumerate(pairs):
@@ -68,7 +68,7 @@ def gain_of(pairs: Sequence[Pair]) -> Gain | None:
     leads = [after - before for before, after in whole]
     size = len(leads) + 2
     centre = sum(leads) / size
-    half = Z95 * math.sqrt(((sum(lead**2 for lead in leads) + 1) / size - centre**2) / size)
+    half = standard_errors * math.sqrt(((sum(lead**2 for lead in leads) + 1) / size - centre**2) / size)
     points = fmean(leads)
     return Gain(
         points=round(100 * points, 2),

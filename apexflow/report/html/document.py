@@ -7,11 +7,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from apexflow.core.settings import read_settings
 from apexflow.core.slot import slot_name
+from apexflow.report.failures import headline
 from apexflow.report.graph import jobs, runs_graph
 from apexflow.report.html.budget import budget
-from apexflow.report.html.releases import stories
+from apexflow.report.html.failures import live_mistakes
+from apexflow.report.html.releases import TrainingRuns, stories
 from apexflow.report.html.sealed import Sealed, read_sealed, without_error
-from apexflow.report.page import count
+from apexflow.report.page import count, excerpt
 from apexflow.report.releases import CAUSES
 from apexflow.report.summary import summarise
 from apexflow.report.ticks import VERDICTS, check_reason, check_status, gain_text, trend
@@ -23,8 +25,9 @@ MARK = "apexflow report"
 
 
 def document(store: Store) -> str:
-    sealed = read_sealed(store, read_settings(store.workspace))
-    releases, ticks = stories(store, sealed), list(store.ticks())[::-1]
+    sealed = read_sealed(store, settings := read_settings(store.workspace))
+    runs = TrainingRuns(store, sealed)
+    releases, ticks = stories(store, sealed, runs), list(store.ticks())[::-1]
     live = next((story for story in releases if story.history.live), None)
     summary = summarise(store, [story.history for story in releases])
     changed = live.changes_from(releases[summary.before]) if live and summary.before is not None else []
@@ -44,6 +47,7 @@ def document(store: Store) -> str:
             graph=graph if runs and graph and len(graph.nodes) > 1 else None,
             traces=store.traces.count(),
             failures=None if sealed.unknown else failure_modes(store, sealed.holdout),
+            mistakes=None if sealed.unknown else live_mistakes(store, settings, sealed, runs),
             unknown=sealed.unknown,
             ticks=ticks,
             budget=budget(ticks) if ticks else None,
@@ -69,6 +73,8 @@ def _environment(sealed: Sealed) -> Environment:
     )
     environment.filters |= {
         "quote": sealed.quote,
+        "excerpt": excerpt,
+        "headline": headline,
         "slot": slot_name,
         "counted": count,
         "jobs": jobs,

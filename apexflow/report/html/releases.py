@@ -65,9 +65,13 @@ class TrainingRuns:
             if row["tick"] in agents and (task := (row["domain"], row["task_id"])) in self._tasks:
                 self._runs[agents[row["tick"]], row["profile"]][task].append((row["score"], row["output"]))
 
+    def of(self, agent: str, profile: str) -> dict[tuple[str, str], Runs]:
+        """By domain and id."""
+        return self._runs[agent, profile]
+
     def shifts(self, base: Release, release: Release) -> Shifts:
         """Only runs of the release's own agent count, for both."""
-        old, new = (self._runs[release.agent, each.profile] for each in (base, release))
+        old, new = (self.of(release.agent, each.profile) for each in (base, release))
         both = sorted(old.keys() & new.keys())
         moved: dict[bool, list[Shift]] = {True: [], False: []}
         for key in both:
@@ -127,8 +131,8 @@ class Story:
         return [Change(line[0], line[2:], causes.get(line, "")) for line in lines]
 
 
-def stories(store: Store, sealed: Sealed) -> list[Story]:
-    all_of, runs, outcomes = histories(store), TrainingRuns(store, sealed), _outcomes(store)
+def stories(store: Store, sealed: Sealed, runs: TrainingRuns) -> list[Story]:
+    all_of, outcomes = histories(store), _outcomes(store)
     whole = cache(store.profile)
     clean = cache(lambda key: sealed.holdout.clean(whole(key)))
 

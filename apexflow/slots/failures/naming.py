@@ -31,17 +31,17 @@ def name_modes(modes: Sequence[Sequence[Trace]]) -> list[str]:
 def _signs(trace: Trace) -> Iterable[str]:
     for step in trace.steps:
         if is_error(step):
-            yield _general(re.sub(r"^result( tool:)? ", "", step.line))
+            yield general(re.sub(r"^result( tool:)? ", "", step.line))
         elif is_correction(step):
             yield "the user corrects the agent"
     yield from (f"calls {tool}" for tool in changing_tools(trace))
     if lesson := worded_lesson(trace):
-        yield _general(lesson)
+        yield general(lesson)
     elif trace.expected:
         yield f"should answer {clip(trace.expected, PHRASE_BYTES)}"
 
 
-def _general(text: str) -> str:
+def general(text: str) -> str:
     """Without the quoted names and the numbers that belong to one run. A status code is kept."""
     return clip(re.sub(r"\B'[^']*'\B|\b(?![45]\d\d\b)\w*\d[\w.-]*", "…", text[:400]), PHRASE_BYTES)
 
