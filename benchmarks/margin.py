@@ -102,7 +102,7 @@ def one_run(choice, seed):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("rows", nargs="*", default=list(ROWS))
-    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--scale", type=float, default=1, help="multiplies each row's runs")
     given = parser.parse_args()
     print("| The cheaper model | Runs | Released; mean calls | Released beyond the margin |")

@@ -3,7 +3,7 @@
 from apexflow.core.records import Plan, Status, Verdict
 from apexflow.core.stats.pairs import eased, gain_of, too_many_missing
 from apexflow.core.stats.power import most_repeats, repeats_needed
-from apexflow.core.stats.screen import LOOK_FROM, SETTLED_FROM, weigh
+from apexflow.core.stats.screen import ADOPT_FROM, LOOK_FROM, SETTLED_FROM, weigh
 from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note, paired, pass_seed
 from apexflow.evaluation.domain import units
@@ -62,8 +62,9 @@ def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> st
     if plan.margin and plan.margin != next(each.margin for each in store.plans() if each.tick == last.number):
         return None
     said = next((check for check in last.checks if check.name == "exam"), None)
-    least = -said.saving.margin if said and said.saving else 0
-    may_yet = said and said.status == Status.UNEXAMINED and said.gain and said.gain.points > least
+    may_yet = (
+        said and said.status == Status.UNEXAMINED and (said.saving or (said.gain and said.gain.points > 0))
+    )
     return None if may_yet else "it has not changed since it was last judged; `apexflow exam` judges it again"
 
 
@@ -115,7 +116,7 @@ def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Compariso
             "not_ready": reason,
             "gain": gain_of(first.pairs),
             # A saving that is left waiting would keep later gains from production, so it goes sooner.
-            "harm": tally.verdict() is Verdict.REJECT if cheaper else tally.best <= -SETTLED_FROM,
+            "harm": tally.best <= -(ADOPT_FROM if cheaper else SETTLED_FROM),
             "saving": cheaper,
             "hint": hint,
             "repeats": repeats if evaluator.varies else 1,
