@@ -189,9 +189,10 @@ class Evolution(Search[Profile]):
     def compare(self, candidate: Profile) -> Tally:
         sample = units(self.domain.validation, self.screen_seed)
         pairs = in_passes(self.evaluator, self.parent, candidate, sample, self.screen_seed)
-        return at_price(
-            screen, pairs, lambda: price(self.evaluator, self.parent, candidate, self.plan.margin)
-        )
+        # A model that still waits for its proof has the margin, and another loss on top would sink both.
+        live = self.store.profile(self.plan.live) if self.plan.margin else self.parent
+        margin = self.plan.margin * (self.parent.setup.model == live.setup.model)
+        return at_price(screen, pairs, lambda: price(self.evaluator, self.parent, candidate, margin))
 
     def why_missing(self) -> str:
         return missing_note(self.evaluator.done)
