@@ -74,6 +74,8 @@ class Evidence:
     rejected: Sequence[str] = ()
     history: Sequence[str] = ()
     """A line for each earlier attempt: what it changed, and what came of it."""
+    turn: int = 0
+    """Differs from one attempt at this slot and domain to the next, for candidates that take turns."""
     before: Mapping[str, float] = field(default_factory=dict)
     """For a second try, whose parent is the first: each task's score before that, by its id."""
     format_version: int = 1

@@ -27,7 +27,7 @@ from apexflow.evaluation.run_traces import as_trace
 from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.race import Race, Selection, TaskSampler
 from apexflow.loop.runner import Runner
-from apexflow.loop.snapshot import WINDOW, recent
+from apexflow.loop.snapshot import WINDOW, Recent, recent
 from apexflow.loop.tuner import Tuner
 from apexflow.loop.verdict import NoCandidate, Search, attempt, explain
 from apexflow.loop.worth import at_price, costs, price
@@ -227,6 +227,8 @@ class Evolution(Search[Profile]):
     def _evidence(self, watched: Sequence[Evaluation]) -> Evidence:
         store, given, holdout = self.store, self.proposer, self.proposer.holdout
         store.traces.add(traces := list(map(as_trace, watched)))
+        seen = recent(store)
+        earlier = sum((each.slot, each.domain) == (self.slot, self.name) for each in seen.attempts)
         fresh = slot_name(self.slot) not in map(slot_name, store.state().staged_tried)
         staged = store.profile(self.plan.staged) if self.plan.staged and fresh else None
         is_own = self.parent.id == self.plan.start  # What was of no use to one model may be to another.
@@ -248,7 +250,8 @@ class Evolution(Search[Profile]):
             pool=TracePool(store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.name),
             staged=staged and holdout.clean(staged, store.cited_traces(staged.learned())),
             rejected=self.plan.rejected if is_own else (),
-            history=[line for line in _history(store, self.slot) if is_own and not holdout.quoted_in(line)],
+            history=[line for line in _history(seen, self.slot) if is_own and not holdout.quoted_in(line)],
+            turn=earlier + self.plan.tick // WINDOW,  # Once the window is full, `earlier` stops rising.
             token_cap=given.token_cap,
             format_version=given.format_version,
             seed=self.seed,
@@ -353,9 +356,9 @@ def _telling(watched: Sequence[Evaluation]) -> Sequence[Evaluation]:
     )
 
 
-def _history(store: Store, slot: str) -> Iterator[str]:
+def _history(seen: Recent, slot: str) -> Iterator[str]:
     """Only the verdict and the mean gain: an attempt's own reason can quote an error on a validation task."""
-    for each in (seen := recent(store)).attempts:
+    for each in seen.attempts:
         if each.changes and slot_name(each.slot) == slot_name(slot):
             if seen.statuses.get(each.id) is Status.DEMOTED:
                 outcome = "It was later found to do harm"

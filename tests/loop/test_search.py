@@ -11,7 +11,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile, describe
 from apexflow.core.topology import Node, Topology
-from apexflow.evaluation.agents.builtin import REVIEW
+from apexflow.evaluation.agents.builtin import NOTES, REVIEW
 from apexflow.slots.topology.graphs import BASELINE, add_node, equip, insert_verify, neighbours, with_loop
 from tests.fake_ollama import FakeOllama
 from tests.releases.shipping import ROWS, ship
@@ -93,6 +93,20 @@ def test_nodes_that_do_not_earn_their_calls_are_removed(tmp_path, review_helps):
         report = self_improve(world.store)
     nodes = world.store.profile(report.ticks[-1].working).topology.nodes
     assert Node.PLAN not in nodes and (Node.REVIEW in nodes) is review_helps
+
+
+@pytest.mark.parametrize(("node", "tick"), [(Node.PLAN, 1), (Node.DISPATCH, 2), (Node.INTAKE, 3)])
+def test_the_nodes_that_write_a_note_take_turns_and_the_one_that_helps_is_released(tmp_path, node, tick):
+    def reply(request):
+        last = request["messages"][-1]["content"]
+        return "right" if f"{NOTES[node][0]}: noted" in last else "noted"
+
+    with FakeOllama(reply) as ollama:
+        world = World(tmp_path, tasks=120, model={"host": ollama.host, "name": "agent"})
+        del world.settings["agent"]
+        world.set(loop={"slots": ["topology"], "ticks": tick, "budget": 600}, rings={"red_team": False})
+        report = self_improve(world.store)
+    assert (report.ticks[-1].release, world.live.topology.nodes) == (1, [node, Node.CODE])
 
 
 def rambling(folder, ollama, **loop):

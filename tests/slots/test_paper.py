@@ -1,18 +1,24 @@
 """The figures of the APEX paper that follow from its formulas."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from apexflow import health_score
+from apexflow.core.slot import slot_named
 from apexflow.core.topology import Node, Topology
 from apexflow.slots.topology.graphs import (
     BASELINE,
     add_node,
     evolve_structure,
+    explore,
     insert_verify,
     structural_score,
     with_loop,
 )
 
+DOCS = Path(__file__).parents[2] / "docs"
 RESEARCH_FIRST = add_node(insert_verify(BASELINE))
 
 
@@ -29,11 +35,21 @@ RESEARCH_FIRST = add_node(insert_verify(BASELINE))
 )
 def test_the_topology_table(graph, score):
     assert structural_score(graph) == score
+    assert graph in explore()
+
+
+def test_ten_graphs_are_explored_and_the_manual_lists_them():
+    rows = re.findall(r"^\| \d \| (.*) \| (0\.\d+) \|$", (DOCS / "topology.md").read_text(), re.M)
+    assert rows == [(str(each).replace("|", "\\|"), f"{structural_score(each):.2f}") for each in explore()]
+    assert len(set(rows)) == 10
 
 
 def test_the_search_finds_research_first():
     assert evolve_structure() == RESEARCH_FIRST
     assert RESEARCH_FIRST.nodes[0] == "research"
+    assert (
+        slot_named("topology").identity(RESEARCH_FIRST) == "6e92432b0e2c119763e828a4"
+    )  # As released versions stored it.
 
 
 def test_health():

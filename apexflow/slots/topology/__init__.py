@@ -28,8 +28,9 @@ class TopologySlot(Slot[Topology]):
         cases = next(
             iter(retrievals(pool, evidence.token_cap, by_answer=evidence.format_version > 1)), Examples()
         )
+        has_contract = evidence.domain in evidence.contracts
         graphs = sorted(
-            neighbours(current, has_contract=evidence.domain in evidence.contracts, has_cases=bool(pool)),
+            neighbours(current, has_contract=has_contract, has_cases=bool(pool), turn=evidence.turn),
             key=lambda graph: (len(graph.nodes), len(graph.loops), -structural_score(graph)),
         )
         staged = [evidence.staged.value(self.name)] if evidence.staged else []

@@ -1,10 +1,10 @@
 """L3: workflow graphs, their structural score, and their mutations."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from apexflow.core.contract import Contract
 from apexflow.core.examples import Examples
-from apexflow.core.topology import LoopBack, Node, Topology
+from apexflow.core.topology import CHECKS, LoopBack, Node, Topology
 
 GENERATIONS, PARENTS, CHILDREN = 3, 2, 2
 MOST_NODES = 8
@@ -12,6 +12,8 @@ MOST_NODES = 8
 BASELINE = Topology(
     stages=((Node.PLAN,), (Node.CODE,), (Node.REVIEW,)), loops=(LoopBack(source=Node.REVIEW),)
 )
+PARALLEL_REVIEW = Topology(stages=((Node.PLAN,), (Node.CODE,), (Node.REVIEW, Node.VERIFY)))
+DISPATCH_FIRST = Topology(stages=((Node.DISPATCH,), (Node.CODE,), (Node.REVIEW,)))
 
 
 def structural_score(graph: Topology) -> float:
@@ -34,8 +36,10 @@ def add_node(graph: Topology) -> Topology:
 
 
 def add_routing(graph: Topology) -> Topology:
-    """A failed review loops back."""
-    return with_loop(graph, Node.REVIEW) if Node.REVIEW in graph.nodes else graph
+    """A failed review loops back. Where it already does, so does a failed verify."""
+    looped = {loop.source for loop in graph.loops}
+    source = next((check for check in CHECKS if check in graph.nodes and check not in looped), None)
+    return with_loop(graph, source) if source else graph
 
 
 def insert_verify(graph: Topology) -> Topology:
@@ -43,18 +47,36 @@ def insert_verify(graph: Topology) -> Topology:
     return with_node(graph, Node.VERIFY)
 
 
-MUTATIONS: tuple[Callable[[Topology], Topology], ...] = (insert_verify, add_routing, add_node)
+def add_dispatch(graph: Topology) -> Topology:
+    """The kind of request is named before any work on it."""
+    return with_node(graph, Node.DISPATCH)
+
+
+def add_intake(graph: Topology) -> Topology:
+    """The request is restated before all else."""
+    return with_node(graph, Node.INTAKE)
+
+
+MUTATIONS = (insert_verify, add_node, add_routing, add_intake, add_dispatch)
 ORDER = (*list(Node)[: list(Node).index(Node.CODE) + 1], Node.VERIFY, Node.REVIEW, Node.SUMMARIZE)
 
 
-def evolve_structure() -> Topology:
-    """The paper's search: the best two of each generation have two children each, for three generations."""
+def explore() -> list[Topology]:
+    """The paper's search, in which the best two graphs have two new children each. The baseline is its
+    first generation, and the three graphs that its table names join the second."""
+    named = (add_node(insert_verify(BASELINE)), PARALLEL_REVIEW, DISPATCH_FIRST)
     population = [BASELINE]
-    for _ in range(GENERATIONS):
+    for _ in range(GENERATIONS - 1):
         for parent in sorted(population, key=structural_score, reverse=True)[:PARENTS]:
             children = (mutate(parent) for mutate in MUTATIONS)
             population += [child for child in children if child not in population][:CHILDREN]
-    return max(population, key=structural_score)
+        population += [graph for graph in named if graph not in population]
+    return population
+
+
+def evolve_structure() -> Topology:
+    """Of equals the earliest, which has the fewest parts."""
+    return max(explore(), key=structural_score)
 
 
 def with_node(graph: Topology, node: Node) -> Topology:
@@ -94,8 +116,9 @@ def equip(graph: Topology, contracts: Mapping[str, Contract], cases: Examples) -
     )
 
 
-def neighbours(graph: Topology, *, has_contract: bool, has_cases: bool) -> Iterator[Topology]:
-    """The graphs one step away that could behave differently."""
+def neighbours(graph: Topology, *, has_contract: bool, has_cases: bool, turn: int = 0) -> Iterator[Topology]:
+    """The graphs one step away that could behave differently. `plan`, `dispatch` and `intake` each spend
+    a call on a note before the answer. They take turns, so that a race pays for only one of them."""
     yield graph
     if has_contract:
         yield _changed(
@@ -104,8 +127,10 @@ def neighbours(graph: Topology, *, has_contract: bool, has_cases: bool) -> Itera
         yield with_loop(insert_verify(graph), Node.VERIFY)
     if has_cases:
         yield add_node(graph)
-    yield with_node(graph, Node.PLAN)
-    yield add_routing(with_node(graph, Node.REVIEW))
+    noted = (with_node(graph, Node.PLAN), add_dispatch(graph), add_intake(graph))
+    if untried := [each for each in noted if each != graph]:
+        yield untried[turn % len(untried)]
+    yield with_loop(with_node(graph, Node.REVIEW), Node.REVIEW)
     if Node.PLAN in graph.nodes:
         yield with_node(graph, Node.SUMMARIZE)
     checks = [] if graph.holds_output else [(Node.VERIFY, Node.REVIEW)]

@@ -8,10 +8,11 @@ from apexflow.core.examples import Example, Examples, Source
 from apexflow.core.model import Model, Reply, chat_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
-from apexflow.core.topology import Topology
+from apexflow.core.topology import Node, Topology
 from apexflow.core.values import input_hash
 from apexflow.evaluation.agents.agent import RunFailed
-from apexflow.evaluation.agents.builtin import BuiltinAgent
+from apexflow.evaluation.agents.builtin import BuiltinAgent, Execution
+from apexflow.slots.topology.graphs import equip, explore, neighbours
 
 TASK = Task(id="t", input="my parcel is late", expected="SECRET ANSWER", domain="d")
 QUEUES = {"d": Contract(choices=("delivery", "billing"))}
@@ -140,3 +141,24 @@ def test_verify_holds_a_call_to_the_tools_of_its_own_task(walk):
     task = Task(id="t", input={"tools": [{"name": "clock"}]}, domain="d")
     walk(model := Scripted("{}"), "code verify", task=task, contracts={"d": Contract(tool_call=True)})
     assert model.schemas[0]["properties"]["name"] == {"enum": ["clock"]}
+
+
+def test_every_graph_that_ticks_can_reach_runs_whole_within_its_stated_cost():
+    reached = {str(graph): graph for graph in (Topology(), *explore())}
+    waiting = list(reached.values())
+    for graph in waiting:
+        for turn in range(3):
+            near = neighbours(graph, has_contract=True, has_cases=True, turn=turn)
+            waiting += [reached.setdefault(str(each), each) for each in near if str(each) not in reached]
+    assert {node for graph in waiting for node in graph.nodes} == set(Node)
+    cases = Examples(pool=[example("parcel lost", "delivery")], nearest=1)
+    for graph in waiting:
+        model = Scripted(*[FAULT] * 20)  # It fails every check, so that each loop is taken.
+        agent, profile = (
+            BuiltinAgent(model, 100, 0),
+            Profile(prompt="P", topology=equip(graph, QUEUES, cases)),
+        )
+        (walked := Execution(agent, model, profile, TASK, 0)).finish()
+        assert {step.partition(":")[0] for step in walked.steps} == set(graph.nodes), graph
+        assert len(model.chats) <= agent.most_calls(profile), graph
+        assert all(note in "\n".join(model.chats[-1]) for note in walked.notes.values()), graph
