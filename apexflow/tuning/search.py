@@ -126,7 +126,8 @@ class Climb(Search[Numbers]):
     def _training_runs(self) -> list[SeededProblem]:
         """A sample small enough for every round's proposals to be run on all of it."""
         seeds, calls = self.effort.seeds_of(Split.TRAIN, self.seed), CLIMB_SHARE * self.trials.limit
-        ample = runs_within(self.bench.train, seeds, calls / (1 + PROPOSALS * self.effort.rounds), self.seed)
+        proposals = PROPOSALS * self.effort.rounds * self.trials.spec.population
+        ample = runs_within(self.bench.train, seeds, calls / (1 + proposals), self.seed)
         least = runs_within(self.bench.train, seeds, calls / 2, self.seed)[:FEWEST_RUNS]
         return max(ample, least, key=len)
 
@@ -140,21 +141,30 @@ class Climb(Search[Numbers]):
                 )
                 if is_new and self.trials.spent + calls <= CLIMB_SHARE * self.trials.limit:
                     scored.append((value, self._mean(value, runs)))
-        return _best(scored), len(scored) - 1
+        return _ranked(scored)[0], len(scored) - 1
 
     def _proposals(self, scored: Sequence[tuple[Numbers, float]], number: int) -> list[Numbers]:
-        spec, best = self.trials.spec, _best(scored)
+        parents = _ranked(scored)[: self.trials.spec.population]
+        first = number * self.trials.spec.population
+        return [
+            child
+            for at, parent in enumerate(parents, first)
+            for child in self._children(parent, derive_seed(self.seed, at), scored)
+        ]
+
+    def _children(self, parent: Numbers, seed: int, scored: Sequence[tuple[Numbers, float]]) -> list[Numbers]:
+        spec = self.trials.spec
         request = ProposeRequest(
             self.slot,
             self.bench.name,
-            spec.within(best),
-            derive_seed(self.seed, number),
+            spec.within(parent),
+            seed,
             bounds={name: (low, high) for name, (_, low, high) in spec.numbers.items()},
             tried=[(spec.within(value), score) for value, score in scored],
         )
         given = (spec.propose or self.propose or spec.nearby)(request)
         values = given if isinstance(given, list | tuple) else [] if given is None else [given]
-        return [spec.read(self.slot, value, best) for value in values]
+        return [spec.read(self.slot, value, parent) for value in values]
 
     def _mean(self, value: Numbers, runs: Sequence[SeededProblem]) -> float:
         scores = self.trials.scores(value, runs)
@@ -166,6 +176,6 @@ class Climb(Search[Numbers]):
         return self.trials.compare(start, candidate, units)
 
 
-def _best(scored: Sequence[tuple[Numbers, float]]) -> Numbers:
-    """The earliest of equals, so that a tie changes nothing."""
-    return max(scored, key=lambda each: each[1])[0]
+def _ranked(scored: Sequence[tuple[Numbers, float]]) -> list[Numbers]:
+    """The best first, and the earliest of equals, so that a tie changes nothing."""
+    return [value for value, _ in sorted(scored, key=lambda each: -each[1])]

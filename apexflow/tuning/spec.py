@@ -32,6 +32,8 @@ class Spec:
     """For this slot alone. It goes before the run's `propose`."""
     domains: Collection[str] | None = None
     """The domains of problems that score this slot. By default, all."""
+    population: int = 1
+    """How many of an attempt's best values have children in each round."""
 
     def __post_init__(self) -> None:
         if not self.numbers:
@@ -42,6 +44,8 @@ class Spec:
                 raise InputError(
                     f"Give {name!r} in its spec as (start, low, high), with start in between, not {given!r}."
                 )
+        if not (isinstance(self.population, int) and self.population >= 1):
+            raise InputError(f"`population` is {self.population!r}. Give a whole number, 1 or more.")
         if unknown := [name for name in self.whole if name not in self.numbers]:
             raise InputError(f"`whole` names {unknown[0]!r}. Give a list from: {', '.join(self.numbers)}.")
 

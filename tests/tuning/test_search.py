@@ -132,3 +132,26 @@ def test_a_proposer_sees_bounds_and_training_scores():
 def test_bad_input_names_its_cause(keys, message):
     with pytest.raises(InputError, match=message):
         run(*domain(), **keys)
+
+
+def evolved(score, spec):
+    splits = ([Problem(f"{split} {n}", lambda value, seed: score(value)) for n in range(8)] for split in "tv")
+    return meta_run(*splits, slot="knob", spec=spec).value
+
+
+@pytest.mark.parametrize(("population", "reached"), [(1, 0), (2, 3)])
+def test_a_population_crosses_a_valley_that_stops_a_climb(population, reached):
+    def one_more(request):
+        return {"x": request.value["x"] + 1}
+
+    spec = Spec({"x": (0, 0, 3)}, whole=["x"], propose=one_more, population=population)
+    assert evolved(lambda value: (0.5, 0.3, 0.7, 0.9)[value["x"]], spec) == {"x": reached}
+
+
+def test_numbers_in_one_spec_evolve_jointly_where_neither_helps_alone():
+    def score(value):
+        return min(value.get("x", 0), value.get("y", 0))
+
+    bounds = (0, -1, 1)
+    assert [evolved(score, {name: bounds})[name] for name in "xy"] == [0, 0]
+    assert score(evolved(score, dict.fromkeys("xy", bounds))) > 0.1
