@@ -13,7 +13,6 @@ import apexflow.slots  # noqa: F401  (No profile can be read until the slots are
 if TYPE_CHECKING:
     from apexflow.loop.budget import ReallocationPolicy as ReallocationPolicy
     from apexflow.loop.rank import rank_slots as rank_slots
-    from apexflow.loop.snapshot import snapshot as snapshot
     from apexflow.releases.client import load as load
     from apexflow.report.views import QueryStore as Store  # noqa: F401
     from apexflow.runtime.api import admit_record as admit_record
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from apexflow.runtime.api import portfolio_report as portfolio_report
     from apexflow.runtime.api import recursive_self_improve as recursive_self_improve
     from apexflow.runtime.api import self_improve as self_improve
+    from apexflow.runtime.api import snapshot as snapshot
     from apexflow.runtime.opening import SelfImproveConfig as SelfImproveConfig
     from apexflow.slots.health import health_score as health_score
     from apexflow.tuning.problems import Problem as Problem

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from apexflow.core.spend import Spend
 from apexflow.core.values import Value, added_later, digest
@@ -99,6 +99,8 @@ class Attempt(Value):
     """The candidate, for a slot of numbers."""
     estimate: bool = False
     """Whether the gain comes from replays of the record."""
+    stamp: Status | None = Field(None, exclude=True)
+    """Its latest status when it was read. It is not stored here, since later ticks change it."""
 
     @property
     def calls(self) -> int:
@@ -355,7 +357,8 @@ class Tick(Record):
     checks: Checks
     gate: str | None
     """None when the working profile is the live one, so that there was nothing to judge."""
-    unexamined: list[str]
+    unexamined: Annotated[list[str], AfterValidator(lambda keys: list(dict.fromkeys(keys)))]
+    """Each slot and domain once, however many of its values wait."""
     cost: int
     """The calls that were made, and the trials of slots of numbers."""
     spent: Spend | None = added_later(default=None)

@@ -137,7 +137,7 @@ class Planner:
             staged=state.staged,
             retired=retired,
             barred=(*state.barred, *seen.demoted_marks),
-            rejected=tuple(rejected[-REMEMBERED:]),
+            rejected=tuple(dict.fromkeys(rejected))[-REMEMBERED:],
             margin=self.loop.margin or 0,
             numbers=numbers,
         )

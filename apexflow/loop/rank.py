@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from apexflow.core.errors import InputError
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.slot import for_slot
 from apexflow.loop.budget import LEAST_CALLS, Line, Portfolio, reallocate, scale
@@ -19,6 +20,8 @@ def rank_slots(
     rotation: int = 0,
 ) -> list[str]:
     """Up to `k` slots: `explore` of the little tried, then those that pay, the best first."""
+    if not isinstance(evidence, Snapshot) or isinstance(candidates, str):
+        raise InputError("`rank_slots` takes what `snapshot(store)` returns, and a list of slots.")
     slots = rotated(sorted(evidence.slots) if candidates is None else candidates, rotation)
     rows = [evidence.row(slot) for slot in slots]
     chosen = [row.slot for row in rows if row.samples < min_samples][: max(explore, 0)]

@@ -8,12 +8,14 @@ from typing import Any
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
 from apexflow.core.policy import PolicyRound, ReallocationPolicy
+from apexflow.core.records import Attempt, Status, StatusChange, Verdict
 from apexflow.core.settings import parse
-from apexflow.core.stats.gate import Admission, compose
+from apexflow.core.stats.gate import CHECKS, Admission, compose
 from apexflow.loop.budget import Line, Portfolio, reallocate
 from apexflow.loop.checks.gate import Statuses
 from apexflow.loop.rank import next_budgets
-from apexflow.loop.snapshot import snapshot
+from apexflow.loop.snapshot import Snapshot
+from apexflow.loop.snapshot import snapshot as take_snapshot
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_ticks
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
@@ -24,6 +26,7 @@ from apexflow.tuning.problems import Effort
 from apexflow.tuning.recursive import run_rounds
 
 Workspace = Store | str | os.PathLike[str]
+Policy = ReallocationPolicy | PolicyRound | Mapping[str, float]
 
 
 def self_improve(
@@ -46,13 +49,51 @@ def exam_archive(
         return run_ticks(run, run.planner.open_range(1, again=True), Steps())
 
 
-def admit_record(record: Mapping[str, object] | None = None, /, **statuses: object) -> Admission:
-    """Composes checks' statuses into one verdict, as the gate does. It runs no check and stores nothing."""
-    return compose({**(record or {}), **statuses})
+def snapshot(store: Workspace) -> Snapshot:
+    """Each slot's return, samples and statuses, each domain's leaderboard, and the archive's counts."""
+    return take_snapshot(as_store(store))
+
+
+def admit_record(record: Any = None, /, **statuses: object) -> Admission:
+    """Composes checks' statuses into one verdict, as the gate does. It runs no check and stores nothing.
+
+    `record` is an attempt, a row of the view `attempts`, or a dict of statuses.
+    """
+    return compose({**_statuses_in(record), **statuses})
+
+
+def _statuses_in(record: Any) -> Mapping[str, object]:
+    if isinstance(record, Attempt | StatusChange):
+        record = {**dict(record), "stamp": record.stamp}
+    elif hasattr(record, "_asdict"):  # A row from `itertuples`.
+        record = record._asdict()
+    if record is not None and (not hasattr(record, "keys") or hasattr(record, "columns")):
+        raise InputError(
+            f"`admit_record` was given a {type(record).__name__}. Give one of a tick's `attempts`, one row "
+            "of the view `attempts`, or a dict of statuses."
+        )
+    fields = {} if record is None else dict(record)
+    if len(fields.keys() & {"slot", "stamp", "verdict"}) < 2:  # No attempt, so each key names a check.
+        return fields
+    stamp, verdict = fields.get("stamp", "unknown"), fields.get("verdict")
+    # No check has read an attempt that the screen turned down, and that must not pass as unexamined.
+    return {name: fields.get(name) for name in CHECKS} | {
+        "screen": None if verdict == Verdict.ADOPT else verdict,
+        "stamp": stamp if isinstance(stamp, str) and stamp != Status.UNEXAMINED else None,
+    }
 
 
 def as_store(store: Workspace) -> Store:
+    if not isinstance(store, Store | str | os.PathLike):
+        raise InputError(f"Give a Store, or a workspace's folder, not {store!r:.80}.")
     return store if isinstance(store, Store) else Store(store)
+
+
+def _policy(given: Policy | None, configured: ReallocationPolicy, where: str) -> ReallocationPolicy:
+    """A round stands for the rule that it leaves in force, and a dict for the numbers that it changes."""
+    given = given.policy if isinstance(given, PolicyRound) else given or configured
+    numbers = {**configured.model_dump(), **given} if isinstance(given, Mapping) else given
+    return parse(ReallocationPolicy, numbers, where)
 
 
 def recursive_self_improve(
@@ -69,9 +110,7 @@ def recursive_self_improve(
     budget by. `policy_kwargs` may hold that search's `seeds`, `val_seeds` and `rounds`."""
     if outer_rounds < 1:
         raise InputError(f"`outer_rounds` is {outer_rounds}. Give 1 or more.")
-    if unknown := [key for key in policy_kwargs or {} if key not in Effort.model_fields]:
-        raise InputError(f"`policy_kwargs` holds {unknown[0]!r}. Use: {', '.join(Effort.model_fields)}.")
-    effort = parse(Effort, dict(policy_kwargs or {}), "policy_kwargs")
+    effort = parse(Effort, policy_kwargs or {}, "policy_kwargs")
     effort.check()
     with prepare_run(as_store(store), config, propose, statuses) as run, run.store.one_run():
         return run_rounds(run, outer_rounds, Steps(), effort, policy_propose)
@@ -83,12 +122,14 @@ def portfolio_report(
     *,
     min_budget: float | None = None,
     cap: float | None = None,
-    **policy: float,
+    policy: Policy | None = None,
+    **numbers: float,
 ) -> Portfolio:
-    """Each slot's next budget, from a workspace or from a list of lines. `policy` replaces any of the four
-    numbers, and `min_budget` and `cap` are for lines. It stores nothing."""
+    """Each slot's next budget, from a workspace or from a list of lines. `policy` replaces the configured
+    rule, and `numbers` any of its four. `min_budget` and `cap` are for lines. It stores nothing."""
     loop = loop_settings(None if isinstance(source, list | tuple) else as_store(source), config)
-    loop = loop.under(parse(ReallocationPolicy, loop.policy.model_dump() | policy, "portfolio_report"))
+    rule = _policy(policy, loop.policy, "portfolio_report, `policy`")
+    loop = loop.under(_policy(numbers, rule, "portfolio_report"))
     if isinstance(source, list | tuple):
         lines = [parse(Line, line, f"portfolio_report, line {n}") for n, line in enumerate(source, 1)]
         return reallocate(lines, loop.policy, min_budget, cap)
@@ -101,7 +142,7 @@ def portfolio_evolve(
     store: Workspace,
     config: SelfImproveConfig | None = None,
     *,
-    incumbent: ReallocationPolicy | None = None,
+    incumbent: Policy | None = None,
     propose: Propose | None = None,
     seeds: Sequence[int] | None = None,
     val_seeds: Sequence[int] | None = None,
@@ -112,4 +153,5 @@ def portfolio_evolve(
     effort = parse(Effort, {"seeds": seeds, "val_seeds": val_seeds, "rounds": rounds}, "portfolio_evolve")
     effort.check()
     loop = loop_settings(store := as_store(store), config)
-    return evolve_policy(read_archive(store, loop.under(incumbent or loop.policy)), effort, propose)
+    loop = loop.under(_policy(incumbent, loop.policy, "portfolio_evolve, `incumbent`"))
+    return evolve_policy(read_archive(store, loop), effort, propose)

@@ -72,7 +72,7 @@ def prepare_run(
     searches: bool = True,
 ) -> Iterator[Run]:
     """Checks the input, and then reaches the models. It writes nothing, so take the turn after it."""
-    config = config or SelfImproveConfig()
+    config = _config(config)
     given = config.domains or {}
     benches = [given_bench(name, splits) for name, splits in given.items() if holds_problems(splits)]
     settings = _settings(store, config, needs_file=config.domains is None)
@@ -107,7 +107,13 @@ def prepare_run(
 
 def loop_settings(store: Store | None, config: SelfImproveConfig | None) -> LoopSettings:
     """For work that runs no task."""
-    return _settings(store, config or SelfImproveConfig(), needs_file=False).loop
+    return _settings(store, _config(config), needs_file=False).loop
+
+
+def _config(given: object) -> SelfImproveConfig:
+    if given and not isinstance(given, SelfImproveConfig):
+        raise InputError(f"`config` is {given!r:.80}. Give a SelfImproveConfig.")
+    return given if isinstance(given, SelfImproveConfig) else SelfImproveConfig()
 
 
 def _settings(store: Store | None, config: SelfImproveConfig, *, needs_file: bool) -> Settings:

@@ -10,7 +10,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import TASK_SOURCE, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
-from apexflow.core.records import Plan, Release, Tick
+from apexflow.core.records import Plan, Release, Status, Tick
 from apexflow.core.state import Events, State
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value, digest
@@ -75,7 +75,13 @@ class Store:
         return (each.plan for each in self.events() if each.plan)
 
     def ticks(self) -> Iterator[Tick]:
-        return (self.bills.added_to(each.tick) for each in self.events() if each.tick)
+        """Each attempt has the `stamp` that it was last given."""
+        stamps: dict[str, Status] = {}
+        for each in self.events():
+            stamps = {change.attempt: change.status for change in each.statuses} | stamps
+            if each.tick:
+                attempts = tuple(a.model_copy(update={"stamp": stamps.get(a.id)}) for a in each.attempts)
+                yield self.bills.added_to(each.tick.model_copy(update={"attempts": attempts}))
 
     def releases(self) -> list[Release]:
         return [commit.events.release for commit in self.commits_with("release") if commit.events.release]

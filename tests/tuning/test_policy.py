@@ -154,7 +154,7 @@ def test_a_recursive_run_that_was_cut_off_goes_on_with_its_policy_and_gives_the_
     ("keys", "message"),
     [
         ({"policy_kwargs": {"seeds": (0, 1), "val_seeds": (1, 2)}}, "overlap"),
-        ({"policy_kwargs": {"ticks": 1}}, "Use: seeds, val_seeds, rounds"),
+        ({"policy_kwargs": {"ticks": 1}}, "one of: seeds, val_seeds, rounds"),
         ({"outer_rounds": 0}, "1 or more"),
     ],
 )

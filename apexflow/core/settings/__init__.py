@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
@@ -101,20 +101,22 @@ def parse(kind: type[Parsed], given: object, where: str) -> Parsed:
     try:
         return kind.model_validate(given)
     except ValidationError as error:
-        problems = [_problem(each["type"], each["loc"], each["msg"]) for each in error.errors()]
+        problems = [_problem(kind, each["type"], each["loc"], each["msg"]) for each in error.errors()]
         raise InputError(f"{where}: {' '.join(problems)}") from error
 
 
-def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
-    key = ".".join(map(str, location))
-    if kind != "extra_forbidden":
-        return f"`{key}`: {message.removeprefix('Value error, ')}."
-    section: Any = Settings
-    if len(location) > 1 and (table := Settings.model_fields.get(str(location[0]))):
-        section = DomainSettings if location[0] == "domains" else table.annotation
-    if location[-2:-1] in (("model",), ("judge_model",)) or location[1:2] == ("models",):
-        section = ModelSettings
-    if location[-2:-1] == ("price",):
-        section = Price
-    known = ", ".join(field.alias or name for name, field in section.model_fields.items())
+def _problem(table: type[BaseModel], error: str, location: tuple[int | str, ...], message: str) -> str:
+    key, message = ".".join(map(str, location)), message.removeprefix("Value error, ")
+    if error != "extra_forbidden":
+        return f"`{key}`: {message}." if key else f"{message}."
+    for part in location[:-1]:  # A part that is no field is a name of the owner's, such as a domain's.
+        field = table.model_fields.get(str(part))
+        table = (field and _table_in(field.annotation)) or table
+    known = ", ".join(field.alias or name for name, field in table.model_fields.items())
     return f"unknown key `{key}`. Remove it, or use one of: {known}."
+
+
+def _table_in(annotation: Any) -> type[BaseModel] | None:
+    if not (inner := get_args(annotation)) and isinstance(annotation, type):
+        return annotation if issubclass(annotation, BaseModel) else None
+    return next(filter(None, map(_table_in, inner)), None)
