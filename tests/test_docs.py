@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from apexflow.core.settings.agent import DomainSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+PARTS = re.findall(r"^\| (?:APEX|Loop) \|(.*)\|(.*)\|(.*)\|$", (ROOT / "docs/sources.md").read_text(), re.M)
 
 
 def test_every_key_is_documented_under_its_table():
@@ -44,3 +46,23 @@ def test_every_link_leads_somewhere_and_every_page_is_linked():
     }
     assert [link for link in links if not link.exists()] == []
     assert [page for page in PAGES[1:] if page not in links] == []
+
+
+def names_in(path):
+    """What a module defines, imports or takes as an argument, and its strings."""
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    return {getattr(node, key, None) for node in nodes for key in ("name", "id", "arg", "value")}
+
+
+def test_each_name_in_the_table_of_the_two_designs_is_in_a_file_of_its_row():
+    assert len(PARTS) > 30
+    for part, here, where in PARTS:
+        names = set().union(*(names_in(ROOT / path) for path in re.findall(r"\(\.\./(.*?)\)", where)))
+        assert set(re.findall(r"`(.*?)`", here)) <= names, part
+
+
+def test_that_table_has_every_name_from_the_source_of_the_loop(shared):
+    source = (shared / "sources" / "self-improvement-loop.txt").read_text()
+    names = set(re.findall(r"\b(?:[a-z]+(?:_[a-z]+)+|(?:[A-Z][a-z]+){2,})\b", source)) - {"train_problems"}
+    assert len(names) > 30
+    assert names - set(re.findall(r"\w+", " ".join(part for part, _, _ in PARTS))) == set()
