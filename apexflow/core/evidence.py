@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, Protocol
 
 from apexflow.core.contract import Contract
+from apexflow.core.examples import Entries
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
@@ -71,6 +72,8 @@ class Evidence:
     runs: Sequence[Trace] = ()
     """The parent's, on training tasks."""
     staged: Profile | None = None
+    shared: Entries = ()
+    """Entries from elsewhere. Where there are any, they are the only candidates."""
     rejected: Sequence[str] = ()
     history: Sequence[str] = ()
     """A line for each earlier attempt: what it changed, and what came of it."""

@@ -24,6 +24,8 @@ class Entry(Value):
     cause: str = ""
     """For a rule: the failure pattern and its root cause. It is shown to the owner, not to the agent."""
     sources: tuple[Source, ...] = ()
+    origin: str = added_later(default="")
+    """For one that was shared: the release that it was live in, and where."""
 
     @property
     def id(self) -> str:

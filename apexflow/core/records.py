@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from apexflow.core.examples import Entries
 from apexflow.core.spend import Spend
 from apexflow.core.values import Value, added_later, digest
 
@@ -331,6 +332,10 @@ class Plan(Record):
     rejected: tuple[str, ...] = ()
     margin: float = added_later(default=0)
     numbers: dict[str, Numbers] = Field(default_factory=dict)
+    shared: dict[str, Entries] = added_later(default={})
+    """By target: the entries from elsewhere that have their turn."""
+    notes: tuple[str, ...] = added_later(default=())
+    """On what could not be shared."""
 
     @property
     def id(self) -> str:

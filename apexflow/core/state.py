@@ -137,7 +137,8 @@ class State(Record):
 
     def _after_tick(self, tick: Tick) -> dict[str, Any]:
         goes_on = self.span and tick.number < self.span.last and not tick.last
-        took_staged = self.plan and self.plan.staged == self.staged
+        plan = self.plan if self.plan and self.plan.staged == self.staged else None
+        took_staged = [slot for slot in tick.targets if plan and slot not in plan.shared]
         return {
             "ticks": tick.number,
             "attempts": self.attempts + len(tick.attempts),
@@ -145,5 +146,5 @@ class State(Record):
             "plan": None,
             "span": self.span if goes_on else None,
             "budgets": tick.budget_after,
-            "staged_tried": tuple(sorted({*self.staged_tried, *(tick.targets if took_staged else ())})),
+            "staged_tried": tuple(sorted({*self.staged_tried, *took_staged})),
         }

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice
 from typing import Any
 
 from apexflow.core.evidence import Evidence, Propose
 from apexflow.core.model import Model
-from apexflow.core.profile import Profile, added_marks, describe, marks, starts_holding
+from apexflow.core.profile import Profile, added_marks, carry, describe, marks, starts_holding
 from apexflow.core.records import Attempt, Plan, Provenance, Status, Verdict
 from apexflow.core.redaction import redact
 from apexflow.core.slot import find_slot, slot_name, slot_named
@@ -103,7 +104,10 @@ class Evolution(Search[Profile]):
     def best(self) -> Profile:
         if not (watched := self._watch()):
             raise NoCandidate(Verdict.INCONCLUSIVE, "its budget pays for no run of the agent")
-        best = self._cheaper(watched) if all(each.score == 1 for each in watched) else self._better(watched)
+        if all(each.score == 1 for each in watched):
+            best = self._cheaper(watched)
+        else:
+            best = self._best_shared(watched) or self._better(watched)
         return best if best.setup.model == self.parent.setup.model else self._taught(best, watched)
 
     def _cheaper(self, watched: Sequence[Evaluation]) -> Profile:
@@ -150,7 +154,7 @@ class Evolution(Search[Profile]):
             raise NoCandidate(Verdict.REJECT, BARRED if proposed else _why_nothing(evidence, watched))
         goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
         entrants = entrants[:1] if goes_alone else self._affordable(entrants)
-        best, self.search = self._race(entrants, watched)
+        best, _ = self._race(entrants, watched)
         if asks_writer:
             best = self._second_try(evidence, best, watched)
         known = self.parent.entries()
@@ -160,6 +164,17 @@ class Evolution(Search[Profile]):
             new = (entry for each in entrants for key, entry in each.entries().items() if key not in known)
             self.tried = tuple(dict.fromkeys(redact(entry.shown) for entry in new))
         return best
+
+    def _best_shared(self, watched: Sequence[Evaluation]) -> Profile | None:
+        """Entries from elsewhere race one by one, and then the winner races all that gained, together."""
+        entries = self.plan.shared.get(self.slot)
+        offered = candidates(replace(self._evidence(watched), shared=entries)) if entries else []
+        if not (entrants := [each for each in offered if self._is_allowed(each)]):
+            return None
+        best, gained = self._race(entrants, watched)
+        together = reduce(lambda top, each: carry(self.slot, self.parent, each, top), gained, best)
+        together = slot_named(self.slot).fit(self.parent, together.value(self.slot), self.proposer.token_cap)
+        return best if together.id == best.id else self._race([best, together], watched)[0]
 
     def _second_try(self, evidence: Evidence, first: Profile, watched: Sequence[Evaluation]) -> Profile:
         """The writer sees what its best candidate fixed and broke, and revises it. The better one goes on."""
@@ -288,9 +303,12 @@ class Evolution(Search[Profile]):
                 chosen.append(each)
         return sorted(chosen, key=entrants.index)
 
-    def _race(self, entrants: Sequence[Profile], watched: Sequence[Evaluation]) -> tuple[Profile, str | None]:
+    def _race(
+        self, entrants: Sequence[Profile], watched: Sequence[Evaluation]
+    ) -> tuple[Profile, list[Profile]]:
+        """The winner, and all that led the parent."""
         if len(entrants) == 1:
-            return entrants[0], None
+            return entrants[0], []
         meter, numbers = self.evaluator.meter, self.plan.numbers
         sample = _telling(watched)
         kept_back = meter.left - int(RACE_SHARE * meter.limit)
@@ -308,7 +326,14 @@ class Evolution(Search[Profile]):
             TaskSampler(**numbers.get("task_sampler", {})),
         )
         leaders = list(race.steps(observe))
-        return entrants[leaders[-1] if leaders else 0], self.store.keep(race.record())
+        self.search = self.store.keep(race.record())
+        gained = [each for at, each in enumerate(entrants) if race.lead(at) > 0]
+        return entrants[leaders[-1] if leaders else 0], gained
+
+
+def room_in_race(calls: int, parent: Profile) -> int:
+    """How many candidates an attempt can tell apart, if each node of the graph makes a call."""
+    return max(2, int(RACE_SHARE * calls / LEAST_RACED / len(parent.setup.topology.nodes)))
 
 
 def candidates(evidence: Evidence) -> list[Profile]:

@@ -14,8 +14,10 @@ from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Allowance, Exam
+from apexflow.loop.evolve import room_in_race
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
+from apexflow.loop.sharing import Offers, Sharing
 from apexflow.loop.snapshot import Snapshot, recent
 from apexflow.loop.tuner import Tuner
 from apexflow.store.files import AlteredError
@@ -56,6 +58,7 @@ class Planner:
     setting: str
     """A hash of the prompt, the agent, the tasks and the settings."""
     format_version: int
+    sharing: Sharing
 
     def open_range(self, ticks: int, again: bool = False) -> TickRange:
         """The ticks of a like run that was cut off, or else new ones after any open tick."""
@@ -106,7 +109,7 @@ class Planner:
             start = self._working_profile(state.live.profile, adoptions)
         else:
             adoptions, start = [], state.live.profile
-        if self.store.profile(start).format_version > self.format_version:
+        if (working := self.store.profile(start)).format_version > self.format_version:
             raise InputError(TOO_NEW)
         tuned = (
             each for slot in self.tuner.slots if slot in state.tuned for each in state.tuned[slot].values
@@ -114,7 +117,8 @@ class Planner:
         if span.again and not adoptions and all(each.status is Status.PASSED for each in tuned):
             return NOTHING_ADOPTED
         numbers = self.tuner.in_use(state.tuned, admitted)
-        targets = () if look or span.again else self._targets(evidence, state, number, numbers)
+        offers = Offers() if look or span.again else self.sharing.waiting(state)
+        targets = () if look or span.again else self._targets(evidence, state, number, numbers, offers)
         if not (targets or look or span.again):
             return NO_SEARCHES
         seen = recent(self.store)
@@ -140,6 +144,12 @@ class Planner:
             rejected=tuple(dict.fromkeys(rejected))[-REMEMBERED:],
             margin=self.loop.margin or 0,
             numbers=numbers,
+            shared={
+                each.slot: tuple(entries[: room_in_race(each.budget // len(each.domains), working)])
+                for each in targets
+                if (entries := offers.entries.get(each.slot))
+            },
+            notes=tuple(offers.notes),
         )
 
     def _is_open(self, state: State) -> bool:
@@ -162,13 +172,15 @@ class Planner:
         return self.store.keep(self.holdout.clean(profile, self.store.cited_traces(profile.learned())))
 
     def _targets(
-        self, evidence: Snapshot, state: State, number: int, numbers: dict[str, Numbers]
+        self, evidence: Snapshot, state: State, number: int, numbers: dict[str, Numbers], offers: Offers
     ) -> tuple[Target, ...]:
         loop, names = self.loop, [domain.name for domain in self.exam.domains]
         domains = {s: self.tuner.domains(s, numbers) if s in self.tuner.slots else names for s in self.slots}
         ready = [slot for slot in self.slots if domains[slot]]
-        calls = allot(evidence, ready, state.budgets, loop, number - 1, max(map(len, domains.values())))
+        widest = max(map(len, domains.values()))
+        calls = allot(evidence, ready, state.budgets, loop, number - 1, widest, offers.entries)
         why = {slot: why_chosen(evidence, slot, loop.floor, loop.min_samples) for slot in calls}
+        why |= dict.fromkeys(offers.entries, "entries that are live elsewhere wait to be tried")
         return tuple(Target(slot=s, why=why[s], budget=calls[s], domains=tuple(domains[s])) for s in calls)
 
 

@@ -1,6 +1,6 @@
 """Which slots a tick works on, why, and with how many calls. A replay under another policy uses these too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.loop import LoopSettings
@@ -57,12 +57,14 @@ def allot(
     loop: LoopSettings,
     rotation: int,
     domains: int = 1,
+    first: Iterable[str] = (),
 ) -> dict[str, int]:
-    """A tick's targets in rank order, each with its calls."""
+    """A tick's targets in rank order, each with its calls. Those in `first` go before all others."""
     targets = rank_slots(
         evidence, slots, k=loop.top_k, floor=loop.floor, min_samples=loop.min_samples,
         explore=loop.explore, rotation=rotation,
     ) or rotated(slots, rotation)[: loop.top_k]  # fmt: skip
+    targets = list(dict.fromkeys([*first, *targets]))[: loop.top_k]
     return scale({slot: _budget(slot, budgets, loop) for slot in targets}, loop.budget, domains)
 
 

@@ -82,7 +82,11 @@ def release(
             working=judgement.comparison.working,
             live=after.live.release,
             release=events.release.number if events.release else None,
-            notes=(*notes_on_changes(store, plan.tick), *[OVERTAKEN] * (state.moves != plan.moves)),
+            notes=(
+                *notes_on_changes(store, plan.tick),
+                *plan.notes,
+                *[OVERTAKEN] * (state.moves != plan.moves),
+            ),
             last=bool(measured) and all(attempt.nothing_failed for attempt in measured) and not goes_on,
             judged=settled.statuses,
             demoted=tuple(each.attempt for each in events.statuses if each.status is Status.DEMOTED),

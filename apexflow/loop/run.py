@@ -21,6 +21,7 @@ from apexflow.loop.checks.gate import Statuses
 from apexflow.loop.evolve import Proposer
 from apexflow.loop.plan import Planner
 from apexflow.loop.runner import Runner
+from apexflow.loop.sharing import Sharing
 from apexflow.loop.tuner import Tuner
 from apexflow.store.store import Store
 
@@ -94,9 +95,10 @@ class Run:
 
     @property
     def planner(self) -> Planner:
+        sharing = Sharing(self.store, self.settings.sharing.sources, self.slots, self.holdout)
         return Planner(
             self.store, self.settings.loop, self.slots, self.holdout, self.exam, self.tuner,
-            self.setting, self.format_version,
+            self.setting, self.format_version, sharing,
         )  # fmt: skip
 
     @property

@@ -50,7 +50,7 @@ class Served(Value):
     release: int
     system_prompt: str
     learned: str = added_later(default="")
-    """Where there are variables: the end of `system_prompt` that is not the owner's, and is not filled."""
+    """The end of `system_prompt` that is not the owner's. No variable is filled into it."""
     texts: dict[str, str] = added_later(default={})
     tools: tuple[Tool, ...] = added_later(default=())
     model: str | None = added_later(default=None)

@@ -58,7 +58,7 @@ def _served(store: Store, number: int, profile: Profile, release: Release | None
         model=model,
         release=number,
         system_prompt=profile.setup.system_prompt,
-        learned=profile.setup.system_prompt.removeprefix(texts.prompt) if texts.variables else "",
+        learned=profile.setup.system_prompt.removeprefix(texts.prompt),
         texts=texts.named,
         tools=texts.tools,
         examples=profile.setup.examples,

@@ -145,6 +145,7 @@ def source_line(name: str, entry: Entry) -> str:
     traces = [source.trace for source in entry.sources]
     more = f" and {len(traces) - CITED} more" if len(traces) > CITED else ""
     cited = f"from traces {', '.join(traces[:CITED])}{more}" if traces else "given by the caller"
+    cited = f"shared from {entry.origin}" if entry.origin else cited
     return f'{name} "{entry.shown}" ({cited}). {entry.cause}'.strip()
 
 

@@ -49,7 +49,8 @@ def is_known_idle(store: Store, *, again: bool = False) -> bool:
 def _unopened(store: Store) -> Run:
     settings = read_settings(store.workspace)
     domains = read_domains(store, settings)
-    return Run(store, settings, read_own(store, settings), domains, (), NoAgent(), NumberSlots(store))
+    own, slots = read_own(store, settings), settings.loop.slots
+    return Run(store, settings, own, domains, slots, NoAgent(), NumberSlots(store))
 
 
 def _fingerprint(run: Run) -> str:
@@ -79,6 +80,12 @@ def mark_reported(store: Store) -> None:
 def nothing_new(planner: Planner, *, again: bool = False) -> bool:
     """Whether the last run of this kind finished all that it began, and nothing has changed since."""
     drain(store := planner.store)
+    if not again:
+        offers = planner.sharing.waiting(store.state())
+        for note in offers.notes:
+            say(note)
+        if offers.entries:
+            return False
     last, look = (
         _settled(planner, next((p for p in store.plans() if again or p.targets), None)),
         store.state().last_look,

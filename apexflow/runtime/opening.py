@@ -26,6 +26,7 @@ from apexflow.loop.checks.gate import Statuses
 from apexflow.loop.run import Run
 from apexflow.models.models import Models
 from apexflow.releases.own_texts import read_own
+from apexflow.slots.entries import ORIGIN_FORMAT
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench, holds_problems
 from apexflow.tuning.slots import NumberSlots, number_slots
@@ -93,6 +94,8 @@ def prepare_run(
         )
         yield Run(store, settings, own, (), slots, NoAgent(), numbers, None, propose, statuses)
         return
+    if settings.sharing.sources:
+        store.need_format(ORIGIN_FORMAT, settings.production.format, "`from` under [sharing]")
     own = read_own(store, settings, config.prompt)
     version = store.format_version(settings.production.format)
     check_variables(own, [task for domain in domains for task in domain.tasks], version)

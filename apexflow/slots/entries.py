@@ -1,5 +1,6 @@
 """What slots that hold a list of written instructions have in common."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +16,8 @@ from apexflow.core.values import digest, normalise
 from apexflow.slots.writing.wording import clashes
 
 MOST_ENTRIES, CROWDED = 24, 6
+ORIGIN_FORMAT = 3
+"""The first version of the store in which an entry has an origin."""
 
 
 class Change(NamedTuple):
@@ -34,8 +37,19 @@ class EntrySlot(Slot[Entries]):
         section = "\n".join([f"{self.name.capitalize()}:", *lines])
         return replace(setup, sections=(*setup.sections, section)) if value else setup
 
+    def read(self, section: str) -> Entries:
+        """The entries that `apply` wrote as this section. Empty for any other text."""
+        heading, *items = section.split("\n- ")
+        if heading != f"{self.name.capitalize()}:" or re.search(r"\n(?!- |  )", section):
+            return ()
+        return tuple(Entry(text=item.replace("\n  ", "\n")) for item in items)
+
     def propose(self, evidence: Evidence) -> Iterator[Entries]:
         """The changes together, each alone, and the value without one of the entries that it holds."""
+        if evidence.shared:  # They were written for another agent, so each has to help by itself.
+            changes = self.new_among(map(Change, evidence.shared), evidence)
+            yield from (self.changed([change], evidence) for change in changes)
+            return
         current: Entries = evidence.parent.value(self.name)
         staged = [] if evidence.staged is None else _lacking(evidence.staged.value(self.name), current)
         if evidence.propose:
@@ -101,7 +115,14 @@ class EntrySlot(Slot[Entries]):
 
     def describe(self, old: Entries, new: Entries) -> list[str]:
         sides = (("-", _lacking(old, new)), ("+", _lacking(new, old)))
-        return [f"{sign} {self.noun}: {entry.shown}" for sign, entries in sides for entry in entries]
+        return [
+            f"{sign} {self.noun}: {entry.shown}" + f" (shared from {entry.origin})" * bool(entry.origin)
+            for sign, entries in sides
+            for entry in entries
+        ]
+
+    def format_version(self, value: Entries) -> int:
+        return ORIGIN_FORMAT if any(entry.origin for entry in value) else super().format_version(value)
 
     def merge(self, old: Entries, new: Entries, current: Entries) -> Entries:
         return merge_items(old, new, current, lambda entry: entry.id)

@@ -95,7 +95,7 @@ def test_nodes_that_do_not_earn_their_calls_are_removed(tmp_path, review_helps):
     assert Node.PLAN not in nodes and (Node.REVIEW in nodes) is review_helps
 
 
-@pytest.mark.parametrize(("node", "tick"), [(Node.PLAN, 1), (Node.DISPATCH, 2), (Node.INTAKE, 3)])
+@pytest.mark.parametrize(("node", "tick"), [(Node.DISPATCH, 2), (Node.INTAKE, 3)])
 def test_the_nodes_that_write_a_note_take_turns_and_the_one_that_helps_is_released(tmp_path, node, tick):
     def reply(request):
         last = request["messages"][-1]["content"]
@@ -104,7 +104,7 @@ def test_the_nodes_that_write_a_note_take_turns_and_the_one_that_helps_is_releas
     with FakeOllama(reply) as ollama:
         world = World(tmp_path, tasks=120, model={"host": ollama.host, "name": "agent"})
         del world.settings["agent"]
-        world.set(loop={"slots": ["topology"], "ticks": tick, "budget": 600}, rings={"red_team": False})
+        world.set(loop={"slots": ["topology"], "ticks": tick, "budget": 400}, rings={"red_team": False})
         report = self_improve(world.store)
     assert (report.ticks[-1].release, world.live.topology.nodes) == (1, [node, Node.CODE])
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import AgentSettings, DomainSettings, ModelSettings
-from apexflow.core.settings.loop import CheckSettings, LoopSettings, ProductionSettings
+from apexflow.core.settings.loop import CheckSettings, LoopSettings, ProductionSettings, SharingSettings
 from apexflow.core.settings.schedule import ScheduleSettings
 from apexflow.core.settings.storage import StorageSettings
 from apexflow.core.settings.traces import TraceSettings
@@ -25,6 +25,7 @@ class Settings(Section):
     agent: AgentSettings = Field(default_factory=AgentSettings)
     domains: dict[str, DomainSettings] = Field(default_factory=dict)
     loop: LoopSettings = Field(default_factory=LoopSettings)
+    sharing: SharingSettings = Field(default_factory=SharingSettings)
     rings: CheckSettings = Field(default_factory=CheckSettings)
     production: ProductionSettings = Field(default_factory=ProductionSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)

@@ -1,4 +1,4 @@
-"""[loop], [rings] and [production]."""
+"""[loop], [sharing], [rings] and [production]."""
 
 from typing import Any, Literal, Self
 
@@ -39,6 +39,11 @@ class LoopSettings(Section):
 
     def under(self, policy: ReallocationPolicy) -> Self:
         return self.model_copy(update=policy.model_dump())
+
+
+class SharingSettings(Section):
+    sources: tuple[str, ...] = Field((), alias="from")
+    """Workspaces, or exported releases."""
 
 
 class CheckSettings(Section):

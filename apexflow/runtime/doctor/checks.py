@@ -11,7 +11,7 @@ from apexflow.core.model import count_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.settings import FILE, Settings, read_settings
-from apexflow.core.slot import needs_writer, slot_name
+from apexflow.core.slot import needs_writer, slot_name, slot_named
 from apexflow.core.spend import Spend, money_text
 from apexflow.core.values import Value, added_later
 from apexflow.evaluation.agents.agent import RunFailed, check_variables
@@ -22,6 +22,7 @@ from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.limit import HOW_TO_PRICE
 from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
+from apexflow.loop.sharing import read_shared
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile
 from apexflow.releases.own_texts import read_own
@@ -83,6 +84,7 @@ class Visit:
     def examine(self) -> Outlook | None:
         profile, domains = self._prompt(), self._domains()
         writer = self._writer(profile)
+        self._sharing()
         if profile is None or not self._variables(profile, domains):
             return None
         for domain in domains:
@@ -123,6 +125,15 @@ class Visit:
             passed(f"{', '.join(filter(None, files))}, about {count_tokens(own.whole):,} tokens")
             return profile
         return None
+
+    def _sharing(self) -> None:
+        for source in self.settings.sharing.sources:
+            with self._check(f"sharing from {source}") as passed:
+                live = read_shared(self.store.workspace, source)
+                found = [
+                    count(len(entries), slot_named(slot).noun) for slot, entries in live.items() if entries
+                ]
+                passed(" and ".join(found) or "no rule or principle is live there")
 
     def _variables(self, profile: Profile, domains: list[Domain]) -> bool:
         if not (domains and (names := ", ".join(profile.own.variables))):
