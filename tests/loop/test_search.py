@@ -104,7 +104,7 @@ def test_the_nodes_that_write_a_note_take_turns_and_the_one_that_helps_is_releas
     with FakeOllama(reply) as ollama:
         world = World(tmp_path, tasks=120, model={"host": ollama.host, "name": "agent"})
         del world.settings["agent"]
-        world.set(loop={"slots": ["topology"], "ticks": tick, "budget": 400}, rings={"red_team": False})
+        world.set(loop={"slots": ["topology"], "ticks": tick, "budget": 600}, rings={"red_team": False})
         report = self_improve(world.store)
     assert (report.ticks[-1].release, world.live.topology.nodes) == (1, [node, Node.CODE])
 

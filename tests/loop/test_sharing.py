@@ -59,7 +59,6 @@ def test_a_rule_is_released_for_fewer_calls_where_it_helps_and_rejected_where_it
     shared, (harmed,) = self_improve(second.store), self_improve(third.store).ticks
     assert (shared.releases, second.live_rules) == (without.releases, alone.live_rules) == ([1], [GOOD])
     assert shared.cost < without.cost and len(second.requests) < len(alone.requests)
-    print("CALLS", shared.cost, without.cost, harmed.cost)
     assert (harmed.verdicts, harmed.live, third.live_rules) == ({"rules/main": "reject"}, 0, [])
     assert harmed.attempts[0].gain.points < 0
     assert (len(writer.requests), files(first.folder)) == (asked, before)

@@ -7,6 +7,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import Example, Examples, Source
 from apexflow.core.model import Model, Reply, chat_tokens
 from apexflow.core.profile import Profile
+from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.core.topology import Node, Topology
 from apexflow.core.values import input_hash
@@ -154,6 +155,7 @@ def test_every_graph_that_ticks_can_reach_runs_whole_within_its_stated_cost():
     cases = Examples(pool=[example("parcel lost", "delivery")], nearest=1)
     for graph in waiting:
         model = Scripted(*[FAULT] * 20)  # It fails every check, so that each loop is taken.
+        model.spent = Spend()  # No meter, whose cache would write a file for each call.
         agent, profile = (
             BuiltinAgent(model, 100, 0),
             Profile(prompt="P", topology=equip(graph, QUEUES, cases)),
