@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, zip_longest
 from statistics import fmean
 
+from pydantic import JsonValue
+
 from apexflow.core.attachments import LABEL, names_a_file
 from apexflow.core.chat import NOTE
 from apexflow.core.contract import Contract
@@ -123,7 +125,7 @@ def _unlike(examples: Sequence[Example], seed: int) -> list[Example]:
 
 def _is_one_text(task: Task) -> bool:
     """An example is one turn of text: without its image or its variables, it would teach the wrong thing."""
-    fields = [task.variables, task.input if isinstance(task.input, dict) else None]
+    fields: JsonValue = [task.variables, task.input if isinstance(task.input, dict) else None]
     return not (input_turns(task.input)[1:] or task.is_more_than_words or names_a_file(fields))
 
 
