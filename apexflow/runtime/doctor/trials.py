@@ -19,7 +19,7 @@ from apexflow.core.slot import Slot
 from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
-from apexflow.core.values import input_hash
+from apexflow.core.values import derive_seed, input_hash
 from apexflow.evaluation.agents.agent import Agent
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluator
@@ -50,7 +50,7 @@ def try_agent(agent: Agent, profile: Profile, domain: Domain, first: int = 0) ->
     with _uncached() as meter:
         for task in tasks:
             began = time.perf_counter()
-            results.append(agent.run(profile, task, 0, meter))
+            results.append(agent.run(profile, task, derive_seed(0, task.hash), meter))
             seconds.append(time.perf_counter() - began)
     return Sample(agent, tasks, results, median(seconds), agent.most_calls(profile), meter.made)
 
