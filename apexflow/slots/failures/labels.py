@@ -11,7 +11,7 @@ from apexflow.core.task import Task
 from apexflow.core.values import clip, normalise
 
 NEIGHBOURS, AGREEING = 5, 3
-CHECKED, FEWEST_AGREEING, RELIABLE = 200, 10, 0.8
+CHECKED, FEWEST_AGREEING, RELIABLE = 200, 10, 0.7
 """Neighbours are believed only in a domain where, if they agree, they mostly have the task's own label."""
 COMMON, SHORTEST_MISSPELT = 3, 5
 READ = 1000
