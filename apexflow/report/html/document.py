@@ -26,8 +26,8 @@ MARK = "apexflow report"
 
 def document(store: Store) -> str:
     sealed = read_sealed(store, settings := read_settings(store.workspace))
-    runs = TrainingRuns(store, sealed)
-    releases, ticks = stories(store, sealed, runs), list(store.ticks())[::-1]
+    training = TrainingRuns(store, sealed)
+    releases, ticks = stories(store, sealed, training), list(store.ticks())[::-1]
     live = next((story for story in releases if story.history.live), None)
     summary = summarise(store, [story.history for story in releases])
     changed = live.changes_from(releases[summary.before]) if live and summary.before is not None else []
@@ -47,7 +47,7 @@ def document(store: Store) -> str:
             graph=graph if runs and graph and len(graph.nodes) > 1 else None,
             traces=store.traces.count(),
             failures=None if sealed.unknown else failure_modes(store, sealed.holdout),
-            mistakes=None if sealed.unknown else live_mistakes(store, settings, sealed, runs),
+            mistakes=None if sealed.unknown else live_mistakes(store, settings, sealed, training),
             unknown=sealed.unknown,
             ticks=ticks,
             budget=budget(ticks) if ticks else None,

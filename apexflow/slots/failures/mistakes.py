@@ -9,7 +9,7 @@ from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import Value, clip, normalise
 from apexflow.evaluation.contracts import LONGEST_LABEL
 from apexflow.evaluation.holdout import Holdout
-from apexflow.evaluation.scorers.replies import parse_reply, same
+from apexflow.evaluation.scorers.replies import json_in, parse_whole, same
 from apexflow.slots.failures.grouping import group_modes, worded_lesson
 from apexflow.slots.failures.labels import Labels
 from apexflow.slots.failures.naming import general, name_modes
@@ -113,7 +113,7 @@ def _diagnosis(run: Trace, diagnoses: Mapping[str, Mapping[str, str]]) -> str | 
 
 def _by_symptom(runs: Mapping[Task, Trace]) -> dict[Task, str]:
     """Each run goes by the most telling symptom that another shares. The rest are clustered."""
-    left, named = {task: _symptoms(run) for task, run in runs.items()}, {}
+    left, named = {task: _symptoms(run) for task, run in runs.items()}, dict[Task, str]()
     for level in range(max(map(len, left.values()), default=0)):
         counts = Counter(symptoms[level] for symptoms in left.values())
         named |= {task: name for task, each in left.items() if (name := each[level]) and counts[name] > 1}
@@ -146,8 +146,8 @@ def _symptoms(run: Trace) -> tuple[str | None, ...]:
 def _form(output: str, expected: str) -> str | None:
     if not output.strip():
         return "gives no answer"
-    if isinstance(wanted := parse_reply(expected), dict):
-        if not isinstance(got := parse_reply(output), dict):
+    if isinstance(wanted := parse_whole(expected), dict):
+        if not isinstance(got := json_in(output), dict):
             return "does not answer with a JSON object"
         fields = [name for name in wanted if name not in got or not same(got[name], wanted[name])]
         return f"gets {clip(', '.join(fields), LONGEST_LABEL)} wrong" if fields else None
