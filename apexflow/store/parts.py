@@ -107,15 +107,11 @@ class Parts:
 
         Replaced files and old ones go first, so that being cut off brings no earlier row back.
         """
-        held = self.held()
-        for part in (*self._on_disk()[1], *held):
-            path = self.folder / part.name
+        for part in (*self._on_disk()[1], *self.held()):
             if any(not change(group).equals(group) for group in self._groups(part, columns)):
-                groups = map(change, self._groups(part))
-                if part in held:
-                    self.write(part.name, groups, pq.read_schema(path))
-                else:
-                    write_groups(path, groups, pq.read_schema(path))
+                self.write(
+                    part.name, map(change, self._groups(part)), pq.read_schema(self.folder / part.name)
+                )
 
     def merge(self, last: float = math.inf, kept: Collection[str] = ()) -> None:
         """Of the numbers up to `last`. Files named in `kept` stay on disk, though they are replaced.

@@ -122,12 +122,13 @@ def test_a_rewrite_that_is_killed_at_any_point_is_not_taken_for_damage(tmp_path,
     def drop_two():
         pile.rewrite(lambda group: group.filter([n != 2 for n in group["n"].to_pylist()]), ["n"])
 
-    for point in range(7):
-        put(pile := Parts(tmp_path / str(point) / "pile", SCHEMA), 1, 2)
+    for point in range(0, 14, 2):
+        put(pile := Parts(tmp_path / str(point) / "pile", SCHEMA), 1, 2, 3, 4)
+        cut_off_at(monkeypatch, 2, pile.merge)  # The merged file is there, and the others are still listed.
         cut_off_at(monkeypatch, point, drop_two)
-        assert rows(pile) in ([1, 2], [1])
+        assert rows(pile) in ([1, 2, 3, 4], [1, 3, 4])
         drop_two()
-        assert rows(pile) == [1]
+        assert rows(pile) == [1, 3, 4]
 
 
 def test_a_reader_keeps_its_files_through_a_merge_and_holds_up_no_writer(pile):
