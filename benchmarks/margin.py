@@ -26,6 +26,7 @@ from apexflow.loop.run import Run
 from apexflow.loop.runner import Runner
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_tick
+from apexflow.releases import moves
 from apexflow.tuning.slots import NumberSlots
 from benchmarks import releases
 from benchmarks.memory_store import MemoryStore
@@ -82,7 +83,11 @@ def one_run(choice, seed):
         loop={"slots": ["model"], "margin": MARGIN, "seed": seed},
         production={"format": 3},
     )
-    with tempfile.TemporaryDirectory() as folder, patch.object(Runner, "record", lambda *_: {}):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.object(Runner, "record", lambda *_: {}),
+        patch.object(moves, "watch", lambda *_: None),  # There is no production, and so no trace of it.
+    ):
         store = MemoryStore(folder)
         splits = split_domains({"main": [agent.tasks()]}, store)["main"].tasks.values()
         domain = Domain("main", SCORERS["score"], *splits)
