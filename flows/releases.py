@@ -5,7 +5,7 @@ from typing import Annotated
 from apexflow.core.records import Move
 from apexflow.core.settings import read_settings
 from apexflow.flows.workflow import Default, Workspace, labelled, workflow
-from apexflow.releases import moves, proving
+from apexflow.releases import moves, proving, weights
 from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks
 
@@ -23,6 +23,7 @@ def approve(workspace: Workspace, release: Approved = None) -> Move:
     tasks = Tasks(store := Store(workspace))
     production = read_settings(store.workspace).production
     move = tasks.run("approve", proving.approve, store, "latest" if release is None else release, production)
+    weights.restore(store)
     tasks.publish(move)
     return move
 
@@ -32,5 +33,6 @@ def rollback(workspace: Workspace, release: Earlier = None) -> Move:
     """Goes back to a release: by default, the one that was live before."""
     tasks = Tasks(store := Store(workspace))
     move = tasks.run("roll back", moves.rollback, store, release)
+    weights.restore(store)
     tasks.publish(move)
     return move

@@ -72,7 +72,7 @@ class FakeOllama:
         if path.startswith("/api/blobs/"):
             self.blobs[path.rpartition("/")[2]] = body
             return 201, {}
-        if path not in ("/api/create", "/api/show", "/api/chat"):
+        if path not in ("/api/create", "/api/show", "/api/chat", "/api/delete"):
             return 404, {"error": "page not found"}
         request = json.loads(body)
         if path == "/api/create":
@@ -81,6 +81,11 @@ class FakeOllama:
             return 404, {"error": f"model '{request['model']}' not found"}
         if path == "/api/show":
             return 200, self._show()
+        if path == "/api/delete":
+            del self.models[tagged(request["model"])]
+            return 200, {}
+        if request.get("_debug_render_only"):
+            return 200, {"_debug_info": {"rendered_template": laid_out(request)}}
         return self._chat(request)
 
     def _create(self, request):
@@ -177,10 +182,20 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def log_message(self, *_):
         pass
+
+
+def laid_out(request):
+    def said(turn):
+        return turn["content"] + "".join(json.dumps(call["function"]) for call in turn.get("tool_calls", ()))
+
+    tools = "".join(f"<tool>{tool['function']['name']}" for tool in request["tools"])
+    return (
+        tools + "".join(f"<{turn['role']}>{said(turn)}<end>" for turn in request["messages"]) + "<assistant>"
+    )
 
 
 def tagged(name):

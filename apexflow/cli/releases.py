@@ -11,6 +11,7 @@ from apexflow.cli.reading import released, workspace
 from apexflow.core.characters import hidden, printable
 from apexflow.core.errors import InputError
 from apexflow.core.settings import read_settings
+from apexflow.core.weights import is_tuned
 from apexflow.releases.history import histories
 from apexflow.releases.served import FORMAT
 
@@ -72,12 +73,13 @@ def prompt(release: Release = "live", as_json: Json = False) -> None:
 def approve(release: Which = None, as_json: Json = False) -> None:
     """Put release N live by hand: by default, the latest. Its text is scanned first."""
     from apexflow.cli.prefect_home import announce
-    from apexflow.releases import proving
+    from apexflow.releases import proving, weights
     from apexflow.report.summary import summary_page
 
     store = workspace()
     with working():
         move = proving.approve(store, release or "latest", read_settings(store.workspace).production)
+        weights.restore(store)
     show_json(move) if as_json else show(summary_page(store))
     announce(store)
 
@@ -85,10 +87,12 @@ def approve(release: Which = None, as_json: Json = False) -> None:
 def rollback(release: Which = None, as_json: Json = False) -> None:
     """Go back to release N: by default, the one that was live before."""
     from apexflow.cli.prefect_home import announce
-    from apexflow.releases import moves
+    from apexflow.releases import moves, weights
     from apexflow.report.summary import summary_page
 
     move = moves.rollback(store := workspace(), release)
+    with working():
+        weights.restore(store)
     show_json(move) if as_json else show(summary_page(store))
     announce(store)
 
@@ -124,6 +128,8 @@ def export(path: Output = Path("release.json"), release: Release = "live", as_js
     lines = [f"Wrote release {served.release} ({status}) to {path.resolve()}"]
     if served.rest:
         lines.append(f"It has {served.share:.0%} of the traffic, and release {served.rest.release} the rest.")
+    if served.model and is_tuned(served.model):
+        lines.append(f"It names the model {served.model}, which is in Ollama and not in the file.")
     show([*lines])
 
 

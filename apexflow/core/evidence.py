@@ -13,6 +13,7 @@ from apexflow.core.redaction import redact
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
+from apexflow.core.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Evidence:
     format_version: int = 1
     propose: Propose | None = None
     models: Sequence[str] = ()
+    train_weights: "Callable[[Evidence], Weights | None] | None" = None
     dropped: list[str] = field(default_factory=list)
     """Filled as candidates are made: what the writer gave that could not be used, and why."""
     causes: dict[str, str] = field(default_factory=dict)

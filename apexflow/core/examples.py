@@ -1,7 +1,7 @@
 """What a profile can learn: entries, which instruct the agent, and examples, which show it."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cached_property
 
 from apexflow.core.similarity import Index, highest
@@ -56,8 +56,23 @@ class Example(Value):
         return (self.source,)
 
 
+class Imprint(Value):
+    """A task or trace that weights were trained on. Its words were scanned then, and are not kept."""
+
+    lesson: str
+    """A hash of the chat."""
+    sources: tuple[Source, ...]
+
+    @property
+    def text(self) -> str:
+        return ""
+
+    def is_among(self, hashed: Container[str]) -> bool:
+        return any(digest(source) in hashed for source in self.sources)
+
+
 Entries = tuple[Entry, ...]
-Learned = Entry | Example
+Learned = Entry | Example | Imprint
 
 
 class Examples(Value):

@@ -37,6 +37,8 @@ class Slot(ABC, Generic[V]):
     """If not, the first of its candidates that is allowed goes on alone."""
     teaches = False
     """Whether another model is given a value of its own before it is judged."""
+    trains = False
+    """Whether its values are trained. One then passes the training tasks, with more still to learn."""
     since_format = 1
     """The first version of the store that has the slot."""
 
@@ -99,6 +101,10 @@ class Slot(ABC, Generic[V]):
     def is_implied(self, settings: "Settings") -> bool:
         """Whether other keys ask for the slot, where `slots` is not given."""
         return False
+
+    def check(self, settings: "Settings") -> None:
+        """Refuses a search that asks for the slot, if it lacks something that the owner has to supply."""
+        return
 
     def why_unusable(self, settings: "Settings") -> str | None:
         return None

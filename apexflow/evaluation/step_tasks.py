@@ -83,7 +83,7 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
     drain(store)
     traces = _good_conversations(store, max(limit, FEWEST_READ), domain, answered)
     groups = group_names(traces)
-    if not (steps := _distinct([step for trace in traces for step in _steps(trace)], groups)):
+    if not (steps := _distinct([step for trace in traces for step in good_steps(trace)], groups)):
         raise InputError(
             f"No {'recorded success' if answered else 'good conversation'} has a step to draw. Add logs of "
             "whole chats with `apexflow ingest PATH`, if need be with --map messages=FIELD."
@@ -209,7 +209,7 @@ def _sendable(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
         yield each._replace(calls=tuple(renamed))
 
 
-def _steps(trace: Trace) -> Iterator[LoggedStep]:
+def good_steps(trace: Trace) -> Iterator[LoggedStep]:
     """A call that failed is no right answer, and one whose arguments are not JSON cannot be compared."""
     turns = list(_sendable(trace.conversation))
     failed, key, tokens, is_asked = failed_calls(turns), "", 0, False

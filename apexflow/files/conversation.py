@@ -36,7 +36,7 @@ def columns_of(steps: Sequence[ChatMessage], tools: Any = None) -> Fields:
 
 def with_chat(trace: Trace, chat: Conversation) -> Trace:
     """Where the log has the request or the reply beside the chat, that is put in its place."""
-    opening, steps = [*map(_redacted, chat.opening)], [*map(_redacted, chat.steps)]
+    opening, steps = [*map(redacted_step, chat.opening)], [*map(redacted_step, chat.steps)]
     is_asked = any(step.role == "user" for step in opening)
     whole = trace.whole(opening, steps if steps or is_asked else trace.steps)
     is_told = is_asked and steps and lines_of(steps) == trace.actions
@@ -49,7 +49,7 @@ def with_chat(trace: Trace, chat: Conversation) -> Trace:
     )
 
 
-def _redacted(step: ChatMessage) -> ChatMessage:
+def redacted_step(step: ChatMessage) -> ChatMessage:
     """Some secrets show only on one line, or after the tool's name. Such a step loses its line breaks."""
     if step.calls:
         name, written, given = step.calls[0]
@@ -66,7 +66,7 @@ def _redacted(step: ChatMessage) -> ChatMessage:
 
 @lru_cache(maxsize=16)
 def _redacted_prompt(text: str) -> ChatMessage:
-    return ChatMessage("system", _redacted(ChatMessage("user", text)).text)
+    return ChatMessage("system", redacted_step(ChatMessage("user", text)).text)
 
 
 def _hide(text: str) -> str:

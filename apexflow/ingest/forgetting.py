@@ -5,8 +5,9 @@ import re
 import shutil
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -14,6 +15,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from apexflow.core.errors import InputError
+from apexflow.core.examples import TASK_SOURCE, Source
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value
 from apexflow.evaluation.drawing import task_id_of
@@ -54,6 +56,8 @@ class Forgotten(Value):
     releases: list[int]
     """Those that drew on the traces. A release never changes, so it may still quote them."""
     live: int | None
+    weights: list[str]
+    """The models that were trained on the traces."""
     task_files: list[str]
     """Those that hold one of the traces' inputs. They are the owner's, and are left alone."""
     set_aside: int
@@ -76,12 +80,14 @@ def forget(
                 "No trace matches, so nothing was forgotten. Stored text is redacted, so an email address or "
                 'a key will not be found. Look with: apexflow sql "FROM traces"'
             )
-        state, releases = store.state(), _releases(store, {trace.id for trace in traces})
+        trained = _trained_on(store, traces)
+        state, releases = store.state(), _releases(store, {trace.id for trace in traces}, trained)
         live = state.serving if state.serving and state.serving.release in releases else state.live
         forgotten = Forgotten(
             traces=[trace.id for trace in traces],
             releases=releases,
             live=live.release if live else None,
+            weights=sorted(trained),
             task_files=_task_files(store, traces),
             set_aside=len(rows),
             preview=preview,
@@ -89,6 +95,7 @@ def forget(
         if not preview:
             # The traces go last, so that the same command finishes a removal that was cut off.
             _drop_caches(store)
+            store.adapters.forget(chain.from_iterable(trained.values()))
             _blank_evaluations(store, traces, quotes)
             _drop_lines(store.folder / "inbox" / UNREADABLE, quotes)
             with store.one_run("splits"):
@@ -148,14 +155,29 @@ def _spellings(text: str) -> set[str]:
     return {each.lower() for each in (text, *escaped)}
 
 
-def _releases(store: Store, ids: set[str]) -> list[int]:
+def _releases(store: Store, ids: set[str], models: Container[str | None]) -> list[int]:
     return [
         release.number
         for release in store.releases()
-        if any(
-            each.trace in ids for part in store.profile(release.profile).learned() for each in part.sources
-        )
+        if (profile := store.profile(release.profile)).setup.model in models
+        or any(each.trace in ids for part in profile.learned() for each in part.sources)
     ]
+
+
+def _trained_on(store: Store, traces: Sequence[Trace]) -> dict[str, list[Source]]:
+    """By model: the traces themselves, their steps, and the tasks that have their inputs."""
+    ids, hashes = {trace.id for trace in traces}, {trace.input_hash for trace in traces}
+
+    def is_one(source: Source) -> bool:
+        if (task := source.trace.removeprefix(TASK_SOURCE)) == source.trace:
+            return source.trace in ids
+        return source.input_hash in hashes or task.rpartition("#")[0] in ids
+
+    found = {
+        weights.model: [source for each in weights.imprints for source in each.sources if is_one(source)]
+        for weights in store.adapters
+    }
+    return {model: sources for model, sources in found.items() if sources}
 
 
 def _task_files(store: Store, traces: Sequence[Trace]) -> list[str]:

@@ -141,7 +141,7 @@ def pin_traces(cycle: Cycle) -> Pin:
 
 
 def _pin(cycle: Cycle) -> Pin:
-    base = live_profile(cycle.store, cycle.own)
+    base = cycle.store.adapters.without_forgotten(live_profile(cycle.store, cycle.own))
     base = cycle.holdout.clean(base, cycle.store.cited_traces(base.learned()))
     return Pin(files=cycle.store.traces.pin(), base=base)
 

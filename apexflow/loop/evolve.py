@@ -1,7 +1,7 @@
 """One attempt: watch the working profile on training tasks, race candidates, and screen the best."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -32,6 +32,7 @@ from apexflow.loop.snapshot import WINDOW, Recent, recent
 from apexflow.loop.tuner import Tuner
 from apexflow.loop.verdict import NoCandidate, Search, attempt, explain
 from apexflow.loop.worth import at_price, costs, price
+from apexflow.slots.weights.teaching import Teaching
 from apexflow.store.selection import TracePool
 from apexflow.store.store import Store
 
@@ -59,6 +60,8 @@ class Proposer:
     format_version: int
     slots: Sequence[str] = ()
     models: Sequence[str] = ()
+    teaching: Callable[..., Teaching] | None = None
+    """Takes an attempt's own part of the fields."""
 
 
 def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: str, domain: str) -> Attempt:
@@ -104,7 +107,9 @@ class Evolution(Search[Profile]):
     def best(self) -> Profile:
         if not (watched := self._watch()):
             raise NoCandidate(Verdict.INCONCLUSIVE, "its budget pays for no run of the agent")
-        if all(each.score == 1 for each in watched):
+        slot = slot_named(self.slot)
+        is_trained = slot.trains and self.parent.value(self.slot) != slot.default
+        if all(each.score == 1 for each in watched) and not is_trained:
             best = self._cheaper(watched)
         else:
             best = self._best_shared(watched) or self._better(watched)
@@ -233,7 +238,7 @@ class Evolution(Search[Profile]):
         runs = self.evaluator.meter.limit / self.evaluator.cost(self.parent)
         first = min(WATCHED, max(int(WATCH_SHARE * runs), 1))
         done = run_checked(self.evaluator, self.parent, tasks[:first], self.train_seed)
-        if all(each.score in (1, None) for each in done):
+        if all(each.score in (1, None) for each in done) and not slot_named(self.slot).trains:
             done += run_checked(
                 self.evaluator, self.parent, tasks[first : int(RACE_SHARE * runs)], self.train_seed
             )
@@ -273,6 +278,7 @@ class Evolution(Search[Profile]):
             writer=given.writer and MeteredModel(given.writer, self.evaluator.meter),
             propose=given.propose,
             models=given.models,
+            train_weights=given.teaching and given.teaching(self.evaluator, self.domains, self.plan.pinned),
         )
 
     def _is_allowed(self, candidate: Profile) -> bool:

@@ -168,7 +168,9 @@ class Planner:
                 )
         # What an earlier version let go live would have the scan demote every change that is made to it.
         own = profile.own.whole
-        profile = profile.keeping(lambda part: not hidden_in(part, own))
+        profile = self.store.adapters.without_forgotten(
+            profile.keeping(lambda part: not hidden_in(part, own))
+        )
         return self.store.keep(self.holdout.clean(profile, self.store.cited_traces(profile.learned())))
 
     def _targets(

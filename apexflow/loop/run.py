@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from apexflow.core.evidence import Propose
 from apexflow.core.model import Model
@@ -14,6 +14,7 @@ from apexflow.core.settings import Settings
 from apexflow.core.texts import Texts
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.agent import Agent
+from apexflow.evaluation.agents.tuned import TunedModels
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Exam
@@ -23,6 +24,7 @@ from apexflow.loop.plan import Planner
 from apexflow.loop.runner import Runner
 from apexflow.loop.sharing import Sharing
 from apexflow.loop.tuner import Tuner
+from apexflow.slots.weights.teaching import Teaching
 from apexflow.store.store import Store
 
 
@@ -39,6 +41,8 @@ class Run:
     """None when no slot needs one."""
     propose: Propose | None = None
     statuses: Statuses | None = None
+    tuned: TunedModels | None = None
+    """None when the workspace has no weights, and trains none."""
     began: float = field(default_factory=time.time)
 
     @cached_property
@@ -71,7 +75,8 @@ class Run:
     @property
     def _choices(self) -> list[object]:
         """Nothing unless they are set, so that the hashes of a tick that an earlier version began hold."""
-        return list(filter(None, (self.settings.loop.margin, self.settings.agent.model_names)))
+        weights = self.settings.weights.model_dump(exclude_defaults=True)
+        return list(filter(None, (self.settings.loop.margin, self.settings.agent.model_names, weights)))
 
     @property
     def format_version(self) -> int:
@@ -106,6 +111,7 @@ class Run:
         return Proposer(
             self.store, self.holdout, self.writer, self.propose, self.settings.loop.prompt_tokens,
             self.format_version, self.slots, self.settings.agent.model_names,
+            partial(Teaching, self.store, self.settings, self.tuned, self.holdout) if self.tuned else None,
         )  # fmt: skip
 
     def under(self, policy: ReallocationPolicy) -> "Run":

@@ -18,6 +18,7 @@ from apexflow.loop.snapshot import snapshot
 from apexflow.loop.staging import stage
 from apexflow.loop.steps import Steps
 from apexflow.loop.trail import SelfImproveReport, report_of, ticks_between
+from apexflow.releases.weights import tend
 
 
 def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
@@ -31,6 +32,8 @@ def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
         is_over = isinstance(end, Stop) or end.last or number == span.last
         if is_over:
             stage(run.store, run.settings, run.exam)
+        if run.tuned:
+            tend(run.store, run.tuned)
         steps.publish(end)
         if is_over:
             break

@@ -31,6 +31,12 @@ class Client(ollama.Client):
         whole = {**request, "stream": False, "truncate": False, "shift": False}
         return self._request(ollama.ChatResponse, "POST", "/api/chat", json=whole)
 
+    def lay_out(self, request: dict[str, Any]) -> str:
+        """The text that the model would be given for this chat. Empty from a server that cannot say."""
+        whole = {**request, "stream": False, "truncate": False, "_debug_render_only": True}
+        told = self._fetch("POST", "/api/chat", json=whole).get("_debug_info") or {}
+        return str(told.get("rendered_template") or "")
+
     def digests(self) -> dict[str, str]:
         listed = self._fetch("GET", "/api/tags").get("models") or []
         return {row.get("model") or row.get("name", ""): row.get("digest", "") for row in listed}

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,13 @@ from apexflow.models.architecture import USE_GGUF, Architecture, read_architectu
 
 STORED = {"F32": Precision.F32, "F16": Precision.F16, "BF16": Precision.BF16}
 ROWS_AT_ONCE = 1024
+Change = tuple[np.ndarray, np.ndarray]
+"""Two matrices, whose product is added to a tensor."""
+Changes = Mapping[str, Change]
+"""By the tensor's name on Hugging Face."""
 
 
-def convert(folder: Path, target: Path) -> None:
+def convert(folder: Path, target: Path, changes: Changes | None = None) -> None:
     """`folder` is laid out as on Hugging Face. One tensor is in memory at a time."""
     architecture = read_architecture(folder)
     out = gguf.GGUFWriter(target, architecture.name)
@@ -28,7 +33,7 @@ def convert(folder: Path, target: Path) -> None:
         out.add_quantization_version(gguf.GGML_QUANT_VERSION)
         architecture.describe(out)
         add_vocabulary(out, folder, architecture.vocab_size)
-        _write(out, _tensors(folder, architecture), architecture)
+        _write(out, _tensors(folder, architecture), architecture, changes or {})
     except InputError:
         raise
     except (ValueError, KeyError, FileNotFoundError) as error:
@@ -57,7 +62,11 @@ def _tensors(folder: Path, architecture: Architecture) -> dict[str, LocalTensor]
     return tensors
 
 
-def _write(out: gguf.GGUFWriter, tensors: dict[str, LocalTensor], architecture: Architecture) -> None:
+def _write(
+    out: gguf.GGUFWriter, tensors: dict[str, LocalTensor], architecture: Architecture, changes: Changes
+) -> None:
+    names = gguf.get_tensor_name_map(architecture.family, architecture.num_hidden_layers)
+    changed = {names.get_name(name, try_suffixes=(".weight",)): each for name, each in changes.items()}
     # The header lists every tensor before the first is written, and in the same order.
     computed = architecture.computed_tensors()
     for name, values in computed.items():
@@ -72,7 +81,8 @@ def _write(out: gguf.GGUFWriter, tensors: dict[str, LocalTensor], architecture: 
     for values in computed.values():
         out.write_tensor_data(values)
     for name, tensor in tensors.items():
-        out.write_tensor_data(_encode(tensor, architecture.row_order(name, tensor.shape[0])))
+        order = architecture.row_order(name, tensor.shape[0])
+        out.write_tensor_data(_encode(tensor, order, changed.get(name)))
 
 
 def _precision(tensor: LocalTensor) -> Precision:
@@ -82,11 +92,14 @@ def _precision(tensor: LocalTensor) -> Precision:
     return Precision.F16 if tensor.shape[-1] % block else Precision.Q8_0
 
 
-def _encode(tensor: LocalTensor, order: np.ndarray) -> np.ndarray:
+def _encode(tensor: LocalTensor, order: np.ndarray, change: Change | None) -> np.ndarray:
     rows, precision = np.asarray(tensor.mmap_bytes()).reshape(len(order), -1), _precision(tensor)
     pieces = []
     for start in range(0, len(order), ROWS_AT_ONCE):
-        values = gguf.dequantize(rows[order[start : start + ROWS_AT_ONCE]], STORED[tensor.dtype])
+        chosen = order[start : start + ROWS_AT_ONCE]
+        values = gguf.dequantize(rows[chosen], STORED[tensor.dtype])
+        if change:
+            values = values + change[0][chosen] @ change[1]
         pieces.append(gguf.quantize(values, precision))
     return np.concatenate(pieces)
 

@@ -24,13 +24,15 @@ COMPANION = re.compile(r"mmproj|imatrix|(^|/)(mtp|draft)[-_./]", re.IGNORECASE)
 """GGUF files that are no model by themselves."""
 
 
-def list_files(repository: str) -> list[str]:
+def list_files(repository: str, revision: str | None = None) -> list[str]:
     with _explained(repository):
         try:
-            return huggingface_hub.list_repo_files(repository)
+            return huggingface_hub.list_repo_files(repository, revision=revision)
         except Exception:
             with suppress(OSError):  # With no network, an earlier download will do.
-                folder = Path(huggingface_hub.snapshot_download(repository, local_files_only=True))
+                folder = Path(
+                    huggingface_hub.snapshot_download(repository, revision=revision, local_files_only=True)
+                )
                 return [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
             raise
 
@@ -54,18 +56,18 @@ def download_gguf(repository: str, names: list[str]) -> list[Path]:
     return [folder / name for name in names]
 
 
-def download_safetensors(repository: str, files: list[str]) -> Path:
+def download_safetensors(repository: str, files: list[str], revision: str | None = None) -> Path:
     weights = [name for name in files if re.fullmatch(r"model[^/]*\.safetensors", name)]
     if not weights:
         raise InputError("It has neither a GGUF file nor safetensors weights. Name a repository that has.")
     # A model that cannot be converted is refused before gigabytes are fetched.
-    read_architecture(_download(repository, BESIDE_WEIGHTS))
-    return _download(repository, BESIDE_WEIGHTS + weights)
+    read_architecture(_download(repository, BESIDE_WEIGHTS, revision))
+    return _download(repository, BESIDE_WEIGHTS + weights, revision)
 
 
-def _download(repository: str, names: list[str]) -> Path:
+def _download(repository: str, names: list[str], revision: str | None = None) -> Path:
     with _explained(repository):
-        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=names))
+        return Path(huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=names))
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from apexflow.core.progress import say
 from apexflow.core.settings import Settings
 from apexflow.core.settings.agent import ModelSettings
 from apexflow.core.spend import Price
+from apexflow.core.weights import is_tuned
 from apexflow.models.command import CommandModel
 from apexflow.models.server import Ollama, open_ollama
 from apexflow.models.spread import Spread
@@ -31,16 +32,16 @@ class Models(ExitStack):
         model, at_once = self._open(own := self._settings.model.or_else(agent.model)), agent.concurrency
         if isinstance(model, Spread) and at_once < len(model.models):
             say(f"To keep all {len(model.models)} hosts at work, raise `concurrency` under [agent] to match.")
-        choices = {name: own.or_else(name) for name in also if name}
+        choices = {name: own.or_else(name) for name in also if name and not is_tuned(name)}
         choices |= {str(each): self._settings.model.or_else(each) for each in agent.models}
-        others = {n: _priced(self._open(c), c.price) for n, c in choices.items() if n != own.name}
-        first = _priced(model, self._settings.agent_price)
+        others = {n: priced(self._open(c), c.price) for n, c in choices.items() if n != own.name}
+        first = priced(model, self._settings.agent_price)
         return Listed(first, {own.name: first, **others}) if choices else first
 
     def model(self, choice: str | ModelSettings | None) -> Model:
         """By name, by its own table, or else the one under [model]."""
         settings = self._settings.model.or_else(choice)
-        return _priced(self._open(settings), settings.price)
+        return priced(self._open(settings), settings.price)
 
     def _open(self, settings: ModelSettings) -> Model:
         if settings.command:
@@ -67,11 +68,11 @@ class Models(ExitStack):
         return Spread(models)
 
     def _on(self, host: str | None, settings: ModelSettings) -> Model:
-        return self._ollama(host).model(
+        return self.ollama(host).model(
             settings.name, context=settings.context, timeout=settings.timeout, options=settings.extra
         )
 
-    def _ollama(self, host: str | None) -> Ollama:
+    def ollama(self, host: str | None) -> Ollama:
         """One `Models` inside another shares its server, so that one command starts one server."""
         if host in (opened := _opened.get({})):
             return opened[host]
@@ -90,7 +91,7 @@ class Listed(Wrapper):
         return self.others.get(name or "") or super().named(name)
 
 
-def _priced(model: Model, price: Price | None) -> Model:
+def priced(model: Model, price: Price | None) -> Model:
     if price is None:
         return model
     priced = Wrapper(model)

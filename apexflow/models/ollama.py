@@ -44,7 +44,7 @@ class OllamaModel(Model):
             self.check_fit(request)
         body: dict[str, Any] = {
             "model": self.name,
-            "messages": list(map(_turn, request.messages)),
+            "messages": list(map(as_ollama_turn, request.messages)),
             "think": self.think,
         }
         if request.tools:
@@ -101,7 +101,7 @@ class OllamaModel(Model):
         )
 
 
-def _turn(turn: Message) -> Message:
+def as_ollama_turn(turn: Message) -> Message:
     """Ollama takes a call's arguments as an object, where OpenAI has them as text."""
     made = [(c.name, c.arguments if isinstance(c.arguments, dict) else {}) for c in calls_of(turn)]
     calls = [{"function": {"name": name, "arguments": arguments}} for name, arguments in made]

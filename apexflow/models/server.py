@@ -14,7 +14,6 @@ from typing import Any
 import httpx
 
 from apexflow.core.errors import InputError, OutageError
-from apexflow.core.model import Model
 from apexflow.core.settings.agent import LOCAL_CONTEXT
 from apexflow.core.values import digest
 from apexflow.models.client import FAILURES, Client, cause, connect, shown
@@ -45,7 +44,7 @@ class Ollama:
 
     def model(
         self, name: str, *, context: int | None, timeout: float, options: Mapping[str, Any] | None = None
-    ) -> Model:
+    ) -> OllamaModel:
         """`name` is an Ollama model that is already pulled, or hf:OWNER/NAME."""
         if name.startswith("hf:"):
             name = import_model(self.host, name.removeprefix("hf:"), self.say)
@@ -66,6 +65,10 @@ class Ollama:
                 options=options,
             )
 
+    def has(self, name: str) -> bool:
+        with _reach(self.host) as client:
+            return name in client.digests()
+
     def _find(self, name: str, digests: dict[str, str]) -> str:
         for listed, weights in digests.items():
             if listed.lower() in (name.lower(), f"{name.lower()}:latest"):
@@ -85,7 +88,7 @@ def open_ollama(host: str | None, say: Callable[[str], None]) -> Iterator[Ollama
         with _reach(host) as client:
             client.digests()
         yield Ollama(host, say)
-    elif answers(running := os.environ.get("OLLAMA_HOST") or DEFAULT_HOST):
+    elif answers(running := usual_host()):
         yield Ollama(running, say)
     else:
         with _start(say) as started:
@@ -115,6 +118,10 @@ def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
     command, ready = [str(program), "serve"], partial(answers, host)
     with run_server(command, environment, log, ready=ready, seconds=START_SECONDS, failure=failure):
         yield Ollama(host, say, pull) if users_own else Ollama(host, say, pull, LOCAL_CONTEXT)
+
+
+def usual_host() -> str:
+    return os.environ.get("OLLAMA_HOST") or DEFAULT_HOST
 
 
 def answers(host: str) -> bool:

@@ -16,6 +16,7 @@ from apexflow.core.stats.pairs import MOST_MISSING, score_interval
 from apexflow.core.values import Value
 from apexflow.evaluation.agents.agent import check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
+from apexflow.evaluation.agents.tuned import tuned_models, with_weights
 from apexflow.evaluation.compare import missing_note, run_checked
 from apexflow.evaluation.contracts import infer_contract
 from apexflow.evaluation.domain import Domain
@@ -92,6 +93,7 @@ def evaluating(
     with Models(settings) as models, within_max_cost(settings):
         outside = outside_agent(store.workspace, settings)
         agent = outside or builtin_agent(models.agent(*(p.setup.model for p in profiles)), settings, domains)
+        agent = with_weights(agent, tuned_models(store, settings, models))
         scorers = {}
         for domain in (with_judge(settings, models, each) for each in domains):
             scorers[domain.name] = domain.scorer

@@ -80,6 +80,11 @@ def forgotten_page(gone: Forgotten) -> Page:
         page.append(f"These drew on them, and may still quote them: {names}.")
     else:
         page.append("No release drew on them.")
+    if gone.weights:
+        page.append(
+            f"These weights were trained on them, and may repeat them: {', '.join(gone.weights)}. "
+            "The next `apexflow improve` goes on without them, and removes any that no release names."
+        )
     if gone.live in gone.releases:
         page.append(
             "To take the live one out of use, run `apexflow rollback N` with a release that is not listed."

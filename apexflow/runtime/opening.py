@@ -16,6 +16,7 @@ from apexflow.core.slot import SLOTS, find_slot, needs_writer, slot_name
 from apexflow.evaluation.agents.agent import NoAgent, check_variables
 from apexflow.evaluation.agents.choose import AgentFunction, builtin_agent, outside_agent
 from apexflow.evaluation.agents.function import function_name
+from apexflow.evaluation.agents.tuned import tuned_models, with_weights
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.limit import within_max_cost
 from apexflow.evaluation.loading import find_scorer, given_domains, read_domains
@@ -101,11 +102,15 @@ def prepare_run(
     check_variables(own, [task for domain in domains for task in domain.tasks], version)
     outside = outside_agent(store.workspace, settings, config.agent)
     searches = searches or bool((cut_off := store.state().plan) and cut_off.targets)
+    searched = list(filter(None, map(find_slot, slots))) if searches else []
+    for slot in searched:
+        slot.check(settings)
     with Models(settings) as models, within_max_cost(settings):
         domains = ready_judges(store, settings, models, domains)
-        agent = outside or builtin_agent(models.agent(), settings, domains)
+        tuned = tuned_models(store, settings, models, trains=any(slot.trains for slot in searched))
+        agent = with_weights(outside or builtin_agent(models.agent(), settings, domains), tuned)
         writer = models.writer() if searches and propose is None and needs_writer(slots) else None
-        yield Run(store, settings, own, domains, slots, agent, numbers, writer, propose, statuses)
+        yield Run(store, settings, own, domains, slots, agent, numbers, writer, propose, statuses, tuned)
 
 
 def loop_settings(store: Store | None, config: SelfImproveConfig | None) -> LoopSettings:

@@ -14,6 +14,7 @@ from apexflow.core.records import Plan, Release, Status, Tick
 from apexflow.core.state import Events, State
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value, digest
+from apexflow.store.adapters import Adapters
 from apexflow.store.bills import Bills
 from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
@@ -36,6 +37,7 @@ class Store:
         self.journal = Journal(self.folder / "journal")
         self.calls = CallLog(self.folder / "calls")
         self.bills = Bills(self.folder / "bills")
+        self.adapters = Adapters(self.folder / "weights")
         self.causes = Causes(self.folder)
         self.cache = Cache(self.folder / "cache", self.calls)
 

@@ -1,10 +1,12 @@
 import json
 
 import gguf
+import numpy as np
 import pytest
 
 from apexflow.core.errors import InputError
 from apexflow.models.convert import convert
+from apexflow.models.lora.merging import read_changes
 from apexflow.models.upload import chat_format
 from tests.models.tiny_model import CHATML, write_model, write_safetensors
 
@@ -136,3 +138,15 @@ def test_the_chat_format_follows_the_models_own_template():
     assert "/no_think" in chat_format("smollm3", CHATML).template
     assert "<|eot_id|>" in chat_format("llama", "<|start_header_id|>").stop
     assert chat_format("llama", "[INST]") is chat_format("qwen35", CHATML) is None
+
+
+def test_an_adapter_is_merged_as_if_the_weights_had_held_it(tmp_path):
+    weights, layer = write_model(tmp_path, dtype="F32"), "model.layers.0.self_attn.k_proj"
+    down, up = (np.random.default_rng(0).integers(-2, 3, n).astype(np.float32) for n in ((1, 32), (16, 1)))
+    parts = {f"base_model.model.{layer}.lora_{name}.weight": each for name, each in (("A", down), ("B", up))}
+    write_safetensors(tmp_path / "adapter", parts, "F32")
+    convert(tmp_path, tmp_path / "merged", read_changes(tmp_path / "adapter"))
+    weights[f"{layer}.weight"] += 2 * up @ down
+    write_safetensors(tmp_path / "model.safetensors", weights, "F32")
+    convert(tmp_path, tmp_path / "whole")
+    assert (tmp_path / "merged").read_bytes() == (tmp_path / "whole").read_bytes()

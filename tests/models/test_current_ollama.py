@@ -69,7 +69,7 @@ def test_doctor_cycle_and_improve_work_from_an_import(
     tmp_path, monkeypatch, cache, apexflow, prefect_server, thinking
 ):
     write_model(tmp_path / "hub")
-    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda _: ["model.safetensors"])
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: ["model.safetensors"])
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: tmp_path / "hub")
 
     def reply(request):

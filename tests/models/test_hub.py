@@ -28,7 +28,7 @@ def repository(tmp_path, monkeypatch, cache, fetched):
         fetched.extend(allow_patterns)
         return str(folder)
 
-    def listing(_):
+    def listing(_, **__):
         return [path.relative_to(folder).as_posix() for path in folder.rglob("*.*")]
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)

@@ -1,5 +1,6 @@
 """apexflow.toml. Every key has a default, and an unknown key is an error."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -12,6 +13,7 @@ from apexflow.core.settings.loop import CheckSettings, LoopSettings, ProductionS
 from apexflow.core.settings.schedule import ScheduleSettings
 from apexflow.core.settings.storage import StorageSettings
 from apexflow.core.settings.traces import TraceSettings
+from apexflow.core.settings.weights import WeightsSettings
 from apexflow.core.spend import Price
 from apexflow.core.values import Section
 
@@ -31,6 +33,7 @@ class Settings(Section):
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     traces: TraceSettings = Field(default_factory=TraceSettings)
     storage: StorageSettings = Field(default_factory=StorageSettings)
+    weights: WeightsSettings = Field(default_factory=WeightsSettings)
     _workspace: Path = PrivateAttr(default_factory=Path)
 
     @property
@@ -58,6 +61,20 @@ class Settings(Section):
         """By the `model` of a request."""
         others = [(str(each), self.model.or_else(each).price) for each in self.agent.models[1:]]
         return dict([(self.agent.listed_model, self.agent_price), *others])
+
+    @property
+    def weights_base(self) -> ModelSettings | None:
+        """The model to train, with the Ollama that serves it. None if it is not one that can be trained."""
+        choice = self.weights.base or self.agent.model or (None if self.agent.outside else self.model)
+        if isinstance(choice, str):
+            choice = next((each for each in self.agent.models if str(each) == choice), choice)
+        if not (choice and re.fullmatch(r"hf:[^/:]+/[^/:]+", str(choice))):
+            return None
+        base = self.model.or_else(choice)
+        price = self.agent_price if base.name == self.model.or_else(self.agent.model).name else base.price
+        if base.url or base.command:
+            base = ModelSettings(name=base.name)
+        return base.model_copy(update={"price": price})
 
     @property
     def domain_settings(self) -> dict[str, DomainSettings]:

@@ -16,6 +16,7 @@ from apexflow.core.spend import Spend, money_text
 from apexflow.core.values import Value, added_later
 from apexflow.evaluation.agents.agent import RunFailed, check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
+from apexflow.evaluation.agents.tuned import tuned_models, with_weights
 from apexflow.evaluation.compare import beside_expected
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout, sealed_note
@@ -179,11 +180,11 @@ class Visit:
     def _agent(self, profile: Profile, domain: Domain) -> None:
         settings = self.settings
         with self._check(f"agent on {domain.name}") as passed:
-            agent = outside_agent(self.store.workspace, settings)
+            agent = outside_agent(self.store.workspace, settings) or builtin_agent(
+                self.models.agent(profile.setup.model), settings, [domain]
+            )
             trial = try_agent(
-                agent or builtin_agent(self.models.agent(profile.setup.model), settings, [domain]),
-                profile,
-                domain,
+                with_weights(agent, tuned_models(self.store, settings, self.models)), profile, domain
             )
             example = redact(trial.results[0].output)
             passed(f"{settings.agent_name}: {trial.seconds:.2f} s a run; it answered {example!r:.80}")
