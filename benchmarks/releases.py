@@ -127,6 +127,11 @@ class Agent:
         return RESULTS[self.score(rules, task)]
 
 
+def has_open_look(run):
+    state = run.store.state()
+    return run.exam.open_look(state, run.exam.allowance(state, state.retired))
+
+
 def loop(row, seed):
     """Whether it released, its calls, and the error budget that it spent. A tick makes one attempt.
 
@@ -136,7 +141,7 @@ def loop(row, seed):
     tasks, waiting, run, idle = agent.tasks(), agent.rules[::-1], None, 0
     with tempfile.TemporaryDirectory() as folder, patch.object(Runner, "record", lambda *_: {}):
         store = MemoryStore(folder)
-        while waiting or (idle := idle + 1) == 1 or ((look := store.state().last_look) and not look.status):
+        while waiting or (idle := idle + 1) == 1 or has_open_look(run):
             lots = (row.attempts - len(waiting)) * (ARRIVALS + 1) // row.attempts if row.hazards else ARRIVALS
             here = tasks[: len(tasks) * (ARRIVALS + min(lots, ARRIVALS)) // (2 * ARRIVALS)]
             if not run or len(here) != sum(len(part) for _, part in run.domains[0].splits()):
