@@ -97,6 +97,11 @@ def last_said(steps: Iterable[ChatMessage], role: str) -> str | None:
     return next((step.text for step in reversed([*steps]) if step.role == role and step.text), None)
 
 
+def since_user(steps: list[ChatMessage]) -> list[ChatMessage]:
+    asked = max((at for at, step in enumerate(steps) if step.role == "user"), default=-1)
+    return steps[asked + 1 :]
+
+
 def joined(steps: Iterable[ChatMessage]) -> tuple[ChatMessage, ...]:
     """As a model's server takes them: calls with the words before them, and ids that tie results to calls."""
     messages: list[ChatMessage] = []

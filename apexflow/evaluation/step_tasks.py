@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from apexflow.core.chat import ChatMessage
+from apexflow.core.chat import NOTE, ChatMessage
 from apexflow.core.errors import InputError
 from apexflow.core.model import TOKENS_PER_TURN, count_tokens
 from apexflow.core.redaction import redact
@@ -192,7 +192,7 @@ def _sendable(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
     waiting: list[tuple[str, str]] = []
     calls, has_begun = 0, False
     for each in messages:
-        if each.role == "error" or (each.role == "system" and not has_begun):
+        if each.role in ("error", NOTE) or (each.role == "system" and not has_begun):
             continue
         if each.role not in ROLES or bool(waiting) != (each.role == "tool"):
             return

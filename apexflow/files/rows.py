@@ -1,6 +1,7 @@
 """The records of a data file, whatever its format, each with the place that an error should name."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +38,7 @@ class Row:
 
 
 def format_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix.removeprefix(".")
+    return Path(re.sub(r"\.(gz|zstd?)$", "", path.name.lower())).suffix.removeprefix(".")
 
 
 def read_rows(path: Path, columns: Collection[str] = (), format: str | None = None) -> Iterator[Row]:

@@ -4,10 +4,11 @@ Reads the messages of OpenAI (chat and responses), Anthropic, Gemini, Bedrock, V
 and OpenTelemetry. They differ in little but the names of their fields.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from apexflow.core.chat import ChatMessage, ToolCall
+from apexflow.core.chat import NOTE, ChatMessage, ToolCall
 from apexflow.core.values import as_text
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
@@ -19,9 +20,34 @@ ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("info", "reasoning"), "hidden"),
 }
-CALLS = ("tooluse", "toolcall", "functioncall", "customtoolcall", "localshellcall", "websearchcall")
-RESULTS = ("toolresult", "toolcallresponse", "functionresponse", "functioncalloutput", "customtoolcalloutput")
-UNSAID = ("thinking", "reasoning", "redactedthinking", "blob", "uri", "file", *CALLS, *RESULTS)
+CALLS = {
+    *("tooluse", "toolcall", "functioncall", "customtoolcall", "localshellcall", "websearchcall"),
+    *("servertooluse", "mcptooluse", "servertoolcall", "invalidtoolcall", "executablecode", "mcpcall"),
+    *("shellcall", "filesearchcall", "codeinterpretercall", "imagegenerationcall", "toolsearchcall"),
+}
+RESULTS = {
+    *("toolresult", "toolcallresponse", "functionresponse", "functioncalloutput", "customtoolcalloutput"),
+    *("servertoolcallresponse", "localshellcalloutput", "toolsearchoutput", "codeexecutionresult"),
+    *("toolerror", "toolresponse"),
+}
+"""Providers keep adding kinds. Any other is known by how its type ends, and by the id of a call."""
+CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId")
+UNSAID = {"thinking", "reasoning", "redactedthinking", "blob", "uri", "file", *CALLS, *RESULTS}
+NO_STEP = re.compile(
+    r"(input|output|inline)?(text|image|audio|video|file|document|data)(url|data|file|reference|metadata)?"
+    r"|(redacted)?(thinking|reasoning|thought).*|source.*|step(start|finish)|.*reference|compaction.*|refusal"
+    r"|blob|uri|binary|(ghost)?snapshot|patch|containerupload|cachepoint|mcplisttools|encryptedcontent|message"
+)
+"""Words, which `text_of` reads, and what is left out: media, hidden reasoning, citations and marks."""
+NOTED = re.compile(r"(mcp|tool)approval(request|response)|searchresult|subtask|agent|retry")
+"""Known kinds that are neither words nor calls."""
+UNKNOWN = "unknown part "
+"""How the note that keeps a part of an unknown type starts."""
+_OPAQUE = re.compile(r'"(?:data:[^",]{0,99},)?[A-Za-z0-9+/=_-]{200,}"')
+"""Encrypted or encoded data, in JSON."""
+WRAPPED = ("text", "json", "content", "error-text", "error-json", "execution-denied")
+"""The types of Vercel's wrapper around a result."""
+_FAULT = re.compile(r".*_tool_result_error|tool-error|error-(text|json)|execution-denied")
 
 Fields = dict[str, Any]
 
@@ -58,10 +84,10 @@ def steps_of(messages: Iterable[Fields | ChatMessage]) -> list[ChatMessage]:
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    return (role := role_of(_unwrapped(value))) in ROLES.values() or role in CALLS or role in RESULTS
+    return (role := role_of(message := unwrapped(value))) in ROLES.values() or bool(_act(fold(role), message))
 
 
-def _unwrapped(message: Fields) -> Fields:
+def unwrapped(message: Fields) -> Fields:
     if isinstance(inner := message.get("kwargs"), dict) and isinstance(path := message.get("id"), list):
         return inner | {"role": str(path[-1:]).strip("[']")}  # LangChain's constructors
     if isinstance(inner := first_of(message, "data", "info"), dict):  # messages_to_dict, and OpenCode
@@ -77,56 +103,137 @@ def role_of(message: Fields) -> str:
 
 def _steps(message: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
     """`tools` gathers the name of each call by its id, since a result often gives only the id."""
-    role = role_of(message := _unwrapped(message))
+    role = role_of(message := unwrapped(message))
     content = first_of(message, "content", "parts", "value", "text", "refusal")
+    if role == "unknown" and "parts" in message:  # Gemini's default
+        role = "user"
     if role in ("system", "hidden"):
         yield from prompt_of(content) if role == "system" else ()
+    elif role == "tool":
+        held = [step for part in objects(content) for step in _acts(part, tools)]
+        is_wrapper = any(step.role == "tool" or step.text.startswith("part tool-") for step in held)
+        yield from held if is_wrapper else [_result(message, tools)]
+    elif _act(fold(role), message):
+        yield from _acts(mapping(message.get("value")) | message, tools, fold(role))  # ShareGPT has a value.
+    elif "type" in message and not first_of(message, "role", "from") and role not in ROLES.values():
+        yield from [ChatMessage(role, text)] if (text := text_of(content)) else _acts(message, tools)
+    else:
+        steps = [*_parts(role, content, tools)]
+        yield from (step for step in steps if step.role != NOTE)
+        # Some frameworks list a call both among the parts and beside them.
+        if not any(step.tool for step in steps):
+            listed = first_of(message, "tool_calls", "toolCalls", "function_call", "toolInvocations")
+            listed = unpack(listed or mapping(message.get("additional_kwargs")).get("tool_calls"))
+            for each in (*objects(listed), *objects(message.get("invalid_tool_calls"))):
+                yield from _called(each, tools)
+        yield from (step for step in steps if step.role == NOTE)
+
+
+def _parts(role: str, content: Any, tools: dict[str, str]) -> Iterator[ChatMessage]:
+    """In order: where the provider runs the tools, one message has a call, its result and the answer."""
+    if not isinstance(content, list):
+        acts = [step for part in objects(content) for step in _acts(part, tools) if step.tool]
+        yield from acts or ([ChatMessage(role, text)] if (text := text_of(content)) else [])
         return
-    acts = [step for part in objects(content) for step in _acts(part, tools)]
-    if role in CALLS or role in RESULTS:
-        yield from _acts(message | {"type": role}, tools)
-    elif role == "tool" and not acts:
-        yield _result(message, tools)
-    elif role != "tool" and (text := text_of(content)):
+    words: list[Any] = []
+    for part in content:
+        steps = [*_acts(part, tools)] if isinstance(part, dict) else []
+        if any(step.tool for step in steps):
+            yield from [ChatMessage(role, text)] if (text := text_of(words)) else []
+            words.clear()
+        elif not steps:
+            words.append(part)
+        yield from steps
+    if text := text_of(words):
         yield ChatMessage(role, text)
-    yield from acts
-    # Some frameworks list a call both among the parts and beside them.
-    if not acts:
-        listed = first_of(message, "tool_calls", "toolCalls", "function_call")
-        for each in objects(unpack(listed or mapping(message.get("additional_kwargs")).get("tool_calls"))):
-            yield _call(each, tools)
-            yield from (step for part in objects(each.get("result")) for step in _acts(part, tools))
 
 
-def _acts(part: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
-    """The call or the result that a part holds. Gemini and Bedrock say which by a key, not by a type."""
-    kind = fold(str(part.get("type") or ""))
-    if kind == "tool" and (state := mapping(part.get("state"))):  # OpenCode
-        yield call(part.get("tool"), state.get("input"))
-        yield result(part.get("tool"), first_of(state, "error", "output"), state.get("error"))
-    keyed = [(fold(name), value) for name, value in part.items() if not kind and isinstance(value, dict)]
-    for name, fields in [(kind, part), *keyed]:
-        if name in CALLS:
-            yield _call(fields, tools)
-        elif name in RESULTS:
-            yield _result(fields, tools)
+def _acts(part: Fields, tools: dict[str, str], kind: str = "") -> Iterator[ChatMessage]:
+    """What a part holds besides words. Gemini and Bedrock say which kind it is by a key, not by a type."""
+    typed = str(part.get("type") or "")
+    kinds = [(kind or fold(typed), part)] if kind or typed else [(fold(k), v) for k, v in part.items()]
+    for name, fields in kinds:
+        if isinstance(fields, dict) and (act := _act(name, fields)):
+            fields = _unnested(name, fields)
+            yield from _called(fields, tools) if act == "call" else [_result(fields, tools)]
+            return
+    if kinds and not isinstance(_words(part), str) and not any(NO_STEP.fullmatch(name) for name, _ in kinds):
+        opening = "part " if NOTED.fullmatch(kinds[0][0]) else UNKNOWN
+        line = f"{opening}{typed or next(iter(part))}: {as_text(part)}"
+        yield ChatMessage(NOTE, " ".join(_OPAQUE.sub('"..."', line).split()))
 
 
-def _call(fields: Fields, tools: dict[str, str]) -> ChatMessage:
-    function = mapping(fields.get("function")) or fields
-    name = first_of(function, "name", "toolName", "function_name", "type")
-    given = first_of(fields, "call_id", "tool_call_id", "toolCallId", "toolUseId", "id")
-    step = call(name, first_of(function, "arguments", "input", "args", "action"), given)
+def _act(kind: str, fields: Fields) -> str | None:
+    """Whether this is a "call" or a "result". A call may hold its own result."""
+    is_tied = not fields.keys().isdisjoint(CALL_IDS)
+    if is_tied and isinstance(fields.get("state"), str):  # Vercel's tool-NAME and dynamic-tool
+        return "call" if kind.startswith("tool") or kind == "dynamictool" else None
+    if kind in CALLS or kind == "toolinvocation" or (kind == "tool" and mapping(fields.get("state"))):
+        return "call"
+    if kind in RESULTS or (is_tied and kind.endswith(("result", "output", "callresponse"))):
+        return "result"
+    is_named = is_tied or (kind.endswith("tooluse") and "input" in fields)
+    return "call" if is_named and kind.endswith(("call", "tooluse", "program")) else None
+
+
+def _unnested(kind: str, fields: Fields) -> Fields:
+    """A call's name, arguments and result, in one object."""
+    if kind == "tool" and (state := mapping(fields.get("state"))):  # OpenCode
+        return state | {"name": fields.get("tool"), "id": fields.get("callID")}
+    if kind in ("executablecode", "codeexecutionresult"):  # Gemini
+        return {"name": "code_execution"} | fields
+    if inner := mapping(fields.get("server_tool_call")):
+        return fields | {"arguments": inner.get("arguments") or {k: inner[k] for k in inner if k != "type"}}
+    return mapping(fields.get("toolInvocation")) or fields
+
+
+def _called(fields: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
+    function = mapping(first_of(fields, "function", "custom")) or fields
+    typed = str(function.get("type") or "").removeprefix("tool-").removesuffix("_call")
+    name = first_of(function, "name", "toolName", "function_name", "toolType") or typed
+    arguments = first_of(function, "arguments", "input", "args", "action", "actions", "operation", "rawInput")
+    if arguments is None:
+        arguments = {key: function[key] for key in ("queries", "code", "revised_prompt") if function.get(key)}
+    given = first_of(fields, *CALL_IDS, "id")
+    yield (step := call(name, arguments, given))
     tools[str(given)] = step.tool
-    return step
+    error = first_of(fields, "error", "errorText") or None
+    if fields.get("state") == "output-denied":
+        error = mapping(fields.get("approval")).get("reason") or "denied"
+    # An image is no text.
+    returned = first_of(fields, "output", "outputs", "results", *["result"] * (name != "image_generation"))
+    if held := [each for part in objects(returned) for each in _acts(part, tools) if each.role == "tool"]:
+        yield from held  # Gemini CLI
+    elif returned is not None or error or fields.get("status") == "failed":
+        reply = {"name": step.tool, "id": given, "status": fields.get("status"), "is_error": error}
+        yield _result(reply | {"content": error or returned}, tools)
 
 
 def _result(fields: Fields, tools: dict[str, str]) -> ChatMessage:
-    called = first_of(fields, "tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
+    called = first_of(fields, *CALL_IDS, "id")
     name = first_of(fields, "name", "toolName", "tool_name") or tools.get(str(called))
-    failed = first_of(fields, "is_error", "isError") or fields.get("status") == "error"
-    content = first_of(fields, "content", "output", "response", "result", "value", "parts")
+    content = first_of(
+        fields, "content", "output", "response", "result", "value", "parts", "server_tool_call_response"
+    )
+    failed = first_of(fields, "is_error", "isError") or fields.get("status") in ("error", "failed")
+    failed = failed or any(map(_is_fault, (fields, *objects(content))))
+    if isinstance(content, dict) and content.get("type") in WRAPPED and content.keys() & {"value", "reason"}:
+        content = first_of(content, "value", "reason")
+    if content is None:
+        content = first_of(fields, "error", "tools")
+    if isinstance(content, list | dict):
+        content = _OPAQUE.sub('"..."', text_of(content) or as_text(content))
     return result(name, content, failed, called)
+
+
+def _is_fault(fields: Fields) -> bool:
+    """As providers mark it. What a tool of the owner's returns is not interpreted."""
+    kind, outcome = str(fields.get("type")), fields.get("outcome")
+    if isinstance(outcome, dict) and "stderr" in fields:  # OpenAI's shell
+        return bool(outcome.get("exit_code")) or outcome.get("type") == "timeout"
+    if kind.endswith("code_execution_result"):  # Anthropic
+        return bool(fields.get("return_code"))
+    return outcome in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED") or bool(_FAULT.fullmatch(kind))
 
 
 def text_of(content: Any) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
-from apexflow.core.chat import last_said, lines_of
+from apexflow.core.chat import NOTE, ChatMessage, last_said, lines_of, since_user
 from apexflow.core.errors import InputError
 from apexflow.core.redaction import redact
 from apexflow.core.settings.traces import TraceSettings
@@ -16,8 +16,9 @@ from apexflow.files.conversation import Conversation, columns_of, with_chat
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.files.transcript import prompt_of, role_of, steps_of
-from apexflow.ingest.payloads import chat_in, setup_in, steps_in
+from apexflow.ingest.payloads import chat_in, request_in, setup_in, steps_in
 from apexflow.ingest.timestamps import AmbiguousDateError, read_timestamp
+from apexflow.ingest.usage import read_usage
 
 ADVICE = {"timestamp": " (2025-01-31T09:30:00+01:00 always works)"}
 UNKEYED = {"id", "group", *CHAT_FIELDS, *USAGE_FIELDS}
@@ -57,18 +58,25 @@ class ColumnReader:
         columns = {name: self._read(where, name, value, fields) for name, value in _replied(values).items()}
         for name, value in columns.pop("messages", {}).items():
             columns[name] = columns.get(name) or self._read(where, name, value, fields)
+        if "chat" not in columns and chat_in(values.get("output")):
+            columns["reply"] = since_user(steps_in(values["output"], "assistant"))
         return columns
 
-    def check_scale(self) -> None:
-        """On a scale of 1 to 5, the runs scored 1 would otherwise be stored as successes."""
+    def check_scale(self, odd: int = 0) -> None:
+        """On a scale of 1 to 5, the runs scored 1 would otherwise be stored as successes.
+
+        Where there is no such doubt, this many `odd` scores are no sign of another scale.
+        """
         off, low, top = (self._outcomes[kind] for kind in ("off", "low", "top"))
-        if off and (off >= low + top or not low):
+        if (off > odd and off >= low + top) or (off and top and not low):
             raise InputError(self._off_scale)
 
     def _read(self, where: str, column: str, value: Any, fields: Mapping[str, str]) -> Any:
         try:
             if column == "outcome":
-                return self._outcome(value, fields[column])
+                return self._outcome(value, fields.get(column, column))
+            if column in USAGE_FIELDS:
+                return read_usage(column, value, fields.get(column, ""))
             read: Callable[[Any], Any] = self._readers.get(column, cells.read_redacted)
             return read(value)
         except ValueError as error:
@@ -101,13 +109,20 @@ class ColumnReader:
 def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> Logged:
     task, hashed = columns["task"], input_hash(columns["task"])
     chat, prompt, tools = (columns.pop(name, None) for name in ("chat", "system_prompt", "tools"))
-    # A request that was logged whole, with its messages, is hashed as a task with that input would be.
-    if task.startswith(("[", "{")) and chat_in(task):
+    reply = columns.pop("reply", [])
+    # A request that was logged whole is hashed as a task with that input would be.
+    if task.startswith(("[", "{")) and request_in(task):
         system, offered = setup_in(task)
         if (told := columns_of(system + steps_in(task, "user"), offered))["task"]:
+            hashed = hashed if told["actions"] or not chat_in(task) else input_hash(told["task"])
             task, chat = told["task"], chat or told["chat"]
             columns["actions"] = columns.get("actions") or cells.read_redacted(told["actions"])
-            hashed = hashed if told["actions"] else input_hash(task)
+    # The calls in a model's whole response are steps, unless the record has steps of its own.
+    if any(step.tool or step.role == NOTE for step in reply):
+        opening, steps, offered = chat or Conversation([ChatMessage("user", task)])
+        if cells.read_redacted(lines_of(steps)) == columns.get("actions"):
+            chat = Conversation(opening, [*steps, *reply], offered)
+            columns["actions"] = cells.read_redacted(lines_of(chat.steps))
     trace = Trace(
         **columns | {"id": columns.get("id") or name_of(record), "task": redact(task)}, input_hash=hashed
     )

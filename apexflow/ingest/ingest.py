@@ -36,6 +36,8 @@ class Ingested(Value):
     """Why the first few rows were set aside."""
     not_runs: int = 0
     """Traces and sessions in which no agent was asked anything."""
+    unknown_parts: dict[str, int] = {}  # noqa: RUF012
+    """How many parts of messages had each type that is not known. They are kept as notes."""
     formats: tuple[str, ...] = ()
     fields: dict[str, str] = {}  # noqa: RUF012
     """For each column, the field that fed it."""
@@ -94,6 +96,7 @@ def ingest(
         set_aside=tally.set_aside,
         problems=tuple(tally.problems),
         not_runs=tally.not_runs,
+        unknown_parts=dict(tally.unknown_parts.most_common()),
         formats=tuple(dict.fromkeys(file.format for file in reading.files if not file.refusal)),
         fields=reading.field_map.found(),
         scores=tuple(reading.field_map.scores),
@@ -135,7 +138,7 @@ def _check(reading: Reading, known: set[str], unnamed: set[Path]) -> list[Path]:
     """Returns the files that hold no run. That is an error if all do, or if a named one has bad rows."""
     useless = [file for file in reading.files if not file.runs and not file.scores & known]
     is_all = len(useless) == len(reading.files)
-    for file in (each for each in useless if is_all or each.path not in unnamed):
+    for file in (each for each in useless if is_all or not (each.path in unnamed or each.is_of_scores)):
         unknown = (reading.tally.scores[name][0][1] for name in sorted(file.scores))
         bad = file.first_bad or next(unknown, None)
         if cause := problem(bad) if bad else file.refusal:
@@ -146,7 +149,7 @@ def _check(reading: Reading, known: set[str], unnamed: set[Path]) -> list[Path]:
         raise InputError(_no_run(useless, [*reading.field_map.scores]))
     if reading.example:
         reading.field_map.check_all_found(reading.example)
-    return [file.path for file in useless]
+    return [file.path for file in useless if not file.is_of_scores]
 
 
 def _no_run(files: list[FileRead], scores: list[str]) -> str:

@@ -9,8 +9,10 @@ from typing import Any
 from apexflow.core.errors import InputError
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, pick
+from apexflow.ingest.importers import mlflow
 from apexflow.ingest.importers.importer import LoggedRun
-from apexflow.ingest.payloads import chat_in
+from apexflow.ingest.payloads import SYSTEM_FIELDS, chat_in, request_in
+from apexflow.ingest.usage import AROUND, COUNTS, NAMES, usage_in
 
 USUAL_FIELDS = {
     "id": ("trace_id", "run_id"),
@@ -30,14 +32,17 @@ USUAL_FIELDS = {
     "domain": (),
     "release": (),
     "group": (),
+    **NAMES,
 }
 """The columns. With no --map, each is fed by the field of its own name, or else by the first of these."""
-SETUP = ("system_prompt", "tools", "group")
+SETUP = ("system_prompt", "tools", "group", *NAMES)
 """A wrapper around many runs may have these too, so they are no sign of a record."""
 NEVER_GUESSED = ("task", "outcome")
 """A wrong choice between two fields for one of these would spoil all that is learned."""
 REPLIES = ("response", "choices")
 """Beside a chat that was sent to a model, these hold what it answered."""
+REQUESTS = ("contents", "inputText", "body", "params")
+"""A record with one of these and no task may itself be a request to a model."""
 USUAL_SCORES = (
     *("outcome", "reward", "success", "correctness", "correct", "passed", "accuracy"),
     *("user_feedback", "user_score", "thumbs_up", "thumbs"),
@@ -48,6 +53,7 @@ REASONS = ("reason", "reasoning", "explanation", "feedback", "comment", "details
 RELEASE_ATTRIBUTE = "apexflow.release"
 FIELDS_SHOWN = 40
 _ABSENT = object()
+_COUNTED = {*map(fold, (*COUNTS, *AROUND))}
 
 
 class FieldMap:
@@ -66,11 +72,13 @@ class FieldMap:
         self._found: dict[str, dict[str, None]] = defaultdict(dict)
         self._names: tuple[str, ...] | None = None
         self._fields: dict[str, str] = {}
+        self._counted: list[str] = []
 
     def fields(self, row: Row) -> dict[str, str]:
         """The field to look in for each column. Records of one file may differ in the fields they have."""
         if (names := tuple(row.fields)) != self._names:
             self._names, self._fields = names, self._choose(row)
+            self._counted = [name for name in names if fold(name) in _COUNTED]
         return self._fields
 
     def values(self, row: Row) -> dict[str, Any]:
@@ -79,6 +87,8 @@ class FieldMap:
             if (value := pick(row.fields, field, _ABSENT)) is not _ABSENT:
                 values[column] = value
                 self._found[column][field] = None
+        for column, field, value in chain(self._request(row), self._usage(row)):
+            values[column], self._found[column][field] = value, None
         if not values.get("output") and "output" not in self.given:
             for field in REPLIES:
                 # A question's `choices` are no reply, and hold no message.
@@ -86,6 +96,9 @@ class FieldMap:
                 is_free = reply and field not in self.given.values()
                 if is_free and (chat_in(reply) or (field == "response" and "messages" in values)):
                     values["output"], self._found["output"][field] = reply, None
+        if row.fields.get("assessments") and "outcome" not in values:  # MLflow's table of traces
+            ratings, expected = mlflow.read([each for _, each in mlflow.assessments_in(row.fields)])
+            return self.imported(LoggedRun(expected, ratings), "assessments")[0] | values
         if "outcome" in values and "lesson" not in values and "lesson" not in self.given:
             for field, reason in islice(self._reasons(row), 1):
                 values["lesson"], self._found["lesson"][field] = reason, None
@@ -98,7 +111,8 @@ class FieldMap:
         named = {"metadata": run.metadata, "scores": scores} | run.metadata | scores
         known = [name for name in (self.outcome, *USUAL_SCORES) if name and pick(named, name) is not None]
         fields = {"release": RELEASE_ATTRIBUTE} | ({"outcome": known[0]} if known else {}) | self.given
-        values = {name: value for name, value in run.columns.items() if value and name not in self.given}
+        values = {name: value for name, value in run.columns.items() if value} | run.usage
+        values = {name: value for name, value in values.items() if name not in self.given}
         labels: dict[str, str] = {}
         for column, field in fields.items():
             if field and (value := pick(named, field)) is not None:
@@ -121,6 +135,20 @@ class FieldMap:
                     f"--map {column}={field}: no record has the field {field!r}. "
                     f"Choose from those in {example.where}: {list_fields(example)}."
                 )
+
+    def _request(self, row: Row) -> Iterator[tuple[str, str, Any]]:
+        if self.fields(row).keys().isdisjoint(("task", "messages")):
+            for field in (each for each in REQUESTS if each in row.fields):
+                request = {name: row.fields[name] for name in (field, *SYSTEM_FIELDS) if name in row.fields}
+                if request_in(request):
+                    yield "task", field, request
+
+    def _usage(self, row: Row) -> Iterator[tuple[str, str, Any]]:
+        """From a `usage` object or a model's response, for the columns that have no field of their own."""
+        for field in (each for each in self._counted if _is_nested(row.fields[each])):
+            for column, value in usage_in({field: row.fields[field]}).items():
+                if column not in self.given and column not in self.fields(row):
+                    yield column, field, value
 
     def _reasons(self, row: Row) -> Iterator[tuple[str, Any]]:
         """The fields that explain the outcome, in the record or one level down."""
@@ -153,6 +181,10 @@ class FieldMap:
         if "messages" in chosen and "system" in free and "system_prompt" not in self.given:
             chosen.setdefault("system_prompt", free["system"])
         return chosen
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, dict | list) or (isinstance(value, str) and value.startswith("{"))
 
 
 def list_fields(row: Row) -> str:

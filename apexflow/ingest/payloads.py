@@ -1,21 +1,46 @@
 """The chat or the plain words inside a logged request or response."""
 
+import re
 from typing import Any
 
 from apexflow.core.chat import ChatMessage, last_said
 from apexflow.core.values import as_text
 from apexflow.files.json_values import unpack
-from apexflow.files.transcript import ROLES, call, first_of, is_message, mapping, prompt_of, steps_of
+from apexflow.files.names import fold
+from apexflow.files.transcript import (
+    ROLES,
+    call,
+    first_of,
+    is_message,
+    mapping,
+    objects,
+    prompt_of,
+    role_of,
+    steps_of,
+)
 
 CHAT_FIELDS = (
     *("messages", "contents", "new_message", "choices", "candidates", "generations", "message"),
     *("output", "input", "content", "body", "prompt", "inputs", "outputs", "kwargs", "args"),
+    *("params", "request"),
 )
 ASKED_FIELDS = (
     *("input", "question", "query", "task", "prompt", "user_input"),
     *("message", "text", "inputs", "args"),
 )
-SYSTEM_FIELDS = ("system", "system_prompt", "system_instruction", "systemInstruction", "instructions")
+SYSTEM_FIELDS = (
+    *("system", "system_prompt", "system_instruction", "systemInstruction", "instructions", "preamble"),
+)
+ENVELOPES = ("body", "params", "request", "kwargs", "instances")
+"""A request in a batch, or as a client was given it."""
+PROMPT_FIELDS = ("contents", "inputText", "input", "prompt", "message", "inputs")
+SETTING = re.compile(
+    r"(model|provider|anthropic)(id|name|version|options)?|system.*|instructions|preamble|chathistory|tool.*"
+    r"|temperature|top[pk]|max.*tokens.*|stop.*|stream.*|seed|n|.*penalty|.*config|safetysettings|options"
+    r"|parameters|(response)?format|reasoning.*|store|previousresponseid|metadata|user|images|think|text"
+)
+"""What a request to a model has beside its prompt."""
+HUMAN = re.compile(r"\n\n(Human|Assistant):")
 ANSWER_FIELDS = ("output", "answer", "final_output", "response", "result", "text", "content", "outputs")
 DEEPEST = 8
 
@@ -28,7 +53,7 @@ def chat_in(value: Any, depth: int = DEEPEST) -> list[Any]:
     if isinstance(value, list) and depth:
         if len(value) == 2 and isinstance(value[0], str) and value[0] in ROLES:  # LangChain's ("user", "Hi")
             return [{"role": value[0], "content": value[1]}]
-        return [message for item in value for message in chat_in(item, depth - 1)]
+        return _items(value, depth)
     if isinstance(value, dict) and depth:
         return next(
             filter(None, (chat_in(value[name], depth - 1) for name in CHAT_FIELDS if name in value)), []
@@ -36,9 +61,51 @@ def chat_in(value: Any, depth: int = DEEPEST) -> list[Any]:
     return []
 
 
+def _items(items: list[Any], depth: int) -> list[Any]:
+    """Among messages, an item of an unknown type is kept."""
+    chats = [chat_in(item, depth - 1) for item in items]
+    known = [item for item in items if is_message(item)]
+    others = [item for item in objects(items) if known and "type" in item and item not in known]
+    if any(item["type"] == "text" for item in others):  # These are the parts of one message.
+        return [{"role": "user" if {*map(role_of, known)} == {"tool"} else "assistant", "content": items}]
+    return [
+        each for item, chat in zip(items, chats, strict=True) for each in chat or [item] * (item in others)
+    ]
+
+
+def request_in(value: Any, depth: int = DEEPEST) -> list[Any]:
+    """The messages of a request to a model, also where its prompt is bare text."""
+    fields = mapping(value)
+    contents = unpack(fields.get("contents"))
+    if any("parts" in each for each in objects(contents)):  # Gemini's turns need no role.
+        return objects(contents)
+    if messages := chat_in(value):
+        return messages
+    name = next((name for name in PROMPT_FIELDS if fields.get(name)), "")
+    settings = sum(bool(SETTING.fullmatch(fold(key))) for key in fields)
+    # A task's own fields may be called `model` and `prompt` too, but then it has others.
+    if name and (2 * settings >= len(fields) or [*fields] in (["contents"], ["inputText"])):
+        return [*map(_earlier, objects(fields.get("chat_history"))), *_prompt(fields[name])]
+    inner = (each for name in ENVELOPES for each in objects(unpack(fields.get(name)))[:1] if depth)
+    return next(filter(None, (request_in(each, depth - 1) for each in inner)), [])
+
+
+def _prompt(prompt: Any) -> list[Any]:
+    if isinstance(prompt, str) and len(turns := HUMAN.split(prompt)) > 3 and turns[1] == "Human":
+        roles = ["system", *turns[1::2]]  # Anthropic's text completions
+        return [{"role": role, "content": text} for role, text in zip(roles, turns[::2], strict=True)]
+    is_words = isinstance(prompt, str | list) or (isinstance(prompt, dict) and "text" in prompt)
+    return [{"role": "user", "content": [prompt] if isinstance(prompt, dict) else prompt}] if is_words else []
+
+
+def _earlier(turn: dict[str, Any]) -> dict[str, Any]:
+    """Of Cohere's chat."""
+    return {"role": str(turn.get("role")).lower().removeprefix("chat"), "content": turn.get("message")}
+
+
 def steps_in(value: Any, speaker: str) -> list[ChatMessage]:
     """A value that is no chat is one thing said by `speaker`."""
-    if messages := chat_in(value):
+    if messages := request_in(value) if speaker == "user" else chat_in(value):
         steps = steps_of(messages)
     else:
         words = plain_words(value, ASKED_FIELDS if speaker == "user" else ANSWER_FIELDS)
@@ -49,7 +116,7 @@ def steps_in(value: Any, speaker: str) -> list[ChatMessage]:
 def setup_in(request: Any) -> tuple[list[ChatMessage], Any]:
     """The system prompt and the tools that a request to a model has beside its messages."""
     fields = mapping(request)
-    for name in ("body", "kwargs", "config", "toolConfig"):
+    for name in (*ENVELOPES, "config", "toolConfig"):
         fields = mapping(fields.get(name)) | fields
     return prompt_of(first_of(fields, *SYSTEM_FIELDS)), first_of(fields, "tools", "functions")
 

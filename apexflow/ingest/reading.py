@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 from apexflow.core.errors import InputError
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.trace import Logged, key_of
+from apexflow.files.names import fold
 from apexflow.files.reading import Bad, Wanted
 from apexflow.files.rows import READERS, Row, read_records
 from apexflow.files.transcript import is_message, objects
 from apexflow.ingest.columns import BadRowError, ColumnReader, logged_from, score_in
 from apexflow.ingest.importers import IMPORTERS, messages
 from apexflow.ingest.importers.gathering import MISSHAPEN, Gathered, Gathering
-from apexflow.ingest.importers.importer import Importer
+from apexflow.ingest.importers.importer import Importer, LoggedRun, OddScoreError
 from apexflow.ingest.log import Log
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.message_rows import MessageRows
@@ -36,6 +37,8 @@ class FileRead:
     format: str = "records"
     runs: int = 0
     scores: set[str] = field(default_factory=set)
+    is_of_scores: bool = False
+    """Whether a tool's scores are among its records, used or not."""
     first_bad: SetAside | None = None
     refusal: str | None = None
     """Why a file that was found in a folder is no log."""
@@ -78,7 +81,7 @@ class Reading:
                     self.tally.take_back(mark)
             reader = ColumnReader(self.scoring)
             yield from filter(None, (self._joined(each, reader) for each in gathering))
-            reader.check_scale()
+            reader.check_scale(odd=1)
 
     def _records(self, path: Path) -> Iterator[Record]:
         wanted = Wanted([*self.field_map.hoped_for, *messages.COLUMNS], self.table, _is_one_run)
@@ -132,6 +135,7 @@ class Reading:
             try:
                 into.add(importer, len(self.files) - 1, where, fields)
             except MISSHAPEN as error:
+                file.is_of_scores |= isinstance(error, OddScoreError)
                 self._put_aside([file], bad_row(where, _reason(importer, error), record))
 
     def _joined(self, gathered: Gathered, reader: ColumnReader) -> Logged | None:
@@ -139,18 +143,22 @@ class Reading:
         where = f"{gathered.where}, run {gathered.id:.60}" if gathered.id else gathered.where
         try:
             run = importer.join(gathered.pieces)
-            run.columns["id"] = gathered.id
-            columns = reader.read(where, *self.field_map.imported(run, importer.name))
+            (keyed := run.keyed or run.columns)["id"] = run.columns["id"] = gathered.id
+            values, fields = self._scored(run, importer.name, where, files, reader)
+            outcome = {name: values.pop(name) for name in values.keys() & {"outcome"}}
+            columns = reader.read(where, values, fields) | outcome
         except MISSHAPEN as error:
             self._put_aside(files, bad_row(where, _reason(importer, error), gathered.pieces))
             return None
         self.example = Row(where, {rating.name: None for rating in run.ratings} | run.metadata)
+        for file in files:
+            file.is_of_scores |= bool(run.ratings)
         if columns.get("task"):
             for file in files:
                 file.runs += 1
-            record = key_of(*(value for name, value in run.columns.items() if name != "chat"), run.ratings)
+            record = key_of(*(value for name, value in keyed.items() if name != "chat"), run.ratings)
             firm = bool(gathered.id or columns.get("timestamp"))
-            return logged_from(columns, record, _run_key(importer, run.columns) if firm else record, firm)
+            return logged_from(columns, record, _run_key(importer, keyed) if firm else record, firm)
         if score := score_in(columns):
             for file in files:
                 file.scores.add(columns["id"])
@@ -158,9 +166,34 @@ class Reading:
             self.tally.add_score(columns["id"], score, bad_row(where, reason, gathered.pieces))
         elif run.lacks:
             self._put_aside(files, bad_row(where, run.lacks, gathered.pieces))
-        else:
+        elif not run.ratings or run.columns.get("timestamp"):
             self.tally.not_runs += 1
         return None
+
+    def _scored(
+        self, run: LoggedRun, format: str, where: str, files: list[FileRead], reader: ColumnReader
+    ) -> tuple[dict[str, Any], dict[str, str]]:
+        """As `FieldMap.imported`, with the outcome read. A score that cannot be is set aside, not its run."""
+        valued = {each.name for each in run.ratings if each.name and each.value is not None}
+        for each in (each for each in run.ratings if each.name not in valued):
+            reason = (
+                f"the score {each.name!r:.60} has no {'value' if each.name else 'name'}, and is not used."
+            )
+            self._put_aside(files, bad_row(where, reason, each._asdict()))
+        run = replace(run, ratings=[each for each in run.ratings if each.name in valued])
+        while "outcome" in (found := self.field_map.imported(run, format))[0]:
+            values, fields = found
+            try:
+                return values | reader.read(where, {"outcome": values["outcome"]}, fields), fields
+            except BadRowError as error:
+                odd = {fields["outcome"]: values.pop("outcome")}
+                self._put_aside(files, bad_row(where, f"{error}. The run is kept without this score.", odd))
+            name = fold(fields["outcome"].removeprefix("scores."))
+            same = [each for each in run.ratings if fold(each.name) == name and each.value is not None]
+            if not same:
+                break
+            run = replace(run, ratings=[each for each in run.ratings if each is not same[-1]])
+        return found
 
     def _put_aside(self, files: list[FileRead], row: SetAside) -> None:
         for file in files:

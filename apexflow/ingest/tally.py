@@ -1,14 +1,17 @@
 """What a reading of logs finds beside traces: late scores, and rows that cannot be used."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, count
 from tempfile import TemporaryFile
 from typing import Any
 
+from apexflow.core.chat import NOTE
 from apexflow.core.redaction import redact, redact_cells
 from apexflow.core.trace import FAILURE_BELOW, LateScore, Trace
 from apexflow.files.reading import Bad
+from apexflow.files.transcript import UNKNOWN
 from apexflow.store.aside import SetAside
 
 LONGEST_KEPT = 20_000
@@ -20,6 +23,7 @@ class ReadCounts:
     def __init__(self) -> None:
         self.read = self.failures = self.unscored = self.set_aside = self.not_runs = self.barred = 0
         self.examples: list[Trace] = []
+        self.unknown_parts: Counter[str] = Counter()
         self.problems: list[str] = []
         self.scores: dict[str, list[tuple[LateScore, SetAside]]] = {}
         """By the trace's id, in the order read. Each has what to set aside if there is no such trace."""
@@ -29,6 +33,9 @@ class ReadCounts:
         self.read += 1
         self.unscored += trace.outcome is None
         self.failures += trace.outcome is not None and trace.outcome < FAILURE_BELOW
+        for each in trace.messages:
+            if each.role == NOTE and each.text.startswith(UNKNOWN):
+                self.unknown_parts[each.text.removeprefix(UNKNOWN).partition(": ")[0][:60]] += 1
         if len(self.examples) < SHOWN:
             self.examples.append(trace)
 

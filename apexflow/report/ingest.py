@@ -31,6 +31,11 @@ def ingest_page(found: Ingested) -> Page:
         page.append(
             f"No outcome was found, so it is inferred. If the logs have one, add --map outcome={choice}."
         )
+    elif unused := [name for name in found.scores if name not in found.fields["outcome"].split(", ")]:
+        page.append(f"Scores that are not the outcome: {', '.join(unused)}. For one, add --map outcome=NAME.")
+    if parts := found.unknown_parts:
+        kinds = ", ".join(f"{kind} ({number:,})" for kind, number in [*parts.items()][:IDS_SHOWN])
+        page.append(f"Kept {count(sum(parts.values()), 'part')} of an unknown type, as JSON: {kinds}.")
     if found.preview is not None:
         page += (block for trace in found.preview for block in _shown(trace))
         page.append("This is a preview: nothing was stored.")

@@ -10,6 +10,7 @@ import zipfile
 from contextlib import closing
 from datetime import datetime
 
+import pyarrow as pa
 import pytest
 from openpyxl import Workbook
 
@@ -80,6 +81,19 @@ def test_a_total_above_a_record_is_a_record(tmp_path):
 def test_gzip_is_unpacked(tmp_path, name, text):
     (tmp_path / name).write_bytes(gzip.compress(text.encode()))
     assert fields(tmp_path / name) == [{"input": "a"}]
+
+
+def zstd(data):
+    return pa.compress(data, "zstd", asbytes=True)
+
+
+def test_zstd_is_unpacked_in_all_its_frames_and_within_the_limit(tmp_path):
+    (path := tmp_path / "a.csv.zst").write_bytes(zstd(b"input\na\n") + zstd(b"b\n"))
+    assert fields(path) == [{"input": "a"}, {"input": "b"}]
+    for data, cause in [(path.read_bytes()[:-1], "cut short"), (zstd(bytes(10**7)) * 5000, "expands past")]:
+        path.write_bytes(data)
+        with pytest.raises(InputError, match=cause):
+            fields(path)
 
 
 def test_an_array_is_read_in_pieces_wherever_they_end(tmp_path, monkeypatch):

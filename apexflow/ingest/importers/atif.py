@@ -1,11 +1,13 @@
 """ATIF, the Agent Trajectory Interchange Format."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
+from apexflow.ingest.usage import summed, usage_of
 
 
 def recognises(record: Fields) -> bool:
@@ -29,12 +31,15 @@ def join(parts: list[Fields]) -> LoggedRun:
     turns = [turn for step in (*parts[0]["steps"], *later) for turn in _turns(step)]
     final = mapping(mapping(parts[-1].get("final_metrics")).get("extra"))
     tools = mapping(parts[0].get("agent")).get("tool_definitions")
-    return session_run(turns, parts[-1] | mapping(parts[-1].get("extra")) | final, tools)
+    totals = summed(usage_of(part) for part in parts)
+    run = session_run(turns, parts[-1] | mapping(parts[-1].get("extra")) | final, tools, totals=totals)
+    return replace(run, usage=usage_of(parts[0].get("agent")) | run.usage)
 
 
 def _turns(step: Fields) -> Iterator[Turn]:
     time, calls = step.get("timestamp"), objects(step.get("tool_calls"))
-    yield Turn(time, {"role": step["source"], "content": step.get("message"), "tool_calls": calls})
+    said = {"role": step["source"], "content": step.get("message"), "tool_calls": calls}
+    yield Turn(time, said | usage_of(step))
     for each in objects(mapping(step.get("observation")).get("results")):
         called = each.get("source_call_id") or (calls[0].get("tool_call_id") if len(calls) == 1 else None)
         content = first_of(each, "content", "subagent_trajectory_ref")

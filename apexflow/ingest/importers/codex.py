@@ -8,6 +8,7 @@ from apexflow.core.chat import ChatMessage
 from apexflow.files.transcript import Fields, first_of, mapping, text_of
 from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
+from apexflow.ingest.usage import usage_of
 
 EXITED = re.compile(r'(?:^Exit code:|^Process exited with code|"exit_code":) ?-?[1-9]', re.MULTILINE)
 SPEAKERS = {"user_message": "user", "agent_message": "assistant"}
@@ -18,7 +19,7 @@ def recognises(record: Fields) -> bool:
     return is_wrapped or record.get("record_type") == "state"
 
 
-def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Turn]]]:
+def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Any]]]:
     """What is said is logged twice: as an item sent to the model, and as an event shown to the user."""
     # Early versions wrote items with no wrapper.
     sort, item = (
@@ -38,6 +39,13 @@ def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Turn]]]:
         failed = EXITED.search(text_of(output))
         reply = {"type": "function_call_output", "call_id": item.get("call_id"), "output": output}
         yield None, ("both", Turn(time, reply | {"is_error": bool(failed)}))
+    elif sort == "response_item" and "type" in item:
+        speaker = {"role": "other agent"} if kind == "agent_message" else {}
+        yield None, ("both", Turn(None, item | speaker, keyed={}))
+    elif sort == "turn_context":
+        yield None, ("both", Turn(None, {"model": item.get("model")}))
+    elif totals := mapping(item.get("info")).get("total_token_usage") or item.get("thread_token_usage"):
+        yield None, ("totals", usage_of({"usage": totals}))
     elif sort == "event_msg" and kind in SPEAKERS:
         yield (None, ("event", Turn(time, {"role": SPEAKERS[kind], "content": item.get("message")})))
     elif sort == "event_msg" and kind == "error":
@@ -49,9 +57,13 @@ def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Turn]]]:
         )
 
 
-def join(pieces: list[tuple[str, Turn]]) -> LoggedRun:
-    run = session_run([turn for source, turn in pieces if source != "event"])
-    return run if run.columns["task"] else session_run([turn for source, turn in pieces if source != "item"])
+def join(pieces: list[tuple[str, Any]]) -> LoggedRun:
+    items, events, totals = (
+        [piece for source, piece in pieces if source in wanted]
+        for wanted in (("item", "both"), ("event", "both"), ("totals",))
+    )
+    counted = (each for each in reversed(totals) if any(each.values()))
+    return session_run(items, otherwise=events, totals=next(counted, None))
 
 
 IMPORTER = Importer("codex", recognises, split, join)

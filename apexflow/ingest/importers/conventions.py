@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from apexflow.core.values import as_text
 from apexflow.files.json_values import unpack
-from apexflow.files.transcript import Fields, first_of, mapping
+from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers.importer import Rating
 from apexflow.ingest.importers.spans import Kind
+from apexflow.ingest.usage import read_usage, usage_of
 
 KIND_FIELDS = (
     *("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"),
@@ -20,8 +22,22 @@ TOOL = re.compile(r"(execute_)?tool|ai\.toolcall|retriever|retrieval")
 SUPPORT = re.compile(r"(ai\.)?embed.*|rerank(er)?|guardrail")
 
 TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
-TOOL_INPUTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args")
-TOOL_OUTPUTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result")
+TOOL_INPUTS = (
+    *(
+        "gen_ai.tool.call.arguments",
+        "gen_ai.tool.args",
+        "gcp.vertex.agent.tool_call_args",
+        "ai.toolCall.input",
+    ),
+)
+TOOL_OUTPUTS = (
+    *(
+        "gen_ai.tool.call.result",
+        "gcp.vertex.agent.tool_response",
+        "ai.toolCall.result",
+        "ai.toolCall.output",
+    ),
+)
 INPUTS = (
     *("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request"),
     *("ai.prompt.messages", "ai.prompt", "input.value", "traceloop.entity.input", "mlflow.spanInputs"),
@@ -32,7 +48,26 @@ OUTPUTS = (
     *("ai.response.text", "output.value", "traceloop.entity.output", "mlflow.spanOutputs", "final_result"),
     *("langfuse.observation.output", "langfuse.trace.output", "tool_response"),
 )
-WHOLE = ("input.value", "output.value", "tool.parameters", *TOOL_INPUTS, *TOOL_OUTPUTS)
+USAGE = {
+    "model": (
+        *("gen_ai.response.model", "ai.response.model", "llm.model_name", "gen_ai.request.model"),
+        *("ai.model.id", "mlflow.llm.model", "langfuse.observation.model.name"),
+    ),
+    "input_tokens": (
+        *("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+        *("ai.usage.inputTokens", "ai.usage.promptTokens"),
+    ),
+    "output_tokens": (
+        *("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+        *("ai.usage.outputTokens", "ai.usage.completionTokens"),
+    ),
+    "cost": ("gen_ai.usage.cost", "gen_ai.usage.total_cost", "llm.cost.total", "operation.cost"),
+}
+COSTS = ("gen_ai.usage.input_cost", "gen_ai.usage.output_cost", "llm.cost.prompt", "llm.cost.completion")
+WHOLE = (
+    *("input.value", "output.value", "tool.parameters", *TOOL_INPUTS, *TOOL_OUTPUTS),
+    *("ai.response.object", "mlflow.span", "mlflow.chat.tokenUsage", "mlflow.llm.cost"),
+)
 WRAPPERS = re.compile(r"(?<=\d\.)(message|message_content|tool_call)\.")
 TOOL_SCHEMA = re.compile(r"llm\.tools\.\d+\.tool\.json_schema")
 MESSAGE_EVENT = re.compile(r"gen_ai\.(user|assistant|tool|system)\.message")
@@ -82,11 +117,32 @@ def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[A
     given = _first(attributes, (*TOOL_INPUTS, *INPUTS) if kind == "tool" else INPUTS)
     if kind == "tool" and "properties" not in mapping(attributes.get("tool.parameters")):
         given = given or attributes.get("tool.parameters")
+    attributes = attributes | {"ai.response.text": _vercel_reply(attributes)}
     returned = _first(attributes, (*TOOL_OUTPUTS, *OUTPUTS) if kind == "tool" else OUTPUTS)
     asked = [_said(fields, match[1]) for name, fields in events if (match := MESSAGE_EVENT.fullmatch(name))]
     chosen = [_said(fields, "assistant") for name, fields in events if name == "gen_ai.choice"]
     told, answered = (said[0].get("content") if said and kind == "tool" else said for said in (asked, chosen))
     return given or told or None, returned or attributes.get("gen_ai.output") or answered or None
+
+
+def _vercel_reply(attributes: Fields) -> Any:
+    """Its words, its object and its calls each have an attribute, which was `ai.result` before version 4."""
+    text, made, calls = (
+        first_of(attributes, f"ai.response.{name}", f"ai.result.{name}")
+        for name in ("text", "object", "toolCalls")
+    )
+    if made is None and not objects(unpack(calls)):
+        return text
+    return [{"role": "assistant", "content": text if made is None else as_text(made), "tool_calls": calls}]
+
+
+def usage(attributes: Fields) -> Fields:
+    counts = first_of(attributes, "mlflow.chat.tokenUsage", "langfuse.observation.usage_details")
+    costs = mapping(first_of(attributes, "mlflow.llm.cost", "langfuse.observation.cost_details"))
+    found = {column: first_of(attributes, *names) for column, names in USAGE.items()}
+    summands = [cost for name in COSTS if (cost := read_usage("cost", attributes.get(name))) is not None]
+    total = first_of(costs, "total_cost", "total") or (sum(summands) if summands else None)
+    return usage_of(found | {"usage": counts, "total_cost": total})
 
 
 def setup(attributes: Fields) -> Fields:
@@ -102,7 +158,9 @@ def ratings(attributes: Fields, events: Sequence[Event]) -> Iterator[Rating]:
             value = first_of(fields, "gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label")
             yield Rating(str(name), value, fields.get("gen_ai.evaluation.explanation"))
     for key, value in attributes.items():
-        if match := re.fullmatch(r"((?:eval|annotation)\.(.+))\.score", key):
+        if match := re.fullmatch(r"((?:eval|annotation)\.(.+))\.(score|label)", key):
+            if match[3] == "label" and f"{match[1]}.score" in attributes:
+                continue
             yield Rating(match[2], value, attributes.get(f"{match[1]}.explanation"))
 
 

@@ -4,10 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from apexflow.core.errors import InputError
 from apexflow.files.transcript import Fields
 
 TASK_FIELDS = {"task", "input", "prompt", "question", "query", "request", "messages"}
 """A record that has one of these is a whole run, whatever else it resembles."""
+
+
+class OddScoreError(InputError):
+    """A score that cannot be tied to a run. Its message leaves out where the score is."""
 
 
 class Rating(NamedTuple):
@@ -25,6 +30,10 @@ class LoggedRun:
     """What --map can reach."""
     lacks: str | None = None
     """Why a run that did take place cannot be used."""
+    usage: Fields = field(default_factory=dict)
+    """The columns `model`, `input_tokens`, `output_tokens`, `cost` and `duration`, where they are known."""
+    keyed: Fields | None = None
+    """The columns that the run's keys are made of, if those are not `columns`."""
 
 
 @dataclass(frozen=True)

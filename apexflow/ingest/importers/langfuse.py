@@ -9,8 +9,9 @@ from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers import conventions
-from apexflow.ingest.importers.importer import Importer, LoggedRun, Rating
-from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
+from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun, OddScoreError, Rating
+from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of, usage_of_spans
+from apexflow.ingest.usage import usage_of
 
 KINDS: dict[str, Kind] = {
     "GENERATION": "model",
@@ -32,7 +33,7 @@ def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Fields]]]:
     if not (sort := _sort(fields)):
         raise ValueError("it is no trace, observation or score")
     if sort in ("observation", "score"):
-        yield fields["traceid"] or "no trace", (sort, fields)
+        yield (fields["traceid"] or "no trace" if sort == "observation" else _scored(fields)), (sort, fields)
         return
     trace = _folded(fields["trace"]) if sort == "download" else fields
     lists = {"observation": "observations", "score": "scores"}
@@ -69,9 +70,21 @@ def join(pieces: list[tuple[str, Fields]]) -> LoggedRun:
     rated = sorted((each for each in scores if not _corrects(each)), key=_precedence)
     metadata = top | mapping(top.get("metadata") or next(iter(observations), {}).get("metadata"))
     ratings = [*_columns_of_scores(top), *map(_rating, rated)]
-    return LoggedRun(
-        columns | {"expected": corrected[-1] if corrected else None}, ratings, metadata, lacks(spans)
-    )
+    columns["expected"] = corrected[-1] if corrected else None
+    return LoggedRun(columns, ratings, metadata, lacks(spans), usage_of(top) | usage_of_spans(spans))
+
+
+def _scored(score: Fields) -> Any:
+    """The id of the score's trace."""
+    subject = _folded(mapping(score.get("subject")))
+    kind = str(subject.get("kind")).lower()
+    if name := score.get("traceid") or subject.get("id" if kind == "trace" else "traceid"):
+        return name
+    if kind in ("session", "experiment") or first_of(score, "sessionid", "datasetrunid"):
+        raise OddScoreError(
+            "this scores a session or an experiment, and so is the outcome of no single trace."
+        )
+    raise OddScoreError("this score does not say which trace it is of. Export it again, with its `subject`.")
 
 
 def _folded(record: Any) -> Fields:
@@ -83,7 +96,9 @@ def _sort(fields: Fields) -> str | None:
         return "download"
     if "traceid" in fields and "starttime" in fields and fields.get("type") in TYPES:
         return "observation"
-    if {"traceid", "name", "datatype"} <= fields.keys():
+    is_placed = {"traceid", "sessionid", "datasetrunid", "projectid"} & fields.keys()
+    is_about = {"kind", "id"} <= mapping(fields.get("subject")).keys() and not TASK_FIELDS & fields.keys()
+    if ("name" in fields and "datatype" in fields and is_placed) or (is_about and "value" in fields):
         return "score"
     is_trace = {"bookmarked", "htmlpath"} & fields.keys() or {"observations", "scores"} <= fields.keys()
     is_exported = {"projectid", "sessionid", "public"} <= fields.keys()
@@ -107,7 +122,9 @@ def _span(fields: Fields) -> Span:
     error = str(fields.get("statusmessage") or "failed") if fields.get("level") == "ERROR" else None
     start, parent = (time_of(fields.get("starttime")), fields.get("parentobservationid") or None)
     setup = conventions.setup(attributes)
-    return Span(str(fields["id"]), parent, name, kind, start, given or None, returned or None, error, setup)
+    end, usage = fields.get("endtime"), usage_of(fields | {"output": None})
+    given, returned = given or None, returned or None
+    return Span(str(fields["id"]), parent, name, kind, start, given, returned, error, setup, end, usage)
 
 
 def _corrects(score: Fields) -> bool:
@@ -115,12 +132,13 @@ def _corrects(score: Fields) -> bool:
 
 
 def _precedence(score: Fields) -> tuple[bool, str]:
-    return not score.get("observationid"), str(score.get("timestamp"))
+    is_of_step = score.get("observationid") or mapping(score.get("subject")).get("kind") == "observation"
+    return not is_of_step, str(score.get("timestamp"))
 
 
 def _rating(score: Fields) -> Rating:
     names = ("stringvalue", "value") if score.get("datatype") == "CATEGORICAL" else ("value", "stringvalue")
-    return Rating(str(score["name"]), first_of(score, *names), score.get("comment"))
+    return Rating(str(score.get("name") or ""), first_of(score, *names), score.get("comment"))
 
 
 def _columns_of_scores(trace: Fields) -> Iterator[Rating]:
@@ -129,8 +147,8 @@ def _columns_of_scores(trace: Fields) -> Iterator[Rating]:
         if name not in ("input", "output", "tags") and isinstance(values := unpack(cell), list) and values:
             if all(isinstance(value, int | float) for value in values):
                 yield Rating(name, fmean(values))
-            elif len(values) == 1 and isinstance(values[0], str):
-                yield Rating(name, values[0])
+            elif all(isinstance(value, str) for value in values):
+                yield Rating(name, values[-1])
 
 
 IMPORTER = Importer("langfuse", recognises, split, join, across_files=True)

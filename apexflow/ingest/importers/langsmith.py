@@ -6,8 +6,9 @@ from typing import Any
 from apexflow.files.json_values import unpack
 from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers.importer import Importer, LoggedRun, Rating
-from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of
+from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of, usage_of_spans
 from apexflow.ingest.payloads import said_by
+from apexflow.ingest.usage import usage_of
 
 KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "retriever": "tool", "embedding": "support"}
 BATCHES = ("runs", "post", "patch")
@@ -45,13 +46,13 @@ def join(pieces: list[Fields]) -> LoggedRun:
         *(
             Rating(str(each["key"]), first_of(each, "score", "value"), each.get("comment"))
             for each in feedback
+            if first_of(each, "score", "value", "comment") is not None or not each.get("correction")
         ),
     ]
     corrections = [said_by(each["correction"], "assistant") for each in feedback if each.get("correction")]
     columns = columns_of_spans(spans) | {"expected": corrections[-1] if corrections else None}
-    return LoggedRun(
-        columns, ratings, root | mapping(mapping(root.get("extra")).get("metadata")), lacks(spans)
-    )
+    metadata = root | mapping(mapping(root.get("extra")).get("metadata"))
+    return LoggedRun(columns, ratings, metadata, lacks(spans), usage_of_spans(spans))
 
 
 def _is_run(record: Fields) -> bool:
@@ -74,7 +75,21 @@ def _span(run: Fields) -> Span:
     )
     name, start = str(run.get("name") or ""), time_of(run.get("start_time"))
     parent, setup = run.get("parent_run_id"), mapping(run.get("extra")).get("invocation_params")
-    return Span(run["id"], parent, name, kind, start, given, run.get("outputs"), error, setup)
+    about = mapping(mapping(run.get("extra")).get("metadata"))
+    usage = usage_of(run | {"model": about.get("ls_model_name"), "outputs": None})
+    return Span(
+        run["id"],
+        parent,
+        name,
+        kind,
+        start,
+        given,
+        run.get("outputs"),
+        error,
+        setup,
+        run.get("end_time"),
+        usage,
+    )
 
 
 def _summed(name: str, stats: Any) -> Rating:

@@ -11,7 +11,7 @@ from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 
 CONVERSATION, TIME = "apexflow.conversation", "apexflow.time"
-"""Fields that `traces.message_rows` adds to a record."""
+"""Fields that `ingest.message_rows` adds to a record."""
 _NOUNS = ("conversation", "conv", "convo", "thread", "chat", "dialog", "dialogue", "ticket", "session")
 CONVERSATIONS = (
     *(noun + ending for ending in ("id", "uuid") for noun in _NOUNS),
@@ -32,7 +32,8 @@ def recognises(record: Fields) -> bool:
 
 def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
     fields = _message(record)
-    if not fields["role"]:
+    # The Responses API has calls, results and reasoning as items with a type and no role.
+    if not fields["role"] and not is_message(fields := fields | {"type": record.get("type")}):
         raise ValueError("it has no role")
     yield fields.setdefault(CONVERSATION, first_of(fields, *CONVERSATIONS)), fields
 
@@ -45,7 +46,7 @@ def join(messages: list[Fields]) -> LoggedRun:
         is_backwards = messages[0][TIME] > messages[-1][TIME]
         messages = sorted(messages[::-1] if is_backwards else messages, key=lambda each: each[TIME])
     _check_roles(messages)
-    turns = [Turn(each[TIME], each) for each in messages]
+    turns = [Turn(each[TIME], each, keyed=None if each["role"] else {}) for each in messages]
     return session_run(turns, {k: v for each in messages for k, v in each.items() if v not in (None, "")})
 
 

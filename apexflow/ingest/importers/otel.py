@@ -1,4 +1,4 @@
-"""OpenTelemetry: OTLP JSON (spans and log events), Tempo, Jaeger, Zipkin, Phoenix, and spans one by one."""
+"""OpenTelemetry: OTLP JSON (spans and log events), Tempo, Jaeger, Zipkin, Phoenix, MLflow, and lone spans."""
 
 import base64
 import re
@@ -9,10 +9,10 @@ from typing import Any
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.files.transcript import Fields, first_of, mapping, objects
-from apexflow.ingest.importers import conventions
+from apexflow.ingest.importers import conventions, mlflow
 from apexflow.ingest.importers.conventions import Event
 from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
-from apexflow.ingest.importers.spans import Span, columns_of_spans, lacks, time_of
+from apexflow.ingest.importers.spans import Span, columns_of_spans, lacks, time_of, usage_of_spans
 
 ENVELOPES = (
     *("trace", "result", "data", "batches", "resourcespans", "scopespans", "instrumentationlibraryspans"),
@@ -24,17 +24,24 @@ LOG_FIELDS = {"body", "eventname", "timeunixnano", "observedtimeunixnano", "seve
 
 
 def recognises(record: Fields) -> bool:
-    return bool({"resourcespans", "resourcelogs"} & {*map(fold, record)}) or any(_spans(record, {}))
+    is_otlp = {"resourcespans", "resourcelogs"} & {*map(fold, record)}
+    return bool(is_otlp) or any(_spans(record, {})) or mlflow.holds_only_assessments(record)
 
 
 def split(record: Fields) -> Iterator[tuple[str, Fields]]:
     if not recognises(record):
         raise ValueError("it holds no span")
+    name = None
     for span in _spans(record, {}):
-        yield _id(first_of(span, "traceid", "context.traceid"), 32), span
+        yield (name := _id(first_of(span, "traceid", "context.traceid"), 32)), span
+    for trace, assessment in mlflow.assessments_in(record):
+        yield name or _id(trace, 32), {mlflow.ASSESSMENT: assessment}
 
 
-def join(pieces: list[Fields]) -> LoggedRun:
+def join(given: list[Fields]) -> LoggedRun:
+    assessed, expected = mlflow.read([each[mlflow.ASSESSMENT] for each in given if mlflow.ASSESSMENT in each])
+    if not (pieces := [each for each in given if mlflow.ASSESSMENT not in each]):
+        return LoggedRun(expected, assessed)
     exported = [piece for piece in pieces if not _is_log(piece)]
     logs = sorted(filter(_is_log, pieces), key=lambda log: time.timestamp() if (time := _time(log)) else 0)
     pieces = [*exported, *logs]
@@ -50,9 +57,8 @@ def join(pieces: list[Fields]) -> LoggedRun:
     for span in sorted(spans, key=lambda span: span.parent not in latest):
         metadata |= attributes[span.id]
     columns = columns_of_spans(spans)
-    return LoggedRun(
-        columns | {"output": pieces[0]["finaloutput"] or columns["output"]}, ratings, metadata, lacks(spans)
-    )
+    columns |= {"output": pieces[0]["finaloutput"] or columns["output"]} | expected
+    return LoggedRun(columns, ratings + assessed, metadata, lacks(spans), usage_of_spans(spans))
 
 
 def _spans(record: Fields, outer: Fields, depth: int = DEEPEST) -> Iterator[Fields]:
@@ -97,7 +103,15 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
         output=returned,
         error=_error(piece, attributes, events),
         setup=conventions.setup(attributes) if kind == "model" else None,
+        end=first_of(piece, "endtimeunixnano", "endtime") or _end(piece),
+        usage=conventions.usage(attributes),
     )
+
+
+def _end(piece: Fields) -> int | None:
+    """Jaeger and Zipkin give a start and a duration, in microseconds."""
+    start, duration = first_of(piece, "starttime", "timestamp"), piece.get("duration")
+    return start + duration if isinstance(start, int) and isinstance(duration, int) else None
 
 
 def _is_log(piece: Fields) -> bool:

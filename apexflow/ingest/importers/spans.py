@@ -2,23 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from apexflow.core.chat import ChatMessage, last_said, lines_of
+from apexflow.core.chat import ChatMessage, last_said, lines_of, since_user
 from apexflow.files.conversation import Conversation
 from apexflow.files.transcript import Fields, call, mapping, result, steps_of
 from apexflow.ingest.payloads import (
     ANSWER_FIELDS,
     chat_in,
     plain_words,
+    request_in,
     said_by,
     setup_in,
     steps_in,
     unquoted,
 )
 from apexflow.ingest.timestamps import read_timestamp
+from apexflow.ingest.usage import duration_of, summed, usage_in
 
 Kind = Literal["model", "tool", "support", "evaluator", "other"]
 """What an embedding, a reranker or a guardrail is given is no request: those are "support"."""
@@ -42,6 +45,9 @@ class Span:
     error: str | None = None
     setup: Any = None
     """The system prompt and the tools of a call to a model, where its input lacks them."""
+    end: Any = None
+    """As it was logged."""
+    usage: Fields = field(default_factory=dict)
 
 
 def time_of(value: Any) -> datetime | None:
@@ -63,6 +69,22 @@ def columns_of_spans(given: Sequence[Span]) -> Fields:
         "output": output,
         "chat": tree.chat(request or "", steps),
     }
+
+
+def usage_of_spans(given: Sequence[Span]) -> Fields:
+    """A span may repeat or add up the figures of those below it, so only the lowest that have one count."""
+    tree = _Tree([span for span in _without_evaluators(given) if span.kind != "support"])
+    used = {
+        span.id: (usage_in(span.output) if span.kind == "model" else {}) | span.usage for span in tree.spans
+    }
+    for span in tree.spans:
+        for name in [name for name, value in used[span.id].items() if value and name != "duration"]:
+            for parent in tree.above(span):
+                used[parent.id].pop(name, None)
+    usage = summed(used.values())
+    with suppress(ValueError):
+        usage |= duration_of(time for span in tree.spans for time in (span.start, time_of(span.end)))
+    return usage
 
 
 def lacks(spans: Sequence[Span]) -> str | None:
@@ -127,7 +149,7 @@ class _Tree:
         """What came before the request is what the first call to a model was given."""
         spans = self.models or self.outer
         given = steps_of(_messages(spans[0].input)) if spans else []
-        asked = len(given) - len(_since_user(given)) - 1
+        asked = len(given) - len(since_user(given)) - 1
         before = [step for at, step in enumerate(given) if at < asked or step.role == "system"]
         setups = [setup_in(each) for span in self.models for each in (span.setup, span.input)]
         if not any(step.role == "system" for step in before):
@@ -179,7 +201,7 @@ class _Tree:
                 [step for step in steps_of(chat_in(span.output)) if step.role != "system"]
                 for span in self.outer
             )
-            yield from _since_user(next(filter(None, chats), []))
+            yield from since_user(next(filter(None, chats), []))
 
     def _is_news(self, step: ChatMessage) -> bool:
         """A tool's own span says more of a call than the model's does."""
@@ -197,11 +219,6 @@ def _marked(value: Any) -> list[str]:
     return [text.removeprefix(NEW_TASK) for text in said if text.startswith(NEW_TASK)]
 
 
-def _since_user(steps: list[ChatMessage]) -> list[ChatMessage]:
-    asked = max((at for at, step in enumerate(steps) if step.role == "user"), default=-1)
-    return steps[asked + 1 :]
-
-
 def _bare(step: ChatMessage) -> ChatMessage:
     """Without ids, which only some of the spans that tell of a step have."""
     return step._replace(call_id="", calls=tuple(each._replace(id="") for each in step.calls))
@@ -213,7 +230,7 @@ def _is_offer(message: Fields) -> bool:
 
 
 def _messages(prompt: Any) -> list[Fields]:
-    return [each for each in chat_in(prompt) if not _is_offer(each)]
+    return [each for each in request_in(prompt) if not _is_offer(each)]
 
 
 def _results_in(prompt: Any) -> list[ChatMessage]:
@@ -221,7 +238,7 @@ def _results_in(prompt: Any) -> list[ChatMessage]:
         result(None, step.text.removeprefix(OBSERVED)) if step.text.startswith(OBSERVED) else step
         for step in steps_of(_messages(prompt))
     ]
-    return [step for step in _since_user(steps) if step.role == "tool"]
+    return [step for step in since_user(steps) if step.role == "tool"]
 
 
 def _tool_steps(span: Span, last: ChatMessage) -> list[ChatMessage]:
