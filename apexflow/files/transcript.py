@@ -118,15 +118,21 @@ def _steps(message: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
     elif "type" in message and not first_of(message, "role", "from") and role not in ROLES.values():
         yield from [ChatMessage(role, text)] if (text := text_of(content)) else _acts(message, tools)
     else:
-        steps = [*_parts(role, content, tools)]
-        yield from (step for step in steps if step.role != NOTE)
+        yield from _turn(role, content, message, tools)
+
+
+def _turn(role: str, content: Any, message: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
+    if isinstance(content, str) and (parts := objects(message.get("parts"))):  # Vercel before version 5
+        content = parts if text_of(parts) else [*parts, content]
+    steps = [*_parts(role, content, tools)]
+    yield from (step for step in steps if step.role != NOTE)
+    listed = first_of(message, "tool_calls", "toolCalls", "function_call", "toolInvocations")
+    listed = unpack(listed or mapping(message.get("additional_kwargs")).get("tool_calls"))
+    for each in (*objects(listed), *objects(message.get("invalid_tool_calls"))):
         # Some frameworks list a call both among the parts and beside them.
-        if not any(step.tool for step in steps):
-            listed = first_of(message, "tool_calls", "toolCalls", "function_call", "toolInvocations")
-            listed = unpack(listed or mapping(message.get("additional_kwargs")).get("tool_calls"))
-            for each in (*objects(listed), *objects(message.get("invalid_tool_calls"))):
-                yield from _called(each, tools)
-        yield from (step for step in steps if step.role == NOTE)
+        if (called := [*_called(each, tools)])[0].tool not in (step.tool for step in steps):
+            yield from called
+    yield from (step for step in steps if step.role == NOTE)
 
 
 def _parts(role: str, content: Any, tools: dict[str, str]) -> Iterator[ChatMessage]:

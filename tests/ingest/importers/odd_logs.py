@@ -90,6 +90,14 @@ TOOLS = {
         said({"type": "tool-invocation", "toolInvocation": CALLED | {"state": "result", "result": "OSL"}}),
         FOUND,
     ),
+    "calls among the parts and beside them": (
+        [
+            {"role": "assistant", "content": [{"type": "web_search_call"}, {"type": "tool_call", **CALLED}]}
+            | {"tool_calls": [CALLED, {"name": "a"}]},
+            REPLY,
+        ],
+        f"call web_search()\ncall find({ARGUMENTS})\ncall a()",
+    ),
     "error-text": (
         [
             {"role": "assistant", "content": [{"type": "tool-call", **CALLED}]},
