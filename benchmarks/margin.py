@@ -92,7 +92,7 @@ def one_run(choice, seed):
         splits = split_domains({"main": [agent.tasks()]}, store)["main"].tasks.values()
         domain = Domain("main", SCORERS["score"], *splits)
         run = Run(store, settings, Texts("Answer."), [domain], ("model",), agent, NumberSlots(store))
-        while store.state().ticks < choice.ticks or ((look := store.state().last_look) and not look.status):
+        while store.state().ticks < choice.ticks or releases.has_open_look(run):
             span = run.planner.open_range(1)
             if isinstance(tick := run_tick(run, span, span.first, Steps()), Stop):
                 break
