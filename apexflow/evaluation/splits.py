@@ -98,7 +98,9 @@ def _known_by(task: Task) -> str:
 
 def _earlier(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
     """By its present hash: where each task has been, under that hash or as a text that is now gone."""
-    rows = {row.hash: row for row in PlacedTasks(store.folder).read()} or _from_runs(store, tasks)
+    rows = {row.hash: row for row in PlacedTasks(store.folder).read()}
+    if all(row.split != Split.EXAM for row in rows.values()):  # `compare` and `failures` record only a part.
+        rows = _from_runs(store, tasks) | rows
     for task in tasks:
         if row := rows.get(_conversation(task) or ""):
             rows.setdefault(task.hash, row)

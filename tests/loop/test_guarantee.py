@@ -13,6 +13,7 @@ from apexflow.core.progress import listen
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.loading import read_domains
 from apexflow.loop.intake import take_in
+from apexflow.report.failures import find_failures
 from tests.releases.shipping import ROWS
 from tests.world import World, make_tasks, offering, write_jsonl
 
@@ -127,7 +128,7 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("change", [*EDITS, "old workspace"])
+@pytest.mark.parametrize("change", [*EDITS, "old workspace", "old workspace, and failures first"])
 def test_no_edit_of_the_file_puts_a_seen_task_in_the_exam_or_restores_the_budget(tmp_path, change):
     tasks = [task | {"expected": "right"} for task in labelled(160)]
     world = World(tmp_path, base=0, effects={"GOOD": 1})
@@ -138,6 +139,8 @@ def test_no_edit_of_the_file_puts_a_seen_task_in_the_exam_or_restores_the_budget
     seen = ids(world, "train") | ids(world, "validation")
     if change not in EDITS:
         (world.store.folder / "splits.parquet").unlink()
+    if "failures" in change:
+        find_failures(world.store, "live")
     write_jsonl(
         tmp_path / "main.jsonl", [EDITS.get(change, EDITS["groups"])(*each) for each in enumerate(tasks)]
     )
