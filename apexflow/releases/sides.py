@@ -8,6 +8,7 @@ from urllib.parse import quote
 from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile
 from apexflow.core.settings import FILE, Settings, read_settings, read_text
+from apexflow.core.slot import SLOTS
 from apexflow.core.texts import Texts
 from apexflow.files.revision import Revision
 from apexflow.releases.baseline import release_profile
@@ -52,9 +53,13 @@ def _release(store: Store, name: str) -> Side:
 
 
 def _model(name: str, base: Side) -> Side:
+    """What was trained is a model of its own, which would be run in place of the one that is named."""
     if not (model := name.removeprefix(MODEL).strip()):
         raise InputError(f"{name!r} names no model. {FORMS}")
-    return Side(f"the model {model}, with {base.title}", base.profile.with_value("model", model))
+    profile, title = base.profile.with_value("model", model), f"the model {model}, with {base.title}"
+    for slot in (slot for slot in SLOTS if slot.trains and profile.value(slot.name) != slot.default):
+        profile, title = profile.with_value(slot.name, slot.default), f"{title} less its {slot.name}"
+    return Side(title, profile)
 
 
 def _texts(store: Store, settings: Settings, name: str, release: Side | None) -> Side:

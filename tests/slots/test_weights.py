@@ -14,6 +14,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.weights import is_tuned
 from apexflow.loop.intake import take_in
 from apexflow.models.lora import steps_for
+from apexflow.releases.comparing import compare
 from apexflow.releases.measure import measure
 from apexflow.releases.moves import exported, rollback
 from apexflow.releases.weights import restore
@@ -98,6 +99,8 @@ def test_a_release_names_its_model_which_is_made_again_when_ollama_has_lost_it(w
     assert tick.attempts[0].changes[0].startswith(f"+ weights: {name}, which is {BASE}, trained on ")
     untrained, trained = ollama.created
     assert untrained["template"] == trained["template"] and untrained["files"] != trained["files"]
+    found = compare(world.store, "live", "model:other")
+    assert found.verdict == "worse" and found.b.title.endswith("release 1 (live) less its weights")
 
     del ollama.models[name]
     restore(world.store)
