@@ -46,6 +46,7 @@ def test_what_is_unknown_is_not_zero_in_a_sum():
         ({"usage": {"input_tokens": 7, "output_tokens": 3}}, 10, 0.013),
         ({"usage": SimpleNamespace(prompt_tokens=7, completion_tokens=3), "cost": "0.5"}, 10, 0.5),
         ({"usage": {"input_tokens": 2, "cache_read_input_tokens": 5, "output_tokens": 3}}, 10, 0.013),
+        ({"usage": {"prompt_tokens": 7, "cache_read_input_tokens": 5, "completion_tokens": 3}}, 10, 0.013),
         ({"cost": 0}, None, 0),
         ({"usage": "many", "cost": float("nan"), "spent": 3}, None, None),
         ({"usage": {"input_tokens": -7, "output_tokens": 3}, "cost": {"total": 1}}, None, None),

@@ -175,7 +175,7 @@ class OutsideAgent(ABC):
 
 def _reported(returned: object, seconds: float) -> Spend:
     """`usage` may be what a client of OpenAI or Anthropic returned, as it is. The second counts apart the
-    input that it read from or wrote to its cache."""
+    input that it read from or wrote to its cache. LiteLLM has those counts too, within `prompt_tokens`."""
 
     def field(given: object, name: str) -> object:
         return given.get(name) if isinstance(given, Mapping) else getattr(given, name, None)
@@ -184,8 +184,8 @@ def _reported(returned: object, seconds: float) -> Spend:
         counts = (amount(field(field(returned, "usage"), f"{name}_tokens")) for name in names)
         return next((round(count) for count in counts if count is not None), None)
 
-    read, written = tokens("input", "prompt"), tokens("output", "completion")
-    if read is not None:
+    read, written = tokens("prompt", "input"), tokens("output", "completion")
+    if read is not None and tokens("prompt") is None:
         read += (tokens("cache_read_input") or 0) + (tokens("cache_creation_input") or 0)
     return Spend.of_call(read, written, amount(field(returned, "cost")), seconds)
 
