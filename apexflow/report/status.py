@@ -31,7 +31,7 @@ class Standing(Value):
     held: list[str]
     """Changes that were adopted and are not live. The name is a key of `status --json`."""
     looks: int
-    """At the exam, since the last pass."""
+    """At the exam, since the last proved gain."""
     unfinished_tick: int | None
     last_tick: Tick | None
     evidence: Snapshot
@@ -80,7 +80,7 @@ def status_page(store: Store) -> Page:
         page += [Heading(f"Tick {tick.number}: {outcome(tick)}"), budget_table(tick)]
         if state.looks:
             tries = count(len(state.looks), "time")
-            page.append(f"The exam was taken {tries} since its last pass. Each time makes the next harder.")
+            page.append(f"The exam was taken {tries} with no gain proved. Each time makes the next harder.")
         page += [*_lately(recent(store)), *numbers_page(tick.numbers)]
     return page + policy_page(state.recursion.rounds if state.recursion else ())
 

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 
 from apexflow.core.records import Check, Gain, Numbers, Status
 from apexflow.core.redaction import redact
-from apexflow.core.stats.exam import DEMOTE_LEVEL
+from apexflow.core.stats.exam import DEMOTE_LEVEL, by_luck
 from apexflow.core.stats.pairs import Pair, too_many_missing
 from apexflow.core.stats.screen import Tally
 from apexflow.evaluation.domain import Split
@@ -150,7 +150,7 @@ def examine_value(
         status, reason = Status.FLAGGED, "no gain was proved"
     gain = gain_between(pairs)
     reason += f", {gain.in_words(any(bench.replayed for bench in benches))}" if gain else ""
-    return Check(name="exam", status=status, reason=f"{reason} (held to {level:.2g})", gain=gain)
+    return Check(name="exam", status=status, reason=f"{reason} ({by_luck(level)})", gain=gain)
 
 
 def _p(leads: Sequence[float]) -> float:

@@ -25,6 +25,10 @@ def look_level(k: int, spent: float | None = None) -> float:
     return max(left, 1e-9) / (k + 3)
 
 
+def by_luck(level: float) -> str:
+    return f"with at most a {100 * level:.3g}% chance of passing by luck"
+
+
 def is_exhausted(tasks: int, level: float) -> bool:
     """A small exam never detects a small gain, so it is spent only once it needs a far larger one."""
     return detectable(tasks, level) > max(USEFUL_POINTS, 1.2 * detectable(tasks, look_level(1)))

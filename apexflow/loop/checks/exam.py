@@ -6,7 +6,7 @@ from itertools import chain
 
 from apexflow.core.records import NO_LOOK, Check, Gain, Look, Plan, Saving, Status
 from apexflow.core.state import Events
-from apexflow.core.stats.exam import ExamResult, run_exam
+from apexflow.core.stats.exam import ExamResult, by_luck, run_exam
 from apexflow.core.stats.gate import Decision
 from apexflow.core.stats.pairs import Pair, eased, gain_of, too_many_missing
 from apexflow.core.values import Value, derive_seed
@@ -118,12 +118,12 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
     status, reason = result.status, _within_margin(result, saving, at) if saving else result.reason
     if status is not Status.DEMOTED and too_many_missing(result.pairs):
         status, reason = Status.FLAGGED, missing_note(evaluator.done) or "too many results are missing"
-    repeated = f", {seen.repeats} runs of each task" * (seen.repeats > 1)
+    repeated = f", and {seen.repeats} runs of each task" * (seen.repeats > 1)
     return Examined(
         check=Check(
             name="exam",
             status=status or Status.UNEXAMINED,
-            reason=f"{reason} (look {look.k}, held to {look.level:.2g}{repeated})",
+            reason=f"{reason} (look {look.k} at the exam, {by_luck(look.level)}{repeated})",
             cost=evaluator.meter.spent,
             gain=gain_of(seen.passed[0] if seen.passed else result.pairs),
             saving=saving,
