@@ -335,7 +335,7 @@ class Plan(Record):
     shared: dict[str, Entries] = added_later(default={})
     """By target: the entries from elsewhere that have their turn."""
     notes: tuple[str, ...] = added_later(default=())
-    """On what could not be shared."""
+    """For the owner, such as what could not be shared."""
 
     @property
     def id(self) -> str:

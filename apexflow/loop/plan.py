@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from apexflow.core.errors import InputError
 from apexflow.core.profile import carry
 from apexflow.core.progress import say
-from apexflow.core.records import Adoption, Numbers, Plan, Status, Target, TickRange, Verdict
+from apexflow.core.records import Adoption, Move, Numbers, Plan, Status, Target, TickRange, Verdict
 from apexflow.core.scan import hidden_in
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
@@ -149,14 +149,23 @@ class Planner:
                 for each in targets
                 if (entries := offers.entries.get(each.slot))
             },
-            notes=tuple(offers.notes),
+            notes=(*self._unfit_weights(state.live), *offers.notes),
         )
 
     def _is_open(self, state: State) -> bool:
-        return state.plan is not None and (state.plan.setting, state.plan.moves) == (
-            self.setting,
-            state.moves,
-        )
+        if not (plan := state.plan) or self.store.holds_forgotten(plan.start):
+            return False
+        return (plan.setting, plan.moves) == (self.setting, state.moves)
+
+    def _unfit_weights(self, live: Move) -> list[str]:
+        model = self.store.profile(live.profile).setup.model
+        if not model or self.store.profile(self._working_profile(live.profile, ())).setup.model == model:
+            return []
+        return [
+            f"Release {live.release} is live with {model}, which was trained on what is now forgotten, or "
+            "is a validation or exam task. Ticks go on without those weights, and may never beat them. "
+            "Run `apexflow rollback N` with a release that lacks them."
+        ]
 
     def _working_profile(self, live: str, adoptions: Sequence[Adoption]) -> str:
         """The live profile, with the adopted changes applied."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from apexflow.core.errors import InputError
-from apexflow.core.profile import Profile, changed_slots, marks
+from apexflow.core.profile import Profile, changed_slots, describe, marks
 from apexflow.core.records import Adoption, Cause, Check, Move, Origin, Release, Status
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.state import Events, State
@@ -54,9 +54,14 @@ def set_first(store: Store, settings: Settings, own: Texts) -> None:
 
 
 def _drop_disallowed(store: Store, settings: Settings) -> None:
-    """An adopted model that the owner no longer lists goes, with all that was adopted on it."""
+    """An adopted model that the owner no longer lists goes, with all that was adopted on it. So do weights
+    that were trained on something forgotten."""
     with store.writing() as state:
-        kept = tuple(each for each in state.adoptions if _is_allowed(store, settings, each.candidate))
+        kept = tuple(
+            each
+            for each in state.adoptions
+            if _is_allowed(store, settings, each.candidate) and not store.holds_forgotten(each.candidate)
+        )
         if kept != state.adoptions:
             store.commit(Events(adoptions=kept))
 
@@ -78,11 +83,13 @@ def _new_agent(
         _is_allowed(store, settings, key) for key in since
     ):
         return None
-    live = store.profile(state.live.profile).allowed(settings)
+    live = (before := store.profile(state.live.profile)).allowed(settings)
     bare, reason = Profile.bare(live.own), f"agent is now {settings.agent_name}"
     check = test("agent", bare, live) if test and live != bare else None
     if not (check and check.status == Status.DEMOTED):
         note = f"The {reason}. All that was learned stays live, as release {state.releases}."
+        if lost := "; ".join(describe(before, live)):
+            note = f"Release {state.releases} is live, without what your settings no longer allow: {lost}."
         release = _release(store, settings, state, live, check, note)
         return _live(state, release, f"the {reason}", state.live.trial.share if state.live.trial else 1)
     note = (

@@ -20,7 +20,7 @@ def in_use(store: Store) -> list[str]:
 
 
 def restore(store: Store) -> None:
-    """After a move by hand. The move stands even if Ollama is down, since it may be the way out."""
+    """After a move. The move stands even if Ollama is down, since it may be the way out."""
     try:
         if store.adapters.folder.exists() and (names := in_use(store)):
             # A rollback must be quick, and these are slow to import.

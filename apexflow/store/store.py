@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -107,6 +107,13 @@ class Store:
             {s.trace for each in learned for s in each.sources if not s.trace.startswith(TASK_SOURCE)}
         )
         return {trace.id: trace for trace in self.traces.fetch(ids)} if ids else {}
+
+    def holds_forgotten(self, key: str) -> bool:
+        """Whether the profile has weights that were trained on what has since been forgotten."""
+        with suppress(AlteredError):  # It is reported where the profile is needed.
+            if self.adapters.forgotten():
+                return self.adapters.without_forgotten(profile := self.profile(key)) != profile
+        return False
 
     def once(self, plan: Plan, step: str, kind: type[Kept], work: Callable[[], Kept]) -> Kept:
         """A step of a tick that has finished is not done again, whichever run or retry asks."""

@@ -12,11 +12,12 @@ import pytest
 from apexflow import load, self_improve
 from apexflow.core.errors import InputError
 from apexflow.core.weights import is_tuned
+from apexflow.ingest.forgetting import forget
 from apexflow.loop.intake import take_in
 from apexflow.models.lora import steps_for
 from apexflow.releases.comparing import compare
 from apexflow.releases.measure import measure
-from apexflow.releases.moves import exported, rollback
+from apexflow.releases.moves import approve, exported, rollback
 from apexflow.releases.weights import restore
 from apexflow.store.adapters import ADAPTER
 from tests.fake_ollama import CurrentOllama
@@ -137,6 +138,7 @@ def test_it_learns_the_good_turns_of_chats_and_corrections_and_nothing_sealed_or
         world,
         {"id": "chat", "messages": chat, "outcome": 1},
         {"id": "filled", "messages": [filled, {"role": "user", "content": "Well?"}, chat[-1]], "outcome": 1},
+        {"id": "told", "messages": [{"role": "user", "content": "So?"}, filled, chat[-1]], "outcome": 1},
         logged("sofa", outcome=0, expected="Delayed"),
         logged("lamp", outcome=0),
         logged("desk", outcome=None),
@@ -178,6 +180,57 @@ def test_a_task_that_expects_a_call_of_the_agents_tool_is_learned_as_a_call(worl
     assert reply == '{"name": "find_parcel", "arguments": {"for": "[email]"}}<end>'
 
 
+def test_a_tasks_variables_bring_no_secret_and_no_sealed_task_into_training(world, trainer, ollama):
+    (world.folder / "tools.json").write_text(
+        json.dumps([{"name": "find", "description": "For {{product}}."}])
+    )
+    sealed = world.in_split("exam")[0]["input"]
+    for name in ("train", "validation", "exam"):
+        rows = [row | {"variables": {"product": "jo@example.com"}} for row in world.in_split(name)]
+        if name == "train":
+            rows[0]["variables"] = {"product": f"this: {sealed}"}
+        write_jsonl(world.folder / f"{name}.jsonl", rows)
+    world.set(
+        agent={"tools": "tools.json"}, main={"tasks": ["train.jsonl", "validation.jsonl", "exam.jsonl"]}
+    )
+    laid, answer = [], ollama.answer
+    ollama.answer = lambda path, body: laid.append(str(body)) or answer(path, body)
+    self_improve(world.store)
+    text = "".join(laid)
+    assert "For [email]." in text and "@example.com" not in text and sealed not in text
+
+
+@pytest.mark.parametrize("cut_off", ["apexflow.loop.checks.exam._take", "apexflow.loop.tick.combine"])
+def test_weights_that_wait_for_their_proof_go_with_a_forgotten_task(
+    world, trainer, ollama, monkeypatch, cut_off
+):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        if cut_off.endswith("combine"):  # An earlier tick adopts them, and the next one starts from them.
+            self_improve(world.store, statuses=lambda _: {"mine": "flagged"})
+        patch.setattr(cut_off, stop)
+        with pytest.raises(KeyboardInterrupt):
+            self_improve(world.store)
+    (first,) = made(ollama)
+    ingest(world, logged("same", task=(task := world.in_split("train")[0]["input"])))
+    assert forget(world.store, ["same"], None, None).weights == [first]
+    self_improve(world.store)
+    assert task not in str(trainer.runs[-1])
+    assert made(ollama) == [served(world)] != [first]
+
+
+def test_a_rollback_on_productions_outcomes_makes_the_model_again(world, ollama, monkeypatch):
+    self_improve(world.store)
+    name = served(world)
+    approve(world.store, 0)
+    del ollama.models[name]
+    monkeypatch.setattr("apexflow.releases.moves.review", lambda store, _: rollback(store))
+    ingest(world, logged("sofa"))
+    assert made(ollama) == [served(world)] == [name]
+
+
 def test_forget_names_the_weights_and_the_loop_trains_again_without_the_trace(world, trainer, apexflow):
     ingest(world, logged("sofa"), logged("lamp", outcome=0))
     self_improve(world.store)
@@ -202,7 +255,8 @@ def test_a_trace_that_is_sealed_later_drops_the_weights(world, trainer):
         extra = [{"id": "new", "input": "Where is the sofa?", "expected": "right"}] * (name == "exam")
         write_jsonl(world.folder / f"{name}.jsonl", world.in_split(name) + extra)
     world.set(main={"tasks": ["train.jsonl", "validation.jsonl", "exam.jsonl"]})
-    self_improve(world.store)
+    (tick,) = self_improve(world.store).ticks
+    assert f"Release 1 is live with {served(world)}, which was trained on what is now" in tick.notes[0]
     assert world.store.profile(next(world.store.plans()).start).setup.model is None
     assert ["sofa" in str(each) for each in trainer.runs] == [True, False]
 
@@ -271,8 +325,8 @@ def test_one_model_is_trained_for_all_domains(tmp_path, trainer, ollama):
 def test_another_base_takes_the_weights_out_of_what_is_live(world):
     self_improve(world.store)
     world.set(weights={"base": "hf:acme/Other"}, loop={"slots": ["rules"]})
-    self_improve(world.store, propose=lambda _: [])
-    assert served(world) is None
+    (tick,) = self_improve(world.store, propose=lambda _: []).ticks
+    assert served(world) is None and "no longer allow: - weights: apexflow-tiny:" in tick.notes[0]
 
 
 @pytest.mark.parametrize(

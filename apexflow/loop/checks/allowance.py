@@ -117,6 +117,8 @@ class Exam:
         look = state.last_look
         if look is None or look.status is not None or state.live is None:
             return None
+        if self.store.holds_forgotten(look.candidate):
+            return None
         return look if look.live == state.live.profile and self.still_holds(look, state.moves, left) else None
 
     def still_holds(self, look: Look, moves: int, left: Allowance) -> bool:

@@ -8,6 +8,7 @@ from apexflow.core.chat import NOTE, ChatMessage, ToolCall, joined, split
 from apexflow.core.examples import TASK_SOURCE, Imprint, Source
 from apexflow.core.model import Message
 from apexflow.core.profile import Profile
+from apexflow.core.redaction import redact
 from apexflow.core.render import Setup, input_turns
 from apexflow.core.scan import is_clean
 from apexflow.core.task import Task
@@ -96,7 +97,9 @@ def _lesson(
     if not all(map(is_clean, texts)) or any(map(LABEL.search, texts)):  # A label stands for an attachment.
         return None
     messages = list(map(_message, (ChatMessage("system", prompt), *turns)))
-    return Lesson(messages, [at + 1 for at in replies], as_functions(setup.texts.tools), tuple(sources))
+    # A task's variables are filled into the tools' descriptions too.
+    tools = as_functions(setup.texts.changed({n: redact(t) for n, t in setup.texts.by_name.items()}).tools)
+    return Lesson(messages, [at + 1 for at in replies], tools, tuple(sources))
 
 
 def _message(turn: ChatMessage) -> Message:

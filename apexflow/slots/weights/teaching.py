@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,14 +13,13 @@ from apexflow.core.progress import say, track
 from apexflow.core.settings import Settings
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
-from apexflow.core.values import derive_seed, digest, input_hash
+from apexflow.core.values import as_text, derive_seed, digest, input_hash
 from apexflow.core.weights import Weights
 from apexflow.evaluation.agents.tuned import TunedModels
 from apexflow.evaluation.domain import Domain, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import Charges, alone
-from apexflow.evaluation.recorded import system_prompt_of
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.models.lora import BATCH, steps_for
@@ -106,18 +105,16 @@ class Teaching:
             task
             for domain in self.domains.values()
             for task in without_copies(domain.train)
-            if not self.holdout.quoted_in("\n".join([task.described, *task.answers]))
+            if not self.holdout.quoted_in(
+                "\n".join([task.described, *task.answers, *map(as_text, task.variables.values())])
+            )
         ]
         tasks.sort(key=lambda task: task.hash)
         runs = self._good_runs(parent, tasks, most)
         known = [task for task in tasks if task.answer or task.hash in runs]
         found = chain(
             (of_task(parent, task, runs.get(task.hash)) for task in known),
-            (
-                of_trace(parent, trace)
-                for trace in self._traces(known, most)
-                if not (parent.own.variables and self.holdout.quoted_in(system_prompt_of(trace)))
-            ),
+            (of_trace(parent, each) for each in self._traces(known, most) if not self._is_told(parent, each)),
         )
         gone, sealed = self.tuned.adapters.forgotten(), self.holdout.hashes
         fit = (
@@ -128,6 +125,11 @@ class Teaching:
         if len(lessons := list(islice(fit, most + 1))) > most:
             say(f"The calls for `weights` pay for {most:,} tasks and traces. For more, raise `budget`.")
         return lessons[:most]
+
+    def _is_told(self, parent: Profile, trace: Trace) -> bool:
+        """Whether a system turn that its lesson keeps quotes a sealed task. `touches` reads no such turn."""
+        kept = dropwhile(lambda each: each.role == "system" and not parent.own.variables, trace.messages)
+        return any(self.holdout.quoted_in(each.text) for each in kept if each.role == "system")
 
     def _good_runs(self, parent: Profile, tasks: Sequence[Task], most: int) -> dict[str, Result]:
         """Another listed model's, or else the agent's own where a task has no answer. By the task's hash."""
