@@ -53,14 +53,17 @@ def _read(name: str) -> str:
 RUNS_JINJA_SINCE = (0, 30)
 
 
-def upload(client: Client, name: str, parts: Sequence[Path], say: Callable[[str], None]) -> None:
-    """`parts` is one file, or the pieces of a split one in their order."""
+def upload(
+    client: Client, name: str, parts: Sequence[Path], say: Callable[[str], None], **options: float
+) -> None:
+    """`parts` is one file, or the pieces of a split one in their order. `options` become its defaults."""
     layout = _layout(parts[0])
     files = {path.name: client.create_blob(path) for path in parts}
     if layout:
-        client.create(name, files=files, template=layout.template, parameters={"stop": list(layout.stop)})
+        parameters = {"stop": list(layout.stop), **options}
+        client.create(name, files=files, template=layout.template, parameters=parameters)
         return
-    client.create(name, files=files)
+    client.create(name, files=files, parameters=options or None)
     if client.version() < RUNS_JINJA_SINCE:
         say(f"This Ollama has to guess the chat format of {name}. If the replies are poor, update Ollama.")
 

@@ -102,6 +102,7 @@ def test_a_release_names_its_model_which_is_made_again_when_ollama_has_lost_it(w
     assert untrained["template"] == trained["template"] and untrained["files"] != trained["files"]
     found = compare(world.store, "live", "model:other")
     assert found.verdict == "worse" and found.b.title.endswith("release 1 (live) less its weights")
+    assert trained["parameters"]["repeat_penalty"] == 1
 
     del ollama.models[name]
     restore(world.store)

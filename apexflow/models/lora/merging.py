@@ -37,7 +37,8 @@ def add_merged(hosts: Sequence[str], name: str, base: Path, adapter: Path | None
             convert(base, scratch, read_changes(adapter) if adapter else {})
             for host in hosts:
                 with reaching(host, f"take the model {name}"):
-                    upload(connect(host, None), name, [scratch], say)
+                    # By default Ollama shuns words that the prompt has used, such as the right label.
+                    upload(connect(host, None), name, [scratch], say, repeat_penalty=1)
         finally:
             scratch.unlink(missing_ok=True)
 
