@@ -38,9 +38,13 @@ SCALE = re.compile(r" (thousand|million|billion|trillion)\b", re.I)
 SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 ANNOUNCED = re.compile(r"(?:\b(?:final )?answer\W{0,3}(?:is\W?|[:=])|^####)[\s*$€£\\(\[]{0,8}\Z", re.I | re.M)
 UNFINISHED = re.compile(
-    r"\W{0,3}(?:or|and|to)\W{1,3}\d|[^\n.]{0,80}=| ?[-+*/x\u00d7] ?\d|\. ++\w.{0,200}\n2\. ", re.I
+    r"\W{0,3}(?:or|and|to|plus|minus|times|(?:divided|multiplied) by)"
+    r"(?: (?:maybe|perhaps|possibly))?\W{1,3}\d"
+    r"|, \d++(?:\.\d++)?(?:,| or | and )|[^\n.]{0,80}=| ?(?:[-+*/x·÷\u00d7]|\\(?:times|cdot|div)) ?\d"
+    r"| ?(?:\\sqrt|√)|\. ++\w.{0,200}\n2\. ",
+    re.I,
 )
-CONTRAST = re.compile(r"\b(?:but|however|instead)\b", re.I)
+CONTRAST = re.compile(r"\b(?:but|however|instead|(?:so|then|therefore),? the total)\b", re.I)
 
 
 class Number(NamedTuple):

@@ -18,7 +18,7 @@ from apexflow.core.values import normalise
 from apexflow.files.json_values import parse_json
 from apexflow.files.transcript import objects, role_of, steps_of
 
-READING = "reading-2"
+READING = "reading-3"
 """Change it whenever a reply would score otherwise, so that no comparison holds scores of two kinds."""
 
 ENVELOPES = ("choices", "candidates", "message", "output", "content")
@@ -38,6 +38,7 @@ EMPHASIS = re.compile(
 DENIAL = re.compile(
     r"""(?:(?:\bnot|n['\u2019]t|\bnever|\brather than|\binstead of) (?:an? |the )?|\bnon-)[*_`"'$]*\Z""", re.I
 )
+DENIAL_AFTER = re.compile(r"""[*_`"'$\s]{0,4}is(?:n['\u2019]t| not| wrong| incorrect)\b""", re.I)
 SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|correction|wrong|incorrect|mistake|final answer)\b", re.I)
 OR = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly|json)\b)*+", re.I)
 JSON_START = re.compile(r'\{\s*+["}]|\[\s*+(?:[\[\]{"\d-]|true|false|null)')
@@ -151,7 +152,9 @@ def is_denied(text: str, start: int) -> bool:
 
 def _final(text: str, found: Sequence[Found]) -> Found | None:
     """The last, since drafts come earlier. None if that only ends a list of alternatives."""
-    meant = [each for each in found if not is_denied(text, each.start)]
+    meant = [
+        each for each in found if not (is_denied(text, each.start) or DENIAL_AFTER.match(text, each.end))
+    ]
     for before, last in zip(meant[-2:-1], meant[-1:], strict=False):
         if before.value != last.value and OR.fullmatch(text, before.end, last.start):
             return None
@@ -172,10 +175,21 @@ def json_in(text: str, fits: Callable[[JsonValue], bool] = lambda value: True) -
     if (whole := parse_whole(text)) is not None:
         return whole
     fenced = [each._replace(value=parse_whole(each.value)) for each in _fences(text)]
-    for found in (fenced, values_in(text)):
-        if fitting := [each for each in found if each.value is not None and fits(each.value)]:
-            return chosen.value if (chosen := _final(text, fitting)) else None
-    return None
+    amid = list(values_in(text))
+    in_blocks, all_of = (
+        [e for e in found if e.value is not None and fits(e.value)] for found in (fenced, amid)
+    )
+    if in_blocks and all_of and SECOND_THOUGHT.search(text, in_blocks[-1].end, all_of[-1].start):
+        in_blocks = []
+    if not (chosen := _final(text, in_blocks or all_of)):
+        return None
+    is_draft = any(each.start >= chosen.end and is_cut_off(text, each) for each in amid)
+    return None if is_draft else chosen.value
+
+
+def is_cut_off(text: str, found: Found) -> bool:
+    """Whether this is an object that never closes."""
+    return found.value is None and text[found.start] == "{" and text[found.end - 1] != "}"
 
 
 def values_in(text: str) -> Iterator[Found]:

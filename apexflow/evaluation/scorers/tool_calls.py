@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from apexflow.core.task import Task, accepted_in
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.replies import (
+    is_cut_off,
     json_in,
     parse_whole,
     said,
@@ -60,12 +61,12 @@ def calls_in(output: str) -> list[ToolCall]:
     if parse_whole(text) is None and (inside := TAG.split(text)[1::2]):
         values = list(map(json_in, inside))
     else:
-        found = (each for each in values_in(text) if each.value is not None)
+        found = (each for each in values_in(text) if each.value is not None or is_cut_off(text, each))
         values = [
             each.value for each in found if SET_APART.search(text[max(each.start - 40, 0) : each.start])
         ]
     calls = [call for value in values for item in _items(value) if (call := _call(item))]
-    # A tag that holds no JSON was still an attempt at a call.
+    # A tag that holds no JSON, or an object that is cut off, was still an attempt at a call.
     return calls + [ToolCall("", None) for value in values if value is None]
 
 

@@ -18,6 +18,7 @@ KOREAN_ENDING = regex.compile(
 """Korean joins these to a word. Any other syllable makes it another word."""
 DENIED_AFTER = regex.compile(r"'t\b|[이가은는]? ?아[니닙닌님]|では(?:ない|あり)|じゃ(?:ない|あり)")
 PART_OF_NUMBER = regex.compile(r"\d[.,]\d")
+VERSION = regex.compile(r"\.\d")
 WHOLE_NUMBER = regex.compile(r"-?(?:0|[1-9][0-9]{0,14})")
 
 
@@ -27,12 +28,18 @@ def holds(reply: str, wanted: JsonValue) -> bool:
     if isinstance(wanted, float) or WHOLE_NUMBER.fullmatch(words):
         text = one_spelling(reply)
         places = (each[:2] for each in numbers_in(text) if each.value == float(words))
-        return any(not (LETTER.match(text, end) or is_denied(text, start)) for start, end in places)
+        return any(_is_alone(text, start, end) and not is_denied(text, start) for start, end in places)
     text, at = normalise(reply), -1
     while words and (at := text.find(words, at + 1)) >= 0:
         if _begins(text, at) and _ends(text, at + len(words)) and not is_denied(text, at):
             return True
     return False
+
+
+def _is_alone(text: str, start: int, end: int) -> bool:
+    """Of a number: not part of a name, nor of a version such as 1.0.5."""
+    is_joined = LETTER.match(text, end) or (start and LETTER.match(text, start - 1))
+    return not (is_joined or VERSION.match(text, end))
 
 
 def _begins(text: str, at: int) -> bool:
