@@ -4,8 +4,10 @@ It knows shapes and phrases, not meanings: an order that the writer has put in i
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
+from apexflow.core.attachments import LABEL
 from apexflow.core.characters import hidden, printable
 from apexflow.core.examples import Entry, Learned
 from apexflow.core.profile import Profile
@@ -71,14 +73,22 @@ def _lifted(entry: Entry, prompt: str, traces: Mapping[str, Trace]) -> Iterator[
     for address in ADDRESS.findall(normalise(entry.text)):
         if address not in normalise(prompt):
             yield "names a web address that the owner's prompt does not"
-    own = _runs(entry.text) - _runs(prompt)
-    for trace in filter(None, (traces.get(source.trace) for source in entry.sources)):
+    cited = [traces[source.trace] for source in entry.sources if source.trace in traces]
+    own = _runs(entry.text).difference(*map(_runs, (prompt, *_owners_questions(cited))))
+    for trace in cited:
         # A lesson or a right answer is the owner's own word. A request or a tool's result is anybody's.
         if own & _runs(
             "\n".join(text for text in trace.texts() if text not in (trace.lesson, trace.expected))
         ):
             yield f"is lifted word for word from trace {trace.id}"
             return
+
+
+def _owners_questions(cited: Sequence[Trace]) -> list[str]:
+    """What several of the owner's tasks ask word for word, of different images or variables."""
+    tasks = {each.input_hash: each.task for each in cited if each.source == "self" and not each.group}
+    asked = Counter(LABEL.sub("", task).strip() for task in tasks.values())
+    return [words for words, times in asked.items() if times > 1]
 
 
 def _runs(text: str) -> set[tuple[str, ...]]:

@@ -7,6 +7,9 @@ import random
 import pytest
 
 from apexflow import SelfImproveConfig, Store, self_improve
+from apexflow.core.evidence import Evidence
+from apexflow.core.profile import Profile
+from apexflow.core.scan import scan
 from apexflow.core.task import Task
 from apexflow.evaluation.evaluator import Evaluation
 from apexflow.evaluation.holdout import Holdout
@@ -14,6 +17,7 @@ from apexflow.evaluation.result import Result
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.evaluation.splits import split_domains
 from apexflow.slots.examples.choosing import gather
+from apexflow.slots.writing.filter import EntryFilter
 from tests.fake_ollama import FakeOllama
 from tests.releases.shipping import ROWS
 from tests.slots.scripted import question_of, rules, trace
@@ -106,6 +110,20 @@ def test_they_improve_through_a_whole_tick(tmp_path, shape):
     assert "No training task or trace can be an example" in attempts["examples"].reason
     question = question_of(writer.requests[0])
     assert ASKED in question and not any(photo(n)[:20] in question for n in range(80))
+
+
+@pytest.mark.parametrize("shape", ["source", "variable"])
+def test_a_rule_may_quote_the_question_that_they_share_but_not_one_customers(shape):
+    shared, own = f"{ASKED} Say yes or no.", "my neighbour took the parcel in and then left it out"
+    rows = [SHAPES[shape](asked, n) | {"expected": n} for n, asked in enumerate([own, *[shared] * 5])]
+    train = sorted((task for part in split(rows) for task in part), key=lambda task: task.id)
+    runs = list(map(run_of, train[:4]))
+    kept = EntryFilter(Evidence("rules", Profile(prompt=""), None, None, 2000, 0, train=train), runs)
+    entry = kept.entry(f'Asked "{shared}", look for dents.', runs[1:3])
+    assert entry and not scan(Profile(prompt="").with_value("rules", [entry]), {r.id: r for r in runs})
+    assert not kept.entry(f'Told "{own}", look for dents.', runs)
+    logged = [run.model_copy(update={"source": "log"}) for run in runs]
+    assert scan(Profile(prompt="").with_value("rules", [entry]), {r.id: r for r in logged})
 
 
 def test_a_run_says_why_nothing_was_proposed(tmp_path, caplog):

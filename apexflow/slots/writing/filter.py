@@ -8,6 +8,7 @@ from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Entry, Source
 from apexflow.core.redaction import redact
 from apexflow.core.scan import flaws
+from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip, input_hash, normalise
 from apexflow.slots.writing.question import longest_text
@@ -44,9 +45,9 @@ class EntryFilter:
         for task in evidence.train:
             own_name = task.id if task.id in texts else input_hash(task.text)
             texts[(task.from_trace and task.group) or own_name].append(task.text)
-        self._requests = [
-            normalise(own[0]) for own in texts.values() if len(own[0].split()) >= FEWEST_QUOTED_WORDS
-        ]
+        requests = (normalise(own[0]) for own in texts.values() if len(own[0].split()) >= FEWEST_QUOTED_WORDS)
+        shared = _shared_questions(evidence.train)
+        self._requests = [each for each in requests if each not in shared]
         answers = Counter([*(task.answer for task in evidence.train), *(trace.expected for trace in traces)])
         owners = [
             evidence.parent.setup.texts.whole,
@@ -106,6 +107,12 @@ class EntryFilter:
         if copied := copied or next((each for each in self._requests if each in normalise(added)), None):
             return f'it copies "{clip(copied, 40)}" from the runs of one customer'
         return None
+
+
+def _shared_questions(tasks: Sequence[Task]) -> set[str]:
+    """Those that several tasks ask word for word, of different images or variables."""
+    asked = {(normalise(task.text), task.group or task.hash) for task in tasks if not task.from_trace}
+    return {words for words, times in Counter(words for words, _ in asked).items() if times > 1}
 
 
 def _most_of_one_customer(word: str, tasks: int) -> float:
