@@ -9,7 +9,12 @@ from apexflow.ingest.importers.importer import Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 from apexflow.ingest.usage import usage_of
 
-COMMAND = re.compile(r"\?|/[a-z][\w:-]*( .*)?")
+COMMAND = re.compile(
+    r"\?|/[a-z][\w:-]*"
+    r"|/(?:agents|auth|bug|chat|commands|compress|dir|directory|extensions|help|hooks|ide|mcp|memory|model"
+    r"|permissions|plan|policies|quit|restore|resume|skills|stats|title|tools) .*"
+)
+"""With words after it, only a known one: "/tmp is full" is a request."""
 
 
 def recognises(record: Fields) -> bool:

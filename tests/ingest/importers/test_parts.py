@@ -110,6 +110,8 @@ def test_what_the_program_adds_is_not_the_request(read, added):
 @pytest.mark.parametrize("typed", TYPED)
 def test_what_the_user_typed_is_the_request(read, typed):
     assert read(codex(PLUGINS, typed)).task == typed
+    header, *turns = LOGS["session: Gemini CLI"]
+    assert read([header, {"id": "0", "type": "user", "content": typed}, *turns]).task == typed
     assert read(claude(("user", typed), ("user", "Well?"), ("assistant", ANSWER))).task == typed
 
 
