@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from apexflow.files.cells import read_id
 from apexflow.store.aside import AsideFile
 from apexflow.store.duck import connect
 from apexflow.store.evaluations import evaluation_parts
-from apexflow.store.files import atomic
+from apexflow.store.files import AlteredError, atomic
 from apexflow.store.inbox import UNREADABLE, drain
 from apexflow.store.placed import PlacedTasks
 from apexflow.store.store import Store
@@ -156,12 +156,15 @@ def _spellings(text: str) -> set[str]:
 
 
 def _releases(store: Store, ids: set[str], models: Container[str | None]) -> list[int]:
-    return [
-        release.number
-        for release in store.releases()
-        if (profile := store.profile(release.profile)).setup.model in models
-        or any(each.trace in ids for part in profile.learned() for each in part.sources)
-    ]
+    """One whose file is damaged cannot be served, and must not keep anyone from being forgotten."""
+    numbers = []
+    for release in store.releases():
+        with suppress(AlteredError):
+            profile = store.profile(release.profile)
+            cited = (each.trace for part in profile.learned() for each in part.sources)
+            if profile.setup.model in models or not ids.isdisjoint(cited):
+                numbers.append(release.number)
+    return numbers
 
 
 def _trained_on(store: Store, traces: Sequence[Trace]) -> dict[str, list[Source]]:

@@ -17,7 +17,7 @@ from apexflow.core.topology import Topology
 from apexflow.core.values import Value
 from apexflow.files.rewriting import plain, read_exactly, respelled, with_descriptions
 from apexflow.releases.block import BEGIN, END, MARK, Marked, body_of, key_of
-from apexflow.releases.history import History, ReleaseStatus, histories
+from apexflow.releases.history import History, ReleaseStatus, histories, release_profiles
 from apexflow.releases.moves import check_text
 from apexflow.releases.own_texts import read_files, read_own
 from apexflow.store.applied import Application, note_applied, read_applied
@@ -137,9 +137,7 @@ class Rewrite:
         wanted = self.profile.setup.texts.by_name.get(name)
         if wanted is not None and (own == base or found == wanted):
             return wanted
-        is_seen = any(
-            own == self.store.profile(r.profile).own.by_name.get(name) for r in self.store.releases()
-        )
+        is_seen = any(own == each.own.by_name.get(name) for each in release_profiles(self.store).values())
         if wanted != base or found != own or (block_changes and not is_seen):
             raise self._unknown(path)
         self.notes.append(self._left_alone(path))

@@ -11,7 +11,7 @@ from apexflow.core.settings import Settings, read_settings
 from apexflow.core.state import Events, State
 from apexflow.core.texts import Texts
 from apexflow.releases.block import MARK
-from apexflow.releases.history import last_edit
+from apexflow.releases.history import last_edit, release_profiles
 from apexflow.releases.moves import go_live
 from apexflow.releases.own_texts import read_own
 from apexflow.store.files import AlteredError
@@ -173,8 +173,7 @@ def edit_note(store: Store, number: int, profile: Profile) -> str | None:
         return None
     if profile.own == own:
         return None
-    having = (each.number for each in reversed(store.releases()) if store.profile(each.profile).own == own)
-    other = next(having, None)
+    other = max((n for n, each in release_profiles(store).items() if each.own == own), default=None)
     where = "`apexflow improve` tests that edit" if other is None else f"Release {other} has that edit"
     if profile.prompt != own.prompt:
         return f"{settings.agent.prompt} differs from the prompt of release {number}. {where}."

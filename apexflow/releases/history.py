@@ -1,11 +1,14 @@
 """What has become of each release."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+from apexflow.core.profile import Profile
 from apexflow.core.proof import Proof
 from apexflow.core.records import Move, Origin, Release, Status
+from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
 
@@ -70,14 +73,35 @@ def histories(store: Store) -> list[History]:
     return found
 
 
+def readable_profile(store: Store, each: History) -> Profile | None:
+    """None for a damaged release that was rolled back, which stands in the way of nothing."""
+    try:
+        return store.profile(each.release.profile)
+    except AlteredError:
+        if each.status is not ReleaseStatus.ROLLED_BACK:
+            raise
+        return None
+
+
+def release_profiles(store: Store) -> dict[int, Profile]:
+    """By number, without those whose file is damaged. For a search among them all."""
+    found = {}
+    for release in store.releases():
+        with suppress(AlteredError):
+            found[release.number] = store.profile(release.profile)
+    return found
+
+
 def last_edit(store: Store) -> History:
     """The latest release that brought new texts. What a cycle staged did so only if it was approved."""
 
     def is_edit(each: History) -> bool:
         if (base := each.release.base) is None:
             return True
-        new, old = (store.profile(release.profile).own for release in (each.release, all_of[base].release))
-        return new != old and (each.release.origin is Origin.BASELINE or bool(each.moves))
+        new, old = readable_profile(store, each), readable_profile(store, all_of[base])
+        if not new or (old and old.own == new.own):
+            return False
+        return each.release.origin is Origin.BASELINE or bool(each.moves)
 
     all_of = histories(store)
     return next(filter(is_edit, reversed(all_of)))

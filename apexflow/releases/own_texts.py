@@ -4,7 +4,7 @@ from apexflow.core.settings import Settings, read_text
 from apexflow.core.texts import Texts
 from apexflow.files.tools import read_tools
 from apexflow.releases.block import Marked, key_of
-from apexflow.releases.history import last_edit
+from apexflow.releases.history import last_edit, release_profiles
 from apexflow.store.applied import read_applied
 from apexflow.store.store import Store
 
@@ -18,10 +18,10 @@ def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Tex
     for name, text in own.items():
         if (marked := Marked.of(text)).body is not None and key_of(marked.body) in blocks:
             own[name] = marked.words
-    edit, releases = last_edit(store).release, store.releases()
+    edit, profiles = last_edit(store).release, release_profiles(store)
     latest = store.profile(edit.profile).own.by_name
-    for each in (each for each in applied if each.release < len(releases)):
-        profile = store.profile(releases[each.release].profile)
+    for each in (each for each in applied if each.release in profiles):
+        profile = profiles[each.release]
         for name, base in profile.own.by_name.items():
             # Once the owner has edited a text further, what was applied to it is a part of their own.
             is_overtaken = edit.number >= each.releases and latest.get(name) != base

@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from apexflow.releases.history import History, ReleaseStatus, exam_score
+from apexflow.releases.history import History, ReleaseStatus, exam_score, readable_profile
 from apexflow.report.page import Heading, Page, Table
 from apexflow.report.ticks import attempt_page
-from apexflow.report.views import readable_profile
 from apexflow.slots.health import health_of
 from apexflow.store.store import Store
 

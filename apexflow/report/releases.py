@@ -7,7 +7,7 @@ from apexflow.core.examples import Entry
 from apexflow.core.profile import Profile, describe
 from apexflow.core.records import Cause, Move, Origin
 from apexflow.core.values import Value, clip
-from apexflow.releases.history import History, histories, measured
+from apexflow.releases.history import History, histories, measured, readable_profile
 from apexflow.releases.proving import how_it_ended, on_trial
 from apexflow.report.graph import NOT_RUN, runs_graph
 from apexflow.report.page import Bullets, Code, Heading, Page
@@ -18,6 +18,7 @@ from apexflow.slots.health import health_of
 from apexflow.store.store import Store
 
 CITED, EXAMPLES = 5, 3
+DAMAGED = "Not known: the file of release {} is missing or damaged."
 CAUSES = {
     Cause.BASELINE: "went live as the owner's own change",
     Cause.PASSED: "went live by passing the exam",
@@ -63,20 +64,20 @@ def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
             "time": each.time,
             "base": each.release.base,
             "replaced": each.replaced,
-            "changes": diff(store, None, number).changes,
-            "entries": [entry for _, entry in _new_entries(*_profiles(store, each))],
+            "changes": diff(store, None, number).changes if before and profile else None,
+            "entries": [entry for _, entry in _new_entries(before, profile)] if before and profile else None,
             "gain": each.release.gain,
             "saving": each.release.saving,
-            "model": profile.setup.model or each.release.model,
-            "added_tokens": profile.added_tokens,
-            "per_request": means.get(profile.id),
+            "model": (profile and profile.setup.model) or each.release.model,
+            "added_tokens": profile and profile.added_tokens,
+            "per_request": means.get(each.release.profile),
             "rings": each.release.checks,
             "moves": each.moves,
             "proof": each.proof,
         }
         for number in numbers
         for each in [all_of[number]]
-        for profile in [store.profile(each.release.profile)]
+        for before, profile in [_profiles(store, all_of, number)]
     ]
 
 
@@ -87,7 +88,7 @@ def health_line(health: float, score: float | None) -> str:
 
 def _release_page(store: Store, all_of: list[History], number: int, means: dict[str, PerRequest]) -> Page:
     each, release = all_of[number], all_of[number].release
-    before, after = _profiles(store, each)
+    before, after = _profiles(store, all_of, number)
     page: Page = [Heading(f"Release {number}: {each.status}{', live' if each.live else ''}")]
     page.append(f"{each.time:%Y-%m-%d %H:%M} UTC. {_origin(each)} Agent: {release.agent}.")
     if each.replaced not in (None, release.base):
@@ -95,18 +96,18 @@ def _release_page(store: Store, all_of: list[History], number: int, means: dict[
         lines = changes_between(store, replaced.profile, release.profile)
         page += [f"What changed from release {replaced.number}, which was live:", Bullets(lines or NOTHING)]
     if release.number:
-        lines = in_words(describe(before, after))
+        damaged = DAMAGED.format(release.base if after else number)
+        lines = in_words(describe(before, after)) if before and after else [damaged]
         page += [f"What changed from release {release.base}:", Bullets(lines or NOTHING)]
     page += filter(
         None, (adds_line(store, release), measured_line(means, release, all_of[release.base or 0].release))
     )
-    if before.setup.topology != after.setup.topology and not runs_graph(store, release):
-        page.append(NOT_RUN)
-    if sources := [
-        *(source_line(*new) for new in _new_entries(before, after)),
-        *_new_examples(before, after),
-    ]:
-        page += ["Where it came from:", Bullets(sources)]
+    if before and after:
+        if before.setup.topology != after.setup.topology and not runs_graph(store, release):
+            page.append(NOT_RUN)
+        entries = (source_line(*new) for new in _new_entries(before, after))
+        if sources := [*entries, *_new_examples(before, after)]:
+            page += ["Where it came from:", Bullets(sources)]
     if release.checks:
         page += ["What the checks said:", Bullets([check_line(check) for check in release.checks])]
     if release.gain:
@@ -118,12 +119,14 @@ def _release_page(store: Store, all_of: list[History], number: int, means: dict[
         cut_short = f"Its trial against release {proof.against} in production was cut short."
         is_open = proof == store.state().open_proof
         page.append(on_trial(store, proof) if is_open else how_it_ended(proof) if proof.status else cut_short)
-    page.append(health_line(health_of(after), measured(all_of, number)))
+    if after:
+        page.append(health_line(health_of(after), measured(all_of, number)))
     return [*page, Bullets([_move_line(number, move) for move in each.moves])] if each.moves else page
 
 
-def _profiles(store: Store, each: History) -> tuple[Profile, Profile]:
-    return store.profile(store.release(each.release.base or 0).profile), store.profile(each.release.profile)
+def _profiles(store: Store, all_of: list[History], number: int) -> tuple[Profile | None, Profile | None]:
+    base = all_of[all_of[number].release.base or 0]
+    return readable_profile(store, base), readable_profile(store, all_of[number])
 
 
 def _origin(each: History) -> str:

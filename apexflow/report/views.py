@@ -7,10 +7,9 @@ import duckdb
 import pyarrow as pa
 
 from apexflow.core.errors import InputError
-from apexflow.core.profile import Profile
 from apexflow.core.records import Gain
 from apexflow.core.spend import AMOUNTS, Spend
-from apexflow.releases.history import History, ReleaseStatus, histories, measured
+from apexflow.releases.history import histories, measured, readable_profile
 from apexflow.releases.serving import model_of
 from apexflow.report.requests import PerRequest, per_request
 from apexflow.slots.failures.modes import failure_modes
@@ -18,7 +17,6 @@ from apexflow.slots.health import health_of, health_parts
 from apexflow.store.aside import AsideFile, SetAside
 from apexflow.store.duck import connect, keep_files, literal
 from apexflow.store.evaluations import evaluation_rows
-from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
 if TYPE_CHECKING:
@@ -183,17 +181,7 @@ def _health(store: Store) -> Rows:
             yield number, each.live, None, measured(all_of, number), None, None, None
 
 
-def readable_profile(store: Store, each: History) -> Profile | None:
-    """A damaged release that was rolled back stands in the way of neither `status` nor a run."""
-    try:
-        return store.profile(each.release.profile)
-    except AlteredError:
-        if each.status is not ReleaseStatus.ROLLED_BACK:
-            raise
-        return None
-
-
 def _entries(store: Store, slot: str) -> Rows:
     for number, each in enumerate(histories(store)):
-        for entry in store.profile(each.release.profile).value(slot):
+        for entry in profile.value(slot) if (profile := readable_profile(store, each)) else ():
             yield number, each.live, entry.id, entry.text, entry.cause, [s.trace for s in entry.sources]

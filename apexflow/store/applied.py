@@ -4,7 +4,7 @@ from pathlib import Path
 
 from apexflow.core.errors import InputError
 from apexflow.core.values import Value
-from apexflow.store.files import write_text
+from apexflow.store.files import note_written, was_written, write_text
 
 
 class Application(Value):
@@ -24,8 +24,10 @@ class Applications(Value):
 
 def read_applied(folder: Path) -> tuple[Application, ...]:
     path = folder / "applied.json"
+    if not was_written(path, "what `apply` wrote into your files counts as your own words"):
+        return ()
     try:
-        return Applications.model_validate_json(path.read_bytes()).latest_first if path.exists() else ()
+        return Applications.model_validate_json(path.read_bytes()).latest_first
     except ValueError as error:
         raise InputError(f"{path} is damaged. Restore it from a backup.") from error
 
@@ -35,3 +37,4 @@ def note_applied(folder: Path, new: Application) -> None:
     others = (each for each in earlier if (each.release, each.block) != (new.release, new.block))
     if earlier[:1] != (new,):
         write_text(folder / "applied.json", Applications(latest_first=(new, *others)).model_dump_json())
+    note_written(folder / "applied.json")

@@ -29,10 +29,7 @@ def evaluation_parts(store: Store) -> Parts:
 
 
 def evaluation_rows(store: Store, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
-    """With the columns that the files of earlier versions lack."""
-    rows, whole = evaluation_parts(store).rows(connection), connection.from_arrow(SCHEMA.empty_table())
-    kinds = zip(whole.columns, whole.types, strict=True)
-    return rows.project(", ".join(f'"{n}"' if n in rows.columns else f"NULL::{k} AS {n}" for n, k in kinds))
+    return evaluation_parts(store).rows(connection).select(*SCHEMA.names)
 
 
 def write_evaluations(store: Store, name: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:

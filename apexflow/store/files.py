@@ -42,6 +42,26 @@ def write_text(path: Path, text: str, *, durable: bool = True) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def note_written(path: Path) -> None:
+    """For a file that is never removed. An empty one beside it shows its loss to `was_written`."""
+    if not _witness(path).exists():
+        _witness(path).touch()
+
+
+def was_written(path: Path, loss: str) -> bool:
+    """Refuses if it was, and is gone. `loss` is what comes of going on without it."""
+    if _witness(path).exists() and not path.exists():
+        raise AlteredError(
+            f"{path} is missing. Restore it from a backup. To go on without it, remove {_witness(path)}: "
+            f"then {loss}."
+        )
+    return path.exists()
+
+
+def _witness(path: Path) -> Path:
+    return path.with_suffix(".written")
+
+
 def newest_lines(path: Path) -> list[bytes]:
     if not path.exists():
         return []

@@ -50,9 +50,10 @@ class Listing:
                 return self.folder / wrong
 
     def lost(self, path: Path) -> AlteredError:
+        other = " If an earlier version of apexflow has written here since, first remove only the listing."
         return AlteredError(
             f"{path} is missing or damaged. Restore it from a backup. To go on without what it held, "
-            f"remove both it and {self.path}."
+            f"remove both it and {self.path}.{other * path.exists()}"
         )
 
     def update(self, added: Iterable[str], dropped: Iterable[str] = ()) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from apexflow.core.errors import InputError
+from apexflow.store.files import note_written, was_written
 from apexflow.store.parts import FORMAT_KEY, FORMAT_VERSION, write_groups
 
 
@@ -30,7 +31,7 @@ class PlacedTasks:
         self.path = data / "splits.parquet"
 
     def read(self) -> list[Placed]:
-        if not self.path.exists():
+        if not was_written(self.path, "a task that the search has seen may end up in the exam"):
             return []
         try:
             table = pq.ParquetFile(self.path, page_checksum_verification=True).read()
@@ -41,6 +42,7 @@ class PlacedTasks:
 
     def write(self, rows: Iterable[Placed]) -> None:
         write_groups(self.path, [pa.Table.from_pylist([row._asdict() for row in rows], SCHEMA)], SCHEMA)
+        note_written(self.path)
 
     def forget(self, texts: Collection[str], quotes: Callable[[str], bool]) -> None:
         """The hashes stay, so that such a task still never goes into the exam."""

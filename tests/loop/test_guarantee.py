@@ -138,7 +138,8 @@ def test_no_edit_of_the_file_puts_a_seen_task_in_the_exam_or_restores_the_budget
     self_improve(world.store, propose=offering(GOOD))
     seen = ids(world, "train") | ids(world, "validation")
     if change not in EDITS:
-        (world.store.folder / "splits.parquet").unlink()
+        for path in world.store.folder.glob("splits.*"):
+            path.unlink()
     if "failures" in change:
         find_failures(world.store, "live")
     write_jsonl(

@@ -2,10 +2,12 @@
 
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 from apexflow import Store, load, self_improve
 from apexflow.core.errors import InputError
+from apexflow.releases.apply import apply
 from tests.releases.shipping import ship, with_rule
 from tests.store.test_traces import trace
 from tests.world import World, offering
@@ -95,6 +97,37 @@ def test_the_live_release_can_be_rolled_back_when_its_file_is_damaged(store, ape
     assert apexflow(store.workspace, "rollback", "0").status == 0
     assert load(store.workspace).render("hi")["release"] == 0
     assert "Release 0 is live" in apexflow(store.workspace, "status").out
+
+
+def test_a_damaged_release_that_was_rolled_back_stands_in_the_way_of_nothing(store, apexflow):
+    apply(store)
+    (store.folder / "objects" / f"{store.release(2).profile}.json").unlink()
+    for command in ("rollback", "apply", "report", "sql|FROM apex_principles", "forget|a"):
+        assert (ran := apexflow(store.workspace, *command.split("|"))).status == 0, ran
+    unknown = "the file of release 2 is missing or damaged"
+    assert unknown in (store.workspace / "report.html").read_text()
+    assert unknown in (out := apexflow(store.workspace, "log").out) and "One." in out
+    assert [each["changes"] is None for each in apexflow(store.workspace, "log", "--json").json] == [1, 0, 0]
+    prompt = store.workspace / "prompt.md"
+    prompt.write_text(f"Be kind. {prompt.read_text()}")
+    assert "differs from the prompt of release 1" in apexflow(store.workspace, "status").out
+
+
+@pytest.mark.parametrize(("name", "command"), [("splits.parquet", "report"), ("applied.json", "apply")])
+def test_a_small_file_whose_loss_would_mislead(store, apexflow, name, command):
+    apply(store)
+    (path := store.folder / name).unlink()
+    refuses(apexflow, store, path, command, "improve")
+    path.with_suffix(".written").unlink()
+    assert apexflow(store.workspace, command).status == 0
+
+
+def test_a_file_that_an_earlier_version_rewrote_is_not_thrown_away(store, apexflow):
+    keys, path = store.traces.forgotten(), store.traces.folder / "forgotten.parquet"
+    pq.write_table(pq.read_table(path), path)
+    assert "first remove only the listing" in apexflow(store.workspace, "status").err
+    store.traces.parts.listing.path.unlink()
+    assert store.traces.forgotten() == keys
 
 
 @pytest.mark.parametrize("harm", HARM)

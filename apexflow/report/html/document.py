@@ -31,7 +31,8 @@ def document(store: Store) -> str:
     live = next((story for story in releases if story.history.live), None)
     summary = summarise(store, [story.history for story in releases])
     changed = live.changes_from(releases[summary.before]) if live and summary.before is not None else []
-    runs, graph = live and runs_graph(store, live.history.release), live and live.profile.setup.topology
+    runs = live and runs_graph(store, live.history.release)
+    graph = live.profile.setup.topology if live and live.profile else None
     return (
         _environment(sealed)
         .get_template("report.jinja")

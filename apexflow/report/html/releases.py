@@ -3,7 +3,6 @@
 import difflib
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
 from statistics import fmean
 
 from apexflow.core.examples import Example
@@ -14,8 +13,9 @@ from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
 from apexflow.core.texts import PROMPT
 from apexflow.core.trace import FAILURE_BELOW
-from apexflow.releases.history import History, exam_score, histories
+from apexflow.releases.history import History, exam_score, histories, readable_profile
 from apexflow.report.html.sealed import WITHHELD, Sealed
+from apexflow.report.releases import DAMAGED
 from apexflow.report.views import query_rows
 from apexflow.slots.health import health_of
 from apexflow.store.store import Store
@@ -108,11 +108,12 @@ class Change:
 @dataclass(frozen=True)
 class Story:
     history: History
-    profile: Profile
-    health: float
+    profile: Profile | None
+    """None if its file is damaged, and then so are `health` and `unsealed`."""
+    health: float | None
     score: Mean | None
     production: Mean | None
-    unsealed: Profile
+    unsealed: Profile | None
     prompt: list[Change]
     examples: list[Example]
     """Those that it added."""
@@ -125,6 +126,8 @@ class Story:
         return self.history.release.number
 
     def changes_from(self, other: "Story") -> list[Change]:
+        if not (self.unsealed and other.unsealed):
+            return [Change("~", DAMAGED.format(other.number if self.unsealed else self.number))]
         entries = self.unsealed.entries().items()
         causes = {f"+ {noun}: {entry.shown}": entry.cause for (noun, _), entry in entries}
         lines = describe(other.unsealed, self.unsealed)
@@ -133,23 +136,27 @@ class Story:
 
 def stories(store: Store, sealed: Sealed, runs: TrainingRuns) -> list[Story]:
     all_of, outcomes = histories(store), _outcomes(store)
-    whole = cache(store.profile)
-    clean = cache(lambda key: sealed.holdout.clean(whole(key)))
+    profiles = [readable_profile(store, each) for each in all_of]
+    clean = [profile and sealed.holdout.clean(profile) for profile in profiles]
 
     def story(each: History) -> Story:
         release, base = each.release, all_of[each.release.base or 0].release
-        before, after = clean(base.profile), clean(release.profile)
-        old = set(before.all_examples())
+        whole, before, after = profiles[release.number], clean[base.number], clean[release.number]
+        prompt, examples = list[Change](), list[Example]()
+        if before and after:
+            prompt = _prompt_changes(_all_texts(before) if release.number else "", _all_texts(after), sealed)
+            old = set(before.all_examples())
+            examples = [] if sealed.unknown else [new for new in after.all_examples() if new not in old]
         return Story(
             history=each,
-            profile=whole(release.profile),
-            health=health_of(whole(release.profile)),
+            profile=whole,
+            health=health_of(whole) if whole else None,
             score=Mean(*found) if (found := exam_score(all_of, release.number)) else None,
             production=outcomes.get(release.number),
             unsealed=after,
-            prompt=_prompt_changes(_all_texts(before) if release.number else "", _all_texts(after), sealed),
-            examples=[] if sealed.unknown else [new for new in after.all_examples() if new not in old],
-            left_out=len(whole(release.profile).learned()) - len(after.learned()),
+            prompt=prompt,
+            examples=examples,
+            left_out=len(whole.learned()) - len(after.learned()) if whole and after else 0,
             shifts=None if release.origin is Origin.BASELINE else runs.shifts(base, release),
         )
 
