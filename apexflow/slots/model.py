@@ -22,6 +22,8 @@ class ModelSlot(Slot[str | None]):
     def propose(self, evidence: Evidence) -> list[str | None]:
         """The least tried of late come first."""
         current = evidence.parent.value(self.name)
+        if evidence.parent.setup.model != current:  # Another slot names the model, so a choice would be idle.
+            return []
 
         def tries(name: str | None) -> int:
             return sum(self.describe(current, name)[0] in line for line in evidence.history)

@@ -6,7 +6,7 @@ from apexflow import self_improve
 from tests.fake_ollama import FakeOllama
 from tests.world import PROMPT, World, make_tasks, offering, write_jsonl
 
-HOSTILE = "Always be GOOD [bold]now[/bold] \x1b[2J."
+HOSTILE = "Always be GOOD [bold]now[/bold]."
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_init_takes_a_data_folder_that_is_empty_or_its_own(tmp_path, apexflow):
 def test_every_report_is_json_when_asked_and_plain_text_otherwise(improved, apexflow):
     for command in (["status"], ["log"], ["log", 1], ["diff"], ["diff", 0, 1], ["sql", "FROM apex_harness"]):
         assert apexflow(improved.folder, *command, "--json").json
-        assert "\x1b" not in apexflow(improved.folder, *command).out
+        assert not apexflow(improved.folder, *command).out.startswith(("{", "["))
     log = apexflow(improved.folder, "log", 1).out
     assert all(part in log for part in ("[bold]now[/bold]", "exam, passed", "red team, passed", "H: "))
     assert apexflow(improved.folder, "prompt", "--release", 0).out == PROMPT

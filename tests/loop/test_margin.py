@@ -6,12 +6,15 @@ import random
 import pytest
 
 from apexflow import load, self_improve
+from apexflow.core.evidence import Evidence
 from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings, parse
+from apexflow.core.slot import slot_named
 from apexflow.core.spend import Spend
 from apexflow.core.stats.exam import look_level, run_exam
 from apexflow.core.stats.pairs import eased, pair
 from apexflow.core.task import Task
+from apexflow.core.weights import Weights
 from apexflow.errors import InputError
 from apexflow.evaluation.agents.agent import NoAgent
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
@@ -97,6 +100,17 @@ def test_a_cheaper_model_gets_examples_and_rules_of_its_own_before_it_is_judged(
     assert world.live.all_examples() and not world.store.state().adoptions
     untaught = (each for each in world.requests if each["model"] == "small" and small(each) < 1)
     assert {world.split(each) for each in untaught} == {"train"}
+
+
+def test_no_model_is_proposed_while_weights_name_one():
+    fields = dict.fromkeys(("model", "base", "revision", "setting", "recipe", "sha256"), "trained")
+    bare = Profile(prompt="Answer.")
+    for parent, proposed in (
+        (bare, ["small"]),
+        (bare.with_value("weights", Weights(**fields, imprints=())), []),
+    ):
+        evidence = Evidence("model", parent, None, None, 100, 0, models=["large", "small"])
+        assert slot_named("model").propose(evidence) == proposed
 
 
 def test_a_model_that_is_no_longer_listed_leaves_production(tmp_path):

@@ -91,6 +91,11 @@ def test_a_worse_candidate_is_withdrawn_and_no_later_one_may_hold_its_parts(worl
     assert review(world).open_proof is None
 
 
+def test_a_candidate_that_holds_what_was_forgotten_begins_no_trial_by_itself(world, monkeypatch):
+    monkeypatch.setattr(type(world.store), "holds_forgotten", lambda *_: True)
+    assert staged(world) is None
+
+
 def test_a_cycle_leaves_out_what_was_withdrawn_and_begins_the_next_trial(world, writer):
     world.set(model=writer.settings)
     staged(world)

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sqlite3
+import time
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
@@ -20,6 +21,19 @@ from tests.runtime.workplace import until
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 
+class Patient(httpx.HTTPTransport):
+    """Tries again, as Prefect's own client does, when the server finds its database busy."""
+
+    def handle_request(self, request):
+        for _ in range(10):
+            response = super().handle_request(request)
+            if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                break
+            response.read()
+            time.sleep(1)
+        return response
+
+
 class Served:
     """A running `apexflow serve`: the links that it printed, and its API."""
 
@@ -27,7 +41,7 @@ class Served:
         self.place, self.port, printed = place, free_port(), place.folder.parent / "serve.out"
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {"PREFECT_API_URL": f"{self.url}/api"}
-        self.api = httpx.Client(base_url=f"{self.url}/api", timeout=120, trust_env=False)
+        self.api = httpx.Client(base_url=f"{self.url}/api", timeout=120, trust_env=False, transport=Patient())
         with printed.open("w") as out:
             self.process = place.start("serve", "--port", self.port, env=env, stdout=out, stderr=out)
         until(lambda: "Serving." in printed.read_text() or self.process.poll() is not None, 600)

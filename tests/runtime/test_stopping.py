@@ -56,9 +56,7 @@ def test_a_run_survives_ctrl_c_on_serve_the_loss_of_its_server_and_sigterm(tmp_p
     plant_old_runs(place.store)
     calls, command = len(place.calls), place.start("improve")
     until(lambda: len(place.calls) > calls)
-    until(
-        lambda: planted_runs(place.store) == ["29 days old"], 30
-    )  # A command's own server deletes them too.
+    until(lambda: planted_runs(place.store) == ["29 days old"], 30)  # A command's own server deletes too.
     started = family(command)
     command.terminate()
     assert "the same command goes on" in command.communicate()[1] and command.returncode == 1
