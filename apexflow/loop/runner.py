@@ -65,8 +65,7 @@ class Runner:
             _row(each) | {"tick": plan.tick, "stage": stage, "split": splits.get(each.task.hash)}
             for each in done
         ]
-        name = f"{plan.tick:06}-{digest(plan.start, plan.moves, stage)[:12]}"
-        return write_evaluations(self.store, name, rows)
+        return write_evaluations(self.store, plan.tick, digest(plan.start, plan.moves, stage)[:12], rows)
 
 
 @cache

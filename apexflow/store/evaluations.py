@@ -32,13 +32,15 @@ def evaluation_rows(store: Store, connection: duckdb.DuckDBPyConnection) -> duck
     return evaluation_parts(store).rows(connection).select(*SCHEMA.names)
 
 
-def write_evaluations(store: Store, name: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+def write_evaluations(store: Store, tick: int, key: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """Returns the file's name and hash. A stage that is run again replaces its own file."""
     if not rows:
         return {}
     if store.journal.format < 3:  # Earlier versions know only the hash of the whole file.
         rows = [{**row, "seconds": None} for row in rows]
     with (parts := evaluation_parts(store)).writing():
+        # After a damaged journal is cut back, ticks repeat numbers that a merged file would hide.
+        name = f"{max(tick, parts.last_merged() + 1):06}-{key}"
         parts.write(f"{name}.parquet", [pa.Table.from_pylist(rows, SCHEMA)])
     return {name: hash_of(store, name) or ""}
 

@@ -67,6 +67,9 @@ class Parts:
                     _read_through(str(path))
         return held
 
+    def last_merged(self) -> int:
+        return max((part.last for part in self._on_disk()[0] if part.first < part.last), default=0)
+
     def rows(self, connection: duckdb.DuckDBPyConnection, last: int | None = None) -> duckdb.DuckDBPyRelation:
         """Up to the number `last`. A column that older files lack is null."""
         keep_files(connection, self.folder)

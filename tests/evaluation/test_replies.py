@@ -109,6 +109,8 @@ RIGHT = {
         (2024, "on 3/8/2024"),
         (3, "1,2,3"),
         (5, "- 5"),
+        (-5, "It is negative 5."),
+        (6, r"\boxed{3\sqrt{4}}"),
     ],
     "contains": [
         ("refunds", "It goes to _refunds_."),
@@ -165,6 +167,9 @@ WRONG = {
     "number": [
         (400, "12{,}400"),
         (2, "1/2"),
+        (5, "It is negative 5."),
+        (3, r"\boxed{\sqrt{3}}"),
+        (2, r"\boxed{2\pi}"),
         (5, "2,5"),
         (102, "10²"),
         (6, "The answer is 18. That is 3 boxes of 6."),

@@ -19,6 +19,7 @@ from apexflow.store import files, parts
 from apexflow.store.aside import AsideFile, SetAside
 from apexflow.store.calls import Call
 from apexflow.store.duck import connect
+from apexflow.store.evaluations import evaluation_parts, evaluation_rows, write_evaluations
 from apexflow.store.inbox import UNREADABLE, drain, drain_if_free
 from apexflow.store.parts import Parts
 from tests.ingest.test_forgetting import everything_in
@@ -197,6 +198,23 @@ def test_merged_evaluations_are_all_there_and_what_was_adopted_still_passes_the_
     assert world.store.state().adoptions[0].attempt.startswith("1/")
     checks = exam_archive(world.store).ticks[0].checks
     assert {check.name: check.status for check in checks}["chain"] == "passed"
+
+
+def test_evaluations_of_a_tick_whose_number_was_merged_before_are_not_hidden(tmp_path):
+    store = Store(tmp_path)
+    for tick in (1, 2, 3, 4, 5, 6, 2):
+        write_evaluations(store, tick, "ab", [{"tick": tick}])
+        evaluation_parts(store).merge(6)
+    with connect() as connection:
+        assert sorted(row[0] for row in evaluation_rows(store, connection).fetchall()) == [
+            1,
+            2,
+            2,
+            3,
+            4,
+            5,
+            6,
+        ]
 
 
 class Word(Value):

@@ -9,12 +9,24 @@ from typing import NamedTuple
 from apexflow.evaluation.scorers.replies import LATEX_WORDS, SECOND_THOUGHT, is_denied
 
 _POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_IRRATIONAL = re.compile(
+    r"(?<![\d.])(\d{1,9}+(?:\.\d{1,9}+)?)?"
+    r"(?:(?:\\sqrt|√)[{(]?(\d{1,9}+(?:\.\d{1,9}+)?)[})]?|(?<=\d)(?:\\pi\b|π))"
+)
+
+
+def _in_decimals(found: re.Match[str]) -> str:
+    return f"{float(found[1] or 1) * (math.sqrt(float(found[2])) if found[2] else math.pi):.9f}"
+
+
 _SPELLINGS = (
     (LATEX_WORDS, r"\1"),
     (re.compile(r"\{([,.])\}|(,)\\!"), r"\1\2"),
     (re.compile(r"\\[,;: ]"), " "),
     (re.compile(r"\\(?=[$%])"), ""),
     (re.compile(r"(-?)\\[dt]?frac(?:\{(-?[\d.]++)\}|(\d))(?:\{([\d.]++)\}|(\d))"), r" \1\2\3/\4\5"),
+    (_IRRATIONAL, _in_decimals),
+    (re.compile(r"\bnegative (?=\d)", re.I), "-"),
     (re.compile(r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+"), lambda power: "^" + power[0].translate(_POWERS)),
     (re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])"), " "),
 )
