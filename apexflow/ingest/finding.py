@@ -8,7 +8,12 @@ from apexflow.core.errors import InputError
 from apexflow.files.rows import READERS, format_of
 
 UNTELLING_SUFFIXES = ("log", "txt")
-OWN_FOLDERS = ("traces", "aside", "inbox", "journal", "objects", "cache", "calls", "evaluations", "prefect")
+OWN = (
+    *("aside", "bills", "cache", "calls", "inbox", "objects", "prefect", "trials", "weights", "causes.json"),
+    *("journal", "journal.head", "traces", "traces.listing", "evaluations", "evaluations.listing"),
+    *("applied.json", "applied.written", "splits.parquet", "splits.written"),
+)
+"""What apexflow keeps in `data/`, where an owner may keep logs too."""
 
 
 def find_logs(
@@ -16,7 +21,7 @@ def find_logs(
 ) -> tuple[list[Path], list[Path], set[Path]]:
     """The logs, the files passed over, and the logs only found in a folder, which may be no logs at all."""
     logs, passed_over, named = [], [], set()
-    own = [(data / name).resolve() for name in OWN_FOLDERS]
+    own = [(data / name).resolve() for name in OWN]
     suffixes = [*READERS, *(UNTELLING_SUFFIXES if format else ())]
     for path in (match for given in paths for match in _matches(given)):
         if not path.is_dir():

@@ -40,7 +40,8 @@ def write_evaluations(store: Store, tick: int, key: str, rows: Sequence[Mapping[
         rows = [{**row, "seconds": None} for row in rows]
     with (parts := evaluation_parts(store)).writing():
         # After a damaged journal is cut back, ticks repeat numbers that a merged file would hide.
-        name = f"{max(tick, parts.last_merged() + 1):06}-{key}"
+        free = parts.last_merged() + 1
+        name = f"{tick:06}-{key}" if tick >= free else f"{free:06}-{digest(tick, key)[:12]}"
         parts.write(f"{name}.parquet", [pa.Table.from_pylist(rows, SCHEMA)])
     return {name: hash_of(store, name) or ""}
 

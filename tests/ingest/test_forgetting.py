@@ -44,7 +44,7 @@ def test_no_copy_is_left_and_none_comes_back(store, take, run, held, choice):
     with closing(sqlite3.connect(store.folder / "prefect/prefect.db", isolation_level=None)) as prefect:
         prefect.execute("CREATE TABLE artifact AS SELECT 'shop-cycle' AS key, ? AS data", [SECRET])
     outputs = [{"task_id": task_id_of(SECRET), "output": "Bye, Zebediah", "score": 1}, {"output": "Hi"}]
-    write_evaluations(store, "000001-a", outputs)
+    write_evaluations(store, 1, "a", outputs)
     assert run("forget", *choice, "--json").json["traces"] == ["a", "own"]
     assert (take(LOG)["forgotten"], take([{"id": "a", "lesson": SECRET}])["set_aside"]) == (1, 0)
     assert "Zebediah" not in everything_in(store.folder)

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from apexflow.core.errors import InputError
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.values import input_hash
+from apexflow.ingest.finding import OWN
 from apexflow.ingest.ingest import ingest
 from apexflow.ingest.mapping import USUAL_FIELDS
 from apexflow.store.duck import connect
@@ -123,6 +126,12 @@ def test_text_is_redacted_after_the_input_is_hashed(load, table):
     assert (trace.task, trace.input_hash) == ("I am [email]", input_hash(task))
     assert (trace.actions, trace.output) == ("assistant: Call [phone] ?", "Call [phone] ?")
     assert trace.lesson == "I am [email]\nBe brief"
+
+
+def test_all_that_the_manual_lists_under_data_is_known_as_the_store():
+    table = (Path(__file__).parents[2] / "docs" / "storage.md").read_text().partition("| Under `data/`")[2]
+    first_cells = re.findall(r"^\|(.*?)\|", table.partition("\n\n")[0], re.M)[1:]
+    assert set(re.findall(r"`(.+?)/?`", " ".join(first_cells))) == set(OWN)
 
 
 def test_a_folder_gives_its_data_files_and_never_the_store(tmp_path, table):

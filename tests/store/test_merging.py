@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from apexflow import Store, exam_archive, self_improve
+from apexflow.core.errors import LimitReached
 from apexflow.core.values import Value
 from apexflow.ingest.forgetting import forget
-from apexflow.loop.runner import OutOfTime, Runner
+from apexflow.loop.runner import Runner
 from apexflow.store import files, parts
 from apexflow.store.aside import AsideFile, SetAside
 from apexflow.store.calls import Call
@@ -206,15 +207,8 @@ def test_evaluations_of_a_tick_whose_number_was_merged_before_are_not_hidden(tmp
         write_evaluations(store, tick, "ab", [{"tick": tick}])
         evaluation_parts(store).merge(6)
     with connect() as connection:
-        assert sorted(row[0] for row in evaluation_rows(store, connection).fetchall()) == [
-            1,
-            2,
-            2,
-            3,
-            4,
-            5,
-            6,
-        ]
+        ticks = [row[0] for row in evaluation_rows(store, connection).fetchall()]
+    assert sorted(ticks) == [1, 2, 2, 3, 4, 5, 6]
 
 
 class Word(Value):
@@ -245,7 +239,7 @@ def test_a_run_that_was_cut_off_pays_for_nothing_twice_however_small_the_cache(t
         in_first = [] if world.store.state().ticks else world.requests
         before[:] = in_first or before
         if len(world.requests) > len(before) + 3:
-            raise OutOfTime("Late.")
+            raise LimitReached("Late.")
 
     with monkeypatch.context() as patch:
         before = []
