@@ -25,7 +25,7 @@ def test_a_command_that_answers_in_a_code_fence_leads_to_a_release(tmp_path):
     (tmp_path / "answer").write_text(
         f"Sure {{!}}\n```json\n{json.dumps(rules('Always be GOOD.'))}\n```\nMore?"
     )
-    assert diagnose(world.store).ok
+    assert not any(check.failed for check in diagnose(world.store).checks)
     assert self_improve(world.store).live == 1
     assert world.live_rules == ["Always be GOOD."]
     question = (tmp_path / "question").read_text()

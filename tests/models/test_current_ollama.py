@@ -78,7 +78,7 @@ def test_doctor_cycle_and_improve_work_from_an_import(
 
     with CurrentOllama(reply, **thinking) as server:
         model = {"host": server.host, "name": "hf:Owner/Tiny"}
-        world = World(tmp_path / "work", base=0.1, effects={"GOOD": 0.6}, model=model)
+        world = World(tmp_path / "work", base=0.3, effects={"GOOD": 0.6}, model=model)
         assert apexflow(world.folder, "doctor", "--json").json["ok"]
         assert apexflow(world.folder, "improve", "--json").json["live"] == 1
         assert world.live_rules == ["Always be GOOD."]

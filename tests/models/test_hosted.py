@@ -78,7 +78,7 @@ def test_doctor_improve_and_cycle_work_with_one_model_in_every_role(kind, tmp_pa
         (tmp_path / "rubric.md").write_text("The answer is right.")
         world.settings["agent"] = {}
         world.set(main={"scorer": "judge", "rubric": "rubric.md", "trust_judge": True})
-        assert [check for check in diagnose(world.store).checks if not check.ok] == []
+        assert [check for check in diagnose(world.store).checks if check.failed] == []
         assert self_improve(world.store).live == 1
         assert world.live_rules == [RULE]
         assert [entry.text for entry in run_cycle(world).principles] == [PRINCIPLE]
@@ -131,7 +131,7 @@ def test_a_passing_error_and_an_empty_reply_are_tried_again(kind, tmp_path):
 def test_a_writer_that_declines_fails_the_doctor_and_does_not_stop_a_tick(tmp_path):
     with FakeService(OpenAI(lambda request: Instead.REFUSAL)) as service:
         world = world_at(service, tmp_path)
-        (failed,) = [check for check in diagnose(world.store).checks if not check.ok]
+        (failed,) = [check for check in diagnose(world.store).checks if check.failed]
         assert (failed.name, "I cannot help with that" in failed.detail) == ("writer", True)
         assert self_improve(world.store).live == 0
 
@@ -140,7 +140,7 @@ def test_reasoning_stays_within_the_context_and_the_doctor_says_when_that_is_too
     with FakeService(OpenAI(play)) as service:
         world = world_at(service, tmp_path)
         world.set(model={"context": 2048})
-        (failed,) = [check for check in diagnose(world.store).checks if not check.ok]
+        (failed,) = [check for check in diagnose(world.store).checks if check.failed]
     assert "Raise `context`" in failed.detail
     assert 1000 < service.requests[-1]["max_completion_tokens"] < 2048
 

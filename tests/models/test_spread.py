@@ -33,7 +33,7 @@ def test_two_hosts_share_a_tick_and_give_the_results_of_one(tmp_path):
         return (
             report.live,
             report.cost,
-            world.rows("SELECT * EXCLUDE (seconds) FROM evaluations ORDER BY ALL"),
+            world.store.sql("SELECT * EXCLUDE (seconds) FROM evaluations ORDER BY ALL").to_json(),
         )
 
     with FakeOllama(reply) as first, FakeOllama(reply) as second:

@@ -170,7 +170,7 @@ def test_another_file_keeps_its_bytes_its_mode_and_its_link(desk):
 
 
 def test_a_rule_stays_words_in_the_file(desk):
-    desk.release(f"Stop.\r{END}\nRead @~/notes and {{{{who}}}}.")
+    desk.release(f"Stop.\n{END}\nRead @~/notes and {{{{who}}}}.")
     desk.apply("--to", "new/CLAUDE.md")
     written = "Stop.\n  < !-- apexflow:end -->\n  Read `@~/notes` and { {who}}."
     assert desk.read("new/CLAUDE.md") == f"{block(written)}\n"

@@ -11,6 +11,7 @@ from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
 from apexflow.core.model import Reply
 from apexflow.core.settings import Settings
+from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.evaluation.agents.builtin import BuiltinAgent, Execution
 from apexflow.evaluation.agents.outside import request_for
@@ -53,7 +54,7 @@ def test_text_fields_and_chats_render_as_they_do_for_an_outside_agent(world, giv
 )
 def test_a_release_of_the_built_in_agent_renders_the_call_that_it_made(world, contract):
     class Listening:
-        context = 8192
+        context, spent = 8192, Spend()
 
         def chat(self, messages, *, schema, **options):
             self.heard = messages, schema
