@@ -39,18 +39,16 @@ class Choice(NamedTuple):
     losses: tuple[float, ...]
     """In points, of each further model against the first. Each costs a tenth of the one before."""
     alike: bool = False
-    tasks: int = 600
     ticks: int = 10
 
 
 ROWS = {
-    "as good": Choice(100, (0,)),
-    "as good, alike": Choice(100, (0,), alike=True),
-    "as good, alike, 1500 tasks": Choice(100, (0,), alike=True, tasks=1500),
-    "loses 5.1": Choice(200, (5.1,)),
-    "loses 5.1, alike": Choice(200, (5.1,), alike=True),
-    "loses 2, 4, 6 and 8": Choice(100, (2, 4, 6, 8), ticks=20),
-    "loses 2, 4, 6 and 8, alike": Choice(100, (2, 4, 6, 8), alike=True, ticks=20),
+    "as good": Choice(50, (0,)),
+    "as good, alike": Choice(50, (0,), alike=True),
+    "loses 5.1": Choice(100, (5.1,)),
+    "loses 5.1, alike": Choice(100, (5.1,), alike=True),
+    "loses 2, 4, 6 and 8": Choice(50, (2, 4, 6, 8), ticks=20),
+    "loses 2, 4, 6 and 8, alike": Choice(50, (2, 4, 6, 8), alike=True, ticks=20),
 }
 
 
@@ -58,7 +56,7 @@ class Models(releases.Agent):
     """Where they answer `alike`, each further model draws a fifth of the tasks afresh, and loses on those."""
 
     def __init__(self, choice, seed):
-        super().__init__(releases.Row(1, 1, tasks=choice.tasks), seed)
+        super().__init__(releases.Row(1, 1), seed)
         self.alike, self.losses = choice.alike, {None: 0} | {f"m{n}": x for n, x in enumerate(choice.losses)}
         self.results = {
             model: [Result(output="", score=s, spent=Spend.of_call(money=0.1**n)) for s in (0, 1)]

@@ -57,16 +57,14 @@ class Row:
 
 ROWS = {
     "none, 40 attempts": Row(150, 40),
-    "none, 40 attempts, hazards": Row(100, 40, hazards=True),
-    "none, 40 attempts, alike": Row(100, 40, alike=True),
-    "none, 600 attempts": Row(16, 600),
-    "none, 600 attempts, hazards": Row(16, 600, hazards=True),
+    "none, 40 attempts, hazards": Row(150, 40, hazards=True),
+    "none, 600 attempts": Row(40, 600),
+    "none, 600 attempts, hazards": Row(40, 600, hazards=True),
     "+10": Row(200, 10, 10),
     "+10, alike": Row(200, 10, 10, alike=True),
     "+5": Row(50, 10, 5),
     "+10, 300 tasks": Row(50, 10, 10, 300),
     "+10, 100 tasks": Row(50, 10, 10, 100),
-    "+20": Row(50, 10, 20),
 }
 
 
