@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from apexflow.core.attachments import labelled, labelled_turns
@@ -11,6 +12,7 @@ from apexflow.core.values import as_text, clip, digest, input_hash
 from apexflow.evaluation.copies import Copies, Text, copies_among
 from apexflow.evaluation.domain import Domain, Split, check_isolation, split_of
 from apexflow.store.evaluations import splits_run
+from apexflow.store.files import AlteredError
 from apexflow.store.placed import Placed, PlacedTasks
 from apexflow.store.store import Store
 
@@ -99,8 +101,11 @@ def _known_by(task: Task) -> str:
 def _earlier(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
     """By its present hash: where each task has been, under that hash or as a text that is now gone."""
     rows = {row.hash: row for row in PlacedTasks(store.folder).read()}
-    if all(row.split != Split.EXAM for row in rows.values()):  # `compare` and `failures` record only a part.
-        rows = _from_runs(store, tasks) | rows
+    if not rows:
+        rows = _from_runs(store, tasks)
+    elif all(row.split != Split.EXAM for row in rows.values()):  # `compare` and `failures` record a part.
+        with suppress(AlteredError):  # The tick warns of it, and its chain check demotes what rests on it.
+            rows = _from_runs(store, tasks) | rows
     for task in tasks:
         if row := rows.get(_conversation(task) or ""):
             rows.setdefault(task.hash, row)
