@@ -21,7 +21,7 @@ pytestmark = [
         reason="set APEXFLOW_TEST_MODEL, and install the weights extra",
     ),
 ]
-BASE = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+BASE = os.environ.get("APEXFLOW_TEST_MODEL")
 TURNS = [TokenTurn([1, 2, 3, 4 + n], [20 - n, 21]) for n in range(8)]
 
 
