@@ -1,4 +1,4 @@
-# For a Prefect server of your own, from this checkout. docs/prefect.md has the details.
+# For a Prefect server of your own, from this checkout. docs/guides/prefect.md has the details.
 #   prefect work-pool create apexflow --type process
 #   APEXFLOW_WORKSPACE=/path/to/workspace prefect deploy --all
 #   prefect worker start --pool apexflow

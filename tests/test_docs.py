@@ -8,12 +8,18 @@ from apexflow.core.settings.agent import DomainSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
-PARTS = re.findall(r"^\| (?:APEX|Loop) \|(.*)\|(.*)\|(.*)\|$", (ROOT / "docs/sources.md").read_text(), re.M)
+PARTS = re.findall(
+    r"^\| (?:APEX|Loop) \|(.*)\|(.*)\|(.*)\|$", (ROOT / "docs/reference/sources.md").read_text(), re.M
+)
 
 
 def test_every_key_is_documented_under_its_table():
     tables = dict(
-        re.findall(r"## \[(\w+)[^\n]*\n(.*?)(?=\n## |\Z)", (ROOT / "docs/configuration.md").read_text(), re.S)
+        re.findall(
+            r"## \[(\w+)[^\n]*\n(.*?)(?=\n## |\Z)",
+            (ROOT / "docs/reference/configuration.md").read_text(),
+            re.S,
+        )
     )
     for name, field in Settings.model_fields.items():
         keys = (DomainSettings if name == "domains" else field.annotation).model_fields
@@ -24,14 +30,14 @@ def test_every_key_is_documented_under_its_table():
 
 
 def test_every_public_name_is_in_the_reference():
-    reference = (ROOT / "docs/python.md").read_text()
+    reference = (ROOT / "docs/reference/python.md").read_text()
     assert [name for name in apexflow.__all__ if not re.search(rf"`{name}\b", reference)] == []
     assert all(getattr(apexflow, name) for name in apexflow.__all__)
 
 
 def test_the_references_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.S)
     exec(code, {"__name__": "example"})
     assert capsys.readouterr().out.splitlines()[-1] == "[1]"
 
@@ -48,6 +54,23 @@ def test_every_link_leads_somewhere_and_every_page_is_linked():
     assert [page for page in PAGES[1:] if page not in links] == []
 
 
+def test_every_link_to_a_heading_finds_it():
+    def prose(page):
+        return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)$", prose(page), re.M)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    lost = [
+        f"{page.name}: {target}#{anchor}"
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", prose(page))
+        if anchor not in anchors(page.parent / target if target else page)
+    ]
+    assert lost == []
+
+
 def names_in(path):
     """What a module defines, imports or takes as an argument, and its strings."""
     nodes = ast.walk(ast.parse(path.read_bytes()))
@@ -57,7 +80,7 @@ def names_in(path):
 def test_each_name_in_the_table_of_the_two_designs_is_in_a_file_of_its_row():
     assert len(PARTS) > 30
     for part, here, where in PARTS:
-        names = set().union(*(names_in(ROOT / path) for path in re.findall(r"\(\.\./(.*?)\)", where)))
+        names = set().union(*(names_in(ROOT / path) for path in re.findall(r"\(\.\./\.\./(.*?)\)", where)))
         assert set(re.findall(r"`(.*?)`", here)) <= names, part
 
 

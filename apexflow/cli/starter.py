@@ -16,7 +16,7 @@ from apexflow.core.settings import FILE, STARTER_PROMPT, read_settings
 from apexflow.store.store import Store
 
 SETTINGS = """\
-# Every key has a default. All of them are in docs/configuration.md.
+# Every key has a default. All of them are in docs/reference/configuration.md.
 
 [model]                    # writes the proposals: by default, on Ollama
 name = "{model}"   # or "hf:OWNER/NAME", imported from Hugging Face

@@ -247,7 +247,7 @@ def test_a_side_that_cannot_be_read_is_named_and_nothing_is_run(world, apexflow,
 
 
 def test_the_recipe_fails_a_harmful_pull_request_in_a_fresh_clone(world, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/comparing.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/comparing.md").read_text()
     step = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])["jobs"]["compare"]["steps"][-1]
     (world.folder / "mine.py").write_text(
         "def run(r): return 'no' if 'BAD' in r['system_prompt'] else 'right'"

@@ -1,4 +1,4 @@
-"""Runs the examples in docs/agent.md, docs/tasks.md and docs/models.md."""
+"""Runs the examples in docs/guides/agent.md, docs/guides/tasks.md and docs/guides/models.md."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.releases.measure import measure
 from tests.world import read_domain, write_jsonl
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "guides"
 TASKS = [
     {"input": "My parcel is late.", "expected": "delivery"},
     {"input": "Paid twice", "expected": "billing"},

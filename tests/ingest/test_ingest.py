@@ -129,7 +129,9 @@ def test_text_is_redacted_after_the_input_is_hashed(load, table):
 
 
 def test_all_that_the_manual_lists_under_data_is_known_as_the_store():
-    table = (Path(__file__).parents[2] / "docs" / "storage.md").read_text().partition("| Under `data/`")[2]
+    table = (
+        (Path(__file__).parents[2] / "docs/reference/storage.md").read_text().partition("| Under `data/`")[2]
+    )
     first_cells = re.findall(r"^\|(.*?)\|", table.partition("\n\n")[0], re.M)[1:]
     assert set(re.findall(r"`(.+?)/?`", " ".join(first_cells))) == set(OWN)
 

@@ -24,12 +24,12 @@ def test_the_examples_of_production_run(world, monkeypatch):
     ship(world.store, RICH)
     monkeypatch.chdir(world.folder.parent)
     names = {"my_model": lambda messages, schema=None: json.dumps("delivery") if schema else "delivery"}
-    exec("\n".join(blocks("production.md", "python")), names)
+    exec("\n".join(blocks("guides/production.md", "python")), names)
     assert names["answer"] == "delivery"
     assert names["system"]["content"].startswith("You answer questions about bicycles.")
     assert drain(world.store) == 2
     assert world.store.traces.fetch([names["trace_id"]])[0].expected == "billing"
-    settings, proving = blocks("production.md", "toml")
+    settings, proving = blocks("guides/production.md", "toml")
     assert Settings.model_validate(tomllib.loads(proving)).production.share == 0.5
     assert Settings.model_validate(tomllib.loads(settings)).production.share == 0.1
 
@@ -46,7 +46,7 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch):
 def test_the_python_example_of_export_runs(world, apexflow):
     ship(world.store, RICH)
     apexflow(world.folder, "export")
-    exec("\n".join(blocks("export.md", "python")), names := {})
+    exec("\n".join(blocks("reference/export.md", "python")), names := {})
     assert names["request"]["release"] == 1
 
 
@@ -56,7 +56,7 @@ def test_the_javascript_renders_what_python_does(world, apexflow, profile):
     ship(world.store, with_rule("Old."))
     ship(world.store, profile, share=0.8, agent=BUILT_IN)
     apexflow(world.folder, "export")
-    (renderer,) = blocks("export.md", "js")
+    (renderer,) = blocks("reference/export.md", "js")
     (world.folder / "render.mjs").write_text(
         f"""{renderer}
         import {{ readFileSync }} from "node:fs";

@@ -39,7 +39,7 @@ def test_the_topology_table(graph, score):
 
 
 def test_ten_graphs_are_explored_and_the_manual_lists_them():
-    rows = re.findall(r"^\| \d \| (.*) \| (0\.\d+) \|$", (DOCS / "topology.md").read_text(), re.M)
+    rows = re.findall(r"^\| \d \| (.*) \| (0\.\d+) \|$", (DOCS / "reference/topology.md").read_text(), re.M)
     assert rows == [(str(each).replace("|", "\\|"), f"{structural_score(each):.2f}") for each in explore()]
     assert len(set(rows)) == 10
 

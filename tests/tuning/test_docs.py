@@ -3,7 +3,7 @@ from pathlib import Path
 
 from apexflow.tuning.spec import SEARCH_SPECS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "loop.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/loop.md").read_text()
 
 
 def test_the_examples_run_and_their_assertions_hold(tmp_path, monkeypatch):
