@@ -8,7 +8,6 @@ prompt that holds the true mapping. Test rows are scored once, after the loop ha
 
 import argparse
 import json
-import os
 import random
 import time
 from pathlib import Path
@@ -17,14 +16,16 @@ from apexflow import Store, self_improve
 from apexflow.core.profile import describe
 from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.releases.measure import measure
+from benchmarks.public_tasks import (
+    ROUTE,
+    TEAM_OF,
+    TEAMS,
+    drawn_for_words,
+    house_rules,
+    tool_choice,
+    tool_choice_prompt,
+)
 
-TEAMS = {
-    "Atlas": ("expiration_date", "damaged_card", "rewards_balance"),
-    "Birch": ("credit_score", "redeem_rewards", "new_card"),
-    "Cedar": ("application_status", "credit_limit", "credit_limit_change"),
-    "Delta": ("improve_credit_score", "apr", "report_lost_card"),
-}
-TRUE = {intent: team for team, intents in TEAMS.items() for intent in intents}
 TOPICS = {
     "expiration_date": "When a card expires",
     "damaged_card": "A damaged card",
@@ -39,8 +40,6 @@ TOPICS = {
     "apr": "The interest rate or APR",
     "report_lost_card": "A lost or stolen card",
 }
-ROUTE = f"Route the customer's message to one of our teams: {', '.join(TEAMS)}. Reply with its name only.\n"
-TASKS, TESTS = 240, 60
 LOOP = """
 [domains.main]
 tasks = "tasks.jsonl"
@@ -62,44 +61,17 @@ def with_mapping(mapping):
 
 def with_mistakes(seed):
     draw = random.Random(seed)
-    wrong = {each: draw.choice(sorted(TEAMS.keys() - {TRUE[each]})) for each in draw.sample(sorted(TRUE), 3)}
+    wrong = {
+        each: draw.choice(sorted(TEAMS.keys() - {TEAM_OF[each]})) for each in draw.sample(sorted(TEAM_OF), 3)
+    }
     print("The mistakes:", wrong)
-    return with_mapping(TRUE | wrong)
-
-
-def rows_of(name):
-    return [json.loads(line) for line in (data() / name).read_text().splitlines()]
-
-
-def data():
-    return Path(os.environ["APEXFLOW_SHARED"]) / "data" / "tasks"
-
-
-def routed():
-    rows = [
-        row | {"expected": TRUE[row["expected"]]}
-        for row in rows_of("clinc150/credit_cards.jsonl")
-        if row["expected"] in TRUE
-    ]
-    return [[row for row in rows if row["id"].startswith("test-") == test] for test in (False, True)]
-
-
-def tool_choice():
-    tools = json.loads((data() / "metatool" / "tools.json").read_text())
-    lines = "".join(f"- {name}: {about}\n" for name, about in tools.items())
-    rows = list({row["input"].lower(): row for row in rows_of("metatool/queries.jsonl")}.values())
-    return (
-        f"Choose the tool for the user's request. Reply with its name only.\n{lines}",
-        "rules",
-        rows[::2],
-        rows[1::2],
-    )
+    return with_mapping(TEAM_OF | wrong)
 
 
 SETS = {
-    "house-rules": lambda seed: (ROUTE, "rules", *routed()),
-    "wrong-prompt": lambda seed: (with_mistakes(seed), "edits", *routed()),
-    "tool-choice": lambda seed: tool_choice(),
+    "house-rules": lambda seed: (ROUTE, "rules", *house_rules()),
+    "wrong-prompt": lambda seed: (with_mistakes(seed), "edits", *house_rules()),
+    "tool-choice": lambda seed: (tool_choice_prompt(), "rules", *tool_choice()),
 }
 
 
@@ -113,10 +85,10 @@ def main():
     parser.add_argument("--ceiling", action="store_true")
     given = parser.parse_args()
     prompt, slot, rows, tests = SETS[given.set](given.seed)
-    store, draw, began = Store(given.folder), random.Random(given.seed), time.time()
-    rows, tests = draw.sample(rows, TASKS), draw.sample(tests, TESTS)
+    store, began = Store(given.folder), time.time()
+    rows, tests = drawn_for_words(rows, tests, given.seed)
     files = {
-        "prompt.md": with_mapping(TRUE) if given.ceiling else prompt,
+        "prompt.md": with_mapping(TEAM_OF) if given.ceiling else prompt,
         "apexflow.toml": given.model.read_text() + LOOP.format(slot=slot, seed=given.seed),
         "tasks.jsonl": "".join(json.dumps(row) + "\n" for row in rows),
         "tests.jsonl": "".join(json.dumps(row) + "\n" for row in (rows[:36] if given.ceiling else tests)),

@@ -1,13 +1,12 @@
-"""apexflow beside GEPA and DSPy, on one model and with the same number of calls.
+"""apexflow beside GEPA and DSPy, with the same agent, writer, tasks and budget.
 
     APEXFLOW_SHARED=... python -m benchmarks.peers FOLDER [--set NAME]... [--system NAME]... [--seeds N]
 
-Run it again to go on after an interruption. After a change to a system, delete its files in FOLDER/trials:
-the model's replies are kept, so only new requests take time.
+Run it again to go on after an interruption: finished trials and the models' replies are kept in FOLDER.
 """
 
 import itertools
-import os
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
@@ -17,9 +16,11 @@ from apexflow.core.settings import Settings
 from apexflow.models.models import Models
 from apexflow.store.cache import Cache
 from apexflow.store.files import write_text
-from benchmarks.peers.results import grouped, plot, table
+from benchmarks.peers.results import table
 from benchmarks.peers.sets import SOURCES, load
-from benchmarks.peers.trial import SYSTEMS, Trial, is_planned, trial
+from benchmarks.peers.trial import SYSTEMS, Trial, trial
+
+MODELS = Path(__file__).with_name("models.toml")
 
 
 def main(
@@ -27,23 +28,21 @@ def main(
     sets: Annotated[list[str] | None, typer.Option("--set", help=", ".join(SOURCES))] = None,
     systems: Annotated[list[str] | None, typer.Option("--system", help=", ".join(SYSTEMS))] = None,
     seeds: int = 1,
-    model: Annotated[str | None, typer.Option(help="Agent and writer, in place of each set's own")] = None,
+    models: Annotated[Path, typer.Option(help="Other models need another FOLDER.")] = MODELS,
 ) -> None:
-    def path(seed: int, name: str, system: str) -> Path:
-        return folder / "trials" / (model or "").rpartition("/")[2] / f"{name}-{system}-{seed}.json"
+    def path(name: str, system: str, seed: int) -> Path:
+        return folder / "trials" / f"{name}-{system}-{seed}.json"
 
-    with Models(Settings()) as models:
+    with Models(Settings.model_validate(tomllib.loads(models.read_text()))) as opened:
         for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
-            if path(seed, name, system).exists() or not (systems or is_planned(name, system)):
-                continue
-            print(f"Seed {seed}, {name}, {system}", flush=True)
-            tasks = load(name, Path(os.environ["APEXFLOW_SHARED"]), seed)
-            done = trial(tasks, system, models.model(model or tasks.source.model), Cache(folder / "replies"))
-            write_text(path(seed, name, system), done.model_dump_json())
-    paths = itertools.starmap(path, itertools.product(range(seeds), SOURCES, SYSTEMS))
-    found = grouped([Trial.model_validate_json(each.read_bytes()) for each in paths if each.exists()])
-    plot(found, folder / "peers.png")
-    print(table(found))
+            if not path(name, system, seed).exists():
+                print(f"Seed {seed}, {name}, {system}", flush=True)
+                done = trial(
+                    load(name, seed), system, opened.agent(), opened.writer(), Cache(folder / "replies")
+                )
+                write_text(path(name, system, seed), done.model_dump_json())
+    paths = itertools.starmap(path, itertools.product(SOURCES, SYSTEMS, range(seeds)))
+    print(table([Trial.model_validate_json(each.read_bytes()) for each in paths if each.exists()]))
 
 
 if __name__ == "__main__":

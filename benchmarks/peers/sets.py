@@ -2,35 +2,33 @@
 
 import json
 import random
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from apexflow.core.task import Task
 from apexflow.evaluation.domain import Domain, Split, split_of
 from apexflow.evaluation.loading import find_scorer, given_domains
 from apexflow.evaluation.result import Result
-from apexflow.evaluation.scorers.own import ScoreFunction
 from apexflow.evaluation.task_file import distinct, to_task
+from benchmarks import public_tasks as public
+from benchmarks.public_tasks import Row
 
-Row = dict[str, Any]
-MOST_TASKS = 600
+TESTS, MOST_TASKS = 150, 600
 MOST_VALIDATED, FEWEST_CANDIDATES = 40, 6
 """The peers score every candidate on all of their validation tasks, so few calls mean few of those."""
-SMALL, TINY = "hf:HuggingFaceTB/SmolLM2-360M-Instruct", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+SEEDS_OF_WORDS = range(3)
 
 
 @dataclass(frozen=True)
 class Source:
     prompt: str
     rows: list[Row]
-    scorer: str | ScoreFunction
-    max_tokens: int
-    calls: int
-    tests: int
-    model: str = SMALL
+    tests: list[Row]
+    """The rows that the test is drawn from. They may be among `rows` too."""
+    scorer: str = "exact"
+    max_tokens: int = 20
+    calls: int = 240
 
 
 @dataclass(frozen=True)
@@ -55,74 +53,69 @@ class TaskSet:
         return tasks[validated:], tasks[:validated]
 
 
-def load(name: str, shared: Path, seed: int) -> TaskSet:
+def load(name: str, seed: int) -> TaskSet:
     """The seed moves no task between the test rows and the rest."""
-    source = SOURCES[name](shared / "data" / "tasks")
-    tasks = distinct(to_task(row, name, name) for row in source.rows)
-    random.Random(0).shuffle(tasks)
-    test, rest = tasks[: source.tests], tasks[source.tests :][:MOST_TASKS]
+    source = SOURCES[name]()
+    rows, tests = (distinct(to_task(row, name, name) for row in part) for part in (source.rows, source.tests))
+    # In order of their words, so that a model server can reuse what one row shares with the last.
+    test = sorted(random.Random(0).sample(tests, TESTS), key=lambda task: task.text)
+    held = {task.hash for task in test}
+    rest = [task for task in random.Random(0).sample(rows, len(rows)) if task.hash not in held][:MOST_TASKS]
     parts = [[task for task in rest if split_of(task) is split] for split in Split]
     splits = [[t.model_dump(include={"id", "input", "expected"}) for t in each] for each in parts]
-    (domain,) = given_domains(None, {name: splits}, find_scorer(shared, source.scorer))
+    (domain,) = given_domains(None, {name: splits}, find_scorer(Path(), source.scorer))
     return TaskSet(source, domain, domain.scorer.prepare(test), seed)
 
 
-def _clinc(folder: Path) -> Source:
-    rows = list(_lines(folder / "clinc150/banking.jsonl"))
+def _clinc() -> Source:
+    rows, tests = public.clinc("home")
+    rows = list({row["input"]: row for row in rows}.values())  # One message is there with two labels.
     labels = ", ".join(sorted({row["expected"] for row in rows}))
-    prompt = f"Classify the bank customer's message as one of: {labels}.\nReply with the label only."
-    return Source(prompt, rows, "exact", max_tokens=16, calls=240, tests=100)
+    return Source(
+        f"Classify the user's message as one of: {labels}.\nReply with the label only.", rows, tests
+    )
 
 
-def _bfcl(folder: Path) -> Source:
-    name = "BFCL_v4_simple_python.json"
-    answers = {row["id"]: row["ground_truth"] for row in _lines(folder / "bfcl/possible_answer" / name)}
+def _house_rules() -> Source:
+    return Source(public.ROUTE, *_unscored(*public.house_rules()))
+
+
+def _metatool() -> Source:
+    return Source(public.tool_choice_prompt(), *_unscored(*public.tool_choice()))
+
+
+def _unscored(rows: list[Row], tests: list[Row]) -> tuple[list[Row], list[Row]]:
+    """Without the test rows of benchmarks.words."""
+    scored = [row for seed in SEEDS_OF_WORDS for row in public.drawn_for_words(rows, tests, seed)[1]]
+    return rows, [row for row in tests if row not in scored]
+
+
+def _bbh() -> Source:
+    rows = json.loads((public.data() / "bbh/sports_understanding.json").read_bytes())["examples"]
+    return Source("Answer the question about sports. Reply with yes or no only.", rows, rows)
+
+
+def _bfcl() -> Source:
+    name = "BFCL_v4_live_simple.json"
+    answers = {row["id"]: row["ground_truth"] for row in public.rows_of(f"bfcl/possible_answer/{name}")}
     rows = [
         {
-            "input": {"tools": row["function"], "request": row["question"][0][0]["content"]},
+            "input": {
+                "tools": row["function"],
+                "request": "\n".join(turn["content"] for turn in row["question"][0]),
+            },
             "expected": answers[row["id"]],
         }
-        for row in _lines(folder / "bfcl" / name)
+        for row in public.rows_of(f"bfcl/{name}")
     ]
     prompt = 'Call the tool that serves the request. Reply with JSON only: {"name": ..., "arguments": {...}}.'
-    return Source(prompt, rows, "tool_call", max_tokens=80, calls=120, tests=40)
+    return Source(prompt, rows, rows, "tool_call", max_tokens=100, calls=120)
 
 
-def _facility(folder: Path) -> Source:
-    folder /= "facility-support"
-    given = json.loads((folder / "dataset.json").read_bytes())
-    rows = [{"input": row["fields"]["input"], "expected": row["answer"]} for row in given]
-    prompt = (folder / "facility_prompt_sys.txt").read_text()
-    return Source(prompt, rows, "json", max_tokens=200, calls=120, tests=20, model=TINY)
-
-
-def _bbh(folder: Path) -> Source:
-    rows = json.loads((folder / "bbh/boolean_expressions.json").read_bytes())["examples"]
-    prompt = "Work out the value of the Boolean expression. Reply with True or False only."
-    return Source(prompt, rows, last_verdict, max_tokens=24, calls=240, tests=80, model=TINY)
-
-
-def _shuffled(folder: Path) -> Source:
-    source = _bbh(folder)
-    answers = random.Random(0).sample([row["target"] for row in source.rows], len(source.rows))
-    rows = [row | {"target": answer} for row, answer in zip(source.rows, answers, strict=True)]
-    return replace(source, rows=rows)
-
-
-def last_verdict(output: str, task: Row) -> float:
-    """A reply with no verdict says False, so that nothing is gained by the form of the answer."""
-    verdicts = ["false", *re.findall(r"\b(true|false)\b", output.lower())]
-    return float(verdicts[-1] == task["expected"].lower())
-
-
-def _lines(path: Path) -> Iterator[Row]:
-    return map(json.loads, path.read_text().splitlines())
-
-
-SOURCES: dict[str, Callable[[Path], Source]] = {
+SOURCES: dict[str, Callable[[], Source]] = {
     "clinc": _clinc,
+    "house-rules": _house_rules,
+    "metatool": _metatool,
     "bbh": _bbh,
-    "shuffled": _shuffled,
     "bfcl": _bfcl,
-    "facility": _facility,
 }
