@@ -129,7 +129,7 @@ class State(Record):
             new["releases"] = release.number + 1
             if release.origin is Origin.BASELINE:
                 new["baseline"] = release
-            if release.origin is Origin.CYCLE and not release.is_staged_by_tick:
+            if release.is_staged and not release.is_staged_by_tick:
                 new |= {"staged": release.profile, "staged_tried": ()}
         if events.move:
             new |= {"live": events.move, "moves": self.moves + 1}

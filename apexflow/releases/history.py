@@ -48,7 +48,7 @@ class History:
             return ReleaseStatus.UNEXAMINED
         if self.proof and self.proof.status is Status.PASSED:
             return ReleaseStatus.PASSED
-        if self.moves and self.release.origin is Origin.CYCLE:
+        if self.moves and self.release.is_staged:
             return ReleaseStatus.APPROVED
         return FIRST_STATUS[self.release.origin]
 

@@ -6,7 +6,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.profile import added_marks, describe
 from apexflow.core.progress import say
 from apexflow.core.proof import Proof
-from apexflow.core.records import Adoption, Cause, Move, Origin, Release, Status, Trial
+from apexflow.core.records import Adoption, Cause, Move, Release, Status, Trial
 from apexflow.core.scan import scan
 from apexflow.core.state import Events, State
 from apexflow.core.stats.exam import TrialResult, judge
@@ -190,6 +190,6 @@ def exported(store: Store, which: str) -> Served:
     live = store.state().serving
     if which.lower() == "live" or (live is None and which.lower() in ("0", "latest")):
         return serve_live(store, live)
-    if (release := store.release(which)).origin is Origin.CYCLE:  # No check has read what a cycle staged.
+    if (release := store.release(which)).is_staged:  # No check has read what a cycle staged.
         check_text(store, release, "be exported")
     return serve_release(store, release.number)

@@ -6,7 +6,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.profile import added_marks
 from apexflow.core.progress import say
 from apexflow.core.proof import SINCE_FORMAT, Proof
-from apexflow.core.records import Cause, Move, Origin, Release, Status
+from apexflow.core.records import Cause, Move, Release, Status
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.loop import ProductionSettings
 from apexflow.core.state import Events, State
@@ -74,14 +74,14 @@ def try_staged(store: Store, settings: Settings) -> None:
 
 
 def _is_untried(each: History) -> bool:
-    return each.release.origin is Origin.CYCLE and not each.moves and not each.proof
+    return each.release.is_staged and not each.moves and not each.proof
 
 
 def _candidate(store: Store, state: State) -> Release | None:
     """It was staged on what is live now, and its profile has had no trial against that."""
     assert state.live
     all_of, live = histories(store), state.live.profile
-    staged = [each for each in all_of if each.release.origin is Origin.CYCLE]
+    staged = [each for each in all_of if each.release.is_staged]
     if not staged or not _is_untried(staged[-1]):
         return None
     release = staged[-1].release

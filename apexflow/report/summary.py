@@ -103,7 +103,7 @@ def waiting_releases(all_of: list[History], state: State) -> list[Release]:
     }
     found = (each.release for each in newest.values() if not (each.moves or each.proof))
     found = (release for release in found if release.profile != state.live.profile)
-    return sorted(found, key=lambda release: (release.origin is Origin.CYCLE, not release.adoptions))
+    return sorted(found, key=lambda release: (release.is_staged, not release.adoptions))
 
 
 def _how_sure(all_of: list[History], live: History) -> str:
@@ -178,7 +178,7 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
 def _decide(release: Release, state: State) -> str:
     read = f"`apexflow log {release.number}` shows release {release.number}"
     approve = f"`apexflow approve {release.number}`"
-    if release.origin is not Origin.CYCLE:
+    if not release.is_staged:
         return f"{read}, and {approve} puts it live."
     if release.is_staged_by_tick or state.staged_tried:
         return f"{read}. Add tasks to prove a gain, or send it to production unproved with {approve}."

@@ -82,12 +82,12 @@ def check_line(check: Check) -> str:
 
 
 def check_reason(check: Check) -> str:
-    where = " of validation" * check.reason.startswith(NO_LOOK)
+    where = " of validation" * check.is_exam_not_taken
     return check.reason.removeprefix(f"{NO_LOOK}: ") + (f"; {check.gain}{where}" if check.gain else "")
 
 
 def check_status(check: Check) -> str:
-    return "not taken" if check.reason.startswith(NO_LOOK) else STATUSES.get(check.status, check.status)
+    return "not taken" if check.is_exam_not_taken else STATUSES.get(check.status, check.status)
 
 
 def budget_table(tick: Tick) -> Table:
