@@ -1,67 +1,40 @@
 """One attempt: watch the working profile on training tasks, race candidates, and screen the best."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
 from typing import Any
 
-from apexflow.core.evidence import Evidence, Propose
-from apexflow.core.model import Model
+from apexflow.core.evidence import Evidence
 from apexflow.core.profile import Profile, added_marks, carry, describe, marks, starts_holding
-from apexflow.core.records import Attempt, Plan, Provenance, Status, Verdict
+from apexflow.core.records import Attempt, Plan, Provenance, Verdict
 from apexflow.core.redaction import redact
 from apexflow.core.slot import find_slot, slot_name, slot_named
 from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.core.stats.screen import Tally, screen
-from apexflow.core.task import Task
-from apexflow.core.trace import FAILURE_BELOW
-from apexflow.core.values import clip, derive_seed
+from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note, run_checked
 from apexflow.evaluation.domain import Domain, units, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
-from apexflow.evaluation.holdout import Holdout
-from apexflow.evaluation.meter import MeteredModel, Purpose
+from apexflow.evaluation.meter import Purpose
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.loop.checks.chain import cited_hash
-from apexflow.loop.race import Race, Selection, TaskSampler
+from apexflow.loop.entrants import LEAST_RACED, RACE_SHARE, WATCHED, affordable, race_sample, run_race
+from apexflow.loop.proposing import Proposer, candidates, why_nothing
 from apexflow.loop.runner import Runner
-from apexflow.loop.snapshot import WINDOW, Recent, recent
+from apexflow.loop.snapshot import WINDOW
 from apexflow.loop.tuner import Tuner
 from apexflow.loop.verdict import NoCandidate, Search, attempt, explain
 from apexflow.loop.worth import at_price, costs, price
-from apexflow.slots.weights.teaching import Teaching
-from apexflow.store.selection import TracePool
-from apexflow.store.store import Store
 
-WATCHED = 30
-WATCH_SHARE, RACE_SHARE, SCREEN_SHARE = 0.15, 0.35, 0.3
+WATCH_SHARE, SCREEN_SHARE = 0.15, 0.3
 """Of an attempt's calls. A second try is made only with what it leaves for the screen."""
-LEAST_RACED = 8
-"""On fewer tasks, a race picks its winner by luck."""
 LESSON_SHARE = 0.25
 """For each slot that teaches another model."""
-TOO_LONG = "Each candidate would make the prompt longer than `prompt_tokens` allows."
 BARRED = "all that was proposed was demoted or rolled back before, or quotes a held-out task"
 UNPRICED = "; it gets no margin, since its cost is unknown: give `models` prices, or return `cost`"
-
-
-@dataclass(frozen=True)
-class Proposer:
-    """All that a slot's evidence comes from, besides the tasks."""
-
-    store: Store
-    holdout: Holdout
-    writer: Model | None
-    propose: Propose | None
-    token_cap: int
-    format_version: int
-    slots: Sequence[str] = ()
-    models: Sequence[str] = ()
-    teaching: Callable[..., Teaching] | None = None
-    """Takes an attempt's own part of the fields."""
 
 
 def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: str, domain: str) -> Attempt:
@@ -97,12 +70,10 @@ class Evolution(Search[Profile]):
 
     def __post_init__(self) -> None:
         self.store, self.domain = self.proposer.store, self.domains[self.name]
-        self.train = without_copies(self.domain.train)
         self.parent = self.store.profile(self.plan.start)
         # All of the tick's slots share their samples, so that the parent's runs are paid for once.
         self.train_seed = derive_seed(self.plan.seed, "train")
         self.screen_seed = derive_seed(self.plan.seed, "screen")
-        self.seed = derive_seed(self.plan.seed, slot_named(self.slot).key, self.name)
 
     def best(self) -> Profile:
         if not (watched := self._watch()):
@@ -128,7 +99,7 @@ class Evolution(Search[Profile]):
     def _taught(self, pupil: Profile, watched: Sequence[Evaluation]) -> Profile:
         """Another model learns from its own failures, on training tasks, before it is judged."""
         meter, passed = self.evaluator.meter, {each.task.id: each.score or 0 for each in watched}
-        tasks = [each.task for each in _telling(watched)][: meter.left // 4 // self.evaluator.cost(pupil)]
+        tasks = [each.task for each in race_sample(watched)][: meter.left // 4 // self.evaluator.cost(pupil)]
         runs = [each for each in self.evaluator.run(pupil, tasks, self.train_seed) if each.score is not None]
         teachers = [slot for slot in map(find_slot, self.proposer.slots) if slot and slot.teaches]
         for slot in sorted(teachers, key=lambda slot: slot.uses_writer):
@@ -156,9 +127,9 @@ class Evolution(Search[Profile]):
             proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
         self.store.causes.add(evidence.causes)
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
-            raise NoCandidate(Verdict.REJECT, BARRED if proposed else _why_nothing(evidence, watched))
+            raise NoCandidate(Verdict.REJECT, BARRED if proposed else why_nothing(evidence, watched))
         goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
-        entrants = entrants[:1] if goes_alone else self._affordable(entrants)
+        entrants = entrants[:1] if goes_alone else affordable(self.evaluator, entrants, self.plan.tick)
         best, _ = self._race(entrants, watched)
         if asks_writer:
             best = self._second_try(evidence, best, watched)
@@ -185,7 +156,7 @@ class Evolution(Search[Profile]):
         """The writer sees what its best candidate fixed and broke, and revises it. The better one goes on."""
         evaluator, holdout = self.evaluator, self.proposer.holdout
         spare = evaluator.meter.left - int(SCREEN_SHARE * evaluator.meter.limit) - 1
-        sample = _telling(watched)[: max(spare, 0) // evaluator.cost(first, first)]
+        sample = race_sample(watched)[: max(spare, 0) // evaluator.cost(first, first)]
         if len(sample) < min(LEAST_RACED, len(watched)):
             return first
         tasks = [each.task for each in sample]
@@ -234,7 +205,7 @@ class Evolution(Search[Profile]):
 
     def _watch(self) -> list[Evaluation]:
         """The parent on a sample of training tasks: a larger one, if it fails none of the first."""
-        tasks = [task for unit in units(self.train, self.train_seed) for task in unit]
+        tasks = [task for unit in units(without_copies(self.domain.train), self.train_seed) for task in unit]
         runs = self.evaluator.meter.limit / self.evaluator.cost(self.parent)
         first = min(WATCHED, max(int(WATCH_SHARE * runs), 1))
         done = run_checked(self.evaluator, self.parent, tasks[:first], self.train_seed)
@@ -245,40 +216,8 @@ class Evolution(Search[Profile]):
         return [each for each in done if each.score is not None]
 
     def _evidence(self, watched: Sequence[Evaluation]) -> Evidence:
-        store, given, holdout = self.store, self.proposer, self.proposer.holdout
-        store.traces.add(traces := list(map(as_trace, watched)))
-        seen = recent(store)
-        earlier = sum((each.slot, each.domain) == (self.slot, self.name) for each in seen.attempts)
-        fresh = slot_name(self.slot) not in map(slot_name, store.state().staged_tried)
-        staged = store.profile(self.plan.staged) if self.plan.staged and fresh else None
-        is_own = self.parent.id == self.plan.start  # What was of no use to one model may be to another.
-        return Evidence(
-            slot=self.slot,
-            domain=self.name,
-            parent=self.parent,
-            train=[
-                task
-                for task in self.train
-                if not holdout.quoted_in("\n".join([task.described, *task.answers]))
-            ],
-            contracts={
-                name: each.contract
-                for name, each in self.domains.items()
-                if each.contract and (given.format_version > 1 or not each.contract.tool_call)
-            },
-            runs=[trace for trace in traces if not holdout.touches(trace)],
-            pool=TracePool(store.traces, self.plan.pinned, holdout.hashes, holdout.touches, self.name),
-            staged=staged and holdout.clean(staged, store.cited_traces(staged.learned())),
-            rejected=self.plan.rejected if is_own else (),
-            history=[line for line in _history(seen, self.slot) if is_own and not holdout.quoted_in(line)],
-            turn=earlier + self.plan.tick // WINDOW,  # Once the window is full, `earlier` stops rising.
-            token_cap=given.token_cap,
-            format_version=given.format_version,
-            seed=self.seed,
-            writer=given.writer and MeteredModel(given.writer, self.evaluator.meter),
-            propose=given.propose,
-            models=given.models,
-            train_weights=given.teaching and given.teaching(self.evaluator, self.domains, self.plan.pinned),
+        return self.proposer.evidence(
+            self.plan, self.slot, self.domains, self.name, self.evaluator, self.parent, watched
         )
 
     def _is_allowed(self, candidate: Profile) -> bool:
@@ -298,102 +237,12 @@ class Evolution(Search[Profile]):
         tried = (each.candidate for tick in islice(self.store.ticks(), WINDOW) for each in tick.attempts)
         return broken > len(watched) / 2 and candidate.id not in tried
 
-    def _affordable(self, entrants: Sequence[Profile]) -> list[Profile]:
-        """As many as the race can tell apart, and at least two. All but the first take turns by tick."""
-        left, chosen = RACE_SHARE * self.evaluator.meter.limit, list[Profile]()
-        rest = deque(entrants[1:])
-        rest.rotate(1 - self.plan.tick)
-        for each in (entrants[0], *rest):
-            if (cost := LEAST_RACED * self.evaluator.cost(each)) <= left or len(chosen) < 2:
-                left -= cost
-                chosen.append(each)
-        return sorted(chosen, key=entrants.index)
-
     def _race(
         self, entrants: Sequence[Profile], watched: Sequence[Evaluation]
     ) -> tuple[Profile, list[Profile]]:
         """The winner, and all that led the parent."""
         if len(entrants) == 1:
             return entrants[0], []
-        meter, numbers = self.evaluator.meter, self.plan.numbers
-        sample = _telling(watched)
-        kept_back = meter.left - int(RACE_SHARE * meter.limit)
-
-        def observe(candidate: int, positions: Sequence[int]) -> list[float | None] | None:
-            if meter.left - len(positions) * self.evaluator.cost(entrants[candidate]) < max(kept_back, 0):
-                return None
-            tasks: list[Task] = [sample[at].task for at in positions]
-            return [each.score for each in self.evaluator.run(entrants[candidate], tasks, self.train_seed)]
-
-        race = Race(
-            [each.score or 0.0 for each in sample],
-            [price(self.evaluator, self.parent, entrant) for entrant in entrants],
-            Selection(**numbers.get("selection", {})),
-            TaskSampler(**numbers.get("task_sampler", {})),
-        )
-        leaders = list(race.steps(observe))
+        race, winner = run_race(self.evaluator, self.plan, self.parent, entrants, watched, self.train_seed)
         self.search = self.store.keep(race.record())
-        gained = [each for at, each in enumerate(entrants) if race.lead(at) > 0]
-        return entrants[leaders[-1] if leaders else 0], gained
-
-
-def room_in_race(calls: int, parent: Profile) -> int:
-    """How many candidates an attempt can tell apart, if each node of the graph makes a call."""
-    return max(2, int(RACE_SHARE * calls / LEAST_RACED / len(parent.setup.topology.nodes)))
-
-
-def candidates(evidence: Evidence) -> list[Profile]:
-    """Distinct, within the prompt's cap, and the most promising first."""
-    slot, parent = evidence.slot, evidence.parent
-    distinct, too_long = {parent.value_id(slot): parent}, False
-    for profile in (parent.with_value(slot, value) for value in slot_named(slot).propose(evidence)):
-        if profile.added_tokens <= max(evidence.token_cap, parent.added_tokens):
-            distinct.setdefault(profile.value_id(slot), profile)
-        else:
-            too_long = True
-    if too_long and len(distinct) == 1:
-        evidence.dropped.append(TOO_LONG)
-    return list(distinct.values())[1:]
-
-
-def _why_nothing(evidence: Evidence, watched: Sequence[Evaluation]) -> str:
-    shown = {run.task_id for run in evidence.runs}
-    failed = [each.task.id for each in watched if each.score != 1]
-    if evidence.dropped:
-        why = " ".join(list(dict.fromkeys(evidence.dropped))[:2]).rstrip(".")
-    elif not slot_named(evidence.slot).uses_writer:
-        why = "The slot has no value to try but the one that it holds"
-    elif shown.isdisjoint(failed) and not evidence.studied:
-        why = (
-            f"All {len(failed)} failed training runs, such as that of {clip(failed[0], 40)}, hold the "
-            "words or the answer of a validation or exam task, and are kept from the writer"
-        )
-    elif evidence.propose:
-        why = "`propose` gave no change"
-    elif evidence.studied:
-        why = "The writer read the runs, and gave no change"
-    else:
-        why = "The writer was not asked: no run is of the kind that this slot learns from, such as a success"
-    return f"nothing new was proposed. {why}"
-
-
-def _telling(watched: Sequence[Evaluation]) -> Sequence[Evaluation]:
-    """Of a sample that had to be enlarged to find a failure, the failures and some others."""
-    failed = [each for each in watched if (each.score or 0) < FAILURE_BELOW]
-    return (
-        watched
-        if len(watched) <= WATCHED
-        else list({e.task.id: e for e in (*failed, *watched)}.values())[:WATCHED]
-    )
-
-
-def _history(seen: Recent, slot: str) -> Iterator[str]:
-    """Only the verdict and the mean gain: an attempt's own reason can quote an error on a validation task."""
-    for each in seen.attempts:
-        if each.changes and slot_name(each.slot) == slot_name(slot):
-            if seen.statuses.get(each.id) is Status.DEMOTED:
-                outcome = "It was later found to do harm"
-            else:
-                outcome = "It was kept" if each.verdict is Verdict.ADOPT else "It did not clearly help"
-            gain = f" ({each.gain.points:+.0f} points on other tasks)" if each.gain else ""
-            yield f"{outcome}{gain}: {' '.join(each.changes)}"
+        return winner, [each for at, each in enumerate(entrants) if race.lead(at) > 0]

@@ -14,7 +14,7 @@ from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Allowance, Exam
-from apexflow.loop.evolve import room_in_race
+from apexflow.loop.entrants import room_in_race
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
 from apexflow.loop.sharing import Offers, Sharing

@@ -19,8 +19,8 @@ from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.checks.gate import Statuses
-from apexflow.loop.evolve import Proposer
 from apexflow.loop.plan import Planner
+from apexflow.loop.proposing import Proposer
 from apexflow.loop.runner import Runner
 from apexflow.loop.sharing import Sharing
 from apexflow.loop.tuner import Tuner

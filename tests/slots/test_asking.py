@@ -200,9 +200,7 @@ def test_after_50_ticks_the_prompt_is_capped_and_holds_no_duplicate_contradictio
 
     server.reply, world.answer = reply, answer
     logs = Pool([trace("log", "I am Marguerite, of order 7719-4402", outcome=0)])
-    monkeypatch.setattr(
-        "apexflow.loop.evolve.TracePool", lambda *_: logs
-    )  # Stored traces take a minute more.
+    monkeypatch.setattr("apexflow.loop.proposing.TracePool", lambda *_: logs)  # Stored ones are slow.
     monkeypatch.setattr("apexflow.store.traces.TraceTable.add", lambda *_: 0)
     monkeypatch.setattr("apexflow.store.traces.TraceTable.fetch", lambda *_: [])
     world.set(main={"scorer": world.expose(score)}, loop={"ticks": 50, "budget": 120, "prompt_tokens": 60})

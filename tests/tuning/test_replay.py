@@ -3,7 +3,7 @@ import random
 import pytest
 
 from apexflow import SelfImproveConfig, self_improve
-from apexflow.loop import evolve
+from apexflow.loop import entrants
 from apexflow.loop.race import Race, RaceRecord, Selection, TaskSampler
 from apexflow.report.ticks import attempt_line
 from apexflow.tuning import slots
@@ -82,7 +82,7 @@ def test_search_slots_wait_for_searches_and_are_then_ranked_like_any_other(world
 def test_an_adopted_value_steers_later_searches_and_is_examined_on_them_alone(world, monkeypatch):
     archive, raced = recorded(16), []
     monkeypatch.setattr(slots, "replays", lambda store: archive)
-    monkeypatch.setattr(evolve, "Race", lambda *given: raced.append(given[2]) or Race(*given))
+    monkeypatch.setattr(entrants, "Race", lambda *given: raced.append(given[2]) or Race(*given))
     stubborn = {"selection": {"explore": (0, 0, 2), "order": (0.5, 0, 0.5)}}
     given = {"specs": stubborn, "rounds": 1}
 

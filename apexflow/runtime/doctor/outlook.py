@@ -11,7 +11,7 @@ from apexflow.core.values import Value
 from apexflow.evaluation.compare import PASSES
 from apexflow.evaluation.domain import SHARE, Domain, Split
 from apexflow.loop.checks.allowance import Exam
-from apexflow.loop.evolve import WATCHED
+from apexflow.loop.entrants import WATCHED
 from apexflow.store.store import Store
 
 MODEST_POINTS, TOO_LARGE = 10, 30
