@@ -5,8 +5,6 @@
 The models are simulated. All else is the product's own tick, with its record kept in memory.
 """
 
-import argparse
-import math
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -103,21 +101,15 @@ def one_run(choice, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("rows", nargs="*", default=list(ROWS))
-    parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies each row's runs")
-    given = parser.parse_args()
+    chosen = releases.chosen_rows(ROWS, seed=2027)
     print("| The cheaper model | Runs | Released; mean calls | Released beyond the margin |")
     print("|---|---|---|---|")
     with ProcessPoolExecutor() as pool:
-        for name in given.rows:
-            runs = math.ceil(ROWS[name].runs * given.scale)
-            seeds = range(given.seed * 10**4, given.seed * 10**4 + runs)
+        for name, seeds in chosen:
             found = list(pool.map(partial(one_run, ROWS[name]), seeds))
             released = releases.share([(bool(lost), calls) for lost, calls in found])
             beyond = releases.share([(max(lost, default=0) > MARGIN, 0) for lost, _ in found])
-            print(f"| {name} | {runs} | {released} | {beyond.partition(';')[0]} |", flush=True)
+            print(f"| {name} | {len(seeds)} | {released} | {beyond.partition(';')[0]} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import math
 import random
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist, fmean
 from unittest.mock import patch
@@ -190,20 +190,26 @@ def share(outcomes):
     return f"{rate:.1%} ({low:.1%} to {high:.1%}); {round(fmean(each[1] for each in outcomes), -2):,.0f}"
 
 
-def main():
+def chosen_rows(rows, seed):
+    """The rows that the command line asks for, each by name with the seeds of its runs."""
     parser = argparse.ArgumentParser()
-    parser.add_argument("rows", nargs="*", default=list(ROWS))
-    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("rows", nargs="*", default=list(rows))
+    parser.add_argument("--seed", type=int, default=seed)
     parser.add_argument("--scale", type=float, default=1, help="multiplies each row's runs")
     given = parser.parse_args()
+    first = given.seed * 10**4
+    return [(name, range(first, first + math.ceil(rows[name].runs * given.scale))) for name in given.rows]
+
+
+def main():
+    chosen = chosen_rows(ROWS, seed=2026)
     print("| True effect | Runs | apexflow | Budget spent | Rival, once | Nightly | Nightly, 4 runs a task |")
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor() as pool:
-        for name in given.rows:
-            row = replace(ROWS[name], runs=math.ceil(ROWS[name].runs * given.scale))
-            seeds = range(given.seed * 10**4, given.seed * 10**4 + row.runs)
-            ours, *rivals = zip(*pool.map(partial(one_run, row), seeds), strict=True)
-            cells = name, row.runs, share(ours), f"{fmean(each[2] for each in ours):.1%}", *map(share, rivals)
+        for name, seeds in chosen:
+            ours, *rivals = zip(*pool.map(partial(one_run, ROWS[name]), seeds), strict=True)
+            spent = f"{fmean(each[2] for each in ours):.1%}"
+            cells = name, len(seeds), share(ours), spent, *map(share, rivals)
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 

@@ -23,7 +23,7 @@ from apexflow.runtime.advice import page_in_ui
 from apexflow.runtime.deployments import slug
 from apexflow.runtime.home import mark_rebuilt
 from apexflow.runtime.last_cycle import keep_cycle, last_cycle
-from apexflow.runtime.notices import mark_announced, notices, unannounced
+from apexflow.runtime.notices import has_news, mark_announced, notices, unannounced
 from apexflow.store.store import Store
 
 DESCRIPTIONS = {
@@ -78,7 +78,7 @@ def publish(store: Store, news: Tick | CycleReport | Move | Recursion) -> None:
 
 def announce(store: Store, news: object) -> None:
     """For what was committed with no tick or cycle to publish it. `news` is only for the cache key."""
-    if any(notice for commit in unannounced(store) for notice in notices(commit)):
+    if has_news(store):
         Artifacts(store).overview()
     _emit_events(store)
 

@@ -10,6 +10,7 @@ from uuid import UUID
 
 import httpx
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.logging import get_run_logger
 
@@ -37,9 +38,13 @@ def shown_in_prefect() -> Iterator[None]:
         _stopping.reset(token)
 
 
+def this_flow_run() -> FlowRun | None:
+    return context.flow_run if (context := FlowRunContext.get()) else None
+
+
 def advised(text: str, *, failed: bool = False) -> str:
     """A run that a command started has no Retry, and its owner is at a terminal."""
-    run = context.flow_run if (context := FlowRunContext.get()) else None
+    run = this_flow_run()
     return in_ui(text, failed=failed) if run and run.deployment_id else text
 
 

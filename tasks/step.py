@@ -9,7 +9,6 @@ from typing import Any, cast
 from prefect import Task
 from prefect.cache_policies import RUN_ID, CacheKeyFnPolicy
 from prefect.client.schemas.objects import State
-from prefect.context import FlowRunContext
 from prefect.futures import wait
 from prefect.utilities.annotations import opaque, quote
 from pydantic import BaseModel
@@ -23,7 +22,7 @@ from apexflow.loop.cycle import CycleReport
 from apexflow.loop.steps import Given, Returned, Steps
 from apexflow.store.store import Store
 from apexflow.tasks import artifacts
-from apexflow.tasks.progress import advising, stop_steps
+from apexflow.tasks.progress import advising, stop_steps, this_flow_run
 
 RETRY_SECONDS = [60.0, 300.0, 900.0]
 
@@ -41,7 +40,7 @@ class Tasks(Steps):
 
     @property
     def remembers(self) -> bool:
-        run = context.flow_run if (context := FlowRunContext.get()) else None
+        run = this_flow_run()
         return bool(run and run.run_count > 1)
 
     def run(
@@ -102,7 +101,7 @@ def _is_keyed(given: object) -> bool:
 
 def is_scheduled() -> bool:
     """Whether a schedule started this flow run, and nobody has yet retried it by hand."""
-    run = context.flow_run if (context := FlowRunContext.get()) else None
+    run = this_flow_run()
     return bool(run and run.auto_scheduled and run.run_count <= 1)
 
 

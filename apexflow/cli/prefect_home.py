@@ -43,9 +43,9 @@ def announce(store: Store) -> None:
 
     If none is, the next flow run does it. What was committed stands either way, so this never fails.
     """
-    from apexflow.runtime.notices import notices, unannounced
+    from apexflow.runtime.notices import has_news
 
-    if not any(notice for commit in unannounced(store) for notice in notices(commit)):
+    if not has_news(store):
         return
     if not _serving(store) and not _configured():
         return

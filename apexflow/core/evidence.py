@@ -92,6 +92,8 @@ class Evidence:
     """Filled likewise: why the writer says that a run failed, by the id of its trace."""
     studied: dict[str, Trace] = field(default_factory=dict)
     """The runs behind each question so far, by id. No later answer may copy from them either."""
+    corrected: set[str] = field(default_factory=set)
+    """Filled likewise: the lines of the owner's texts that were given another answer, as they then read."""
 
     def drop(self, text: str, why: str) -> None:
         self.dropped.append(f'Dropped "{clip(redact(text), 100)}": {why}.')

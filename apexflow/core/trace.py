@@ -61,6 +61,11 @@ class Trace(Value):
         return hash(self.id)
 
     @property
+    def has_failed(self) -> bool:
+        """By its recorded outcome."""
+        return self.outcome is not None and self.outcome < FAILURE_BELOW
+
+    @property
     def conversation(self) -> tuple[ChatMessage, ...]:
         """The whole run."""
         return self.messages or joined(self.whole((), self.steps))

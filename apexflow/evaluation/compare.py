@@ -19,6 +19,8 @@ from apexflow.evaluation.result import Result
 BATCH = 10
 """Tasks that one profile runs before the other's turn. A model server reuses the prompt that they share."""
 PASSES = 4
+MISSING = "results are missing"
+"""In a stored reason, what follows these words is an agent's error, which may quote a held-out task."""
 GRACE = 30
 """The share of missing results is taken over at least this many tasks."""
 
@@ -112,7 +114,7 @@ def beside_expected(task: Task, result: Result) -> str:
 
 def missing_note(done: Sequence[Evaluation]) -> str:
     errors = [each.error for each in done if each.error]
-    return f"more than a tenth of the results are missing: {redact(errors[-1])[:300]}" if errors else ""
+    return f"more than a tenth of the {MISSING}: {redact(errors[-1])[:300]}" if errors else ""
 
 
 def _affordable(units: Sequence[Unit], calls: int, cost: int) -> Sequence[Unit]:

@@ -71,17 +71,22 @@ def split_of(task: Task) -> Split:
     return Split.VALIDATION if position < 1 - SHARE[Split.EXAM] else Split.EXAM
 
 
+def by_unit(tasks: Iterable[Task]) -> dict[str, Unit]:
+    grouped: dict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        grouped[task.unit].append(task)
+    return {key: tuple(unit) for key, unit in grouped.items()}
+
+
 def units(tasks: Iterable[Task], seed: int) -> list[Unit]:
     """The tasks as independent units, in an order drawn from the seed. Of a large group, a sample."""
     shuffled = list(tasks)
     draw = random.Random(seed)
     draw.shuffle(shuffled)
-    grouped: dict[str, list[Task]] = defaultdict(list)
-    for task in shuffled:
-        grouped[task.unit].append(task)
+    grouped = by_unit(shuffled)
     order = sorted(grouped)
     draw.shuffle(order)
-    return [tuple(grouped[key][:MOST_OF_A_GROUP]) for key in order]
+    return [grouped[key][:MOST_OF_A_GROUP] for key in order]
 
 
 def without_copies(tasks: Iterable[Task]) -> list[Task]:

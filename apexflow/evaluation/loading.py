@@ -51,6 +51,11 @@ def find_scorer(
     return Scorer(f"{function_name(function)} {digest(code)}", OwnScorer(function, timeout), costly=True)
 
 
+def domain_scorer(workspace: Path, settings: Settings, name: str) -> Scorer:
+    given = settings.domain_settings[name]
+    return find_scorer(workspace, given.scorer, given.rubric, settings.agent.timeout)
+
+
 def _rubric(workspace: Path, rubric: str | None) -> str:
     if not rubric:
         raise InputError(
@@ -65,7 +70,7 @@ def read_domains(store: Store, settings: Settings) -> list[Domain]:
     workspace, domains, timeout = store.workspace, [], settings.agent.timeout
     for name, splits in split_domains(_read_files(workspace, settings.domain_settings), store).items():
         given = settings.domain_settings[name]
-        scorer = find_scorer(workspace, given.scorer, given.rubric, timeout)
+        scorer = domain_scorer(workspace, settings, name)
         domain = _domain(name, splits, scorer, given_contract(workspace, name, given), needs_exam=True)
         if audit := find_scorer(workspace, given.audit, given.rubric, timeout) if given.audit else None:
             audit.check(domain.train)
@@ -73,6 +78,22 @@ def read_domains(store: Store, settings: Settings) -> list[Domain]:
             read_task_file(workspace, workspace / given.must_pass, name, given) if given.must_pass else ()
         )
         domains.append(replace(domain, audit=audit, must_pass=scorer.prepare(must_pass)))
+    return domains
+
+
+def own_domains(store: Store, settings: Settings) -> list[Domain]:
+    """Outside a tick, however few their tasks. The exam's are not checked: an error would quote them."""
+    domains, splits = [], read_splits(store, settings)
+    for name, given in settings.domain_settings.items():
+        if name not in splits:
+            raise InputError(
+                f"{store.workspace / given.files[0]} does not exist. Put tasks in it, correct `tasks` under "
+                f"[domains.{name}], or draw some from your logs with `apexflow tasks --from-traces`."
+            )
+        scorer = domain_scorer(store.workspace, settings, name)
+        train, validation = map(scorer.prepare, splits[name][:2])
+        contract = given_contract(store.workspace, name, given) or _inferred_contract(scorer, train)
+        domains.append(Domain(name, scorer, train, validation, splits[name][2], contract))
     return domains
 
 
@@ -120,14 +141,19 @@ def _domain(
     name: str, splits: Splits, scorer: Scorer, contract: Contract | None, *, needs_exam: bool
 ) -> Domain:
     train, validation, exam = map(scorer.prepare, splits.tasks.values())
-    # One tool's arguments say nothing of another's, so no schema is drawn from calls.
-    infer = infer_tool_contract if scorer.write else infer_contract
     notes = [*splits.notes, *_answer_notes(name, scorer, train)]
-    domain = Domain(name, scorer, train, validation, exam, contract or infer(train), notes=notes)
+    domain = Domain(
+        name, scorer, train, validation, exam, contract or _inferred_contract(scorer, train), notes=notes
+    )
     check_sizes(domain, needs_exam)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)
     return domain
+
+
+def _inferred_contract(scorer: Scorer, train: Sequence[Task]) -> Contract | None:
+    """One tool's arguments say nothing of another's, so no schema is drawn from calls."""
+    return infer_tool_contract(train) if scorer.write else infer_contract(train)
 
 
 def _answer_notes(domain: str, scorer: Scorer, train: Sequence[Task]) -> Iterator[str]:

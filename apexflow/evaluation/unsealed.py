@@ -1,37 +1,16 @@
-"""The tasks that the owner may run and read at will: all but the exam's."""
+"""Takes the exam's tasks out of a file that the owner wants to run and read."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from apexflow.core.errors import InputError
 from apexflow.core.render import input_turns
-from apexflow.core.settings import Settings
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import as_text, input_hash
-from apexflow.evaluation.contracts import given_contract, infer_contract
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.holdout import Holdout
-from apexflow.evaluation.loading import find_scorer, read_splits
 from apexflow.evaluation.splits import split_domains
 from apexflow.files.transcript import steps_of
-from apexflow.store.store import Store
-
-
-def own_domains(store: Store, settings: Settings) -> list[Domain]:
-    """However few their tasks. The exam's are not checked, since an error would quote them."""
-    domains, splits = [], read_splits(store, settings)
-    for name, given in settings.domain_settings.items():
-        if name not in splits:
-            raise InputError(
-                f"{store.workspace / given.files[0]} does not exist. Put tasks in it, correct `tasks` under "
-                f"[domains.{name}], or draw some from your logs with `apexflow tasks --from-traces`."
-            )
-        scorer = find_scorer(store.workspace, given.scorer, given.rubric, settings.agent.timeout)
-        train, validation = map(scorer.prepare, splits[name][:2])
-        contract = given_contract(store.workspace, name, given) or infer_contract(train)
-        domains.append(Domain(name, scorer, train, validation, splits[name][2], contract))
-    return domains
 
 
 def without_exam(given: Domain, own: Sequence[Sequence[Sequence[Task]]]) -> Domain:

@@ -9,7 +9,7 @@ from typing import Any
 
 from apexflow.core.chat import NOTE
 from apexflow.core.redaction import redact, redact_cells
-from apexflow.core.trace import FAILURE_BELOW, LateScore, Trace
+from apexflow.core.trace import LateScore, Trace
 from apexflow.files.reading import Bad
 from apexflow.files.transcript import UNKNOWN
 from apexflow.store.aside import SetAside
@@ -32,7 +32,7 @@ class ReadCounts:
     def count(self, trace: Trace) -> None:
         self.read += 1
         self.unscored += trace.outcome is None
-        self.failures += trace.outcome is not None and trace.outcome < FAILURE_BELOW
+        self.failures += trace.has_failed
         for each in trace.messages:
             if each.role == NOTE and each.text.startswith(UNKNOWN):
                 self.unknown_parts[each.text.removeprefix(UNKNOWN).partition(": ")[0][:60]] += 1

@@ -1,7 +1,7 @@
 """Answers "did my change help?" on tasks other than the exam's. It decides nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,11 +16,11 @@ from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW
 from apexflow.core.values import Value
 from apexflow.evaluation.compare import missing_note, paired
-from apexflow.evaluation.domain import Domain
+from apexflow.evaluation.domain import Domain, Unit, by_unit
 from apexflow.evaluation.evaluator import Evaluation
-from apexflow.evaluation.loading import read_splits
+from apexflow.evaluation.loading import own_domains, read_splits
 from apexflow.evaluation.splits import record_splits
-from apexflow.evaluation.unsealed import own_domains, without_exam
+from apexflow.evaluation.unsealed import without_exam
 from apexflow.releases.measure import check_results, evaluating, file_domain
 from apexflow.releases.sides import Side, read_sides
 from apexflow.store.store import Store
@@ -93,7 +93,8 @@ def compare(
     whole: dict[Task, list[list[Answer]]] = defaultdict(list)
     for both in (complete := [both for both in runs.values() if all(r.score is not None for r in both)]):
         whole[both[0].task].append(list(map(_answer, both)))
-    if not (gain := careful_gain(seen := _by_unit(whole))):
+    seen = [_pair_of(unit, whole) for unit in by_unit(whole).values()]
+    if not (gain := careful_gain(seen)):
         raise OutageError("No task has a result on both sides. Run the same command again.")
     turned = sorted(map(_turned, whole, whole.values()), key=lambda t: (-abs(t.b.score - t.a.score), t.id))
     by_domain = {each.name: careful_gain([p for p in seen if p.domain == each.name]) for each in domains}
@@ -140,9 +141,7 @@ def _run(
     store: Store, settings: Settings, domains: Sequence[Domain], a: Side, b: Side, repeats: int
 ) -> tuple[list[Pair], Runs]:
     """Every task is run, however the first turn out, so the interval needs no allowance for stopping."""
-    units: dict[str, list[Task]] = defaultdict(list)
-    for task in (task for each in domains for task in each.tasks):
-        units[task.unit].append(task)
+    units = by_unit(task for each in domains for task in each.tasks)
     runs: Runs = defaultdict(list)
 
     def kept(run: Evaluation) -> float | None:
@@ -151,7 +150,7 @@ def _run(
 
     with evaluating(store, settings, domains, [a.profile, b.profile] * repeats, "A and B") as evaluator:
         record_splits(store, domains)
-        order, seed = [tuple(units[key]) for key in sorted(units)], settings.loop.seed
+        order, seed = [units[key] for key in sorted(units)], settings.loop.seed
         pairs = list(
             paired(evaluator, a.profile, b.profile, order, seed, kept, repeats=repeats, shuffled=True)
         )
@@ -175,12 +174,9 @@ def _answer(run: Evaluation) -> Answer:
     return Answer(output=redact(run.result.output), score=run.score, feedback=feedback)
 
 
-def _by_unit(whole: dict[Task, list[list[Answer]]]) -> list[Pair]:
-    units: dict[str, list[tuple[str, float, float]]] = defaultdict(list)
-    for task, runs in whole.items():
-        units[task.unit] += [(task.domain, old.score, new.score) for old, new in runs]
-    columns = (zip(*rows, strict=True) for rows in units.values())
-    return [pair(olds, news, domains[0]) for domains, olds, news in columns]
+def _pair_of(unit: Unit, whole: Mapping[Task, Sequence[Sequence[Answer]]]) -> Pair:
+    runs = [both for task in unit for both in whole[task]]
+    return pair([old.score for old, _ in runs], [new.score for _, new in runs], unit[0].domain)
 
 
 def _turned(task: Task, runs: Sequence[Sequence[Answer]]) -> Turned:

@@ -22,7 +22,7 @@ from apexflow.evaluation.contracts import infer_contract
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.limit import within_max_cost
-from apexflow.evaluation.loading import find_scorer
+from apexflow.evaluation.loading import domain_scorer
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.scorers.agreement import agreement, described, with_judge
 from apexflow.evaluation.splits import record_splits
@@ -118,7 +118,7 @@ def file_domain(store: Store, settings: Settings, path: Path, name: str | None) 
         (name,) = known
     if name not in known:
         raise InputError(f"Say which domain's scorer to use, with --domain: {', '.join(known)}.")
-    scorer = find_scorer(store.workspace, known[name].scorer, known[name].rubric, settings.agent.timeout)
+    scorer = domain_scorer(store.workspace, settings, name)
     tasks = scorer.prepare(read_task_file(store.workspace, path, name, known[name]))
     return Domain(name, scorer, tasks, (), (), infer_contract(tasks))
 

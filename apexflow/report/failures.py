@@ -11,8 +11,8 @@ from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import digest
 from apexflow.evaluation.holdout import Holdout
+from apexflow.evaluation.loading import own_domains
 from apexflow.evaluation.run_traces import as_trace
-from apexflow.evaluation.unsealed import own_domains
 from apexflow.releases.measure import run_training
 from apexflow.report.page import Block, Code, Heading, Page, count, labelled
 from apexflow.slots.failures.mistakes import Mistake, Mistakes, mistakes

@@ -39,6 +39,10 @@ def unannounced(store: Store) -> list[Commit]:
     return list(store.commits(first))
 
 
+def has_news(store: Store) -> bool:
+    return any(notice for commit in unannounced(store) for notice in notices(commit))
+
+
 def mark_announced(store: Store, commit: Commit) -> None:
     write_text(_cursor(store), str(commit.number))
 

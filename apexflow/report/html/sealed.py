@@ -6,6 +6,7 @@ from apexflow.core.redaction import redact
 from apexflow.core.settings import Settings
 from apexflow.core.task import Task
 from apexflow.core.values import clip, input_hash
+from apexflow.evaluation.compare import MISSING
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.loading import read_splits
 from apexflow.report.views import query_rows
@@ -47,5 +48,5 @@ def read_sealed(store: Store, settings: Settings) -> Sealed:
 
 def without_error(reason: str) -> str:
     """An agent's error may repeat part of the task that it failed on."""
-    before, missing, _ = reason.partition("results are missing")
+    before, missing, _ = reason.partition(MISSING)
     return before + missing

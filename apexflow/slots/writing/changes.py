@@ -13,7 +13,6 @@ from apexflow.slots.entries import Change
 from apexflow.slots.failures.grouping import group_modes
 from apexflow.slots.writing.filter import EntryFilter, behind, sources_of
 from apexflow.slots.writing.question import Asked, ask_about, beside_their_like, in_turns
-from apexflow.slots.writing.runs import has_failed
 
 MOST_CHANGES = 6
 IN_TICK, IN_CYCLE = 40, 200
@@ -140,10 +139,8 @@ def _cited(
     """The failed runs that the writer names for a cause are noted as that failure mode."""
     named = asked.runs(numbers)
     for run in named if cause.strip() else ():
-        if has_failed(run) or run.outcome is None:
+        if run.has_failed or run.outcome is None:
             evidence.causes.setdefault(run.id, kept.cause(cause).rstrip("."))
     first = next(iter(asked.shown), None)  # It is of the kind that the question is about.
-    alike = {
-        run: shown for run, shown in asked.shown.items() if first and has_failed(run) == has_failed(first)
-    }
+    alike = {run: shown for run, shown in asked.shown.items() if first and run.has_failed == first.has_failed}
     return named or behind(f"{cause} {text}", alike)

@@ -18,9 +18,7 @@ from apexflow.core.similarity import Index, highest
 from apexflow.slots.writing.changes import Proposed, ask_for_edits
 from apexflow.slots.writing.filter import EntryFilter, sources_of
 from apexflow.slots.writing.question import SMALL_CONTEXT, TEMPLATES, requests_by_answer, send
-from apexflow.slots.writing.runs import has_failed
 
-CAUSE = "follows a line that gives"
 LONGEST_LINE, MOST_DOUBTS, NEAREST = 300, 10, 3
 
 
@@ -43,7 +41,7 @@ class Line(NamedTuple):
 def ask_by_lines_or_freely(evidence: Evidence) -> Iterable[Proposed]:
     """Lines that were corrected get no free second try, in which a small writer only garbles them."""
     newest = evidence.parent.value(evidence.slot)[-1:]
-    is_done = evidence.before and any(edit.cause.startswith(CAUSE) for edit in newest)
+    is_done = evidence.before and any(edit.text in evidence.corrected for edit in newest)
     return () if is_done else list(_ask_about_lines(evidence)) or ask_for_edits(evidence)
 
 
@@ -58,9 +56,10 @@ def _ask_about_lines(evidence: Evidence) -> Iterator[Proposed]:
     line_of, kept = cache(partial(_line_of, evidence, lines)), EntryFilter(evidence, evidence.runs)
     for line, right, own, others in islice(_in_doubt(lines.values(), requests), MOST_DOUBTS):
         if line not in map(line_of, own) and 2 * sum(line_of(each) == line for each in others) > len(others):
-            failed = [run for run in evidence.runs if has_failed(run) and run.expected == right]
-            cause = f"{CAUSE} {line.answer} where {right} is right"
+            failed = [run for run in evidence.runs if run.has_failed and run.expected == right]
+            cause = f"follows a line that gives {line.answer} where {right} is right"
             new = Entry(text=line.giving(right), cause=cause, sources=sources_of(failed))
+            evidence.corrected.add(new.text)
             yield line.where, line.giving(line.answer), new, kept
 
 

@@ -23,7 +23,7 @@ from apexflow.core.similarity import Index, highest
 from apexflow.core.tools import fields_of
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
-from apexflow.slots.writing.runs import ends_of, fitted, has_failed, logged_prompt, shown_run
+from apexflow.slots.writing.runs import ends_of, fitted, logged_prompt, shown_run
 from apexflow.store.selection import good_run_of
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -179,7 +179,7 @@ def _schema(kind: type[BaseModel], writer: Model) -> dict[str, Any]:
 def _ending(run: Trace, evidence: Evidence) -> str:
     if run.outcome is None:
         return "not scored"
-    ending = "failed" if has_failed(run) else "succeeded"
+    ending = "failed" if run.has_failed else "succeeded"
     ending += f", score {run.outcome:.2f}" if 0 < run.outcome < 1 else ""
     earlier = evidence.before.get(run.task_id or "", run.outcome) if run in evidence.runs else run.outcome
     return ending + (

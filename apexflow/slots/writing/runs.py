@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from apexflow.core.chat import NOTE, ChatMessage, split
 from apexflow.core.model import BYTES_PER_TOKEN
-from apexflow.core.trace import FAILURE_BELOW, Trace
+from apexflow.core.trace import Trace
 
 RESULT_BYTES = (2000, 800, 300)
 """What the longest tool results are cut to, in turn, before any step is left out."""
@@ -50,10 +50,6 @@ def logged_prompt(runs: Sequence[Trace]) -> str:
     spread = Counter(line for lines in prompts.values() for line in set(lines))
     shared = ([line for line in lines if 2 * spread[line] > len(prompts)] for lines in prompts.values())
     return max(map("\n".join, shared), key=len, default="")
-
-
-def has_failed(trace: Trace) -> bool:
-    return trace.outcome is not None and trace.outcome < FAILURE_BELOW
 
 
 def ends_of(text: str, size: int) -> str:

@@ -23,7 +23,6 @@ from apexflow.slots.writing.question import (
     requests_by_answer,
     send,
 )
-from apexflow.slots.writing.runs import has_failed
 
 HEADING = "Find what the request is about in this list, and give the answer beside it."
 MOST_ANSWERS, MOST_REQUESTS, MOST_TOPICS = 6, 24, 5
@@ -42,7 +41,7 @@ def ask_for_table(evidence: Evidence) -> Iterator[Change]:
     if evidence.writer.context >= SMALL_CONTEXT or any(HEADING in line for line in evidence.history[-1:]):
         return
     requests = requests_by_answer(evidence)
-    failed = [run for run in evidence.runs if has_failed(run) and run.expected in requests]
+    failed = [run for run in evidence.runs if run.has_failed and run.expected in requests]
     missed = [str(answer) for answer, _ in Counter(run.expected for run in failed).most_common(MOST_ANSWERS)]
     old = [entry for entry in evidence.parent.entries().values() if entry.text.startswith(HEADING)]
     lines, kept = [line for each in old for line in each.text.splitlines()[1:]], EntryFilter(evidence, failed)
