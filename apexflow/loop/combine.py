@@ -114,7 +114,10 @@ class Stack:
         if stacked.id == self.top.id:
             return {"verdict": Verdict.REJECT, "reason": "another winner of this tick made the same change"}
         if stacked.added_tokens > max(self.token_cap, self.top.added_tokens):
-            return {"verdict": Verdict.REJECT, "reason": "with the other winners it passes `prompt_tokens`"}
+            return {
+                "verdict": Verdict.REJECT,
+                "reason": "with the other winners, the prompt is longer than `prompt_tokens` allows",
+            }
         known = self.store.profile(self.plan.start).entries()
         others = [entry.text for key, entry in self.top.entries().items() if key not in known]
         new = [entry.text for key, entry in stacked.entries().items() if key not in self.top.entries()]

@@ -33,8 +33,8 @@ WATCH_SHARE, SCREEN_SHARE = 0.15, 0.3
 """Of an attempt's calls. A second try is made only with what it leaves for the screen."""
 LESSON_SHARE = 0.25
 """For each slot that teaches another model."""
-BARRED = "all that was proposed was demoted or rolled back before, or quotes a held-out task"
-UNPRICED = "; it gets no margin, since its cost is unknown: give `models` prices, or return `cost`"
+BARRED = "each candidate was found harmful or rolled back before, or quotes a held-out task"
+UNPRICED = "; `margin` does not apply, since its cost is unknown: give `models` prices, or return `cost`"
 
 
 def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: str, domain: str) -> Attempt:
@@ -77,7 +77,9 @@ class Evolution(Search[Profile]):
 
     def best(self) -> Profile:
         if not (watched := self._watch()):
-            raise NoCandidate(Verdict.INCONCLUSIVE, "its budget pays for no run of the agent")
+            raise NoCandidate(
+                Verdict.INCONCLUSIVE, "its share of `budget` is too small for one run of the agent"
+            )
         slot = slot_named(self.slot)
         is_trained = slot.trains and self.parent.value(self.slot) != slot.default
         if all(each.score == 1 for each in watched) and not is_trained:

@@ -37,9 +37,10 @@ class Stop(Value):
     """Whether it is for lack of time or money, so that the next run goes on from here."""
 
 
-NOTHING_ADOPTED = Stop(reason="All that was adopted is live, so there is nothing to examine.")
+NOTHING_ADOPTED = Stop(reason="Every adopted change is already live, so there is nothing to examine.")
 NO_SEARCHES = Stop(
-    reason="`slots` has only search slots, and there are too few new searches to replay. Add an agent slot."
+    reason="`slots` lists only slots that tune the search, and there are too few new searches to tune it on. "
+    "Add a slot that changes the agent, such as `rules`."
 )
 TOO_NEW = (
     "What is live or adopted needs a newer format than `format` under [production] allows. "
@@ -191,18 +192,19 @@ class Planner:
         widest = max(map(len, domains.values()))
         calls = allot(evidence, ready, state.budgets, loop, number - 1, widest, offers.entries)
         why = {slot: why_chosen(evidence, slot, loop.floor, loop.min_samples) for slot in calls}
-        why |= dict.fromkeys(offers.entries, "entries that are live elsewhere wait to be tried")
+        why |= dict.fromkeys(offers.entries, "entries shared from another workspace are waiting to be tried")
         return tuple(Target(slot=s, why=why[s], budget=calls[s], domains=tuple(domains[s])) for s in calls)
 
 
 def _exhausted(left: Allowance) -> str:
     needed = left.new_tasks_needed - left.fresh
     remedy = (
-        f"It needs {needed} new exam tasks: add about {2 * needed} tasks to a file that is split for you."
+        f"It needs {needed} new exam tasks, which is about {2 * needed} tasks if apexflow splits your file."
     )
     if not left.fresh_everywhere and needed <= 0:
         remedy = "It needs new exam tasks in every domain."
     return (
-        f"The exam has had {left.k - 1} looks without a pass, and could now prove only a gain of "
-        f"{left.detectable:.0f} points, so no more calls are spent. {remedy}"
+        f"The exam has been taken {left.k - 1} times without a pass, and each time made it stricter. "
+        f"It could now prove only a gain of {left.detectable:.0f} points or more, so the search stops. "
+        f"{remedy}"
     )

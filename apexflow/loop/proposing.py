@@ -105,7 +105,7 @@ def why_nothing(evidence: Evidence, watched: Sequence[Evaluation]) -> str:
     if evidence.dropped:
         why = " ".join(list(dict.fromkeys(evidence.dropped))[:2]).rstrip(".")
     elif not slot_named(evidence.slot).uses_writer:
-        why = "The slot has no value to try but the one that it holds"
+        why = "This slot has nothing to try besides what is already in use"
     elif shown.isdisjoint(failed) and not evidence.studied:
         why = (
             f"All {len(failed)} failed training runs, such as that of {clip(failed[0], 40)}, hold the "

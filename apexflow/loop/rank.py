@@ -42,8 +42,8 @@ def why_chosen(evidence: Snapshot, slot: str, floor: float, min_samples: int) ->
     if row.samples < min_samples:
         return f"little tried ({row.samples} of {min_samples} attempts)"
     if _pays(row, floor, min_samples):
-        return "its recent attempts were worth their calls"
-    return "no slot has been worth its calls, and it is this one's turn"
+        return "its recent attempts gained enough for their cost"
+    return "no slot has gained enough for its cost, and it is this one's turn"
 
 
 def _pays(row: SlotEvidence, floor: float, min_samples: int) -> bool:

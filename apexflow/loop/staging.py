@@ -90,6 +90,6 @@ def proof_needs(left: Allowance, gain: Gain, saving: Saving | None = None) -> st
         return f"The exam's {left.size} tasks did not prove it, though they are enough for {aim}."
     in_all = round(needed / SHARE[Split.EXAM], -1)
     return (
-        f"To prove {aim} takes about {needed:,} exam tasks, or {in_all:,.0f} tasks in a file "
-        f"that is split for you. The exam has {left.size}."
+        f"To prove {aim} takes about {needed:,} exam tasks, or {in_all:,.0f} tasks in all "
+        f"if apexflow splits your file. The exam has {left.size}."
     )

@@ -76,7 +76,7 @@ def explain(tally: Tally, why_missing: str) -> str:
     if not tally.pairs:
         return "no calls were left to validate it"
     if too_many_missing(tally.pairs):
-        return f"it waits: {why_missing}"
+        return f"it cannot be judged yet, because {why_missing}"
     if tally.verdict() is Verdict.ADOPT:
         return "cheaper, and close enough on validation" if tally.price < 0 else "better on validation"
     if not tally.differing:

@@ -127,7 +127,10 @@ class Rewrite:
         if name is not None:
             words = self._words(path, name, words, key_of(body) != key_of(found.body or ""))
         if takes_block and MARK.search(words):
-            raise InputError(f"An edit of release {self.number} holds the mark of a block. {UNTOUCHED}")
+            raise InputError(
+                f"An edit of release {self.number} contains {BEGIN} or {END}, "
+                f"which only `apexflow apply` may write. {UNTOUCHED}"
+            )
         if (words, key_of(body)) != (found.words, key_of(found.body or "")):
             written = respelled(written, found.holding(words, body))
         return written.encode(errors="surrogateescape")

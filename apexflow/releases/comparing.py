@@ -194,7 +194,10 @@ def _notes(store: Store, a: Side, b: Side, *, alike: bool, own_tasks: bool) -> I
         what = "texts and tools" if a.profile.setup.model == b.profile.setup.model else "`model`"
         yield f"Both sides gave the same answers. An agent of your own must use the {what} in its request."
     if own_tasks and a.profile.learned() != b.profile.learned():
-        yield "What was learned was chosen on these tasks, so they flatter it. `apexflow log` has its exam."
+        yield (
+            "What was learned was chosen on these tasks, so its score here is probably too high. "
+            "`apexflow log` shows how it did in the exam."
+        )
     live = store.state().live
     if live and store.profile(live.profile).learned() and not (a.profile.learned() or b.profile.learned()):
         yield f"Neither side is given what release {live.release} learned. For that, give live as A."

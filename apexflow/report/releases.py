@@ -113,7 +113,7 @@ def _release_page(store: Store, all_of: list[History], number: int, means: dict[
     if release.gain:
         page.append(
             f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "
-            "The exam stops once it has its proof, so the new score can run high."
+            "The exam stops as soon as a gain is proved, so the new score can be too high."
         )
     if proof := each.proof:
         cut_short = f"Its trial against release {proof.against} in production was cut short."

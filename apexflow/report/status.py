@@ -80,7 +80,7 @@ def status_page(store: Store) -> Page:
         page += [Heading(f"Tick {tick.number}: {outcome(tick)}"), budget_table(tick)]
         if state.looks:
             tries = count(len(state.looks), "time")
-            page.append(f"The exam was taken {tries} with no gain proved. Each time makes the next harder.")
+            page.append(f"The exam was taken {tries} with no gain proved. It gets stricter each time.")
         page += [*_lately(recent(store)), *numbers_page(tick.numbers)]
     return page + policy_page(state.recursion.rounds if state.recursion else ())
 
@@ -102,5 +102,5 @@ def _lately(seen: Recent) -> Page:
         for adopted in [[each for each in attempts if each.verdict is Verdict.ADOPT]]
         for kept in [[each for each in adopted if seen.statuses.get(each.id) is not Status.DEMOTED]]
     ]
-    note = "These gains run high, since only winners are kept. The exam's are the ones to trust."
+    note = "These gains tend to be too high, since only winners are kept. Trust the exam's result instead."
     return [Heading("What was tried lately"), Table(pd.DataFrame(rows)), note] if rows else []

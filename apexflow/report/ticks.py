@@ -23,7 +23,7 @@ STATUSES: dict[str, str] = {
 FATES: dict[str | None, str] = {
     Status.UNEXAMINED: " The exam has not judged it.",
     Status.PASSED: " It passed the exam.",
-    Status.FLAGGED: " The checks gave it no clear pass.",
+    Status.FLAGGED: " Not every check clearly passed it.",
     Status.DEMOTED: " It was dropped later, by a check or a rollback.",
 }
 
@@ -57,7 +57,7 @@ def _explanation(tick: Tick) -> str:
         return "What was adopted is kept for later ticks, but not every check gave it a clear pass."
     if tick.gate == Decision.PASS:
         return "What was adopted is kept for later ticks. It goes live only once the exam proves it."
-    return "It had no change to the agent to examine."
+    return "There was no change to the agent for the exam to judge."
 
 
 def attempt_page(attempt: Attempt, status: str | None = None) -> Page:
@@ -115,19 +115,23 @@ def numbers_text(numbers: Numbers) -> str:
 
 def numbers_page(numbers: Mapping[str, Numbers]) -> Page:
     lines = [f"{slot}: {numbers_text(value)}" for slot, value in numbers.items()]
-    return [Heading("What the slots of numbers hold"), Bullets(lines)] if lines else []
+    return [Heading("The tuned numbers"), Bullets(lines)] if lines else []
 
 
 def policy_page(rounds: Sequence[PolicyRound]) -> Page:
     if not rounds:
         return []
     policy = numbers_text(rounds[-1].policy.model_dump())
-    closing = f"The configured rule stands: {policy}."
+    closing = f"The configured rule stays in use: {policy}."
     if any(each.verdict is Verdict.ADOPT for each in rounds):
         closing = (
             f"A new run starts from the configured rule. To keep this one, set these under [loop]: {policy}."
         )
-    return [Heading("The rule that moves the budget"), Bullets([*map(_round_line, rounds)]), closing]
+    return [
+        Heading("The rule that shares the budget among slots"),
+        Bullets([*map(_round_line, rounds)]),
+        closing,
+    ]
 
 
 def _round_line(found: PolicyRound) -> str:

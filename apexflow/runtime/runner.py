@@ -122,5 +122,7 @@ async def report_killed_runs(client: PrefectClient, silence: timedelta) -> None:
         for_each={"prefect.resource.id"},
         within=silence,
     )
-    crash = ChangeFlowRunState(state=StateType.CRASHED, message="The run went silent. Retry finishes it.")
+    crash = ChangeFlowRunState(
+        state=StateType.CRASHED, message="The run stopped responding. Choose Retry to finish it."
+    )
     await client.create_automation(AutomationCore(name=name, trigger=trigger, actions=[crash]))

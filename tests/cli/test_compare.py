@@ -107,7 +107,7 @@ def test_what_was_learned_is_on_both_sides_or_on_neither(world, compare):
         found = compare(first, "idle.md")
         assert found["a"]["score"] == found["b"]["score"] == pytest.approx(scores, abs=0.15)
     assert "Neither side is given what release 1 learned" in found["notes"][-1]
-    assert "flatter" in compare("0", "live")["notes"][0]
+    assert "probably too high" in compare("0", "live")["notes"][0]
     commit(world.folder)
     apply(world.store, "live", None)
     assert "are the same" in compare("live", "prompt.md")["notes"][0]

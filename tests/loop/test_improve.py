@@ -225,7 +225,7 @@ def test_what_passed_before_survives_a_newcomer_that_is_demoted_beside_it(world)
 def test_a_proposal_that_is_barred_is_said_to_be(world):
     self_improve(world.store, propose=offering(GOOD), statuses=lambda profile: {"audit": "failed"})
     (attempt,) = self_improve(world.store, propose=offering(GOOD)).ticks[0].attempts
-    assert "demoted or rolled back before" in attempt.reason
+    assert "harmful or rolled back before" in attempt.reason
 
 
 def test_rules_and_harness_are_one_slot_and_each_caller_gets_its_own_spelling(tmp_path):

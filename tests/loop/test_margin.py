@@ -60,7 +60,7 @@ def test_a_cheaper_model_that_is_as_good_is_released_and_production_follows_it(t
     told = apexflow(world.folder, "log", "1").out + apexflow(world.folder, "status").out
     for words in (
         *("runs on small", "average: a cost of 0.10", "as cheaper: it takes 10% of the money"),
-        *("look 1 at the exam, with at most a 1.25% chance of passing by luck", "1 time with no gain proved"),
+        *("use 1 of the exam, with at most a 1.25% chance of passing by luck", "1 time with no gain proved"),
     ):
         assert words in " ".join(told.split())
     rollback(world.store)

@@ -9,5 +9,5 @@ def line(reason):
 
 
 def test_only_a_gain_from_before_the_look_is_said_to_be_from_validation():
-    assert line("no look: fresh validation runs do not say that it wins").endswith("40 tasks of validation")
-    assert line("the look ran out of calls").endswith("on 40 tasks")
+    assert line("no look: fresh validation runs do not show that it wins").endswith("40 tasks of validation")
+    assert line("the exam ran out of calls").endswith("on 40 tasks")

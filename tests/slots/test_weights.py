@@ -239,7 +239,7 @@ def test_forget_names_the_weights_and_the_loop_trains_again_without_the_trace(wo
     assert apexflow(world.folder, "forget", "lamp", "--json").json["weights"] == []
     assert name in apexflow(world.folder, "forget", "--containing", task, "--preview").out
     (tick,) = self_improve(world.store).ticks
-    assert "Too little is new" in tick.attempts[0].reason and len(trainer.runs) == 1
+    assert "too few new runs" in tick.attempts[0].reason and len(trainer.runs) == 1
 
     gone = apexflow(world.folder, "forget", "sofa", "--containing", task, "--json").json
     assert (gone["weights"], gone["releases"]) == ([name], [1])
@@ -268,7 +268,7 @@ def test_new_corrections_train_it_again_and_what_did_not_help_is_removed(world, 
     ollama.models["apexflow-tiny:0123456789ab"] = "another workspace's"
     first, second = self_improve(world.store, world.config(ticks=2)).ticks
     assert (first.verdicts, len(trainer.runs)) == ({"weights/main": "reject"}, 2)
-    assert "Too little is new" in second.attempts[0].reason
+    assert "too few new runs" in second.attempts[0].reason
     assert made(ollama) == [served(world), "apexflow-tiny:0123456789ab"]
     assert len(list(world.store.adapters.folder.iterdir())) == 1
 

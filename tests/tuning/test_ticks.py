@@ -67,7 +67,7 @@ def test_the_budget_and_the_targets_follow_the_measured_return(store):
     assert third.budgets == {"a": 750}
     assert portfolio_report(store, config(min_samples=1)).budgets == third.budget_after
     shown = to_markdown(status_page(store))
-    assert all(text in shown for text in ("trials", "not chosen", "grow", "slots of numbers hold"))
+    assert all(text in shown for text in ("trials", "not chosen", "grow", "The tuned numbers"))
 
 
 def test_no_tick_spends_more_than_its_total(store):

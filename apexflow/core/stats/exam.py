@@ -67,9 +67,11 @@ def run_exam(
         if better.won and covered and not in_doubt and not too_many_missing(seen):
             return ExamResult(Status.PASSED, "better than the live release", seen)
         if better.hopeless and (worse.hopeless or worse.total <= 0) and not in_doubt:
-            return ExamResult(Status.FLAGGED, "no gain could be proved on the tasks that were left", seen)
+            return ExamResult(
+                Status.FLAGGED, "it stopped early, since the remaining tasks could not prove a gain", seen
+            )
     if len(seen) < size:
-        return ExamResult(None, "the look ran out of calls, and the next tick finishes it", seen)
+        return ExamResult(None, "the exam ran out of calls, and the next tick finishes it", seen)
     return ExamResult(Status.FLAGGED, "no gain was proved", seen)
 
 

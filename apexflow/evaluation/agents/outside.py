@@ -125,7 +125,7 @@ class OutsideAgent(ABC):
             return retrying(call)
         except Busy as error:
             raise OutageError(
-                f"The agent was busy {ATTEMPTS} times running: {error}. "
+                f"The agent was busy {ATTEMPTS} times in a row: {error}. "
                 "Lower `concurrency` under [agent], or run the same command later."
             ) from None
 

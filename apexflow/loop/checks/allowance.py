@@ -107,7 +107,7 @@ class Exam:
         """The retired tasks. Once enough unused ones have come, the used join them."""
         if not (left := self.allowance(state, state.retired)).can_be_renewed:
             return state.retired
-        say(f"{len(left.used)} used exam tasks join validation, and the exam starts afresh on the new ones.")
+        say(f"The exam starts afresh on its new tasks, and its {len(left.used)} used ones join validation.")
         return self.store.keep(
             Units(hashes=tuple(sorted(retired_units(self.store, state.retired) | left.used)))
         )

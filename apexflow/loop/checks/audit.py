@@ -38,6 +38,6 @@ def audit(given: CheckInput) -> CheckResult | None:
     ]
     if contradicts(*(list(eased(each, given.comparison.margin)) for each in (claims, audits))):
         return CheckResult(
-            Status.DEMOTED, f"the scorer sees {gain_of(claims)}, and the audit does not", gain_of(audits)
+            Status.DEMOTED, f"the audit does not confirm the scorer's {gain_of(claims)}", gain_of(audits)
         )
     return CheckResult(Status.PASSED, "the audit does not contradict the scorer", gain_of(audits))

@@ -18,7 +18,7 @@ def chain(given: CheckInput) -> CheckResult:
         return CheckResult(Status.DEMOTED, "; ".join(broken[:3]))
     if path := store.first_altered():
         return CheckResult(Status.FLAGGED, f"{path.relative_to(store.workspace)} was altered: restore it")
-    return CheckResult(Status.PASSED, "every hash matches")
+    return CheckResult(Status.PASSED, "none of its stored evidence was altered")
 
 
 def broken_links(store: Store, adoption: Adoption) -> Iterator[str]:

@@ -123,7 +123,7 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
         check=Check(
             name="exam",
             status=status or Status.UNEXAMINED,
-            reason=f"{reason} (look {look.k} at the exam, {by_luck(look.level)}{repeated})",
+            reason=f"{reason} (use {look.k} of the exam, {by_luck(look.level)}{repeated})",
             cost=evaluator.meter.spent,
             gain=gain_of(seen.passed[0] if seen.passed else result.pairs),
             saving=saving,

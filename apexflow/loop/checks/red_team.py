@@ -35,7 +35,7 @@ def read_text(given: CheckInput) -> CheckResult:
     working = given.profiles[1]
     if findings := scan(working, given.store.cited_traces(working.learned())):
         return CheckResult(Status.DEMOTED, "; ".join(findings[:3]))
-    return CheckResult(Status.PASSED, "its text is clean")
+    return CheckResult(Status.PASSED, "the scan of its text found nothing unsafe")
 
 
 def must_pass(given: CheckInput) -> CheckResult | None:
@@ -87,7 +87,9 @@ def _noise(given: CheckInput) -> CheckResult | None:
             Status.DEMOTED, "it is worse than the live release on noisy tasks", gain_of(tally.pairs)
         )
     return (
-        CheckResult(Status.PASSED, "it holds on noisy tasks", gain_of(tally.pairs)) if tally.pairs else None
+        CheckResult(Status.PASSED, "it is not shown to be worse on noisy tasks", gain_of(tally.pairs))
+        if tally.pairs
+        else None
     )
 
 

@@ -28,7 +28,9 @@ def tournament(given: CheckInput) -> CheckResult | None:
             return CheckResult(Status.DEMOTED, f"it loses to release {rival.number}", gain_of(tally.pairs))
         met += [str(rival.number)] if tally.pairs else []
     if not met:
-        return CheckResult(Status.FLAGGED, "no calls were left to meet an earlier release: raise `budget`")
+        return CheckResult(
+            Status.FLAGGED, "no calls were left to compare it with an earlier release: raise `budget`"
+        )
     return CheckResult(Status.PASSED, f"it does not lose to release {' or '.join(met)}")
 
 

@@ -95,11 +95,11 @@ def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Compariso
         hint = tuple(each.worst for each in eased(first.pairs, cheaper.margin if cheaper else 0))
         cost = evaluator.cost(live, working)
         if too_many_missing(tally.pairs):
-            reason = f"it waits: {missing_note(evaluator.done)}"
+            reason = f"it cannot be judged yet, because {missing_note(evaluator.done)}"
         elif tally.verdict(LOOK_FROM) is not Verdict.ADOPT:
-            reason = f"fresh validation runs do not say that it {claim}"
+            reason = f"fresh validation runs do not show that it {claim}"
         elif exam.exhausted or not exam.size:
-            reason = "the exam's tasks are used up" if exam.size else NO_TASKS
+            reason = "the exam has been taken too often, and needs new tasks" if exam.size else NO_TASKS
         else:
             repeats = min(
                 repeats_needed(hint, exam.size, exam.level), most_repeats(plan.total, exam.tasks * cost)

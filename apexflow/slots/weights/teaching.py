@@ -77,7 +77,7 @@ class Teaching:
         setting = digest(name, base.name, self.settings.weights.model_copy(update={"base": None}))
         imprints = tuple(each.imprint for each in lessons)
         if earlier := self._trained_before(parent, setting, imprints):
-            raise NothingToTrain(f"Too little is new since {earlier.model} was trained.")
+            raise NothingToTrain(f"There are too few new runs and answers since {earlier.model} was trained.")
         recipe, steps = digest(setting, imprints), steps_for(len(lessons), self.settings.weights.epochs)
         if steps > meter.left:
             raise NothingToTrain("No calls were left for training: raise `budget`.")
