@@ -1,14 +1,13 @@
 """A simulation: do ranking and budgets that follow returns beat equal turns?
 
-    python benchmarks/budgets.py [RUNS]
+    python -m benchmarks.budgets [RUNS]
 
-The evidence, ranking, scaling, reallocation and policy search are the product's own. The agent is not run: an
-attempt draws its candidate's true effect, and then the counts that a paired screen would have seen.
+The evidence, ranking, scaling and reallocation are the product's own. The agent is not run: an attempt draws
+its candidate's true effect, and then the counts that a paired screen would have seen.
 """
 
 import math
 import sys
-from collections import Counter
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from apexflow.core.stats.screen import ADOPT_FROM
 from apexflow.loop.budget import scale
 from apexflow.loop.rank import allot, next_budgets, rotated
 from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, returned, slot_evidence
-from apexflow.tuning.policy import Archive, Past, evolve_policy
-from apexflow.tuning.problems import Effort
+from apexflow.tuning.policy import Archive, Past
 
 FIXED = LoopSettings()
 SLOTS, TICKS = FIXED.slots, 30
@@ -29,8 +27,6 @@ EFFECT = 5.0
 EQUAL_SHARE = FIXED.budget / 2 / FIXED.top_k
 DISCORDANT = 0.25
 """The share of tasks on which two equally good profiles differ by chance."""
-TUNING_RUNS = 10_000
-"""Added to a run's seed for the archive that its policy is evolved on."""
 
 
 def payers(world, run, tick):
@@ -40,11 +36,12 @@ def payers(world, run, tick):
     return (SLOTS[(run + moved * (1 + run // 4 % 3)) % 4],)
 
 
-def attempt(run, tick, slot, calls, effect):
+def attempt(run, tick, slot, calls, effect, calls_in_a_run=1):
     """The attempt as the archive holds it, and the true gain that it leaves. Half of its calls validate."""
     draw = np.random.default_rng([run, tick, SLOTS.index(slot)])
-    true = min(draw.exponential() * effect * math.sqrt(calls / EQUAL_SHARE), 50) / 100
-    pairs = calls // 4
+    runs = calls // calls_in_a_run
+    true = min(draw.exponential() * effect * math.sqrt(runs / EQUAL_SHARE), 50) / 100
+    pairs = runs // 4
     wins, losses, _ = draw.multinomial(pairs, [DISCORDANT / 2 + true, DISCORDANT / 2, 1 - DISCORDANT - true])
     adopted = wins - losses >= ADOPT_FROM * math.sqrt(wins + losses) and wins + losses >= 2
     points = 100 * (wins - losses) / pairs
@@ -74,16 +71,16 @@ def oracle(world, run, effect):
     return play(world, run, effect, lambda tick: rotated(payers(world, run, tick), tick)[: FIXED.top_k])
 
 
-def loop(world, run, effect, settings=FIXED):
+def loop(world, run, effect, settings=FIXED, calls_in_a_run=1):
     """The true gain after each tick, and the archive that the run leaves."""
     evidence, budgets, attempts, gains, past = Snapshot(), {}, [], [], []
     for tick in range(TICKS):
         made = [
-            attempt(run, tick, slot, calls, effect * (slot in payers(world, run, tick)))
+            attempt(run, tick, slot, calls, effect * (slot in payers(world, run, tick)), calls_in_a_run)
             for slot, calls in allot(evidence, SLOTS, budgets, settings, tick).items()
         ]
         attempts = [each for each in attempts if each.tick > tick - WINDOW] + [each for each, _ in made]
-        after = slot_evidence(Recent(attempts=attempts, stamps={}, demoted_marks=()))
+        after = slot_evidence(Recent(attempts=attempts, statuses={}, demoted_marks=()))
         past.append(Past(evidence, after, {each.slot: (returned(each, ()), each.cost) for each, _ in made}))
         evidence, budgets = Snapshot(slots=after), next_budgets(after, SLOTS, budgets, settings).budgets
         gains.append(sum(true for _, true in made))
@@ -113,11 +110,7 @@ def compare(world, runs, effect):
     return {name: np.array([rule(world, run, effect) for run in range(runs)]) for name, rule in rules.items()}
 
 
-def evolved(world, policies):
-    return np.array([loop(world, run, EFFECT, FIXED.under(each))[0] for run, each in enumerate(policies)])
-
-
-def print_rules(runs):
+def main(runs=200):
     print("| World | Effect | Rule | True gain | Against equal turns | Calls for equal turns' gain |")
     for effect in (EFFECT, EFFECT / 2, EFFECT * 2):
         for world in WORLDS:
@@ -127,28 +120,6 @@ def print_rules(runs):
                 gain = shown(lambda some, _: some[:, -1].mean(), own, base, ".0f")
                 ratios = shown(final_ratio, own, base, ".2f"), shown(calls_to_match, own, base, ".0%")
                 print(f"| {world} | {effect:g} | {name} | {gain} | {' | '.join(ratios)} |", flush=True)
-
-
-def print_policies(runs):
-    """Each run takes the policy that one round left on the archive of a run with other luck."""
-    tunings = range(TUNING_RUNS, TUNING_RUNS + math.ceil(runs / 2))
-    rounds = {w: [evolve_policy(loop(w, run, EFFECT)[1], Effort()) for run in tunings] for w in WORLDS}
-    print(
-        "\n| World | Policy rounds there | Evolved in the other worlds, against fixed | Evolved in this one |"
-    )
-    for world in WORLDS:
-        fixed = evolved(world, [FIXED.policy] * runs)
-        ratios = []
-        for sources in ([name for name in WORLDS if name != world], [world, world]):
-            policies = [rounds[sources[run % 2]][run // 2].policy for run in range(runs)]
-            ratios.append(shown(final_ratio, evolved(world, policies), fixed, ".3f"))
-        verdicts = dict(Counter(found.verdict.value for found in rounds[world]))
-        print(f"| {world} | {verdicts} | {' | '.join(ratios)} |", flush=True)
-
-
-def main(runs=200):
-    print_rules(runs)
-    print_policies(runs)
 
 
 if __name__ == "__main__":
