@@ -40,6 +40,12 @@ class Domain:
     notes: Sequence[str] = ()
     """What the owner should know of how it was split."""
 
+    def knowing_labels(self) -> "Domain":
+        """With scorers that know the contract's choices."""
+        labels = self.contract.choices if self.contract else ()
+        audit = self.audit and self.audit.knowing(labels)
+        return replace(self, scorer=self.scorer.knowing(labels), audit=audit)
+
     @property
     def tasks(self) -> list[Task]:
         return [*self.train, *self.validation, *self.exam, *self.must_pass]

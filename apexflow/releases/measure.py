@@ -120,7 +120,8 @@ def file_domain(store: Store, settings: Settings, path: Path, name: str | None) 
         raise InputError(f"Say which domain's scorer to use, with --domain: {', '.join(known)}.")
     scorer = domain_scorer(store.workspace, settings, name)
     tasks = scorer.prepare(read_task_file(store.workspace, path, name, known[name]))
-    return Domain(name, scorer, tasks, (), (), infer_contract(tasks))
+    scorer = scorer.knowing(known[name].choices)  # A short file may not show all of the labels.
+    return Domain(name, scorer, tasks, (), (), infer_contract(tasks)).knowing_labels()
 
 
 def _score(number: int, done: list[Evaluation]) -> Score:

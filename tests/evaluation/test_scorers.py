@@ -4,6 +4,7 @@ import pytest
 
 from apexflow.core.errors import InputError
 from apexflow.core.task import Task
+from apexflow.evaluation.loading import given_domains
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.scorer import SCORERS
 
@@ -111,3 +112,23 @@ def test_calls_must_match_one_for_one(expected, output, wanted):
 def test_a_task_that_no_output_could_pass_is_refused(scorer, expected, message):
     with pytest.raises(InputError, match=message):
         SCORERS[scorer].prepare([Task(id="t", input="x", expected=expected)])
+
+
+@pytest.mark.parametrize(
+    ("labels", "output", "wanted"),
+    [
+        (["billing", "sales", "returns", "other"], "billing, sales, returns, other", 0),
+        (["billing", "sales", "returns", "other"], "**billing**, **sales** or **returns**", 0),
+        (["billing", "sales", "returns", "other"], "This is billing, though it came to sales.", 1),
+        (["billing", "sales", "returns"], "Not sales, not returns: billing", 1),
+        (["lost card abroad", "lost card", "card"], "lost card abroad", 1),
+        (["tier 1", "tier 2", "tier 3"], "tier 1, tier 2 or tier 3", 0),
+        (["yes", "no"], "Yes, no problem.", 1),
+        (["3", "1", "2"], "1 + 2 = 3", 1),
+    ],
+)
+def test_contains_fails_a_reply_that_lists_most_of_the_labels(labels, output, wanted):
+    rows = [{"input": f"question {n}", "expected": labels[n % len(labels)]} for n in range(40)]
+    (domain,) = given_domains(None, {"d": [rows[:20], rows[20:]]}, SCORERS["contains"])
+    task = next(task for task in domain.train if task.expected == labels[0])
+    assert domain.scorer.score(task, Result(output=output)) == wanted

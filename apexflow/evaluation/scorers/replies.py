@@ -18,7 +18,7 @@ from apexflow.core.values import normalise
 from apexflow.files.json_values import parse_json
 from apexflow.files.transcript import objects, role_of, steps_of
 
-READING = "reading-3"
+READING = "reading-4"
 """Change it whenever a reply would score otherwise, so that no comparison holds scores of two kinds."""
 
 ENVELOPES = ("choices", "candidates", "message", "output", "content")

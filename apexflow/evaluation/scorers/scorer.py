@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic import JsonValue
 
@@ -25,6 +26,9 @@ from apexflow.evaluation.scorers.replies import (
 from apexflow.evaluation.scorers.tool_calls import right_calls, tool_call
 from apexflow.evaluation.scorers.words import holds
 
+FEWEST_LISTED = 2
+"""One other label is often there by chance, as in "Yes, no problem"."""
+
 
 @dataclass(frozen=True)
 class Scorer:
@@ -40,6 +44,12 @@ class Scorer:
     """A right answer, for a scorer whose `expected` only describes one."""
     lists_answers: bool = False
     """Whether a list is several accepted answers, and not itself the answer."""
+
+    def knowing(self, labels: Sequence[str]) -> "Scorer":
+        """Given the labels among which a domain's answers choose. Only `contains` has a use for them."""
+        if labels and self.score is contains:
+            return replace(self, score=partial(contains, labels=labels))
+        return self
 
     def prepare(self, tasks: Sequence[Task]) -> list[Task]:
         self.check(tasks)
@@ -92,7 +102,7 @@ def exact(task: Task, result: Result) -> float:
     return float(any(map(is_given, wanted)))
 
 
-def contains(task: Task, result: Result) -> float:
+def contains(task: Task, result: Result, labels: Sequence[str] = ()) -> float:
     """As whole words: "no" is not found in "know", nor 5 in 5.25. Of a list, every item."""
     reply = tagged(said(result.output))
     readings = {reply, plain(reply)}
@@ -101,7 +111,16 @@ def contains(task: Task, result: Result) -> float:
         items = listed if isinstance(listed := _structure(expected), list) and listed else [expected]
         return all(any(holds(text, item) for text in readings) for item in items)
 
-    return float(any(map(has_all, accepted_in(task.expected))))
+    is_found = any(map(has_all, accepted_in(task.expected)))
+    return float(is_found and not _lists_labels(reply, task, labels))
+
+
+def _lists_labels(reply: str, task: Task, labels: Sequence[str]) -> bool:
+    """Whether it names most of the wrong labels too. Numbers are left out, since working is full of them."""
+    right = "\n".join(task.answers)
+    wrong = [label for label in labels if any(map(str.isalpha, label)) and not holds(right, label)]
+    named = sum(holds(reply, label) for label in wrong)
+    return named >= FEWEST_LISTED and 2 * named > len(wrong)
 
 
 def number(task: Task, result: Result) -> float:
