@@ -1,6 +1,6 @@
 import pytest
 
-from apexflow.slots.writing.wording import repeats
+from apexflow.slots.writing.wording import clashes, repeats
 
 OLD = "Always confirm the booking with the user before cancelling it."
 
@@ -27,3 +27,12 @@ def test_a_rewording_or_a_padded_copy_is_a_duplicate(new, old):
 )
 def test_a_negation_an_opposite_or_another_subject_is_not(new):
     assert not repeats(new, OLD)
+
+
+LONG = "When a parcel is over 30 days late, do offer the customer a full refund, a voucher and an apology."
+
+
+@pytest.mark.parametrize("new", [LONG.replace("30", "60"), LONG.replace("do offer", "do not offer")])
+def test_a_long_rule_with_another_number_or_a_not_is_no_duplicate_but_only_one_may_stand(new):
+    assert not repeats(new, LONG)
+    assert clashes(new, LONG)

@@ -11,6 +11,7 @@ PADDED_FROM = 4
 """A text of this many words is repeated by any other that holds them all."""
 
 NEGATION = re.compile(r"\b(never|not|no|cannot|avoid|refrain|without)\b|n['\u2019]t\b")
+NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -36,9 +37,9 @@ def content_words(text: str) -> frozenset[str]:
 
 
 def similarity(one: str, other: str) -> float:
-    """The cosine of their content words, or 0 when one says the opposite of the other."""
+    """The cosine of their content words, or 0 when they differ in a negation, an opposite or a number."""
     first, second = content_words(one), content_words(other)
-    if not first & second or _opposed(one, other):
+    if not first & second or _opposed(one, other) or _differ_in_a_number(one, other):
         return 0.0
     return len(first & second) / math.sqrt(len(first) * len(second))
 
@@ -59,6 +60,12 @@ def _opposed(one: str, other: str) -> bool:
         _stem(a) in only_one and _stem(b) in only_other for pair in OPPOSITES for a, b in (pair, pair[::-1])
     )
     return swapped or _negated(one) != _negated(other)
+
+
+def _differ_in_a_number(one: str, other: str) -> bool:
+    """A number that only one of them has is added detail."""
+    first, second = (set(NUMBER.findall(text)) for text in (one, other))
+    return bool(first - second and second - first)
 
 
 def _negated(text: str) -> bool:
