@@ -53,7 +53,16 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
         say(f"Warning: release {release.number} was not built on what was live, so {move.reason}.")
     if state.baseline and store.profile(state.baseline.profile).own != profile.own:
         say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
+    warn_if_forgotten(store, release)
     return move
+
+
+def warn_if_forgotten(store: Store, release: Release) -> None:
+    if store.holds_forgotten(release.profile):
+        say(
+            f"Warning: the weights of release {release.number} were trained on traces that have since been "
+            "forgotten, and may repeat them. `apexflow rollback` takes it out of production."
+        )
 
 
 def undone_by(store: Store, release: Release, live: str) -> list[str]:

@@ -42,6 +42,7 @@ def approve(store: Store, which: int | str, production: ProductionSettings) -> M
         )
     with store.writing() as state:
         serving = _begin(store, state, release, production).serving
+    moves.warn_if_forgotten(store, release)
     assert serving
     return serving
 

@@ -96,6 +96,15 @@ def test_a_candidate_that_holds_what_was_forgotten_begins_no_trial_by_itself(wor
     assert staged(world) is None
 
 
+def test_approving_what_was_forgotten_warns_for_its_trial_and_for_all_of_the_traffic(world, monkeypatch):
+    monkeypatch.setattr(type(world.store), "holds_forgotten", lambda *_: True)
+    monkeypatch.setattr("apexflow.releases.moves.say", (said := []).append)
+    staged(world)
+    for served in ({0, 1}, {1}):
+        approve(world.store, 1, read_settings(world.folder).production)
+        assert served_now(world) == served and "have since been forgotten" in said.pop()
+
+
 def test_a_cycle_leaves_out_what_was_withdrawn_and_begins_the_next_trial(world, writer):
     world.set(model=writer.settings)
     staged(world)
