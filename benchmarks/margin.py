@@ -24,7 +24,7 @@ from apexflow.loop.run import Run
 from apexflow.loop.runner import Runner
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_tick
-from apexflow.releases import moves
+from apexflow.releases import watching
 from apexflow.tuning.slots import NumberSlots
 from benchmarks import releases
 from benchmarks.memory_store import MemoryStore
@@ -82,7 +82,7 @@ def one_run(choice, seed):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.object(Runner, "record", lambda *_: {}),
-        patch.object(moves, "watch", lambda *_: None),  # There is no production, and so no trace of it.
+        patch.object(watching, "watch", lambda *_: None),  # There is no production, and so no trace of it.
     ):
         store = MemoryStore(folder)
         splits = split_domains({"main": [agent.tasks()]}, store)["main"].tasks.values()

@@ -12,7 +12,7 @@ from apexflow.core.settings.loop import ProductionSettings
 from apexflow.core.state import Events, State
 from apexflow.core.stats.exam import look_level
 from apexflow.core.stats.proof import Contest, Finding, keys_for
-from apexflow.releases import moves, weights
+from apexflow.releases import moves, watching, weights
 from apexflow.releases.history import History, histories
 from apexflow.store.store import Store
 from apexflow.store.trials import Counted, read_counted, visits, write_counted
@@ -21,7 +21,7 @@ from apexflow.store.trials import Counted, read_counted, visits, write_counted
 def review_production(store: Store, settings: Settings) -> None:
     """Judges the trial that is running, of either kind, and begins the next."""
     serving = store.state().serving
-    moves.review(store, settings.production.traces)
+    watching.review(store, settings.production.traces)
     if store.state().open_proof:
         _review(store, settings.production)
     try_staged(store, settings)

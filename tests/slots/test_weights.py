@@ -227,7 +227,7 @@ def test_a_rollback_on_productions_outcomes_makes_the_model_again(world, ollama,
     name = served(world)
     approve(world.store, 0)
     del ollama.models[name]
-    monkeypatch.setattr("apexflow.releases.moves.review", lambda store, _: rollback(store))
+    monkeypatch.setattr("apexflow.releases.watching.review", lambda store, _: rollback(store))
     ingest(world, logged("sofa"))
     assert made(ollama) == [served(world)] == [name]
 
