@@ -1,6 +1,7 @@
 """Recorded races as problems: how soon would other values of the search slots have found a good candidate?"""
 
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,7 @@ from itertools import chain, combinations
 from statistics import fmean
 
 from apexflow.core.records import Numbers
+from apexflow.core.trace import FAILURE_BELOW
 from apexflow.loop.race import STEP, Race, RaceRecord, Selection, TaskSampler
 from apexflow.loop.snapshot import recent
 from apexflow.store.store import Store
@@ -30,6 +32,7 @@ class Replay:
     parent: Sequence[float]
     prices: Sequence[float]
     scores: Sequence[Sequence[float]]
+    """With each lead over the parent weighted, so that the block stands for all of the race's tasks."""
     step: int
 
     @property
@@ -88,10 +91,22 @@ def replay_of(key: str, tick: int, search: RaceRecord) -> Replay | None:
         tick,
         [search.parent[task] for task in tasks],
         [search.prices[at] for at in candidates],
-        [[search.scores[at][task] for task in tasks] for at in candidates],
+        [_weighted(search.scores[at], search.parent, tasks) for at in candidates],
         step=max(1, round(STEP * len(tasks) / len(search.parent))),
     )
     return replay if len(set(replay.merits)) > 1 else None
+
+
+def _weighted(scores: Mapping[int, float], parent: Sequence[float], tasks: Sequence[int]) -> list[float]:
+    """Post-stratified: failed and passed tasks weigh as they occur, as they do in the race itself.
+
+    The sampler favours failed tasks. Unweighted, a block would hide what a candidate breaks, and so would
+    favour whichever sampler recorded it.
+    """
+    failed = [score < FAILURE_BELOW for score in parent]
+    occur, sampled = Counter(failed), Counter(failed[task] for task in tasks)
+    weight = {kind: occur[kind] * len(tasks) / (count * len(parent)) for kind, count in sampled.items()}
+    return [parent[task] + weight[failed[task]] * (scores[task] - parent[task]) for task in tasks]
 
 
 def replays(store: Store) -> list[Replay]:

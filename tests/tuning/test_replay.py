@@ -34,6 +34,15 @@ def test_a_replay_uses_only_candidates_and_tasks_whose_results_were_all_observed
     assert replay_of("a", 1, RaceRecord(parent=[0] * 4, prices=(0, 0), scores=({0: 1, 1: 1}, {2: 0}))) is None
 
 
+def test_a_replay_weighs_failed_and_passed_tasks_as_they_occur_and_not_as_they_were_sampled():
+    parent = [0] * 4 + [1] * 16
+    breaks_half, harmless = [1, 1, 1, 1, 1, 0], [1, 0, 0, 0, 1, 1]
+    race = Race(parent, [0, 0], Selection(), TaskSampler())
+    race.scores = [dict(enumerate(row)) for row in (breaks_half, harmless)]
+    replay = replay_of("a", 1, race.record())
+    assert replay.merits[1] - replay.merits[0] == pytest.approx(0.25) == race.lead(1) - race.lead(0)
+
+
 def test_a_missing_result_is_not_recorded_as_a_zero():
     race = Race([0, 0], [0, 0], Selection(), TaskSampler())
     list(race.steps(lambda candidate, tasks: [None if task == candidate else 1 for task in tasks]))
