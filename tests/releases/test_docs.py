@@ -24,9 +24,10 @@ def test_the_examples_of_production_run(world, monkeypatch):
     ship(world.store, RICH)
     monkeypatch.chdir(world.folder.parent)
     names = {"my_model": lambda messages, schema=None: json.dumps("delivery") if schema else "delivery"}
-    exec("\n".join(blocks("guides/production.md", "python")), names)
+    for page in ("guides/production.md", "reference/production.md"):
+        exec("\n".join(blocks(page, "python")), names)
     assert names["answer"] == "delivery"
-    assert names["system"]["content"].startswith("You answer questions about bicycles.")
+    assert names["request"]["messages"][0]["content"].startswith("You answer questions about bicycles.")
     assert drain(world.store) == 2
     assert world.store.traces.fetch([names["trace_id"]])[0].expected == "billing"
     settings, proving = blocks("guides/production.md", "toml")
