@@ -1,4 +1,4 @@
-"""Runs the examples in docs/guides/agent.md, docs/guides/tasks.md and docs/guides/models.md."""
+"""Runs the examples in the pages on agents, tasks, scorers and models."""
 
 import json
 import re
@@ -19,7 +19,11 @@ from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.releases.measure import measure
 from tests.world import read_domain, write_jsonl
 
-DOCS = Path(__file__).parents[2] / "docs" / "guides"
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = [
+    *(f"guides/{name}.md" for name in ("agent", "tasks", "texts", "models")),
+    *(f"reference/{name}.md" for name in ("tasks", "scorers", "models")),
+]
 TASKS = [
     {"input": "My parcel is late.", "expected": "delivery"},
     {"input": "Paid twice", "expected": "billing"},
@@ -41,42 +45,48 @@ def settings(page, holding):
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for text in (block("agent.md", "python"), block("agent.md", "sh"), block("tasks.md", "python")):
+    for text in (
+        block("guides/agent.md", "python"),
+        block("guides/agent.md", "sh"),
+        block("guides/tasks.md", "python"),
+    ):
         (tmp_path / text.split()[1]).write_text(text)
     (tmp_path / "prompt.md").write_text("You sort the support inbox.")
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["agent.md", "tasks.md", "models.md"])
+@pytest.mark.parametrize("page", PAGES)
 def test_every_table_of_settings_is_valid(page):
     assert [Settings.model_validate(tomllib.loads(text)) for text in blocks(page, "toml")]
 
 
 def test_the_request_is_the_one_shown():
-    shown = json.loads(block("agent.md", "json"))
+    shown = json.loads(block("guides/agent.md", "json"))
     assert request_for(Profile(prompt=shown["system_prompt"]), Task(**shown["task"]), shown["seed"]) == shown
 
 
 @pytest.mark.parametrize("agent", ["agent:answer", "agent.sh"])
 def test_the_agents_pass_with_the_scoring_function(workspace, agent):
-    tables = block("agent.md", "toml", agent), block("tasks.md", "toml", "scoring:")
+    tables = block("guides/agent.md", "toml", agent), block("guides/tasks.md", "toml", "scoring:")
     (workspace / "apexflow.toml").write_text("\n".join(tables))
     score, _ = measure(Store(workspace), write_jsonl(workspace / "tasks.jsonl", TASKS))
     assert (score.score, score.tasks) == (1, 2)
 
 
 def test_the_map_reads_its_file(tmp_path):
-    (tmp_path / "tickets.jsonl").write_text(block("tasks.md", "jsonl"))
-    splits = read_splits(Store(tmp_path), settings("tasks.md", "tickets"))["support"]
+    (tmp_path / "tickets.jsonl").write_text(block("reference/tasks.md", "jsonl"))
+    splits = read_splits(Store(tmp_path), settings("reference/tasks.md", "tickets"))["support"]
     [task] = (task for split in splits for task in split)
     assert (task.input, task.expected) == ({"subject": "Late", "body": "My parcel is late."}, "delivery")
 
 
 def test_each_scorer_gives_the_score_in_the_table(tmp_path):
     rows = re.findall(
-        r"^\| `(\w+)` \|.*\| `(.*)` \| `(.*)` \| ([\d.]+) \|$", (DOCS / "tasks.md").read_text(), re.M
+        r"^\| `(\w+)` \|.*\| `(.*)` \| `(.*)` \| ([\d.]+) \|$", (DOCS / "guides/tasks.md").read_text(), re.M
     )
-    rows.append(("tool_call", block("tasks.md", "json"), '{"name": "refund", "args": {"order": 7}}', 1))
+    rows.append(
+        ("tool_call", block("reference/scorers.md", "json"), '{"name": "refund", "args": {"order": 7}}', 1)
+    )
     assert {row[0] for row in rows} == SCORERS.keys() - {"score"}
     for name, expected, output, score in rows:
         task = Task(id="t", input="x", expected=expected)
@@ -84,5 +94,6 @@ def test_each_scorer_gives_the_score_in_the_table(tmp_path):
 
 
 def test_bfcl_loads_as_shown(shared):
-    domain = read_domain(shared / "data/tasks/bfcl", "calls", settings("tasks.md", "BFCL").domains["calls"])
+    shown = settings("reference/scorers.md", "BFCL").domains["calls"]
+    domain = read_domain(shared / "data/tasks/bfcl", "calls", shown)
     assert sum(len(tasks) for _, tasks in domain.splits()) == 400
