@@ -5,16 +5,14 @@ import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from apexflow.core.examples import Imprint, Source
 from apexflow.core.profile import Profile
 from apexflow.core.values import Value, digest
 from apexflow.core.weights import Weights
-from apexflow.store.files import AlteredError, write_text
+from apexflow.store.files import AlteredError, read_value, write_text
 
 ADAPTER, RECORD, FORGOTTEN = "adapter_model.safetensors", "weights.json", "forgotten.json"
-Stored = TypeVar("Stored", bound=Value)
 
 
 class Hashes(Value):
@@ -27,7 +25,7 @@ class Adapters:
 
     def __iter__(self) -> Iterator[Weights]:
         """Those whose training has finished."""
-        return (_read(path, Weights) for path in sorted(self.folder.glob(f"*/{RECORD}")))
+        return filter(None, (read_value(path, Weights) for path in sorted(self.folder.glob(f"*/{RECORD}"))))
 
     def add(self, weights: Weights) -> None:
         write_text(self.folder / weights.recipe / RECORD, weights.model_dump_json())
@@ -66,16 +64,9 @@ class Adapters:
             )
 
     def forgotten(self) -> set[str]:
-        return set(_read(path, Hashes).sources) if (path := self.folder / FORGOTTEN).exists() else set()
+        return set(found.sources) if (found := read_value(self.folder / FORGOTTEN, Hashes)) else set()
 
     def without_forgotten(self, profile: Profile) -> Profile:
         if not (gone := self.forgotten()):
             return profile
         return profile.keeping(lambda part: not (isinstance(part, Imprint) and part.is_among(gone)))
-
-
-def _read(path: Path, kind: type[Stored]) -> Stored:
-    try:
-        return kind.model_validate_json(path.read_bytes())
-    except ValueError as error:
-        raise AlteredError(f"{path} is damaged. Restore it from a backup.") from error

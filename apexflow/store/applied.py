@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from apexflow.core.errors import InputError
 from apexflow.core.values import Value
-from apexflow.store.files import note_written, was_written, write_text
+from apexflow.store.files import note_written, read_value, was_written, write_text
 
 
 class Application(Value):
@@ -24,12 +23,8 @@ class Applications(Value):
 
 def read_applied(folder: Path) -> tuple[Application, ...]:
     path = folder / "applied.json"
-    if not was_written(path, "what `apply` wrote into your files counts as your own words"):
-        return ()
-    try:
-        return Applications.model_validate_json(path.read_bytes()).latest_first
-    except ValueError as error:
-        raise InputError(f"{path} is damaged. Restore it from a backup.") from error
+    exists = was_written(path, "what `apply` wrote into your files counts as your own words")
+    return found.latest_first if exists and (found := read_value(path, Applications)) else ()
 
 
 def note_applied(folder: Path, new: Application) -> None:

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from apexflow.core.errors import InputError
+from apexflow.core.values import Value
 
 Found = TypeVar("Found")
+Stored = TypeVar("Stored", bound=Value)
+REWRITTEN = "Remove it: it is written afresh."
 UNREAD_BYTES = 5_000_000
 """What is kept of earlier lines that could not be read: the newest."""
 
@@ -40,6 +43,16 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_text(path: Path, text: str, *, durable: bool = True) -> None:
     with atomic(path, durable=durable) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def read_value(path: Path, kind: type[Stored], remedy: str = "Restore it from a backup.") -> Stored | None:
+    """None if there is no such file. `remedy` says what to do about a damaged one."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError as error:
+        raise AlteredError(f"{path} is damaged. {remedy}") from error
 
 
 def note_written(path: Path) -> None:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from apexflow.core.errors import InputError
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value
-from apexflow.store.files import AlteredError, until_changed, write_text
+from apexflow.store.files import REWRITTEN, AlteredError, read_value, until_changed, write_text
 
 FORMAT_VERSION = 3
 NAME = re.compile(r"\d{8}\.json")
@@ -164,12 +164,7 @@ class Journal:
         )
 
     def _head(self) -> Head:
-        try:
-            return Head.model_validate_json(self._head_path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            return Head()
-        except ValueError as error:
-            raise AlteredError(f"{self._head_path} is damaged. Remove it: it is written afresh.") from error
+        return read_value(self._head_path, Head, REWRITTEN) or Head()
 
     def _note_head(self, number: int) -> None:
         if number > self._head().number:

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import Field
 
 from apexflow.core.values import Value
-from apexflow.store.files import AlteredError, until_changed, write_text
+from apexflow.store.files import REWRITTEN, AlteredError, read_value, until_changed, write_text
 
 LARGE = 64_000_000
 """Bytes from which a file is not summed again for as long as it has its size and time."""
@@ -33,12 +33,7 @@ class Listing:
         self.folder, self.path = folder, folder.parent / f"{folder.name}.listing"
 
     def read(self) -> dict[str, Checksum | None]:
-        try:
-            return Listed.model_validate_json(self.path.read_bytes()).files
-        except FileNotFoundError:
-            return {}
-        except ValueError as error:
-            raise AlteredError(f"{self.path} is damaged. Remove it: it is written afresh.") from error
+        return (read_value(self.path, Listed, REWRITTEN) or Listed()).files
 
     def first_wrong(self) -> Path | None:
         while True:

@@ -4,12 +4,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from apexflow.core.errors import InputError
 from apexflow.core.proof import Proof
 from apexflow.core.stats.proof import Visit
 from apexflow.core.values import Value
 from apexflow.store.duck import connect
-from apexflow.store.files import write_text
+from apexflow.store.files import read_value, write_text
 from apexflow.store.store import Store
 
 # Only while both releases ran: an exported file is deployed later, and one side's log may be ingested first.
@@ -46,14 +45,8 @@ def visits(store: Store, proof: Proof, overdue: float) -> list[Visit]:
 
 
 def read_counted(store: Store, proof: Proof) -> Counted:
-    try:
-        return Counted.model_validate_json(_path(store, proof).read_bytes())
-    except FileNotFoundError:
-        return Counted()
-    except ValueError as error:
-        raise InputError(
-            f"{_path(store, proof)} is damaged. Restore it from a backup, or remove it to count afresh."
-        ) from error
+    remedy = "Restore it from a backup, or remove it to count afresh."
+    return read_value(_path(store, proof), Counted, remedy) or Counted()
 
 
 def write_counted(store: Store, proof: Proof, counted: Counted) -> None:
