@@ -158,17 +158,11 @@ def chat_tokens(messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
 
 
 def ask(
-    model: Model,
-    messages: Sequence[Message],
-    answer: type[Answer],
-    *,
-    max_tokens: int,
-    temperature: float = 0.0,
-    seed: int = 0,
+    model: Model, messages: Sequence[Message], answer: type[Answer], *, max_tokens: int, seed: int = 0
 ) -> Answer | None:
     """One call, held to a schema. A reply that is cut off or malformed gives None."""
     schema = answer.model_json_schema()
-    reply = model.chat(messages, max_tokens=max_tokens, schema=schema, temperature=temperature, seed=seed)
+    reply = model.chat(messages, max_tokens=max_tokens, schema=schema, seed=seed)
     try:
         return answer.model_validate_json(object_in(reply.text, schema) or "") if reply.complete else None
     except ValidationError:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from apexflow.core.answers import object_in
+from apexflow.core.contract import SCALARS
 from apexflow.core.model import Message
 
 Schema = dict[str, Any]
@@ -15,7 +16,6 @@ DEFINITIONS = ("$defs", "definitions")
 PORTABLE = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "description"}
 IDLE = {"title", "default", "$schema", "$ref", *DEFINITIONS}
 """Keywords that the portable form can do without, and lose nothing."""
-SCALARS = ("string", "number", "integer", "boolean", "null")
 DEEPEST = 10
 
 
