@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from apexflow.core.values import Section, Value
+from apexflow.core.values import Section, Value, count
 
 DIGITS = 10
 """Amounts are rounded to these, so that a sum is the same in any order."""
@@ -80,7 +80,7 @@ class Spend(Value):
         return self.model_copy(update={"seconds": None})
 
     def __str__(self) -> str:
-        parts = [f"{self.calls:,} call{'s' * (self.calls != 1)}"]
+        parts = [count(self.calls, "call")]
         if (tokens := known_sum(self.input_tokens, self.output_tokens)) is not None:
             parts.append(f"{'at least ' * bool(self.uncounted)}{tokens:,} tokens")
         if self.money is not None:

@@ -57,6 +57,10 @@ def input_hash(text: str) -> str:
     return hashlib.sha256(normalise(text).encode(errors="replace")).hexdigest()[:24]
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def clip(text: str, size: int) -> str:
     """The text on one line, in at most `size` bytes."""
     line = " ".join(text.split())

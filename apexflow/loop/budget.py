@@ -8,7 +8,7 @@ from pydantic import ConfigDict
 
 from apexflow.core.errors import InputError
 from apexflow.core.policy import ReallocationPolicy as ReallocationPolicy
-from apexflow.core.values import Value
+from apexflow.core.values import Value, count
 
 LEAST_CALLS = 60
 """For one slot on one domain."""
@@ -67,9 +67,9 @@ def _action(line: Line, policy: ReallocationPolicy) -> Action:
 def check_total(total: int, targets: int, domains: int) -> None:
     if total < (needed := 2 * LEAST_CALLS * targets * domains):
         raise InputError(
-            f"A budget of {total} calls is too small for {targets} target(s) on {domains} domain(s): each "
-            f"needs {LEAST_CALLS} calls, and the checks as many again. Set `budget` under [loop] to at least "
-            f"{needed}, or lower `top_k`."
+            f"A budget of {total} calls is too small for {count(targets, 'slot')} on "
+            f"{count(domains, 'domain')}: each needs {LEAST_CALLS} calls, and the checks as many again. "
+            f"Set `budget` under [loop] to at least {needed}, or lower `top_k`."
         )
 
 

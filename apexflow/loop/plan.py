@@ -11,7 +11,7 @@ from apexflow.core.records import Adoption, Move, Numbers, Plan, Status, Target,
 from apexflow.core.scan import hidden_in
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
-from apexflow.core.values import Value, derive_seed, digest
+from apexflow.core.values import Value, count, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.entrants import room_in_race
@@ -204,7 +204,7 @@ def _exhausted(left: Allowance) -> str:
     if not left.fresh_everywhere and needed <= 0:
         remedy = "It needs new exam tasks in every domain."
     return (
-        f"The exam has been taken {left.k - 1} times without a pass, and each time made it stricter. "
+        f"The exam has been taken {count(left.k - 1, 'time')} without a pass, and gets stricter each time. "
         f"It could now prove only a gain of {left.detectable:.0f} points or more, so the search stops. "
         f"{remedy}"
     )

@@ -9,6 +9,7 @@ from apexflow.core.proof import Proof
 from apexflow.core.records import Adoption, Cause, Move, Release, Status, Trial
 from apexflow.core.scan import scan
 from apexflow.core.state import Events, State
+from apexflow.core.values import count
 from apexflow.releases.history import lineage
 from apexflow.releases.served import Served
 from apexflow.releases.serving import serve_live, serve_release
@@ -42,8 +43,7 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
         move = go_live(state, release, Cause.APPROVED, 1 if is_being_proved else share)
         assert state.live
         if undone := undone_by(store, release, state.live.profile):
-            changes = f"{len(undone)} change{'s' * (len(undone) > 1)}"
-            reason = f"it undoes {changes} that release {state.live.release} had"
+            reason = f"it undoes {count(len(undone), 'change')} that release {state.live.release} had"
             move = move.model_copy(update={"reason": reason})
         store.commit(Events(move=move, adoptions=not_in(release, state)))
     if undone:

@@ -7,8 +7,9 @@ from rapidfuzz.distance import Prefix
 
 from apexflow.core.spend import money_text
 from apexflow.core.stats.difference import Difference
+from apexflow.core.values import count
 from apexflow.releases.comparing import Compared, SideScore, Turned
-from apexflow.report.page import Block, Bullets, Code, Heading, Page, Table, count, labelled
+from apexflow.report.page import Block, Bullets, Code, Heading, Page, Table, labelled
 
 SHOWN, SHARED_START = 10, 60
 VERDICTS = {

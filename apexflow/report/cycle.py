@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from apexflow.core.values import count
 from apexflow.loop.cycle import CycleReport
-from apexflow.report.page import Bullets, Heading, Page, count
+from apexflow.report.page import Bullets, Heading, Page
 from apexflow.report.releases import health_line, source_line
 from apexflow.report.summary import in_words
 from apexflow.slots.failures.modes import FailureMode, Trend

@@ -9,12 +9,12 @@ from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
-from apexflow.core.values import digest
+from apexflow.core.values import count, digest
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.loading import own_domains
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.releases.measure import run_training
-from apexflow.report.page import Block, Code, Heading, Page, count, labelled
+from apexflow.report.page import Block, Code, Heading, Page, labelled
 from apexflow.slots.failures.mistakes import Mistake, Mistakes, mistakes
 from apexflow.store.files import write_text
 from apexflow.store.store import Store

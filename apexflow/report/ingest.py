@@ -1,13 +1,13 @@
 """What an ingest read and stored."""
 
 from apexflow.core.trace import Trace
-from apexflow.core.values import clip
+from apexflow.core.values import clip, count
 from apexflow.evaluation.drawing import Drawn
 from apexflow.evaluation.scorers.step import LIMITS
 from apexflow.evaluation.step_tasks import DrawnSteps
 from apexflow.ingest.forgetting import Forgotten
 from apexflow.ingest.ingest import Ingested
-from apexflow.report.page import Bullets, Heading, Page, count
+from apexflow.report.page import Bullets, Heading, Page
 
 PREVIEW_BYTES = 200
 IDS_SHOWN = 10

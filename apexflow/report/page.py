@@ -38,10 +38,6 @@ Block = str | Heading | Bullets | Table | Code
 Page = list[Block]
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def excerpt(text: str, size: int = 300) -> str:
     """On one line. A long text loses its middle, since a conversation has its request at the end."""
     line = " ".join(text.split())

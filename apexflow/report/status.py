@@ -7,11 +7,11 @@ from apexflow.core.profile import describe
 from apexflow.core.proof import Proof
 from apexflow.core.records import Adoption, Attempt, Status, Tick, Trial, Verdict
 from apexflow.core.slot import slot_name
-from apexflow.core.values import Value
+from apexflow.core.values import Value, count
 from apexflow.loop.snapshot import Recent, Snapshot, recent, snapshot
 from apexflow.releases.history import histories, measured
 from apexflow.report.archive import releases_page
-from apexflow.report.page import Bullets, Heading, Page, Table, count
+from apexflow.report.page import Bullets, Heading, Page, Table
 from apexflow.report.summary import in_words, summary_page
 from apexflow.report.ticks import budget_table, gain_text, numbers_page, outcome, policy_page
 from apexflow.slots.health import health_of

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from apexflow.core.profile import describe
 from apexflow.core.records import Cause, Gain, Move, Origin, Release, Status
 from apexflow.core.state import State
+from apexflow.core.values import count
 from apexflow.releases.baseline import edit_note, release_profile
 from apexflow.releases.history import History, exam_score, histories
 from apexflow.releases.moves import undone_by
 from apexflow.releases.proving import on_trial
-from apexflow.report.page import Bullets, Heading, Page, count
+from apexflow.report.page import Bullets, Heading, Page
 from apexflow.report.requests import adds_line
 from apexflow.store.applied import read_applied
 from apexflow.store.files import AlteredError

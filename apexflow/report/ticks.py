@@ -8,8 +8,9 @@ from apexflow.core.policy import PolicyRound
 from apexflow.core.records import NO_LOOK, Attempt, Check, Numbers, Status, Tick, Verdict
 from apexflow.core.slot import slot_name
 from apexflow.core.stats.gate import Decision
+from apexflow.core.values import count
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
-from apexflow.report.page import Bullets, Heading, Page, Table, count
+from apexflow.report.page import Bullets, Heading, Page, Table
 from apexflow.report.requests import spending
 from apexflow.report.summary import in_words, summary_page
 from apexflow.store.store import Store

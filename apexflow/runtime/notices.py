@@ -5,12 +5,11 @@ from pathlib import Path
 
 from apexflow.core.records import Cause, Move, Status
 from apexflow.core.state import State
-from apexflow.core.values import Value
+from apexflow.core.values import Value, count
 from apexflow.ingest.ingest import Ingested
 from apexflow.loop.cycle import CycleReport
 from apexflow.loop.trail import SelfImproveReport
 from apexflow.releases.proving import how_it_ended
-from apexflow.report.page import count
 from apexflow.report.requests import spending
 from apexflow.report.summary import is_live
 from apexflow.runtime.home import home

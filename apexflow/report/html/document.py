@@ -7,13 +7,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from apexflow.core.settings import read_settings
 from apexflow.core.slot import slot_name
+from apexflow.core.values import count
 from apexflow.report.failures import headline
 from apexflow.report.graph import jobs, runs_graph
 from apexflow.report.html.budget import budget
 from apexflow.report.html.failures import live_mistakes
 from apexflow.report.html.releases import TrainingRuns, stories
 from apexflow.report.html.sealed import Sealed, read_sealed, without_error
-from apexflow.report.page import count, excerpt
+from apexflow.report.page import excerpt
 from apexflow.report.releases import CAUSES
 from apexflow.report.summary import summarise
 from apexflow.report.ticks import VERDICTS, check_reason, check_status, gain_text, trend

@@ -13,7 +13,7 @@ from apexflow.core.redaction import redact
 from apexflow.core.settings import FILE, Settings, read_settings
 from apexflow.core.slot import needs_writer, slot_name, slot_named
 from apexflow.core.spend import Spend, money_text
-from apexflow.core.values import Value, added_later
+from apexflow.core.values import Value, added_later, count
 from apexflow.evaluation.agents.agent import RunFailed, check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
 from apexflow.evaluation.agents.tuned import tuned_models, with_weights
@@ -27,7 +27,7 @@ from apexflow.loop.sharing import read_shared
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile
 from apexflow.releases.own_texts import read_own
-from apexflow.report.page import Page, count
+from apexflow.report.page import Page
 from apexflow.runtime.doctor.outlook import MODEST_POINTS, Outlook, Pace, outlook
 from apexflow.runtime.doctor.trials import Sample, try_agent, try_writer, until_one_scores
 from apexflow.runtime.opening import prepare_run
