@@ -1,1 +1,1 @@
-"""Profiles: the owner's prompt plus a value for each agent slot."""
+"""Records, settings and statistics. They are quick to import, and know of no other package."""

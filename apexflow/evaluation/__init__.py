@@ -1,1 +1,1 @@
-"""Tasks, their splits, and the seal on those that are held out."""
+"""Tasks, their splits and their scorers, and running and metering the agent on them."""

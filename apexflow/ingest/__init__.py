@@ -1,1 +1,1 @@
-"""Recorded runs of the agent: reading them in, and choosing those to learn from."""
+"""From log files to stored traces, and removing traces for good."""

@@ -1,1 +1,1 @@
-"""Language models, behind one Protocol."""
+"""Language models, behind the one class `core.model.Model`."""

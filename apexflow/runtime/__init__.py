@@ -1,1 +1,1 @@
-"""What running on Prefect needs besides flows and tasks: a server, deployments, schedules and Dask."""
+"""Opening a run, the Python functions, `doctor`, and what running on Prefect needs."""

@@ -1,1 +1,1 @@
-"""What may be released: the checks and the gate."""
+"""The statistics behind each decision, as pure functions of scores."""

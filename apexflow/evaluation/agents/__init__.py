@@ -1,1 +1,1 @@
-"""Running the agent on a task, and scoring what it returns."""
+"""The ways to run an agent: the built-in one, a function, a command or a URL."""

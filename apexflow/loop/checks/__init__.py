@@ -1,1 +1,1 @@
-"""The checks that run the agent or read the record. Their decisions are in `trust`."""
+"""The checks that run the agent or read the record. Their statistics are in `core.stats`."""
