@@ -82,7 +82,7 @@ def _screens(store: Store, adoptions: tuple[Adoption, ...]) -> Iterator[Check]:
 
 
 def proof_needs(left: Allowance, gain: Gain, saving: Saving | None = None) -> str:
-    """What few tasks show runs high, so the aim is never above a gain that is common."""
+    """A gain measured on few tasks tends to be too high, so the aim is at most `USEFUL_POINTS`."""
     points = round(min(gain.points, USEFUL_POINTS)) if gain.points >= 1 else MODEST_POINTS
     aim = f"a loss of under {saving.margin:g} points" if saving else f"+{points} points"
     needed = tasks_to_detect(saving.margin if saving else points, left.level, variance=STEADY_VARIANCE)

@@ -26,7 +26,7 @@ class SelfImproveReport(Value):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def total_gain(self) -> float:
-        """The validated points of all adoptions. It runs high: only a release's gain has been examined.
+        """The validated points of all adoptions. It tends to be too high, since no exam has judged it.
         Estimates from replays, and what the run demoted, are left out."""
         lost = {attempt for tick in self.ticks for attempt in tick.demoted}
         attempts = (a for tick in self.ticks for a in tick.attempts if not a.estimate and a.id not in lost)

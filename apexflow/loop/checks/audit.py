@@ -11,7 +11,7 @@ from apexflow.loop.checks.gate import CheckInput, CheckResult
 
 def audit(given: CheckInput) -> CheckResult | None:
     auditors = {domain.name: domain.audit for domain in given.domains if domain.audit}
-    if given.comparison.rests or not auditors:
+    if not given.comparison.may_reach_production or not auditors:
         return None
     evaluator, (live, working) = given.evaluator, given.profiles
     evaluator.reserve(auditors.values())
@@ -38,6 +38,6 @@ def audit(given: CheckInput) -> CheckResult | None:
     ]
     if contradicts(*(list(eased(each, given.comparison.margin)) for each in (claims, audits))):
         return CheckResult(
-            Status.DEMOTED, f"the audit does not confirm the scorer's {gain_of(claims)}", gain_of(audits)
+            Status.DEMOTED, f"the audit contradicts the scorer's {gain_of(claims)}", gain_of(audits)
         )
     return CheckResult(Status.PASSED, "the audit does not contradict the scorer", gain_of(audits))

@@ -37,9 +37,9 @@ class Comparison(Record):
     left: int
     """The tick's calls that are not spent yet."""
     not_ready: str | None = None
-    """Why no look is to be taken."""
+    """Why it does not take the exam."""
     for_production: bool = False
-    """Whether it may be given traffic without a look."""
+    """Whether it may be given traffic without the exam."""
     gain: Gain | None = None
     """On fresh validation runs."""
     harm: bool = False
@@ -54,9 +54,9 @@ class Comparison(Record):
         return self.saving.margin if self.saving else 0
 
     @property
-    def rests(self) -> bool:
-        """Checks that cost calls are made only on what may reach production."""
-        return self.not_ready is not None and not self.for_production
+    def may_reach_production(self) -> bool:
+        """If it may not, the checks that cost calls are skipped."""
+        return self.not_ready is None or self.for_production
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ RERUNS = 4
 
 def red_team(given: CheckInput) -> CheckResult:
     text = read_text(given)
-    if text.status is not Status.PASSED or given.comparison.rests:
+    if text.status is not Status.PASSED or not given.comparison.may_reach_production:
         return text
     results = [text, *filter(None, [must_pass(given)])]
     if results[-1].status is Status.PASSED:

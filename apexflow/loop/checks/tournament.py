@@ -15,7 +15,7 @@ def tournament(given: CheckInput) -> CheckResult | None:
     if comparison.harm:
         loses = "more than the margin" if comparison.saving else "to the live release"
         return CheckResult(Status.DEMOTED, f"it loses {loses} on validation", comparison.gain)
-    if comparison.rests or not (rivals := _rivals(given)):
+    if not comparison.may_reach_production or not (rivals := _rivals(given)):
         return None
     sample = in_turns((domain.validation for domain in given.domains), given.seed)[: given.sample]
     met, releases = [], given.store.releases()

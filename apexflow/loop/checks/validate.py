@@ -69,10 +69,8 @@ def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> st
 
 
 def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Comparison) -> Comparison:
-    seed, (live, working) = (
-        derive_seed(plan.seed, "qualify"),
-        map(runner.store.profile, (comparison.live, comparison.working)),
-    )
+    seed = derive_seed(plan.seed, "qualify")
+    live, working = map(runner.store.profile, (comparison.live, comparison.working))
     sample = units((task for domain in runner.domains_of(plan).values() for task in domain.validation), seed)
     reason, repeats = None, 1
     with runner.evaluator(
@@ -104,9 +102,8 @@ def _validate(runner: Runner, exam: Allowance, plan: Plan, comparison: Compariso
             repeats = min(
                 repeats_needed(hint, exam.size, exam.level), most_repeats(plan.total, exam.tasks * cost)
             )
-        if (
-            repeats > 1 and not evaluator.varies
-        ):  # A few tasks once more tell whether repeats would add anything.
+        if repeats > 1 and not evaluator.varies:
+            # Running a few tasks again shows whether the agent's answers vary, and so whether repeats help.
             evaluator.meter.limit = comparison.left
             next(paired(evaluator, live, working, sample, pass_seed(seed, 1)), None)
     runner.record(plan, "qualify", evaluator.done)
