@@ -91,6 +91,9 @@ def test_a_call_is_read_as_each_framework_writes_it(output):
         ([], '<tool_call>{"name": "a", "argu', 0),
         ([{"m.f": {"x": [1, 2], "y": ["a", ""]}}], call("m_f", x=2), 1),
         ([{"f": {"x": [1], "y": ["a", ""]}}], call("f", y="a"), 0),
+        ([{"f": {"x": [1], "y": []}}], call("f", x=1), 1),
+        ([{"f": {"x": [1], "y": []}}], call("f", x=1, y=[]), 1),
+        ([{"f": {"x": [1], "y": []}}], call("f", x=1, y=["a"]), 0),
         ([{"f": {"x": [1, 2]}}, {"f": {"x": [1]}}], [call("f", x=1), call("f", x=2)], 1),
     ],
 )

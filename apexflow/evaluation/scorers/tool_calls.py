@@ -74,9 +74,15 @@ def _expected(expected: JsonValue) -> list[ToolCall] | None:
     """None if it is not a call, or a list of them."""
     given = parse_whole(unfenced(expected)) if isinstance(expected, str) else expected
     items = _items(given)
-    calls = [call for call in map(_call, items) if call and isinstance(call.arguments, dict)]
+    calls = [_filled(call) for call in map(_call, items) if call and isinstance(call.arguments, dict)]
     lists_values = all(_is_choice(call.arguments) for call in calls if call.keyed)
     return calls if len(calls) == len(items) and lists_values else None
+
+
+def _filled(call: ToolCall) -> ToolCall:
+    """An argument that lists no allowed value may be left out, or be an empty list."""
+    filled = {name: [OPTIONAL, []] if values == [] else values for name, values in call.arguments.items()}
+    return call._replace(arguments=filled) if call.keyed else call
 
 
 def _items(value: Any) -> list[Any]:
