@@ -49,6 +49,16 @@ auto_release = true        # false: a release that has passed waits for `apexflo
 """
 IGNORE_FILE = "data/.gitignore"
 IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n*\n"
+AFTER_BLANK = (
+    "Put your agent's prompt in prompt.md, and your tasks in place of the samples in tasks.jsonl.",
+    "If you have logs and no tasks, run `apexflow ingest PATH` and `apexflow tasks --from-traces`.",
+    "For an agent that holds conversations or calls tools, add --steps to that.",
+    "Then run `apexflow doctor` there, and `apexflow improve`.",
+)
+AFTER_SAMPLE = (
+    "The sample agent routes a bicycle shop's support messages. Its data is model-written.",
+    "Run `apexflow ingest traces.jsonl` there, then `apexflow doctor` and `apexflow improve`.",
+)
 
 
 def init(
@@ -57,34 +67,36 @@ def init(
         bool, typer.Option("--from-traces", help="Take the prompt and tools that the stored traces record.")
     ] = False,
     as_json: Json = False,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Fill it with the prompt, logs and tasks of a sample agent.")
+    ] = False,
 ) -> None:
     """Make a workspace. A file that is already there is left as it is."""
-    from apexflow.runtime.deployments import prefect_yaml
-
+    if from_traces and sample:
+        raise InputError("--sample brings its own prompt. Give either --sample or --from-traces.")
     _check_data_is_ours(folder)
     if from_traces:
         _take_recorded(Store(folder), as_json)
         return
-    files = {
+    written = _write_sample(folder) if sample else _write_blank(folder)
+    if as_json:
+        show_json({"workspace": str(folder.resolve()), "written": written})
+        return
+    wrote = f"Wrote {', '.join(written) or 'nothing new'} in {folder.resolve()}."
+    show([wrote, *(AFTER_SAMPLE if sample else AFTER_BLANK)])
+
+
+def _write_blank(folder: Path) -> list[str]:
+    from apexflow.runtime.deployments import prefect_yaml
+
+    blank = {
         "apexflow.toml": SETTINGS.format(model=DEFAULT_MODEL),
         "prompt.md": STARTER_PROMPT,
         "tasks.jsonl": _sample_tasks(),
         "prefect.yaml": prefect_yaml(folder),
         IGNORE_FILE: IGNORED,
     }
-    written = write_missing(folder, files)
-    if as_json:
-        show_json({"workspace": str(folder.resolve()), "written": written})
-        return
-    show(
-        [
-            f"Wrote {', '.join(written) or 'nothing new'} in {folder.resolve()}.",
-            "Put your agent's prompt in prompt.md, and your tasks in place of the samples in tasks.jsonl.",
-            "If you have logs and no tasks, run `apexflow ingest PATH` and `apexflow tasks --from-traces`.",
-            "For an agent that holds conversations or calls tools, add --steps to that.",
-            "Then run `apexflow doctor` there, and `apexflow improve`.",
-        ]
-    )
+    return write_missing(folder, blank)
 
 
 def _take_recorded(store: Store, as_json: bool) -> None:
@@ -152,7 +164,8 @@ def demo(
     from apexflow.releases.measure import measure
     from apexflow.report.demo import demo_page
 
-    store = Store(_lay_out(folder))
+    _write_sample(folder)
+    store = Store(folder)
     home, untouched = str(store.workspace), store.workspace / "untouched.jsonl"
     with working(), Models(read_settings(store.workspace)) as models:
         say(
@@ -180,15 +193,14 @@ def demo(
         show(demo_page(store, staged, report, before, after))
 
 
-def _lay_out(folder: Path) -> Path:
+def _write_sample(folder: Path) -> list[str]:
     inputs = {name: (files("apexflow") / "data" / name).read_text(encoding="utf-8") for name in INPUTS}
     for name in ("prompt.md", "tasks.jsonl", "traces.jsonl"):
         if (folder / name).exists() and (folder / name).read_bytes() != inputs[name].encode():
-            raise InputError(f"{folder / name} is not the demo's. Give the demo a new folder.")
+            raise InputError(f"{folder / name} is not the sample's. Name a new folder.")
     if (folder / "data").exists() and not (folder / "untouched.jsonl").exists():
-        raise InputError(f"{folder} already has a `data` folder. Give the demo a new folder.")
-    write_missing(folder, inputs | {IGNORE_FILE: IGNORED})
-    return folder
+        raise InputError(f"{folder} already has a `data` folder. Name a new folder.")
+    return write_missing(folder, inputs | {IGNORE_FILE: IGNORED})
 
 
 COMMANDS: Commands = {"init": init, "doctor": doctor, "demo": demo}

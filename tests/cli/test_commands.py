@@ -46,6 +46,15 @@ def test_init_writes_a_workspace_and_overwrites_nothing(tmp_path, apexflow):
         assert apexflow(tmp_path, "sql", f"SELECT * FROM {view}", "--json").json == []
 
 
+def test_init_writes_the_sample_but_never_beside_an_owners_prompt(tmp_path, apexflow):
+    assert "traces.jsonl" in apexflow(tmp_path, "init", "--sample", "shop", "--json").json["written"]
+    assert "trade_in" in apexflow(tmp_path / "shop", "prompt").out
+    (tmp_path / "prompt.md").write_text("Mine.")
+    before = contents(tmp_path)
+    assert "not the sample's" in apexflow(tmp_path, "init", "--sample").err
+    assert contents(tmp_path) == before
+
+
 def test_init_refuses_a_projects_own_data_folder(tmp_path, apexflow):
     (tmp_path / "data" / "cache").mkdir(parents=True)
     (tmp_path / "data" / "cache" / "mine.bin").write_text("Mine.")
