@@ -1,6 +1,6 @@
 """A simulation: do the evolved policy and the evolved search beat the fixed ones where those are wrong?
 
-    python -m benchmarks.evolved [policy] [search] [--seed N]
+    python -m benchmarks.evolved [policy] [search] [--seed N] [--histories N]
 
 The races, the replays and the searches for better numbers are the product's own. The agent is not run. The
 best of a few fixed settings is chosen on one set of seeds, each history to evolve on is drawn from a second,
@@ -146,7 +146,7 @@ def leads(world, numbers, seeds):
     return [world.gain(seed, numbers) - world.gain(seed, DEFAULT) for seed in seeds]
 
 
-def measure(world, seed):
+def measure(world, seed, histories=None):
     def seeds(purpose, count):
         return [derive_seed(seed, purpose, n) for n in range(count)]
 
@@ -154,7 +154,7 @@ def measure(world, seed):
         return np.mean([world.gain(each, numbers) for each in seeds(purpose, world.trials_of_fixed)])
 
     best = max(world.grid, key=lambda numbers: mean_gain(numbers, "choosing"))
-    evolved = [world.evolve(each) for each in seeds("history", world.histories)]
+    evolved = [world.evolve(each) for each in seeds("history", histories or world.histories)]
     return Result(
         default=mean_gain(DEFAULT, "fixed"),
         best_fixed=best,
@@ -203,15 +203,18 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="policy|search", help="by default, both")
     parser.add_argument("--seed", type=int, default=REPORTED_SEED)
+    parser.add_argument("--histories", type=int, help="how many times to evolve in each case")
     given = parser.parse_args(arguments)
     if unknown := set(given.parts) - set(WORLDS):
         parser.error(f"there is no part {min(unknown)!r}: give {' or '.join(WORLDS)}")
+    if given.histories is not None and given.histories < 2:
+        parser.error("an interval needs at least 2 histories")
     for part in given.parts or WORLDS:
         print(f"\nThe {part}, in a simulation with seed {given.seed}. Gains and leads are true points.\n")
         print("| Case | Default's gain | Lead of another fixed setting | Adopted | Evolved lead | Evolving |")
         print("|---|---|---|---|---|---|")
         for name, world in WORLDS[part].items():
-            print(row(name, measure(world, derive_seed(given.seed, name))), flush=True)
+            print(row(name, measure(world, derive_seed(given.seed, name), given.histories)), flush=True)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,15 @@ def test_no_gain_is_measured_on_a_seed_that_was_evolved_on_or_that_another_run_u
     assert not {*one.evolved_on, *one.played} & {*other.evolved_on, *other.played}
 
 
+def test_the_command_takes_a_part_and_a_number_of_histories(monkeypatch, capsys):
+    monkeypatch.setitem(WORLDS, "search", {"scripted": Scripted()})
+    evolved.main(["search", "--seed", "2", "--histories", "6"])
+    assert "| 3 of 6 |" in capsys.readouterr().out
+    for wrong in (["--histories", "1"], ["serach"]):
+        with pytest.raises(SystemExit):
+            evolved.main(wrong)
+
+
 def test_an_interval_that_holds_zero_is_a_tie():
     assert interval([1, 2, 3]) == pytest.approx((2, -0.484, 4.484), abs=0.001)
     assert [outcome(each) for each in ([1, 2, 3], [0, 0], [-2, -2.1])] == ["ties", "ties", "loses"]
