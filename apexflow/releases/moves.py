@@ -89,6 +89,7 @@ def rollback(store: Store, to: int | str | None = None) -> Move:
             events = rolling_back(store, to, reason)
         store.commit(events)
     assert events.move
+    warn_if_forgotten(store, store.release("live"))
     return events.move
 
 

@@ -6,7 +6,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.profile import added_marks
 from apexflow.core.progress import say
 from apexflow.core.proof import SINCE_FORMAT, Proof
-from apexflow.core.records import Cause, Move, Release, Status
+from apexflow.core.records import MUST_PASS, Cause, Move, Release, Status
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.loop import ProductionSettings
 from apexflow.core.state import Events, State
@@ -101,7 +101,7 @@ def _check_may_go_alone(store: Store, state: State, release: Release, settings: 
         why = "Its weights were trained on a trace that has been forgotten"
     elif profile.own != live.own:
         why = "It holds an edit of yours that is not live"
-    elif has_must_pass and not any("must-pass" in check.reason for check in release.checks):
+    elif has_must_pass and not any(MUST_PASS in check.reason for check in release.checks):
         why = "It has not been run on the `must_pass` tasks"
     else:
         return

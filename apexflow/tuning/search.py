@@ -93,7 +93,7 @@ class Climb(Search[Numbers]):
         scores = self.trials.scores(self.start, runs)
         if not (runs := [run for run, score in zip(runs, scores, strict=True) if score is not None]):
             raise NoCandidate(
-                Verdict.INCONCLUSIVE, self.trials.error or "its budget pays for no run of a problem"
+                Verdict.INCONCLUSIVE, self.trials.error or "its budget is too small to try any value"
             )
         best, tried = self._climb(self.start, runs)
         if best != self.start:

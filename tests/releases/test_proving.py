@@ -105,6 +105,14 @@ def test_approving_what_was_forgotten_warns_for_its_trial_and_for_all_of_the_tra
         assert served_now(world) == served and "have since been forgotten" in said.pop()
 
 
+def test_rolling_back_to_what_was_forgotten_warns(world, monkeypatch):
+    staged(world)
+    monkeypatch.setattr(type(world.store), "holds_forgotten", lambda *_: True)
+    monkeypatch.setattr("apexflow.releases.moves.say", (said := []).append)
+    rollback(world.store)
+    assert "weights of release 0 were trained" in said.pop()
+
+
 def test_a_cycle_leaves_out_what_was_withdrawn_and_begins_the_next_trial(world, writer):
     world.set(model=writer.settings)
     staged(world)

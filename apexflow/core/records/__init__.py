@@ -12,12 +12,13 @@ from apexflow.core.records.attempts import (
     Tuned,
     Tuning,
 )
-from apexflow.core.records.checks import NO_LOOK, Check, Checks, Look, Saving
+from apexflow.core.records.checks import MUST_PASS, NO_LOOK, Check, Checks, Look, Saving
 from apexflow.core.records.releases import Cause, Move, Origin, Release, Trial
 from apexflow.core.records.ticks import Plan, Target, Tick, TickRange
 from apexflow.core.records.verdicts import Gain, Numbers, Record, Status, Verdict
 
 __all__ = [
+    "MUST_PASS",
     "NO_LOOK",
     "Adoption",
     "Adoptions",

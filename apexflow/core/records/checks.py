@@ -9,6 +9,8 @@ from apexflow.core.values import Value, added_later
 
 NO_LOOK = "no look"
 """Begins the exam's reason when none of its tasks was run. Its gain is then from validation."""
+MUST_PASS = "must-pass"
+"""Is in the reason of every check that ran the must-pass tasks. Stored checks tell it in no other way."""
 
 
 class Saving(Value):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from apexflow.core.examples import Example
 from apexflow.core.profile import Profile
-from apexflow.core.records import Status
+from apexflow.core.records import MUST_PASS, Status
 from apexflow.core.scan import scan
 from apexflow.core.stats.pairs import gain_of
 from apexflow.core.stats.screen import check_harm
@@ -45,16 +45,16 @@ def must_pass(given: CheckInput) -> CheckResult | None:
     results = list(zip(tasks, pairs, strict=False))
     losses = {task.id: _losses_on_reruns(given, task) for task, each in results if each.best < 0}
     if broken := [name for name, lost in losses.items() if lost is not None and lost >= RERUNS / 2]:
-        return CheckResult(Status.DEMOTED, f"it breaks must-pass task {', '.join(broken[:5])}")
+        return CheckResult(Status.DEMOTED, f"it breaks {MUST_PASS} task {', '.join(broken[:5])}")
     if doubtful := [name for name, lost in losses.items() if lost is None or lost > 0]:
-        return CheckResult(Status.FLAGGED, f"it may break must-pass task {', '.join(doubtful[:5])}")
+        return CheckResult(Status.FLAGGED, f"it may break {MUST_PASS} task {', '.join(doubtful[:5])}")
     if len(results) < len(tasks) or any(each.after is None for _, each in results):
         return CheckResult(
-            Status.FLAGGED, "not every must-pass task gave a result: check the agent, or raise `budget`"
+            Status.FLAGGED, f"not every {MUST_PASS} task gave a result: check the agent, or raise `budget`"
         )
     failing = sum(each.after != 1 for _, each in results)
     return CheckResult(
-        Status.PASSED, f"it breaks none of {len(tasks)} must-pass tasks ({failing} fail with both)"
+        Status.PASSED, f"it breaks none of {len(tasks)} {MUST_PASS} tasks ({failing} fail with both)"
     )
 
 
