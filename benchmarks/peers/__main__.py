@@ -33,14 +33,15 @@ def main(
     def path(name: str, system: str, seed: int) -> Path:
         return folder / "trials" / f"{name}-{system}-{seed}.json"
 
-    with Models(Settings.model_validate(tomllib.loads(models.read_text()))) as opened:
-        for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
-            if not path(name, system, seed).exists():
-                print(f"Seed {seed}, {name}, {system}", flush=True)
-                done = trial(
-                    load(name, seed), system, opened.agent(), opened.writer(), Cache(folder / "replies")
-                )
-                write_text(path(name, system, seed), done.model_dump_json())
+    tables = tomllib.loads(models.read_text())
+    for_sets = tables.pop("sets", {})
+    for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
+        if path(name, system, seed).exists():
+            continue
+        print(f"Seed {seed}, {name}, {system}", flush=True)
+        with Models(Settings.model_validate(tables | for_sets.get(name, {}))) as opened:
+            done = trial(load(name, seed), system, opened.agent(), opened.writer(), Cache(folder / "replies"))
+        write_text(path(name, system, seed), done.model_dump_json())
     paths = itertools.starmap(path, itertools.product(SOURCES, SYSTEMS, range(seeds)))
     print(table([Trial.model_validate_json(each.read_bytes()) for each in paths if each.exists()]))
 
