@@ -6,21 +6,17 @@ Run it again to go on after an interruption: finished trials and the models' rep
 """
 
 import itertools
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from apexflow.core.settings import Settings
-from apexflow.models.models import Models
 from apexflow.store.cache import Cache
 from apexflow.store.files import write_text
+from benchmarks.peers.models import MODELS, models_for
 from benchmarks.peers.results import table
 from benchmarks.peers.sets import SOURCES, load
 from benchmarks.peers.trial import SYSTEMS, Trial, trial
-
-MODELS = Path(__file__).with_name("models.toml")
 
 
 def main(
@@ -33,13 +29,11 @@ def main(
     def path(name: str, system: str, seed: int) -> Path:
         return folder / "trials" / f"{name}-{system}-{seed}.json"
 
-    tables = tomllib.loads(models.read_text())
-    for_sets = tables.pop("sets", {})
     for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
         if path(name, system, seed).exists():
             continue
         print(f"Seed {seed}, {name}, {system}", flush=True)
-        with Models(Settings.model_validate(tables | for_sets.get(name, {}))) as opened:
+        with models_for(name, models) as opened:
             done = trial(load(name, seed), system, opened.agent(), opened.writer(), Cache(folder / "replies"))
         write_text(path(name, system, seed), done.model_dump_json())
     paths = itertools.starmap(path, itertools.product(SOURCES, SYSTEMS, range(seeds)))

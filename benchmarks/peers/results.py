@@ -11,10 +11,12 @@ NAMES = {
     "no-model": "No model",
     "working": "apexflow, best guess",
     "live": "apexflow, released",
+    "resplit": "apexflow, split for this budget",
     "dspy": "DSPy",
     "gepa": "GEPA",
 }
-HEADER = "Set|System|Seeds|Test score|Our best guess's lead|Claimed|Changed|Calls|Tokens|Tokens for a row"
+LEADERS = ("working", "resplit")
+HEADER = "Set|System|Seeds|Test score|Our lead|Split for this budget|Claimed|Changed|Calls|Tokens|For a row"
 
 
 def table(trials: Sequence[Trial]) -> str:
@@ -33,7 +35,7 @@ def table(trials: Sequence[Trial]) -> str:
                 NAMES[system],
                 str(len(seeds)),
                 f"{score:.2f} ({low:.2f} to {high:.2f})",
-                "" if system == "working" else _lead(grouped.get((name, "working")), seeds),
+                *("" if system == ours else _lead(grouped.get((name, ours)), seeds) for ours in LEADERS),
                 f"{fmean(claims):+.0f}" if claims else "",
                 seeds[0].change,
                 f"{fmean(each.calls for each in seeds):,.0f}",

@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from apexflow.core.task import Task
@@ -49,8 +49,19 @@ class TaskSet:
         """Train and validation. A peer keeps no exam, so it has more to train on."""
         tasks = self.known()
         random.Random(self.seed).shuffle(tasks)
-        validated = min(MOST_VALIDATED, self.source.calls // FEWEST_CANDIDATES)
-        return tasks[validated:], tasks[:validated]
+        return tasks[self._validated :], tasks[: self._validated]
+
+    def resplit(self) -> "TaskSet":
+        """As an owner would split them for so few calls: validation as large as a peer's, and no more of an
+        exam than the calls could run, at two for a task. All else is for training."""
+        train, validation, exam = (list(split) for _, split in self.domain.splits())
+        kept, examined = self._validated, self.source.calls // 2
+        parts = [[*train, *validation[kept:], *exam[examined:]], validation[:kept], exam[:examined]]
+        return replace(self, domain=_domain(self.domain.name, parts, self.source.scorer))
+
+    @property
+    def _validated(self) -> int:
+        return min(MOST_VALIDATED, self.source.calls // FEWEST_CANDIDATES)
 
 
 def load(name: str, seed: int) -> TaskSet:
@@ -62,9 +73,14 @@ def load(name: str, seed: int) -> TaskSet:
     held = {task.hash for task in test}
     rest = [task for task in random.Random(0).sample(rows, len(rows)) if task.hash not in held][:MOST_TASKS]
     parts = [[task for task in rest if split_of(task) is split] for split in Split]
-    splits = [[t.model_dump(include={"id", "input", "expected"}) for t in each] for each in parts]
-    (domain,) = given_domains(None, {name: splits}, find_scorer(Path(), source.scorer))
+    domain = _domain(name, parts, source.scorer)
     return TaskSet(source, domain, domain.scorer.prepare(test), seed)
+
+
+def _domain(name: str, parts: list[list[Task]], scorer: str) -> Domain:
+    splits = [[t.model_dump(include={"id", "input", "expected"}) for t in each] for each in parts]
+    (domain,) = given_domains(None, {name: splits}, find_scorer(Path(), scorer))
+    return domain
 
 
 def _clinc() -> Source:

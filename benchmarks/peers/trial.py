@@ -15,6 +15,7 @@ SYSTEMS: dict[str, Callable[[TaskSet, Budget], Guess]] = {
     "no-model": ours.no_model,
     "working": ours.loop,
     "live": partial(ours.loop, live=True),
+    "resplit": lambda tasks, budget: ours.loop(tasks.resplit(), budget),
     "dspy": with_dspy.optimise,
     "gepa": with_gepa.optimise,
 }

@@ -78,6 +78,13 @@ def test_no_system_is_given_a_test_row(shared, name):
     assert len(held) == TESTS and held.isdisjoint(task.hash for task in tasks.known())
 
 
+def test_the_split_for_the_budget_moves_tasks_to_training_and_loses_none(shared):
+    tasks = load("metatool", 0)
+    after = tasks.resplit()
+    assert {task.hash for task in after.known()} == {task.hash for task in tasks.known()}
+    assert len(after.domain.exam) <= 120 and len(after.domain.train) >= 440
+
+
 @pytest.mark.parametrize(
     ("name", "system"), [("clinc", "live"), ("clinc", "gepa"), ("clinc", "dspy"), ("bfcl", "dspy")]
 )
