@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -84,7 +85,8 @@ def on_our_server(prefect_server):
     return "env", f"PREFECT_API_URL={prefect_server.api_url}"
 
 
-def test_the_demo_reaches_a_release(installed, tmp_path, on_our_server):
+@pytest.fixture
+def with_the_samples_model(installed, tmp_path, on_our_server):
     data = installed[0] / "apexflow" / "data"
     lines = (
         line for name in ("tasks", "untouched") for line in (data / f"{name}.jsonl").read_text().splitlines()
@@ -103,9 +105,28 @@ def test_the_demo_reaches_a_release(installed, tmp_path, on_our_server):
 
     model = read_settings(data).model.name.removeprefix("hf:")
     with FakeOllama(reply, models=[imported_name(model)]) as server:
-        fakes = f"OLLAMA_HOST={server.host}", f"APEXFLOW_CACHE={tmp_path / 'cache'}"
-        shown = run(*on_our_server, *fakes, installed[1] / "apexflow", "demo", cwd=tmp_path)
+        yield *on_our_server, f"OLLAMA_HOST={server.host}", f"APEXFLOW_CACHE={tmp_path / 'cache'}"
+
+
+def test_the_demo_reaches_a_release(installed, tmp_path, with_the_samples_model):
+    shown = run(*with_the_samples_model, installed[1] / "apexflow", "demo", cwd=tmp_path)
     assert re.search(r"The gain is \+[1-9]\d", shown), shown
+
+
+def test_the_manuals_first_walk_works_as_written(installed, tmp_path, with_the_samples_model):
+    page = (ROOT / "docs/first-release.md").read_text()
+    steps = re.findall(r"^\$ ([^\n]*)|^```python\n(.*?)```", page, re.M | re.S)
+    script = "\n".join(command or f"python -c {shlex.quote(code)}" for command, code in steps)
+    path = f"PATH={installed[1]}{os.pathsep}{os.environ['PATH']}"
+    shown = run(*with_the_samples_model, path, "sh", "-ec", script, cwd=tmp_path)
+    for line in (
+        "Read 96 runs",
+        "Release 1 is live",
+        "B is better",
+        "assistant: returns",
+        "Release 0 is live",
+    ):
+        assert line in page and line in shown, shown
 
 
 def test_a_tick_releases_and_the_release_is_reported_and_served(installed, tmp_path, on_our_server):
