@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from apexflow.core.chat import steps_from_lines
+from apexflow.core.chat import ChatMessage, last_said, lines_of, steps_from_lines
 from apexflow.core.errors import InputError
 from apexflow.core.render import input_text, input_turns, turn_text
 from apexflow.core.trace import Trace
@@ -36,6 +36,10 @@ def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
     except (KeyError, TypeError) as error:
         raise InputError("`record` takes what `render` returned first, and then the output.") from error
     columns = {name: _column(name, value) for name, value in values.items()}
+    if steps := _steps_with_calls(values.get("output")):
+        called = _column("actions", lines_of(steps))
+        columns["actions"] = "\n".join(filter(None, (columns["actions"], called)))
+        columns["output"] = _column("output", last_said(steps, "assistant"))
     # The release's examples are left out: they are other runs' words, and no turns of this chat.
     opening = prompt_of(request.get("system_prompt")) + steps_of(input_turns(given))
     chat = Conversation(opening, steps_from_lines(columns["actions"] or ""), request.get("tools"))
@@ -58,6 +62,16 @@ def _column(name: str, value: object) -> Any:
         return READERS[name](value if isinstance(value, str) else to_jsonable_python(value, fallback=str))
     except ValueError as error:
         raise InputError(f"`record`: the `{name}` given {error}.") from error
+
+
+def _steps_with_calls(output: object) -> list[ChatMessage]:
+    """A provider's message or response that calls a tool is kept as steps, as it would be if ingested."""
+    if output is None or isinstance(output, str):
+        return []
+    from apexflow.evaluation.scorers.replies import steps_in
+
+    steps = steps_in(as_text(to_jsonable_python(output, fallback=str))) or []
+    return steps if any(step.calls for step in steps) else []
 
 
 def _earlier_turns(given: JsonValue) -> str | None:

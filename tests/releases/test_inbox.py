@@ -167,3 +167,13 @@ def test_recorded_outcomes_roll_a_worse_release_back(world):
     take_in(world.store, [], {})
     assert world.store.state().live.rolled_back == (1,)
     assert {live.render(f"question {n}")["release"] for n in range(80)} == {0}
+
+
+def test_a_reply_that_calls_a_tool_is_recorded_as_a_call(world):
+    live, call = load(world.folder), {"function": {"name": "refund", "arguments": '{"id": 7}'}}
+    reply = {"role": "assistant", "content": None, "tool_calls": [call]}
+    name = live.record(live.render("Refund order 7."), reply, actions=["call find()"])
+    drain(world.store)
+    (trace,) = world.store.traces.fetch([name])
+    assert trace.actions.splitlines() == ["call find()", 'call refund({"id": 7})'] and trace.output is None
+    assert trace.messages[-1].calls[-1].arguments == {"id": 7}
