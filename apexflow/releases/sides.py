@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile
-from apexflow.core.settings import FILE, Settings, read_settings, read_text
+from apexflow.core.progress import say
+from apexflow.core.settings import FILE, STARTER_PROMPT, Settings, read_settings, read_text
 from apexflow.core.slot import SLOTS
 from apexflow.core.texts import Texts
 from apexflow.files.revision import Revision
@@ -100,7 +101,9 @@ def _prompt(path: Path, settings: Settings) -> str:
             f"{path} would be read as the prompt, and does not look like one. To test a change of your tools "
             f"or other texts, make it in place, and run `apexflow compare git:HEAD {settings.agent.prompt}`."
         )
-    return read_text(path, "its name")
+    if (text := read_text(path, "its name")).strip() == STARTER_PROMPT.strip():
+        say(f"Warning: {path} holds the placeholder from `init`. Your prompt is {settings.agent.prompt}.")
+    return text
 
 
 def _checked_out(revision: Revision, settings: Settings, folder: Path) -> Settings:

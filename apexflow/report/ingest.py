@@ -111,6 +111,9 @@ def drawn_page(drawn: Drawn) -> Page:
         )
     if drawn.with_expected < drawn.tasks:
         page.append('Tasks with no `expected` need scorer = "judge". To leave them out, add --answered.')
+        page.append(
+            "If the agent holds conversations or calls tools, add --steps to make tasks of its turns."
+        )
     return page
 
 

@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 from apexflow.core.examples import Entry
 from apexflow.core.profile import Profile
+from apexflow.core.settings import STARTER_PROMPT
 from apexflow.releases.apply import apply
 from tests.fake_ollama import FakeOllama
 from tests.releases.shipping import ship
@@ -261,3 +262,8 @@ def test_the_recipe_fails_a_harmful_pull_request_in_a_fresh_clone(world, tmp_pat
     env = os.environ | {"PATH": path, "GITHUB_BASE_REF": "main", "GITHUB_STEP_SUMMARY": str(summary)}
     assert subprocess.run(["bash", "-ec", step["run"]], cwd=folder, env=env, check=False).returncode == 3
     assert summary.read_text().startswith("### B is worse than A")
+
+
+def test_the_placeholder_that_init_left_is_pointed_out(world, apexflow):
+    (world.folder / "left.md").write_text(STARTER_PROMPT)
+    assert "left.md holds the placeholder" in apexflow(world.folder, "compare", "prompt.md", "left.md").err

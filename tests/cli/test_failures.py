@@ -121,3 +121,11 @@ def test_an_answer_with_one_wrong_field_is_partly_right_and_named_by_that_field(
     found = apexflow(world.folder, "failures", "--json").json
     assert (found["wrong"], found["partly_right"]) == (0, found["tasks"])
     assert "gets urgent wrong" in found["causes"][0]["cause"]
+
+
+def test_a_wrong_tool_call_in_a_list_is_named_by_what_is_wrong_in_it(world, apexflow):
+    right = {"name": "refund", "arguments": {"order": 7}}
+    write_jsonl(world.folder / "main.jsonl", [row | {"expected": right} for row in world.rows.values()])
+    world.set(main={"scorer": "tool_call"})
+    world.answer = lambda request: json.dumps([right | {"arguments": {"order": 8}}])
+    assert "gets arguments wrong" in apexflow(world.folder, "failures", "--json").json["causes"][0]["cause"]

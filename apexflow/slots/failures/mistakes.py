@@ -147,7 +147,11 @@ def _form(output: str, expected: str) -> str | None:
     if not output.strip():
         return "gives no answer"
     if isinstance(wanted := parse_whole(expected), dict):
-        if not isinstance(got := json_in(output), dict):
+        if isinstance(got := json_in(output), list) and got:
+            if got[1:]:
+                return "gives several answers where one is right"
+            got = got[0]  # A tool call often comes in a list.
+        if not isinstance(got, dict):
             return "does not answer with a JSON object"
         fields = [name for name in wanted if name not in got or not same(got[name], wanted[name])]
         return f"gets {clip(', '.join(fields), LONGEST_LABEL)} wrong" if fields else None
