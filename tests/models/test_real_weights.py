@@ -109,10 +109,9 @@ def test_an_adapter_is_trained_proved_and_served(tmp_path):
             assert layout.tokenizer.decode(turn.reply) == (
                 '<tool_call>\n{"name": "feed", "arguments": {"animal":"owl"}}\n</tool_call><|im_end|>'
             )
-            assert (
-                len(turn.prompt)
-                == model.chat(request["messages"], max_tokens=1, tools=tools).usage.input_tokens
-            )
+            # With room for a call. One that is cut off is asked for again, and its tokens count twice.
+            offered = model.chat(request["messages"], max_tokens=100, tools=tools)
+            assert len(turn.prompt) == offered.usage.input_tokens
         finally:
             for weights in list(store.adapters):
                 tuned.remove(weights)
