@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from apexflow.core.errors import LimitReached
+from apexflow.core.errors import LimitReached, OutageError
 from apexflow.core.model import ChatRequest, Model, NoAnswer, Reply, Usage, Wrapper, usage_of
 from apexflow.core.task import Task
 from apexflow.store.cache import Cache
 
 TOKENS_FOR_A_CALL = 1500
 """A budget's tokens are its calls times this."""
+BROKEN_TEXT = "Failed to parse input"
+"""llama.cpp's server fails with this where the model wrote half of a character. That is a wrong answer."""
 
 
 class OutOfBudget(LimitReached):
@@ -55,6 +57,10 @@ class _Counted(Wrapper):
             try:
                 return self.model.answer(request)
             except NoAnswer as error:
+                return Reply(text="", usage=usage_of(error))
+            except OutageError as error:
+                if BROKEN_TEXT not in str(error):
+                    raise
                 return Reply(text="", usage=usage_of(error))
 
         budget, key = self.budget, request.key(self)

@@ -11,12 +11,12 @@ NAMES = {
     "no-model": "No model",
     "working": "apexflow, best guess",
     "live": "apexflow, released",
-    "resplit": "apexflow, split for this budget",
+    "resplit": "apexflow, split anew",
     "dspy": "DSPy",
     "gepa": "GEPA",
 }
 LEADERS = ("working", "resplit")
-HEADER = "Set|System|Seeds|Test score|Our lead|Split for this budget|Claimed|Changed|Calls|Tokens|For a row"
+HEADER = "Set|System|Seeds|Test score|Our lead|Lead when split anew|Claimed|Changed|Calls|Tokens|For a row"
 
 
 def table(trials: Sequence[Trial]) -> str:
