@@ -42,6 +42,7 @@ slots = ["topology", "examples", "rules", "principles"]   # add "edits" to have 
 ticks = 3
 budget = 1500              # agent runs and model calls in one tick
 auto_release = true        # false: a release that has passed waits for `apexflow approve`
+# embedder = "hf:Xenova/all-MiniLM-L6-v2"   # finds examples by their meaning
 
 # [schedule]               # for `apexflow serve`
 # watch = ["logs"]         # ingested every 15 minutes

@@ -67,6 +67,7 @@ class Evidence:
     token_cap: int
     seed: int
     method: Method = Method.DEFAULT
+    embedder: str = ""
     domain: str = ""
     train: Sequence[Task] = ()
     contracts: Mapping[str, Contract] = field(default_factory=dict)

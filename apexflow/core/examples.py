@@ -3,10 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Container
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from apexflow.core.similarity import Index, highest
 from apexflow.core.values import Value, added_later, digest, input_hash, normalise
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from apexflow.core.meaning import Meaning
+
+Embed = Callable[[str, str], "ArrayLike"]
+"""From an embedder's name and a text to the text's vector."""
+EMBEDDER_FORMAT = 3
 ANSWER_WEIGHT = 4
 TASK_SOURCE = "task:"
 """Begins the source of an example that a training task gave."""
@@ -84,9 +93,12 @@ class Examples(Value):
     by_answer: bool = added_later(default=False)
     """Whether an example is also as near as all those with its answer are, taken together.
     Words that mark out an answer then outweigh those that two inputs share by chance."""
+    embedder: str = added_later(default="")
+    """The model that tells what a text means. With one, `by_answer` puts the likeliest answer first."""
 
     def __str__(self) -> str:
-        near = f"the {self.nearest} nearest of {len(self.pool)}" + " by answer" * self.by_answer
+        ways = " and ".join(["meaning"] * bool(self.embedder) + ["answer"] * self.by_answer)
+        near = f"the {self.nearest} nearest of {len(self.pool)}" + f" by {ways}" * bool(ways)
         return (
             ", and ".join([f"{len(self.fixed)} fixed"] * bool(self.fixed) + [near] * bool(self.nearest))
             or "none"
@@ -96,9 +108,13 @@ class Examples(Value):
         fixed, pool = (tuple(filter(wanted, part)) for part in (self.fixed, self.pool))
         if not pool:
             return Examples(fixed=fixed)
-        return Examples(fixed=fixed, pool=pool, nearest=self.nearest, by_answer=self.by_answer)
+        return self.but(fixed=fixed, pool=pool)
 
-    def choose(self, text: str, *, held_out: bool = False) -> list[Example]:
+    def but(self, **fields: object) -> "Examples":
+        """Unlike `model_copy`, it leaves behind the indexes of the old pool."""
+        return Examples.model_validate({name: getattr(self, name) for name in Examples.model_fields} | fields)
+
+    def choose(self, text: str, embed: Embed, *, held_out: bool = False) -> list[Example]:
         """The fixed ones first, since a model server reuses a repeated prefix; the nearest last.
 
         With `held_out`, the task's own example is left out, so that it cannot be scored on copying.
@@ -106,11 +122,28 @@ class Examples(Value):
         own = input_hash(text) if held_out else None
         fixed = [example for example in self.fixed if example.source.input_hash != own]
         shown = {own, *(example.source.input_hash for example in fixed)}
-        ranked = (self.pool[at] for at in highest(self._nearness(text, own), self.nearest + len(shown)))
+        by_meaning = self.embedder and self.pool
+        nearness = self._by_meaning(text, own, embed) if by_meaning else self._by_words(text, own)
+        ranked = (self.pool[at] for at in highest(nearness, self.nearest + len(shown)))
         near = [example for example in ranked if example.source.input_hash not in shown]
         return fixed + near[: self.nearest][::-1]
 
-    def _nearness(self, text: str, own: str | None) -> list[float]:
+    def _by_meaning(
+        self, text: str, own: str | None, embed: Embed
+    ) -> list[float] | list[tuple[float, float]]:
+        from apexflow.core.meaning import Meaning
+
+        if not (meaning := self._meanings.get(embed)):
+            texts = [example.input for example in self.pool]
+            vectors = [embed(self.embedder, each) for each in texts]
+            meaning = self._meanings[embed] = Meaning(texts, vectors, self._answers)
+        likeness = meaning.likeness(text, embed(self.embedder, text))
+        if not self.by_answer:
+            return list(likeness.tolist())
+        without = [at for at, example in enumerate(self.pool) if example.source.input_hash == own]
+        return list(zip(meaning.support(likeness, without).tolist(), likeness.tolist(), strict=True))
+
+    def _by_words(self, text: str, own: str | None) -> list[float]:
         alone = self._index.similarities(text)
         if not self.by_answer:
             return alone
@@ -119,6 +152,10 @@ class Examples(Value):
             if example.source.input_hash == own:
                 together[answer] = self._answer_index.similarity_without(text, answer, example.input)
         return [near + ANSWER_WEIGHT * together[at] for near, at in zip(alone, self._answers, strict=True)]
+
+    @cached_property
+    def _meanings(self) -> "dict[Embed, Meaning]":
+        return {}
 
     @cached_property
     def _index(self) -> Index:

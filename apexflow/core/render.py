@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
-from apexflow.core.examples import Example, Examples
+from apexflow.core.examples import EMBEDDER_FORMAT, Example, Examples
 from apexflow.core.model import TOKENS_PER_TURN, Message, count_tokens
 from apexflow.core.texts import Texts
 from apexflow.core.topology import Topology
@@ -39,6 +39,8 @@ class Setup:
         """The first version of the exported file that can hold it."""
         if not self.texts.is_prompt_alone:
             return 3
+        if self.examples.embedder or self.topology.cases.embedder:
+            return EMBEDDER_FORMAT
         by_answer = self.examples.by_answer or self.topology.cases.by_answer
         return 2 if by_answer or any(each.tool_call for each in self.topology.contracts.values()) else 1
 

@@ -55,5 +55,5 @@ class Index:
         return list(map(_terms, self._texts))
 
 
-def highest(scores: Sequence[float], count: int) -> list[int]:
+def highest(scores: Sequence[float] | Sequence[tuple[float, float]], count: int) -> list[int]:
     return heapq.nlargest(count, range(len(scores)), key=scores.__getitem__)

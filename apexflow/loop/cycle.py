@@ -30,6 +30,7 @@ from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile, set_first, take_changes
 from apexflow.releases.own_texts import read_own
 from apexflow.releases.proving import try_staged
+from apexflow.slots.examples.choosing import check_embedder
 from apexflow.slots.failures.modes import FailureMode, failure_modes
 from apexflow.slots.health import health_of
 from apexflow.store.inbox import drain
@@ -100,6 +101,7 @@ def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     """Checks the input, and reaches the writer if need be. It writes only what production has recorded."""
     settings = read_settings(store.workspace)
     own, holdout = read_own(store, settings), read_holdout(store, settings)
+    check_embedder(store, settings)
     drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
     with Models(settings) as models, within_max_cost(settings):
@@ -156,7 +158,14 @@ def _draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
     with track(f"Drafting {slot}", None) as advance:
         writer = MeteredModel(cycle.writer, Meter(cycle.store.cache, "cycle", sys.maxsize, advance))
         evidence = Evidence(
-            slot, pin.base, cycle.pool(pin), writer, loop.prompt_tokens, loop.seed, cycle.method
+            slot,
+            pin.base,
+            cycle.pool(pin),
+            writer,
+            loop.prompt_tokens,
+            loop.seed,
+            cycle.method,
+            loop.embedder,
         )
         value = slot_named(slot).draft(evidence)
     cycle.store.causes.add(evidence.causes)

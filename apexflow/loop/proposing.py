@@ -34,6 +34,7 @@ class Proposer:
     format_version: int
     slots: Sequence[str] = ()
     models: Sequence[str] = ()
+    embedder: str = ""
     teaching: Callable[..., Teaching] | None = None
     """Takes an attempt's own part of the fields."""
 
@@ -81,6 +82,7 @@ class Proposer:
             writer=self.writer and MeteredModel(self.writer, evaluator.meter),
             propose=self.propose,
             models=self.models,
+            embedder=self.embedder,
             train_weights=self.teaching and self.teaching(evaluator, domains, plan.pinned),
         )
 

@@ -110,7 +110,7 @@ class Run:
     def proposer(self) -> Proposer:
         return Proposer(
             self.store, self.holdout, self.writer, self.propose, self.settings.loop.prompt_tokens,
-            self.format_version, self.slots, self.settings.agent.model_names,
+            self.format_version, self.slots, self.settings.agent.model_names, self.settings.loop.embedder,
             partial(Teaching, self.store, self.settings, self.tuned, self.holdout) if self.tuned else None,
         )  # fmt: skip
 

@@ -52,7 +52,7 @@ def choose_gguf(files: list[str], quantization: str) -> list[str]:
 
 
 def download_gguf(repository: str, names: list[str]) -> list[Path]:
-    folder = _download(repository, names)
+    folder = download_files(repository, names)
     return [folder / name for name in names]
 
 
@@ -61,11 +61,11 @@ def download_safetensors(repository: str, files: list[str], revision: str | None
     if not weights:
         raise InputError("It has neither a GGUF file nor safetensors weights. Name a repository that has.")
     # A model that cannot be converted is refused before gigabytes are fetched.
-    read_architecture(_download(repository, BESIDE_WEIGHTS, revision))
-    return _download(repository, BESIDE_WEIGHTS + weights, revision)
+    read_architecture(download_files(repository, BESIDE_WEIGHTS, revision))
+    return download_files(repository, BESIDE_WEIGHTS + weights, revision)
 
 
-def _download(repository: str, names: list[str], revision: str | None = None) -> Path:
+def download_files(repository: str, names: list[str], revision: str | None = None) -> Path:
     with _explained(repository):
         return Path(huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=names))
 

@@ -18,6 +18,7 @@ from apexflow.core.texts import Texts
 from apexflow.core.tools import Tool
 from apexflow.core.topology import Topology
 from apexflow.core.values import Value, added_later, as_text, derive_seed, input_hash
+from apexflow.models.embedder import embed
 
 FORMAT, VERSION = "apexflow.release", 3
 
@@ -104,14 +105,14 @@ class Served(Value):
 
     def _messages(self, system_prompt: str, given: JsonValue, quoted: bool) -> list[Message]:
         text = input_text(given)
-        examples = self.examples.choose(text, held_out=True)
+        examples = self.examples.choose(text, embed, held_out=True)
         if quoted:
             examples = [
                 each.model_copy(update={"output": json.dumps(each.output, ensure_ascii=False)})
                 for each in examples
             ]
         messages = chat(system_prompt, examples, given)
-        if cases := self.cases.choose(text, held_out=True):
+        if cases := self.cases.choose(text, embed, held_out=True):
             found, asked = f"{cases_note(cases)}\n\n", messages[-1]["content"]
             messages[-1]["content"] = (
                 found + asked if isinstance(asked, str) else [{"type": "text", "text": found}, *asked]

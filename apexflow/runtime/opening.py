@@ -28,6 +28,7 @@ from apexflow.loop.run import Run
 from apexflow.models.models import Models
 from apexflow.releases.own_texts import read_own
 from apexflow.slots.entries import ORIGIN_FORMAT
+from apexflow.slots.examples.choosing import check_embedder
 from apexflow.store.store import Store
 from apexflow.tuning.problems import Bench, Effort, check_benches, given_bench, holds_problems
 from apexflow.tuning.slots import NumberSlots, number_slots
@@ -105,6 +106,7 @@ def prepare_run(
     searched = list(filter(None, map(find_slot, slots))) if searches else []
     for slot in searched:
         slot.check(settings)
+    check_embedder(store, settings)
     with Models(settings) as models, within_max_cost(settings):
         domains = ready_judges(store, settings, models, domains)
         tuned = tuned_models(store, settings, models, trains=any(slot.trains for slot in searched))

@@ -4,6 +4,7 @@ from statistics import fmean
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
+from apexflow.models.embedder import embed
 from apexflow.slots.examples.choosing import finds_answers, gather, retrievals
 from tests.releases.shipping import POOL, ROWS
 
@@ -19,7 +20,9 @@ def test_a_task_with_an_image_makes_no_example():
 
 def test_nearness_by_answer_is_chosen_where_it_finds_more_answers_for_unseen_inputs():
     def hits(examples):
-        return fmean(examples.choose(row["input"])[-1].output == row["expected"] for row in ROWS[len(POOL) :])
+        return fmean(
+            examples.choose(row["input"], embed)[-1].output == row["expected"] for row in ROWS[len(POOL) :]
+        )
 
     (chosen, _), (plain, _) = (retrievals(POOL, 2000, by_answer=allowed) for allowed in (True, False))
     assert chosen.by_answer and not plain.by_answer and finds_answers(chosen)
@@ -30,7 +33,7 @@ def test_a_task_cannot_find_its_own_answer_through_its_group():
     answers = random.Random(0).sample([each.output for each in POOL], len(POOL))
     pool = [each.model_copy(update={"output": answer}) for each, answer in zip(POOL, answers, strict=True)]
     examples = Examples(pool=pool, nearest=1, by_answer=True)
-    assert fmean(examples.choose(each.input)[-1].output == each.output for each in pool) > 0.8
+    assert fmean(examples.choose(each.input, embed)[-1].output == each.output for each in pool) > 0.8
     assert not finds_answers(examples)
 
 

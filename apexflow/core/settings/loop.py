@@ -1,11 +1,18 @@
 """[loop], [sharing], [rings] and [production]."""
 
-from typing import Any, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from apexflow.core.policy import ReallocationPolicy
-from apexflow.core.values import Section
+from apexflow.core.values import Section, added_later
+
+
+def _from_the_hub(name: str) -> str:
+    if name and not re.fullmatch(r"hf:\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?", name):
+        raise ValueError('write it as "hf:OWNER/NAME", such as "hf:Xenova/all-MiniLM-L6-v2"')
+    return name
 
 
 class LoopSettings(Section):
@@ -24,6 +31,8 @@ class LoopSettings(Section):
     auto_release: bool = True
     seed: int = 0
     prompt_tokens: int = Field(2000, ge=50)
+    embedder: Annotated[str, AfterValidator(_from_the_hub)] = added_later(default="")
+    """The model by which the nearest examples are found. With none, they are found by their words."""
     max_minutes: float | None = Field(None, gt=0)
     """Of wall time for one run. The next run goes on from where it stopped."""
     max_cost: float | None = Field(None, gt=0)

@@ -17,6 +17,7 @@ from apexflow.core.values import as_text
 from apexflow.evaluation.agents.agent import RunFailed, setup_for
 from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.evaluation.result import Result
+from apexflow.models.embedder import embed
 from apexflow.store.calls import Role
 
 NOTE_TOKENS = 80
@@ -110,7 +111,7 @@ class Execution:
         return problem
 
     def _research(self) -> None:
-        if cases := self.graph.cases.choose(self.task.text, held_out=True):
+        if cases := self.graph.cases.choose(self.task.text, embed, held_out=True):
             self.notes[Node.RESEARCH] = cases_note(cases)
 
     def _note(self, node: Node, notes: Mapping[Node, str]) -> None:
@@ -148,7 +149,7 @@ class Execution:
 
     def _chat(self, notes: Mapping[Node, str], later: list[Message], reply_tokens: int) -> list[Message]:
         """The chat so far. Examples are what gives way when it does not fit, the least similar first."""
-        examples = self.setup.examples.choose(self.task.text, held_out=True)
+        examples = self.setup.examples.choose(self.task.text, embed, held_out=True)
         if enforced := self.enforced:
             examples = [each.model_copy(update={"output": enforced.encode(each.output)}) for each in examples]
         while True:

@@ -20,6 +20,7 @@ from apexflow.core.values import digest
 from apexflow.evaluation.agents.agent import RunFailed, setup_for
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
+from apexflow.models.embedder import embed
 from apexflow.models.programs import MOST_BYTES
 from apexflow.store.calls import Ending, Role
 
@@ -40,7 +41,7 @@ class Busy(OutageError):
 def request_for(profile: Profile, task: Task, seed: int) -> Request:
     """What an outside agent is given. It never holds `expected`."""
     setup = setup_for(profile, task)
-    examples = setup.examples.choose(task.text, held_out=True)
+    examples = setup.examples.choose(task.text, embed, held_out=True)
     return {
         "task": task.model_dump(include={"id", "input"}),
         "system_prompt": setup.system_prompt,

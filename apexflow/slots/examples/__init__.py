@@ -8,6 +8,7 @@ from apexflow.core.examples import Example, Examples, Learned
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
 from apexflow.core.texts import Texts
+from apexflow.models.embedder import pinned
 
 NO_EXAMPLES = (
     "No training task or trace can be an example: that takes a known answer and one short turn of text, "
@@ -30,16 +31,17 @@ class ExamplesSlot(Slot[Examples]):
         room = evidence.token_cap - evidence.parent.with_value(self.name, self.default).added_tokens
         fixed = (*of_others(current.fixed, evidence), *covering(own, room // 2, evidence.seed))
         pool = (*of_others(current.pool, evidence), *own)
-        near = retrievals(pool, room, by_answer=evidence.format_version > 1)
+        near = retrievals(pool, room, by_answer=evidence.format_version > 1, embedder=evidence.embedder)
         # Fixed examples are quicker, since a server reuses them, so they lead unless nearness tells.
-        place = len(near) if near and finds_answers(near[0]) else 0
+        leads = near and finds_answers(near[0])
+        place = sum(each.by_answer == near[0].by_answer for each in near) if leads else 0
         staged = evidence.staged.value(self.name) if evidence.staged else self.default
         return [
             *([staged] if staged != self.default else []),
             *near[:place],
             Examples(fixed=fixed),
             *near[place:],
-            *(Examples(**dict(each) | {"fixed": fixed}) for each in near[:1]),
+            *(each.but(fixed=fixed) for each in near[:1]),
         ]
 
     def draft(self, evidence: Evidence) -> Examples | None:
@@ -49,7 +51,8 @@ class ExamplesSlot(Slot[Examples]):
         if evidence.method is Method.PAPER or evidence.parent.value(self.name) != self.default:
             return None
         pool = gather((), evidence.pool.answered(POOL, evidence.seed), None, evidence.token_cap // NEAREST[0])
-        return Examples(pool=tuple(pool), nearest=NEAREST[0]) if pool else None
+        embedder = evidence.embedder and pinned(evidence.embedder)
+        return Examples(pool=tuple(pool), nearest=NEAREST[0], embedder=embedder) if pool else None
 
     def learned(self, value: Examples) -> tuple[Example, ...]:
         return *value.fixed, *value.pool
@@ -68,6 +71,7 @@ class ExamplesSlot(Slot[Examples]):
             pool=merge_items(old.pool, new.pool, current.pool, lambda each: each.source.input_hash),
             nearest=max(new.nearest, current.nearest),
             by_answer=new.by_answer or current.by_answer,
+            embedder=new.embedder or current.embedder,
         )
 
     def format_version(self, value: Examples) -> int:

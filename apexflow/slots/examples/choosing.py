@@ -4,7 +4,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain, zip_longest
+from itertools import accumulate, chain, product, zip_longest
 from statistics import fmean
 
 from pydantic import JsonValue
@@ -13,14 +13,17 @@ from apexflow.core.attachments import LABEL, names_a_file
 from apexflow.core.chat import NOTE
 from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
-from apexflow.core.examples import TASK_SOURCE, Example, Examples, Source
+from apexflow.core.examples import EMBEDDER_FORMAT, TASK_SOURCE, Example, Examples, Source
 from apexflow.core.redaction import redact
 from apexflow.core.render import example_tokens, input_turns
 from apexflow.core.scan import is_clean
+from apexflow.core.settings import Settings
 from apexflow.core.similarity import Index
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import input_hash, normalise
+from apexflow.models.embedder import embed, pinned
+from apexflow.store.store import Store
 
 POOL = 1000
 NEAREST = (3, 6)
@@ -57,15 +60,35 @@ def of_others(examples: Sequence[Example], evidence: Evidence) -> list[Example]:
     return [example for example in examples if example.domain not in (None, evidence.domain)]
 
 
-def retrievals(pool: Sequence[Example], token_cap: int, *, by_answer: bool) -> list[Examples]:
-    """A few of the nearest, and more of them, as far as they fit. Of the two ways to tell what is near, the
-    one that finds the right answer more often."""
+def check_embedder(store: Store, settings: Settings) -> None:
+    """Downloads and tries the owner's embedder, before any call is paid for."""
+    if name := settings.loop.embedder:
+        store.need_format(EMBEDDER_FORMAT, settings.production.format, "`embedder` under [loop]")
+        embed(pinned(name), "")
+
+
+def retrievals(
+    pool: Sequence[Example], token_cap: int, *, by_answer: bool, embedder: str = ""
+) -> list[Examples]:
+    """A few of the nearest, and more of them, as far as they fit."""
     sizes = accumulate(sorted(map(example_tokens, pool), reverse=True))
-    most = sum(size <= token_cap for size in sizes)
-    ways = [Examples(pool=tuple(pool), nearest=1, by_answer=way) for way in (False, True)]
-    by_answer = by_answer and _repeats(pool) and _hits(ways[1]) > _hits(ways[0])
-    counts = {count if most == len(pool) else min(count, most) for count in NEAREST} if most else ()
-    return [Examples(pool=tuple(pool), nearest=count, by_answer=by_answer) for count in sorted(counts)]
+    if not (most := sum(size <= token_cap for size in sizes)):
+        return []
+    way = _best_way(pool, by_answer, embedder and pinned(embedder))
+    few, *more = sorted({count if most == len(pool) else min(count, most) for count in NEAREST})
+    # By meaning and answer, all examples have one answer. More are of use only if they give a choice.
+    mixed = way.but(by_answer=False) if way.embedder else way
+    return [way.but(nearest=few), *(mixed.but(nearest=count) for count in more)]
+
+
+def _best_way(pool: Sequence[Example], by_answer: bool, embedder: str) -> Examples:
+    """The way to tell what is near that finds the right answer most often, and of equals the simplest.
+    Where answers do not repeat, nothing can be counted, and the owner's embedder is used."""
+    plain = Examples(pool=tuple(pool), nearest=1)
+    if not _repeats(pool):
+        return plain.but(embedder=embedder)
+    ways = product(dict.fromkeys(("", embedder)), dict.fromkeys((False, by_answer)))
+    return max((plain.but(embedder=name, by_answer=grouped) for name, grouped in ways), key=_hits)
 
 
 def finds_answers(examples: Examples) -> bool:
@@ -80,7 +103,7 @@ def _hits(examples: Examples) -> float:
     """The share of the pool whose nearest other example has the same answer. It costs no call."""
 
     def hit(example: Example) -> bool:
-        nearest = examples.choose(example.input, held_out=True)[-1:]
+        nearest = examples.choose(example.input, embed, held_out=True)[-1:]
         return [normalise(each.output) for each in nearest] == [normalise(example.output)]
 
     return fmean(map(hit, examples.pool[:: math.ceil(len(examples.pool) / PROBED)]))

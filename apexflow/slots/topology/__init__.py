@@ -25,9 +25,9 @@ class TopologySlot(Slot[Topology]):
 
         current = evidence.parent.value(self.name)
         pool = (*of_others(current.cases.pool, evidence), *pool_of(evidence))
-        cases = next(
-            iter(retrievals(pool, evidence.token_cap, by_answer=evidence.format_version > 1)), Examples()
-        )
+        by_answer = evidence.format_version > 1
+        near = retrievals(pool, evidence.token_cap, by_answer=by_answer, embedder=evidence.embedder)
+        cases = next(iter(near), Examples())
         has_contract = evidence.domain in evidence.contracts
         graphs = sorted(
             neighbours(current, has_contract=has_contract, has_cases=bool(pool), turn=evidence.turn),
