@@ -28,11 +28,12 @@ from apexflow.loop.plan import Stop
 from apexflow.loop.run import Run
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_tick
+from apexflow.models.embedder import embed
 from apexflow.slots.examples.choosing import gather, retrievals
 from apexflow.store.cache import Cache
 from apexflow.tuning.slots import NumberSlots
 from benchmarks.peers.counting import Answer, Budget, Guess, OutOfBudget
-from benchmarks.peers.sets import TaskSet
+from benchmarks.peers.sets import EMBEDDER, TaskSet
 
 DEFAULTS = LoopSettings()
 MOST_TICKS = 8
@@ -45,8 +46,8 @@ def start(tasks: TaskSet, budget: Budget) -> Guess:
 def no_model(tasks: TaskSet, budget: Budget) -> Guess:
     """The answer of the example that apexflow takes for the nearest, among all that the systems get."""
     pool = gather(tasks.known(), [], None, sys.maxsize)
-    examples = retrievals(pool, sys.maxsize, by_answer=True)[0]
-    return Guess(lambda task, _: examples.choose(task.text)[-1].output, "the nearest example's answer")
+    examples = retrievals(pool, sys.maxsize, by_answer=True, embedder=EMBEDDER)[0]
+    return Guess(lambda task, _: examples.choose(task.text, embed)[-1].output, "the nearest example's answer")
 
 
 @dataclass
@@ -67,12 +68,17 @@ class Watched(Steps):
 
 
 def loop(
-    tasks: TaskSet, budget: Budget, *, live: bool = False, slots: Sequence[str] = DEFAULTS.slots
+    tasks: TaskSet,
+    budget: Budget,
+    *,
+    live: bool = False,
+    slots: Sequence[str] = DEFAULTS.slots,
+    embedder: str = EMBEDDER,
 ) -> Guess:
     """Ticks until the budget is spent. A gain is claimed only for a profile that was released."""
     budget.is_strict, steps, claims = True, Watched(), {}
     with tempfile.TemporaryDirectory() as folder:
-        run = _run(tasks, budget, Store(folder), slots)
+        run = _run(tasks, budget, Store(folder), slots, embedder)
         span, released = run.planner.open_range(MOST_TICKS), None
         with suppress(OutOfBudget):
             for number in span.numbers:
@@ -103,11 +109,13 @@ def _agent(tasks: TaskSet, model: Model) -> BuiltinAgent:
     return BuiltinAgent(model, tasks.source.max_tokens, temperature=0)
 
 
-def _run(tasks: TaskSet, budget: Budget, store: Store, slots: Sequence[str]) -> Run:
+def _run(tasks: TaskSet, budget: Budget, store: Store, slots: Sequence[str], embedder: str) -> Run:
     """As many slots in a tick as the calls pay for, up to the default."""
     calls = tasks.source.calls
     targets = min(DEFAULTS.top_k, len(slots), calls // (2 * LEAST_CALLS))
-    settings = Settings(loop=LoopSettings(budget=calls, top_k=targets, slots=slots, seed=tasks.seed))
+    settings = Settings(
+        loop=LoopSettings(budget=calls, top_k=targets, slots=slots, seed=tasks.seed, embedder=embedder)
+    )
     own, agent = Texts(tasks.source.prompt), _agent(tasks, budget.agent)
     return Run(store, settings, own, [tasks.domain], tuple(slots), agent, NumberSlots(store), budget.writer)
 

@@ -11,12 +11,12 @@ NAMES = {
     "no-model": "No model",
     "working": "apexflow, best guess",
     "live": "apexflow, released",
-    "resplit": "apexflow, split anew",
+    "defaults": "apexflow, defaults",
     "dspy": "DSPy",
     "gepa": "GEPA",
 }
-LEADERS = ("working", "resplit")
-HEADER = "Set|System|Seeds|Test score|Our lead|Lead when split anew|Claimed|Changed|Calls|Tokens|For a row"
+LEADERS = ("working", "defaults")
+HEADER = "Set|System|Seeds|Test score|Our lead|Lead with defaults|Claimed|Changed|Calls|Tokens|For a row"
 
 
 def table(trials: Sequence[Trial]) -> str:

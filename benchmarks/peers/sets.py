@@ -18,6 +18,8 @@ TESTS, MOST_TASKS = 150, 600
 MOST_VALIDATED, FEWEST_CANDIDATES = 40, 6
 """The peers score every candidate on all of their validation tasks, so few calls mean few of those."""
 SEEDS_OF_WORDS = range(3)
+EMBEDDER = "hf:Xenova/all-MiniLM-L6-v2"
+"""The one that DSPy's docs give to KNNFewShot. Every system that finds examples gets it."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Source:
     scorer: str = "exact"
     max_tokens: int = 20
     calls: int = 240
+    second_draw: int = 0
+    """If it is set, the test is this many of the rows that the first draw left, which was scored before."""
 
 
 @dataclass(frozen=True)
@@ -49,28 +53,28 @@ class TaskSet:
         """Train and validation. A peer keeps no exam, so it has more to train on."""
         tasks = self.known()
         random.Random(self.seed).shuffle(tasks)
-        return tasks[self._validated :], tasks[: self._validated]
+        validated = min(MOST_VALIDATED, self.source.calls // FEWEST_CANDIDATES)
+        return tasks[validated:], tasks[:validated]
 
     def resplit(self) -> "TaskSet":
-        """As an owner would split them for so few calls: validation as large as a peer's, and no more of an
-        exam than the calls could run, at two for a task. All else is for training."""
+        """As an owner would split them for so few calls: no more for validation than a peer ever has, and no
+        more of an exam than the calls could run, at two for a task. All else is for training."""
         train, validation, exam = (list(split) for _, split in self.domain.splits())
-        kept, examined = self._validated, self.source.calls // 2
+        kept, examined = MOST_VALIDATED, self.source.calls // 2
         parts = [[*train, *validation[kept:], *exam[examined:]], validation[:kept], exam[:examined]]
         return replace(self, domain=_domain(self.domain.name, parts, self.source.scorer))
-
-    @property
-    def _validated(self) -> int:
-        return min(MOST_VALIDATED, self.source.calls // FEWEST_CANDIDATES)
 
 
 def load(name: str, seed: int) -> TaskSet:
     """The seed moves no task between the test rows and the rest."""
     source = SOURCES[name]()
     rows, tests = (distinct(to_task(row, name, name) for row in part) for part in (source.rows, source.tests))
-    # In order of their words, so that a model server can reuse what one row shares with the last.
-    test = sorted(random.Random(0).sample(tests, TESTS), key=lambda task: task.text)
+    test = random.Random(0).sample(tests, TESTS)
     held = {task.hash for task in test}
+    if source.second_draw:
+        given = held | {task.hash for task in rows}
+        test = random.Random(0).sample([task for task in tests if task.hash not in given], source.second_draw)
+    test.sort(key=lambda task: task.text)  # A model server can then reuse what one row shares with the last.
     rest = [task for task in random.Random(0).sample(rows, len(rows)) if task.hash not in held][:MOST_TASKS]
     parts = [[task for task in rest if split_of(task) is split] for split in Split]
     domain = _domain(name, parts, source.scorer)
@@ -87,9 +91,8 @@ def _clinc() -> Source:
     rows, tests = public.clinc("home")
     rows = list({row["input"]: row for row in rows}.values())  # One message is there with two labels.
     labels = ", ".join(sorted({row["expected"] for row in rows}))
-    return Source(
-        f"Classify the user's message as one of: {labels}.\nReply with the label only.", rows, tests
-    )
+    prompt = f"Classify the user's message as one of: {labels}.\nReply with the label only."
+    return Source(prompt, rows, tests, second_draw=2 * TESTS)
 
 
 def _house_rules() -> Source:
@@ -97,7 +100,7 @@ def _house_rules() -> Source:
 
 
 def _metatool() -> Source:
-    return Source(public.tool_choice_prompt(), *_unscored(*public.tool_choice()))
+    return Source(public.tool_choice_prompt(), *_unscored(*public.tool_choice()), second_draw=TESTS)
 
 
 def _unscored(rows: list[Row], tests: list[Row]) -> tuple[list[Row], list[Row]]:

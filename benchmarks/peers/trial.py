@@ -13,9 +13,9 @@ from benchmarks.peers.sets import TaskSet
 SYSTEMS: dict[str, Callable[[TaskSet, Budget], Guess]] = {
     "start": ours.start,
     "no-model": ours.no_model,
-    "working": ours.loop,
-    "live": partial(ours.loop, live=True),
-    "resplit": lambda tasks, budget: ours.loop(tasks.resplit(), budget),
+    "working": lambda tasks, budget: ours.loop(tasks.resplit(), budget),
+    "live": lambda tasks, budget: ours.loop(tasks.resplit(), budget, live=True),
+    "defaults": partial(ours.loop, embedder=""),
     "dspy": with_dspy.optimise,
     "gepa": with_gepa.optimise,
 }

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 import dspy
+import numpy as np
 from dspy.lm15 import Message, Request, Response, TextPart, Usage
 from dspy.utils.exceptions import AdapterParseError
 from pydantic_core import to_jsonable_python
@@ -18,9 +19,9 @@ from apexflow.core.model import Model, count_tokens
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.task import Task
 from apexflow.core.values import as_text, derive_seed
-from benchmarks.peers import embedding
+from apexflow.models.embedder import embed, pinned
 from benchmarks.peers.counting import Answer, Budget, Guess
-from benchmarks.peers.sets import TaskSet
+from benchmarks.peers.sets import EMBEDDER, TaskSet
 
 NEAREST = (3, 6)
 MOST_DEMOS, BOOTSTRAPPED, RANDOM_CANDIDATES = 16, 4, 16
@@ -113,7 +114,7 @@ class Search:
         more calls for every request, and give the examples that the labels give."""
 
         def found(program: dspy.Predict, k: int) -> Found:
-            embedder = dspy.Embedder(embedding.embed, caching=False)
+            embedder = dspy.Embedder(_embed, caching=False)
             knn = dspy.KNNFewShot(k, self.trainset, embedder, max_bootstrapped_demos=0, max_labeled_demos=k)
             return self._validated(f"KNNFewShot, the {k} nearest", knn.compile(program))
 
@@ -162,6 +163,11 @@ class Search:
         score = fmean(self.tasks.score(task, answer(task, self.budget.agent)) for task in self.validation)
         print(f"  {change}: {score:.2f} on validation, after {self.budget.calls} calls", flush=True)
         return Found(score, change, program)
+
+
+def _embed(texts: list[str]) -> np.ndarray:
+    name = pinned(EMBEDDER)
+    return np.array([embed(name, text) for text in texts])
 
 
 def _using(tasks: TaskSet, model: Model) -> AbstractContextManager[None]:
