@@ -1,6 +1,6 @@
 """What production pays: to start, beside `import prefect`, and for each request, with 1,000 examples.
 
-python -m benchmarks.startup TASKS.jsonl... [--rounds N]
+python -m benchmarks.startup TASKS.jsonl... [--rounds N] [--embedder hf:OWNER/NAME]
 
 The files give the examples. Each process is timed in turn with the others.
 """
@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -23,22 +24,26 @@ from apexflow.core.profile import Profile
 from apexflow.core.records import Cause, Move, Origin, Release
 from apexflow.core.state import Events
 from apexflow.core.values import input_hash
+from apexflow.models.embedder import pinned
 from apexflow.releases.client import load
 
-POOL, NEAREST, REQUESTS = 1000, 6, 200
+POOL, NEAREST, REQUESTS, ANSWERS = 1000, 6, 200, 20
 LONG = 12
 """Inputs joined to make one long one."""
 
 
-def workspace(folder: Path, texts: list[str]) -> Path:
+def workspace(folder: Path, texts: list[str], embedder: str = "") -> Path:
     pool = [
-        Example(input=text, output="an answer", source=Source(trace=str(n), input_hash=input_hash(text)))
+        Example(
+            input=text,
+            output=f"answer {n % ANSWERS}",
+            source=Source(trace=str(n), input_hash=input_hash(text)),
+        )
         for n, text in enumerate(texts)
     ]
     store = Store(folder)
-    key = store.keep(
-        Profile(prompt="Route the message.", examples=Examples(pool=tuple(pool), nearest=NEAREST))
-    )
+    examples = Examples(pool=tuple(pool), nearest=NEAREST, embedder=embedder, by_answer=bool(embedder))
+    key = store.keep(Profile(prompt="Route the message.", examples=examples))
     release = Release(number=0, profile=key, origin=Origin.BASELINE, agent="")
     move = Move(release=0, profile=key, cause=Cause.BASELINE, time=datetime.now(UTC))
     with store.writing():
@@ -81,8 +86,9 @@ def starts(folder: Path, rounds: int) -> None:
         print(f"| {name} | {median(taken):.2f} s | {median(shares):.2f} | {spread} |")
 
 
-def requests(folder: Path, inputs: list[str]) -> None:
-    loading, live = median(seconds(load, folder) for _ in range(3)), load(folder)
+def requests(folder: Path, inputs: list[str], way: str) -> None:
+    """The first `load` is timed, since a later one finds the examples' vectors in memory."""
+    loading, live = seconds(load, folder), load(folder)
     renders = [seconds(live.render, text) for text in inputs]
     served = ({"task": {"input": text}, "release": 0} for text in inputs)
     records = [seconds(live.record, request, "an answer", outcome=1) for request in served]
@@ -91,13 +97,14 @@ def requests(folder: Path, inputs: list[str]) -> None:
         for each in (renders, records)
     )
     words = median(len(text.split()) for text in inputs)
-    print(f"| {words:.0f} | {1000 * loading:.0f} ms | {' | '.join(cells)} |")
+    print(f"| {way} | {words:.0f} | {1000 * loading:.0f} ms | {' | '.join(cells)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, nargs="+")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--embedder", default="")
     given = parser.parse_args()
     rows = (
         json.loads(line) for path in given.tasks for line in path.read_text(encoding="utf-8").splitlines()
@@ -107,11 +114,12 @@ def main() -> None:
         parser.error(f"give {POOL + REQUESTS} different inputs or more")
     long = [" ".join(short[(n + step * 101) % len(short)] for step in range(LONG)) for n in range(len(short))]
     with tempfile.TemporaryDirectory() as scratch:
-        folders = [workspace(Path(scratch, str(n)), texts[:POOL]) for n, texts in enumerate((short, long))]
-        starts(folders[0], given.rounds)
-        print("\n| Words in an input | `load` | `render` | `record` |\n|---|---|---|---|")
-        for folder, texts in zip(folders, (short, long), strict=True):
-            requests(folder, texts[POOL : POOL + REQUESTS])
+        starts(workspace(Path(scratch, "start"), short[:POOL]), given.rounds)
+        print("\n| Nearest by | Words in an input | `load` | `render` | `record` |\n|---|---|---|---|---|")
+        embedders = dict.fromkeys(("", given.embedder and pinned(given.embedder)))
+        for n, (embedder, texts) in enumerate(product(embedders, (short, long))):
+            folder = workspace(Path(scratch, str(n)), texts[:POOL], embedder)
+            requests(folder, texts[POOL : POOL + REQUESTS], "Meaning" if embedder else "Words")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ PACKAGES = ("onnxruntime", "tokenizers")
 TOKENIZER, WEIGHTS = FILES = ("tokenizer.json", "onnx/model.onnx")
 MOST_TOKENS, MOST_CHARACTERS = 256, 4000
 REMEMBERED = 4096
-"""Texts whose vectors are kept, so that a release costs only the examples that are new in it."""
+"""Texts whose vectors are kept, since the candidates of a search share their examples and tasks."""
 
 
 def pinned(name: str) -> str:
@@ -87,7 +87,10 @@ def _downloaded(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     repository, revision = _parts(name)
-    found = try_to_load_from_cache(repository, TOKENIZER, revision=revision)
+    try:
+        found = try_to_load_from_cache(repository, TOKENIZER, revision=revision)
+    except ValueError as error:
+        raise InputError(f"{name} is no name of the form hf:OWNER/NAME. {error}") from error
     return Path(found).parent if isinstance(found, str) and _is_whole(Path(found).parent) else None
 
 
