@@ -40,7 +40,7 @@ class Meaning:
             weights -= self._inverse[:, left] @ np.linalg.solve(
                 self._inverse[np.ix_(left, left)], weights[left]
             )
-        return np.bincount(self._answers, weights).astype(np.float64)[self._answers]
+        return np.asarray(np.bincount(self._answers, weights)[self._answers], np.float64)
 
     @cached_property
     def _inverse(self) -> Vector:
@@ -48,8 +48,8 @@ class Meaning:
         return np.linalg.inv(likeness + RIDGE * np.eye(len(likeness))).astype(np.float64)
 
     def _likeness(self, text: str, direction: Vector) -> Vector:
-        closeness: Vector = np.exp(FALL * (self._directions @ direction - 1))
-        return WORD_WEIGHT * np.array(self._words.similarities(text)) + MEANING_WEIGHT * closeness
+        words, closeness = self._words.similarities(text), np.exp(FALL * (self._directions @ direction - 1))
+        return np.asarray(WORD_WEIGHT * np.array(words) + MEANING_WEIGHT * closeness, np.float64)
 
     def _direction(self, vector: ArrayLike) -> Vector:
         offset: Vector = np.asarray(vector, np.float64) - self._centre

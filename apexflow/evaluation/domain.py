@@ -40,11 +40,11 @@ class Domain:
     notes: Sequence[str] = ()
     """What the owner should know of how it was split."""
 
-    def knowing_labels(self) -> "Domain":
-        """With scorers that know the contract's choices."""
+    def __post_init__(self) -> None:
+        """Its scorers are told the contract's choices."""
         labels = self.contract.choices if self.contract else ()
-        audit = self.audit and self.audit.knowing(labels)
-        return replace(self, scorer=self.scorer.knowing(labels), audit=audit)
+        object.__setattr__(self, "scorer", self.scorer.knowing(labels))
+        object.__setattr__(self, "audit", self.audit and self.audit.knowing(labels))
 
     @property
     def tasks(self) -> list[Task]:

@@ -77,7 +77,7 @@ def read_domains(store: Store, settings: Settings) -> list[Domain]:
         must_pass = (
             read_task_file(workspace, workspace / given.must_pass, name, given) if given.must_pass else ()
         )
-        domains.append(replace(domain, audit=audit, must_pass=scorer.prepare(must_pass)).knowing_labels())
+        domains.append(replace(domain, audit=audit, must_pass=scorer.prepare(must_pass)))
     return domains
 
 
@@ -93,7 +93,7 @@ def own_domains(store: Store, settings: Settings) -> list[Domain]:
         scorer = domain_scorer(store.workspace, settings, name)
         train, validation = map(scorer.prepare, splits[name][:2])
         contract = given_contract(store.workspace, name, given) or _inferred_contract(scorer, train)
-        domains.append(Domain(name, scorer, train, validation, splits[name][2], contract).knowing_labels())
+        domains.append(Domain(name, scorer, train, validation, splits[name][2], contract))
     return domains
 
 
@@ -125,7 +125,7 @@ def given_domains(store: Store | None, given: Mapping[str, Sequence[Rows]], scor
             for split, rows in zip(Split, (*splits, ()), strict=False)
         ]
     return [
-        _domain(name, each, scorer, None, needs_exam=False).knowing_labels()
+        _domain(name, each, scorer, None, needs_exam=False)
         for name, each in split_domains(files, store).items()
     ]
 

@@ -14,9 +14,8 @@ from apexflow.core.settings.agent import DomainSettings
 from apexflow.core.task import ANY_OF, Task
 from apexflow.core.tools import Tool
 from apexflow.core.values import as_text, input_hash, normalise
-from apexflow.evaluation.scorers.replies import parse_whole
 from apexflow.files.cells import read_files, read_text
-from apexflow.files.json_values import unpack
+from apexflow.files.json_values import parse_whole, unpack
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, format_of, pick, read_rows
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+from pydantic import JsonValue
+
 from apexflow.core.errors import InputError
 from apexflow.files.reading import Bad
 from apexflow.files.text import NOT_UTF8, has_bad_bytes, open_text
@@ -160,3 +162,12 @@ def _python_literal(text: str) -> Any:
             if repr(value := ast.literal_eval(text)) == text:
                 return parse_json(json.dumps(value))
     return text
+
+
+def parse_whole(text: str) -> JsonValue:
+    """None if the text is not JSON."""
+    try:
+        parsed: JsonValue = parse_json(text)
+    except ValueError:
+        return None
+    return parsed

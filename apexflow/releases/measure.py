@@ -121,7 +121,7 @@ def file_domain(store: Store, settings: Settings, path: Path, name: str | None) 
     scorer = domain_scorer(store.workspace, settings, name)
     tasks = scorer.prepare(read_task_file(store.workspace, path, name, known[name]))
     scorer = scorer.knowing(known[name].choices)  # A short file may not show all of the labels.
-    return Domain(name, scorer, tasks, (), (), infer_contract(tasks)).knowing_labels()
+    return Domain(name, scorer, tasks, (), (), infer_contract(tasks))
 
 
 def _score(number: int, done: list[Evaluation]) -> Score:

@@ -68,9 +68,9 @@ def _steps_with_calls(output: object) -> list[ChatMessage]:
     """A provider's message or response that calls a tool is kept as steps, as it would be if ingested."""
     if output is None or isinstance(output, str):
         return []
-    from apexflow.evaluation.scorers.replies import steps_in
+    from apexflow.files.response import response_steps
 
-    steps = steps_in(as_text(to_jsonable_python(output, fallback=str))) or []
+    steps = response_steps(as_text(to_jsonable_python(output, fallback=str))) or []
     return steps if any(step.calls for step in steps) else []
 
 

@@ -3,10 +3,11 @@
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from apexflow import Store
 from apexflow.core.examples import Examples
@@ -57,7 +58,7 @@ class Watched(Steps):
     working: str | None = None
     _has_winner: bool = False
 
-    def run(self, label, step, /, *given, **named):
+    def run(self, label: str, step: Callable[..., Any], /, *given: Any, **named: Any) -> Any:
         outcome = step(*given, **named)
         if isinstance(outcome, Combined):
             self._has_winner, self.working = False, outcome.working

@@ -13,18 +13,13 @@ from typing import Any, NamedTuple
 from markdown_it import MarkdownIt
 from pydantic import JsonValue
 
-from apexflow.core.chat import ChatMessage
 from apexflow.core.values import normalise
-from apexflow.files.json_values import parse_json
-from apexflow.files.transcript import objects, role_of, steps_of
+from apexflow.files.json_values import parse_whole
+from apexflow.files.response import response_steps
 
 READING = "reading-4"
 """Change it whenever a reply would score otherwise, so that no comparison holds scores of two kinds."""
 
-ENVELOPES = ("choices", "candidates", "message", "output", "content")
-"""Where OpenAI, Gemini, Ollama and Bedrock put the message in their response."""
-BLOCKS = ("text", "output_text", "thinking", "redacted_thinking", "reasoning", "function_call", "tool_use")
-KEYED_BLOCKS = {"text", "functionCall", "function_call", "toolUse", "reasoningContent"}
 _THOUGHT = "think|thinking|thought|reasoning|scratchpad"
 THOUGHT_MARK = re.compile(rf"(?<!`)<(/?)(?:{_THOUGHT})>|\[(/?)THINK\]", re.I)
 FINAL_CHANNEL = "<|channel|>final<|message|>"
@@ -54,47 +49,13 @@ class Found(NamedTuple):
 def said(output: str) -> str:
     """The reply without its reasoning, and out of the provider's message. Of a whole run, the last words.
     Calls that have yet to be run follow, one on each line."""
-    if (steps := steps_in(output)) is None:
+    if (steps := response_steps(output)) is None:
         return _aloud(output)
     last = max((at for at, step in enumerate(steps) if step.role == "assistant" and step.text), default=0)
     words = [_aloud(step.text) for step in steps[last : last + 1] if step.role == "assistant"]
     waiting = [] if any(step.role == "tool" for step in steps[last:]) else steps[last:]
     calls = [{"name": call.name, "arguments": call.arguments} for step in waiting for call in step.calls]
     return "\n".join([*filter(None, words), *(json.dumps(call, ensure_ascii=False) for call in calls)])
-
-
-def steps_in(output: str) -> list[ChatMessage] | None:
-    """What follows the user's last turn. None if the output is no provider's response, message or content."""
-    if not (messages := _messages(parse_whole(output))):
-        return None
-    steps = steps_of(messages)
-    return steps[max((at + 1 for at, step in enumerate(steps) if step.role == "user"), default=0) :]
-
-
-def _messages(value: Any) -> list[dict[str, Any]]:
-    items = objects(value)
-    if any(
-        role_of(each) == "assistant" and each.keys() & {"content", "parts", "tool_calls"} for each in items
-    ):
-        return items
-    if any(map(_is_block, items)) and isinstance(value, list):
-        is_responses_api = any(each.get("type") in ("function_call", "reasoning") for each in items)
-        has_words = any(each.get("type") == "text" for each in items)
-        return items if is_responses_api and not has_words else [{"role": "assistant", "content": items}]
-    if isinstance(value, dict) and value.get("type") in ("text", "output_text") and "text" in value:
-        return _messages([value])
-    inner = (value.get(name) for name in ENVELOPES) if isinstance(value, dict) else ()
-    for each in inner:
-        first = each[0] if isinstance(each, list) and each else None
-        if found := _messages(each) or _messages(first):
-            return found
-    return []
-
-
-def _is_block(item: dict[str, Any]) -> bool:
-    """Gemini and Bedrock give a block no type."""
-    keys = item.keys() - {"thought", "thoughtSignature"}
-    return item.get("type") in BLOCKS or (len(keys) == 1 and keys <= KEYED_BLOCKS)
 
 
 def _aloud(text: str) -> str:
@@ -159,15 +120,6 @@ def _final(text: str, found: Sequence[Found]) -> Found | None:
         if before.value != last.value and OR.fullmatch(text, before.end, last.start):
             return None
     return meant[-1] if meant else None
-
-
-def parse_whole(text: str) -> JsonValue:
-    """None if the text is not JSON."""
-    try:
-        parsed: JsonValue = parse_json(text)
-    except ValueError:
-        return None
-    return parsed
 
 
 def json_in(text: str, fits: Callable[[JsonValue], bool] = lambda value: True) -> JsonValue:

@@ -16,7 +16,6 @@ from apexflow.evaluation.scorers.numbers import expected_number, final_number, i
 from apexflow.evaluation.scorers.replies import (
     json_in,
     marked,
-    parse_whole,
     plain,
     said,
     same,
@@ -25,6 +24,7 @@ from apexflow.evaluation.scorers.replies import (
 )
 from apexflow.evaluation.scorers.tool_calls import right_calls, tool_call
 from apexflow.evaluation.scorers.words import holds
+from apexflow.files.json_values import parse_whole
 
 FEWEST_LISTED = 2
 """One other label is often there by chance, as in "Yes, no problem"."""

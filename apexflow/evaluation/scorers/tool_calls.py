@@ -12,14 +12,14 @@ from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.replies import (
     is_cut_off,
     json_in,
-    parse_whole,
     said,
     same,
-    steps_in,
     tagged,
     unfenced,
     values_in,
 )
+from apexflow.files.json_values import parse_whole
+from apexflow.files.response import response_steps
 
 ARGUMENTS = ("arguments", "args", "input", "parameters")
 OPTIONAL = ""
@@ -55,7 +55,7 @@ def right_calls(expected: JsonValue) -> str | None:
 
 def calls_in(output: str) -> list[ToolCall]:
     """A reply in prose makes no call."""
-    if native := [call for step in steps_in(output) or () for call in step.calls]:
+    if native := [call for step in response_steps(output) or () for call in step.calls]:
         return [ToolCall(call.name, call.arguments) for call in native]
     text = tagged(said(output))
     if parse_whole(text) is None and (inside := TAG.split(text)[1::2]):

@@ -9,7 +9,8 @@ from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import Value, clip, normalise
 from apexflow.evaluation.contracts import LONGEST_LABEL
 from apexflow.evaluation.holdout import Holdout
-from apexflow.evaluation.scorers.replies import json_in, parse_whole, same
+from apexflow.evaluation.scorers.replies import json_in, same
+from apexflow.files.json_values import parse_whole
 from apexflow.slots.failures.grouping import group_modes, worded_lesson
 from apexflow.slots.failures.labels import Labels
 from apexflow.slots.failures.naming import general, name_modes
