@@ -13,9 +13,11 @@ import subprocess
 import sys
 import time
 import zlib
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from apexflow import Store, self_improve
 from apexflow.core.trace import Logged, Trace
@@ -61,21 +63,21 @@ print(json.dumps([time.process_time(), time.process_time() - importing, peak]))
 """
 
 
-def agent(request):
+def agent(request: dict[str, Any]) -> dict[str, str]:
     """Each rule that says GOOD puts a further 18% of the tasks right."""
     skill = 15 + 18 * min(request["system_prompt"].count("GOOD"), 4)
     is_right = zlib.crc32(request["task"]["id"].encode()) % 100 < skill
     return {"output": "right" if is_right else "wrong"}
 
 
-def tick(folder):
+def tick(folder: str | Path) -> None:
     """A new rule each night. One in 90 helps."""
     number = Store(folder).state().ticks + 1
     rule = f"Be {'GOOD' if number % 90 == 45 else 'careful'} in way {number}."
     assert self_improve(folder, propose=lambda request: [rule]).ticks
 
 
-def run_at(quarter, at):
+def run_at(quarter: int, at: int) -> dict[str, str | int]:
     draw = random.Random(f"{quarter} {at}")
     return {
         "id": f"run-{quarter}-{at}",
@@ -86,13 +88,13 @@ def run_at(quarter, at):
     }
 
 
-def log_of(folder, quarters):
+def log_of(folder: Path, quarters: Iterable[int]) -> Path:
     lines = (json.dumps(run_at(quarter, at)) + "\n" for quarter in quarters for at in range(RUNS_AN_INGEST))
     (path := folder / "log.jsonl").write_text("".join(lines))
     return path
 
 
-def workspace(folder):
+def workspace(folder: Path) -> Store:
     folder.mkdir(parents=True, exist_ok=True)
     tasks = (
         {"id": f"t{n}", "input": f"question number {n}, please", "expected": "right"} for n in range(TASKS)
@@ -103,7 +105,7 @@ def workspace(folder):
     return Store(folder)
 
 
-def age(store, days, every_ingest):
+def age(store: Store, days: int, every_ingest: bool) -> None:
     for day in range(store.state().ticks, days):
         quarters = range(day * INGESTS_A_DAY, (day + 1) * INGESTS_A_DAY)
         is_last = day == days - 1
@@ -114,7 +116,7 @@ def age(store, days, every_ingest):
         tick(store.workspace)
 
 
-def log_calls(store):
+def log_calls(store: Store) -> None:
     """As if each run had been a model's call. It comes last, since packing goes by today's date."""
     took = {"input_tokens": 900, "output_tokens": 60, "reasoning_tokens": 0, "estimated": False}
     for each in store.ticks():
@@ -124,7 +126,7 @@ def log_calls(store):
             store.calls.add(Call(time=when, ending="answered", seconds=seconds, **who, **took))
 
 
-def measure(folder, *command):
+def measure(folder: Path, *command: str) -> list[float]:
     """Processor seconds, those without imports, and the peak of memory in MB."""
     root = str(Path(__file__).parents[1])
     script = f"import sys; sys.path.append({root!r})\n{MEASURED}"
@@ -133,11 +135,11 @@ def measure(folder, *command):
     return json.loads(ran.stdout.splitlines()[-1])
 
 
-def measure_ingest(folder):
+def measure_ingest(folder: Path) -> list[float]:
     return measure(folder, "ingest", log_of(folder, [100_000 + time.time_ns() % 1_000_000]).name)
 
 
-def row(name, old, new):
+def row(name: str, old: list[float], new: list[float]) -> None:
     cells = (
         f"{a / b:.2f} ({a:.{digits}f} to {b:.{digits}f} {unit})"
         for a, b, digits, unit in zip(old, new, (2, 2, 0), ("s", "s", "MB"), strict=True)
@@ -145,7 +147,7 @@ def row(name, old, new):
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def year(folder, days, every_ingest):
+def year(folder: Path, days: int, every_ingest: bool) -> None:
     age(aged := workspace(folder / "aged"), days, every_ingest)
     if (fresh := workspace(folder / "fresh")).is_empty:
         take_in(fresh, [log_of(fresh.workspace, range(days * INGESTS_A_DAY))], {})
@@ -167,7 +169,7 @@ def year(folder, days, every_ingest):
         row(name, *([*map(median, zip(*runs[side::2], strict=True))] for side in (0, 1)))
 
 
-def old_files(folder, count):
+def old_files(folder: Path, count: int) -> None:
     """A file for each ingest and no listing, as the released versions left them."""
     old, fresh = workspace(folder / "old"), workspace(folder / "at-once")
     take_in(fresh, [log_of(fresh.workspace, range(count))], {})

@@ -8,8 +8,10 @@ its candidate's true effect, and then the counts that a paired screen would have
 
 import math
 import sys
+from collections.abc import Callable, Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from apexflow.core.records import Attempt, Gain, Verdict
 from apexflow.core.settings.loop import LoopSettings
@@ -19,6 +21,7 @@ from apexflow.loop.rank import allot, next_budgets, rotated
 from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, returned, slot_evidence
 from apexflow.tuning.policy import Archive, Past
 
+Gains = NDArray[np.float64]
 FIXED = LoopSettings()
 SLOTS, TICKS = FIXED.slots, 30
 WORLDS = ("one pays", "the payer changes", "all pay alike")
@@ -29,14 +32,16 @@ DISCORDANT = 0.25
 """The share of tasks on which two equally good profiles differ by chance."""
 
 
-def payers(world, run, tick):
+def payers(world: str, run: int, tick: int) -> tuple[str, ...]:
     if world == "all pay alike":
         return SLOTS
     moved = world == "the payer changes" and tick >= TICKS // 2
     return (SLOTS[(run + moved * (1 + run // 4 % 3)) % 4],)
 
 
-def attempt(run, tick, slot, calls, effect, calls_in_a_run=1):
+def attempt(
+    run: int, tick: int, slot: str, calls: int, effect: float, calls_in_a_run: int = 1
+) -> tuple[Attempt, float]:
     """The attempt as the archive holds it, and the true gain that it leaves. Half of its calls validate."""
     draw = np.random.default_rng([run, tick, SLOTS.index(slot)])
     runs = calls // calls_in_a_run
@@ -51,7 +56,7 @@ def attempt(run, tick, slot, calls, effect, calls_in_a_run=1):
     return found, 100 * true * adopted
 
 
-def play(world, run, effect, targets):
+def play(world: str, run: int, effect: float, targets: Callable[[int], Iterable[str]]) -> Gains:
     """The true gain after each tick, when `targets(tick)` is known beforehand."""
     gains = [
         sum(
@@ -63,15 +68,17 @@ def play(world, run, effect, targets):
     return np.cumsum(gains)
 
 
-def equal_turns(world, run, effect):
+def equal_turns(world: str, run: int, effect: float) -> Gains:
     return play(world, run, effect, lambda tick: rotated(SLOTS, tick * FIXED.top_k)[: FIXED.top_k])
 
 
-def oracle(world, run, effect):
+def oracle(world: str, run: int, effect: float) -> Gains:
     return play(world, run, effect, lambda tick: rotated(payers(world, run, tick), tick)[: FIXED.top_k])
 
 
-def loop(world, run, effect, settings=FIXED, calls_in_a_run=1):
+def loop(
+    world: str, run: int, effect: float, settings: LoopSettings = FIXED, calls_in_a_run: int = 1
+) -> tuple[Gains, Archive]:
     """The true gain after each tick, and the archive that the run leaves."""
     evidence, budgets, attempts, gains, past = Snapshot(), {}, [], [], []
     for tick in range(TICKS):
@@ -87,30 +94,30 @@ def loop(world, run, effect, settings=FIXED, calls_in_a_run=1):
     return np.cumsum(gains), Archive(past, settings)
 
 
-def final_ratio(curves, base):
+def final_ratio(curves: Gains, base: Gains) -> float:
     return curves[:, -1].mean() / base[:, -1].mean()
 
 
-def calls_to_match(curves, base):
+def calls_to_match(curves: Gains, base: Gains) -> float:
     """The share of `base`'s calls after which the mean curve reaches `base`'s final mean gain."""
     mean, goal = np.r_[0, curves.mean(axis=0)], base[:, -1].mean()
     return np.interp(goal, mean, range(TICKS + 1)) / TICKS if goal <= mean[-1] else goal / mean[-1]
 
 
-def shown(measure, curves, base, form):
+def shown(measure: Callable[[Gains, Gains], float], curves: Gains, base: Gains, form: str) -> str:
     """With a 95% interval, by a bootstrap over runs that keeps the pairs."""
     samples = np.random.default_rng(0).integers(len(base), size=(1000, len(base)))
     low, high = np.quantile([measure(curves[rows], base[rows]) for rows in samples], [0.025, 0.975])
     return f"{measure(curves, base):{form}} ({low:{form}} to {high:{form}})"
 
 
-def compare(world, runs, effect):
+def compare(world: str, runs: int, effect: float) -> dict[str, Gains]:
     """Each rule's curves. Run n of every rule has the same luck."""
     rules = {"equal turns": equal_turns, "the loop": lambda *given: loop(*given)[0], "oracle": oracle}
     return {name: np.array([rule(world, run, effect) for run in range(runs)]) for name, rule in rules.items()}
 
 
-def main(runs=200):
+def main(runs: int = 200) -> None:
     print("| World | Effect | Rule | True gain | Against equal turns | Calls for equal turns' gain |")
     for effect in (EFFECT, EFFECT / 2, EFFECT * 2):
         for world in WORLDS:

@@ -13,10 +13,10 @@ AGENTS = {
 }
 
 
-def called_different(agent, tasks, domains, runs):
+def called_different(agent: str, tasks: int, domains: int, runs: int) -> float:
     draw, score = random.Random(f"{agent} {tasks} {domains}"), AGENTS[agent]
 
-    def one_task(at):
+    def one_task(at: int) -> Pair:
         before, after = score(draw), score(draw)
         return Pair(after - before, after - before, before, after, str(at % domains))
 

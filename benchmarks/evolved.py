@@ -10,6 +10,7 @@ Develop with `--seed 0`, so that the seed of the reported figures stays unseen.
 """
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,16 +19,17 @@ from scipy.special import stdtrit
 from apexflow.core.policy import ReallocationPolicy
 from apexflow.core.values import derive_seed
 from apexflow.loop.entrants import LEAST_RACED, WATCHED
-from apexflow.loop.race import Race, Selection, TaskSampler
-from apexflow.tuning.policy import evolve_policy
+from apexflow.loop.race import Race, RaceRecord, Selection, TaskSampler
+from apexflow.tuning.policy import Archive, evolve_policy
 from apexflow.tuning.problems import Effort
 from apexflow.tuning.replay import TICKS, replay_bench, replay_of
 from apexflow.tuning.search import Climb
 from apexflow.tuning.spec import SEARCH_SPECS
 from apexflow.tuning.trials import Trials
 from benchmarks import budgets
-from benchmarks.budgets import EFFECT, EQUAL_SHARE, FIXED
+from benchmarks.budgets import EFFECT, EQUAL_SHARE, FIXED, Gains
 
+Numbers = dict[str, float]
 CANDIDATES = 8
 RACE_CALLS = LEAST_RACED * CANDIDATES
 """The fewest that the loop gives to so many candidates."""
@@ -45,15 +47,15 @@ class Ticks:
     grid = tuple({"floor": floor} for floor in (0.02, 0.05, 0.15, 1, 2))
     histories, trials_of_each, trials_of_fixed = 60, 6, 30
 
-    def play(self, seed, numbers):
+    def play(self, seed: int, numbers: Numbers) -> tuple[Gains, Archive]:
         budget = FIXED.budget * self.calls_in_a_run
         settings = FIXED.model_copy(update={"budget": budget}).under(ReallocationPolicy(**numbers))
         return budgets.loop(self.payers, seed, EFFECT, settings, self.calls_in_a_run)
 
-    def gain(self, seed, numbers):
+    def gain(self, seed: int, numbers: Numbers) -> float:
         return self.play(seed, numbers)[0][-1]
 
-    def evolve(self, seed):
+    def evolve(self, seed: int) -> Numbers:
         archive = self.play(seed, DEFAULT)[1]
         own = replace(archive, loop=archive.loop.model_copy(update={"seed": seed}))
         return evolve_policy(own, Effort()).policy.model_dump(exclude_defaults=True)
@@ -74,7 +76,7 @@ class Races:
     grid = ({"failed": 0.2}, {"failed": 0.8}, {"order": 0.5}, {"explore": 0.2}, {"explore": 1.2})
     histories, trials_of_each, trials_of_fixed = 20, 80, 200
 
-    def play(self, seed, numbers):
+    def play(self, seed: int, numbers: Numbers) -> tuple[float, RaceRecord]:
         draw = np.random.default_rng(seed)
         fixes = draw.uniform(*self.fixes, CANDIDATES) * self.decay ** np.arange(CANDIDATES)
         breaks = draw.uniform(*self.breaks, CANDIDATES)
@@ -88,17 +90,17 @@ class Races:
             TaskSampler(**values["task_sampler"]),
         )
 
-        def observe(candidate, tasks):
+        def observe(candidate: int, tasks: Sequence[int]) -> list[float] | None:
             affordable = sum(map(len, race.scores)) + len(tasks) <= RACE_CALLS
             return [scores[candidate][task] for task in tasks] if affordable else None
 
         *_, winner = race.steps(observe)
         return 100 * ((1 - self.passes) * fixes - self.passes * breaks)[winner], race.record()
 
-    def gain(self, seed, numbers):
+    def gain(self, seed: int, numbers: Numbers) -> float:
         return self.play(seed, numbers)[0]
 
-    def evolve(self, seed):
+    def evolve(self, seed: int) -> Numbers:
         """One attempt at each search slot, with an equal share of a tick's calls, after 30 ticks' races."""
         records = [self.play(derive_seed(seed, tick), DEFAULT)[1] for tick in range(TICKS)]
         replays = [found for at, each in enumerate(records) if (found := replay_of(f"{at:x}", at, each))]
@@ -111,7 +113,7 @@ class Races:
         return {name: n for slot in values for name, n in values[slot].items() if n != starts[slot][name]}
 
 
-def by_slot(numbers):
+def by_slot(numbers: Numbers) -> dict[str, Numbers]:
     return {
         slot: {name: numbers.get(name, start) for name, start in spec.start.items()}
         for slot, spec in SEARCH_SPECS.items()
@@ -140,17 +142,17 @@ class Result:
     """For each history, the mean lead of what evolving left. It is zero if nothing was adopted."""
 
 
-def leads(world, numbers, seeds):
+def leads(world: Ticks | Races, numbers: Numbers, seeds: Sequence[int]) -> list[float]:
     if numbers == DEFAULT:
         return [0.0] * len(seeds)
     return [world.gain(seed, numbers) - world.gain(seed, DEFAULT) for seed in seeds]
 
 
-def measure(world, seed, histories=None):
-    def seeds(purpose, count):
+def measure(world: Ticks | Races, seed: int, histories: int | None = None) -> Result:
+    def seeds(purpose: str, count: int) -> list[int]:
         return [derive_seed(seed, purpose, n) for n in range(count)]
 
-    def mean_gain(numbers, purpose):
+    def mean_gain(numbers: Numbers, purpose: str) -> float:
         return np.mean([world.gain(each, numbers) for each in seeds(purpose, world.trials_of_fixed)])
 
     best = max(world.grid, key=lambda numbers: mean_gain(numbers, "choosing"))
@@ -167,7 +169,7 @@ def measure(world, seed, histories=None):
     )
 
 
-def interval(values):
+def interval(values: Sequence[float]) -> tuple[float, float, float]:
     """The mean, and Student's 95% interval. Histories share no seed, so their leads are independent."""
     mean, half = (
         np.mean(values),
@@ -176,12 +178,12 @@ def interval(values):
     return mean, mean - half, mean + half
 
 
-def outcome(values):
+def outcome(values: Sequence[float]) -> str:
     _, low, high = interval(values)
     return "wins" if low > 0 else "loses" if high < 0 else "ties"
 
 
-def row(name, found):
+def row(name: str, found: Result) -> str:
     fixed, evolved = (
         "{:+.2f} ({:+.2f} to {:+.2f})".format(*interval(each))
         for each in (found.fixed_leads, found.evolved_leads)
@@ -199,7 +201,7 @@ def row(name, found):
     return f"| {' | '.join(cells)} |"
 
 
-def main(arguments=None):
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="policy|search", help="by default, both")
     parser.add_argument("--seed", type=int, default=REPORTED_SEED)

@@ -6,10 +6,14 @@ APEXFLOW_SHARED=... python -m benchmarks.inferred_outcomes
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from apexflow import Store
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.ingest.ingest import ingest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LOGS = {
     "tau-bench airline": ("tau-bench-airline/*.json", "reward"),
@@ -25,14 +29,14 @@ RULES = {
 }
 
 
-def stored(pattern, outcome, columns):
+def stored(pattern: str, outcome: str, columns: str) -> "pd.DataFrame":
     with TemporaryDirectory() as folder:
         store, logs = Store(folder), Path(os.environ["APEXFLOW_SHARED"], "data/traces", pattern)
         ingest(store.traces, [logs], {"outcome": outcome}, scoring=TraceSettings(pass_at=1))
         return store.sql(f"SELECT id, {columns} FROM traces").set_index("id")
 
 
-def main():
+def main() -> None:
     print("| Traces | Failed | Rule | Flagged | Precision | Recall |\n|---|---|---|---|---|---|")
     for name, (pattern, outcome) in LOGS.items():
         failed = stored(pattern, outcome, "outcome").outcome < 0.5

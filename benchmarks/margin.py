@@ -11,11 +11,13 @@ from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
 
+from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings
 from apexflow.core.spend import Spend
+from apexflow.core.task import Task
 from apexflow.core.texts import Texts
 from apexflow.evaluation.domain import Domain
-from apexflow.evaluation.meter import Charges
+from apexflow.evaluation.meter import Charges, Meter
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.evaluation.splits import split_domains
@@ -53,7 +55,7 @@ ROWS = {
 class Models(releases.Agent):
     """Where they answer `alike`, each further model draws a fifth of the tasks afresh, and loses on those."""
 
-    def __init__(self, choice, seed):
+    def __init__(self, choice: Choice, seed: int) -> None:
         super().__init__(releases.Row(1, 1), seed)
         self.alike, self.losses = choice.alike, {None: 0} | {f"m{n}": x for n, x in enumerate(choice.losses)}
         self.results = {
@@ -61,7 +63,7 @@ class Models(releases.Agent):
             for n, model in enumerate(self.losses)
         }
 
-    def run(self, profile, task, seed, meter):
+    def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
         self.calls += 1
         meter.charge(Charges(paid=[self.calls]))
         loss = self.losses[model := profile.setup.model] / 100
@@ -71,7 +73,7 @@ class Models(releases.Agent):
         return self.results[model][own < RIGHT - (own != first) * loss / releases.REDRAWN]
 
 
-def one_run(choice, seed):
+def one_run(choice: Choice, seed: int) -> tuple[list[float], int]:
     """The true loss of each model that went live, and the calls."""
     agent, lost = Models(choice, seed), []
     settings = Settings(
@@ -100,7 +102,7 @@ def one_run(choice, seed):
     return lost, agent.calls
 
 
-def main():
+def main() -> None:
     chosen = releases.chosen_rows(ROWS, seed=2027)
     print("| The cheaper model | Runs | Released; mean calls | Released beyond the margin |")
     print("|---|---|---|---|")

@@ -15,7 +15,7 @@ from apexflow.evaluation.copies import Copies, Text
 LOOKUPS = 5000
 
 
-def seconds(count):
+def seconds(count: int) -> tuple[float, float, float]:
     draw = random.Random(0)
     words = ["".join(draw.choices("abcdefghijklmnopqrstuvwxyz", k=draw.randint(2, 9))) for _ in range(20_000)]
     weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))

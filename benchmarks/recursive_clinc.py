@@ -12,9 +12,11 @@ import random
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from apexflow import SelfImproveConfig, Store, recursive_self_improve
 from apexflow.core.errors import LimitReached
+from apexflow.core.records import Gain
 from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.evaluation.task_file import to_task
 from apexflow.report.markdown import to_markdown
@@ -42,7 +44,7 @@ sample = 10
 """
 
 
-def by_intent(domain, *, test):
+def by_intent(domain: str, *, test: bool) -> dict[str, list[dict[str, Any]]]:
     path = Path(os.environ["APEXFLOW_SHARED"]) / "data" / "tasks" / "clinc150" / f"{domain}.jsonl"
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     random.Random(0).shuffle(rows)
@@ -53,7 +55,7 @@ def by_intent(domain, *, test):
     return found
 
 
-def make_workspace(folder):
+def make_workspace(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     settings, intents = SETTINGS, []
     for domain in DOMAINS:
@@ -69,7 +71,7 @@ def make_workspace(folder):
     (folder / "apexflow.toml").write_text(settings)
 
 
-def gain_on_test_rows(store, config):
+def gain_on_test_rows(store: Store, config: SelfImproveConfig) -> Gain | None:
     tasks = [
         to_task(row, row["id"], domain)
         for domain in DOMAINS
@@ -86,7 +88,7 @@ def gain_on_test_rows(store, config):
     return gain_of([pair([old.score], [new.score]) for old, new in zip(before, after, strict=True)])
 
 
-def main(folder, minutes=None):
+def main(folder: str, minutes: str | None = None) -> None:
     store, config = Store(folder), SelfImproveConfig(max_minutes=minutes)
     if not store.folder.exists():
         make_workspace(store.workspace)

@@ -10,18 +10,22 @@ import argparse
 import math
 import random
 import tempfile
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist, fmean
+from typing import Protocol
 from unittest.mock import patch
 
+from apexflow.core.profile import Profile
+from apexflow.core.records import Look
 from apexflow.core.settings import Settings
 from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
 from apexflow.core.texts import Texts
 from apexflow.evaluation.domain import Domain
-from apexflow.evaluation.meter import Charges
+from apexflow.evaluation.meter import Charges, Meter
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.evaluation.splits import split_domains
@@ -33,6 +37,8 @@ from apexflow.loop.tick import run_tick
 from apexflow.tuning.slots import NumberSlots
 from benchmarks.memory_store import MemoryStore
 
+Outcome = tuple[bool, int]
+LoopOutcome = tuple[bool, int, float]
 RESULTS = [Result(output="", score=score) for score in (0, 1)]
 REDRAWN = 0.2
 SPELL, BAD_SHARE, BAD_LOSS = 20, 0.3, 0.8
@@ -42,6 +48,11 @@ ARRIVALS = 10
 """Tasks that arrive over time start as half of all, and the rest come in this many lots."""
 NIGHT = 10
 """The rival's attempts in one run."""
+
+
+class HasRuns(Protocol):
+    @property
+    def runs(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -71,7 +82,7 @@ ROWS = {
 class Agent:
     """Right half of the time, and `row.points` more often with the one rule that helps."""
 
-    def __init__(self, row, seed):
+    def __init__(self, row: Row, seed: int) -> None:
         self.row, self.seed, self.draw = row, seed, random.Random(seed)
         self.rules = [f"Rule {n}." for n in range(row.attempts)]
         self.good, self.is_bad, self.calls, self.lucks, self.held = (
@@ -82,8 +93,8 @@ class Agent:
             {},
         )
 
-    def tasks(self):
-        def word():
+    def tasks(self) -> list[Task]:
+        def word() -> str:
             return "".join(self.draw.choices("abcdefghijklmnopqrstuvwxyz", k=7))
 
         copies = COPIES if self.row.hazards else 1
@@ -95,7 +106,7 @@ class Agent:
         ]
         return self.draw.sample(tasks, len(tasks))
 
-    def score(self, rules, task):
+    def score(self, rules: Sequence[str], task: Task) -> int:
         """With near-copies, half of the answers follow from the question alone, whatever its order number."""
         self.calls += 1
         is_steady = self.row.alike or (self.row.hazards and self.draw.random() < 0.5)
@@ -106,7 +117,7 @@ class Agent:
         spoilt = self.is_bad and self.draw.random() < BAD_LOSS
         return int(luck < 0.5 + self.row.points / 100 * (self.good in rules) and not spoilt)
 
-    def luck(self, rules, question):
+    def luck(self, rules: Sequence[str], question: str) -> float:
         """Each rule draws a fifth of the questions afresh."""
         for rule in (*reversed(rules), ""):
             if (key := (rule, question)) not in self.lucks:
@@ -115,22 +126,22 @@ class Agent:
                 return self.lucks[key]
         raise AssertionError
 
-    def most_calls(self, profile):
+    def most_calls(self, profile: Profile) -> int:
         return 1
 
-    def run(self, profile, task, seed, meter):
+    def run(self, profile: Profile, task: Task, seed: int, meter: Meter) -> Result:
         if (rules := self.held.get(profile.id)) is None:
             rules = self.held[profile.id] = [entry.text for entry in profile.rules]
         meter.charge(Charges(paid=[self.calls]))
         return RESULTS[self.score(rules, task)]
 
 
-def has_open_look(run):
+def has_open_look(run: Run) -> Look | None:
     state = run.store.state()
     return run.exam.open_look(state, run.exam.allowance(state, state.retired))
 
 
-def loop(row, seed):
+def loop(row: Row, seed: int) -> LoopOutcome:
     """Whether it released, its calls, and the error budget that it spent. A tick makes one attempt.
 
     After the last attempt, one more tick runs, and then as many as it takes to finish a look.
@@ -160,13 +171,13 @@ def loop(row, seed):
         return store.state().releases > 1, agent.calls, sum(looks.values())
 
 
-def rival(row, seed, attempts, repeats=1):
+def rival(row: Row, seed: int, attempts: int, repeats: int = 1) -> Outcome:
     """Keeps the best of `attempts` on one half of the tasks, then tests it once at 5% on the other half."""
     agent = Agent(row, seed)
     tasks = agent.tasks()
     validation, test = tasks[::2], tasks[1::2]
 
-    def total(rules, task):
+    def total(rules: Sequence[str], task: Task) -> int:
         return sum(agent.score(rules, task) for _ in range(repeats))
 
     for first in range(0, row.attempts, attempts):
@@ -179,18 +190,18 @@ def rival(row, seed, attempts, repeats=1):
     return False, agent.calls
 
 
-def one_run(row, seed):
+def one_run(row: Row, seed: int) -> tuple[LoopOutcome, Outcome, Outcome, Outcome]:
     once = rival(row, seed, row.attempts)
     nightly = rival(row, seed, NIGHT) if row.attempts > NIGHT else once
     return loop(row, seed), once, nightly, rival(row, seed, NIGHT, repeats=4)
 
 
-def share(outcomes):
+def share(outcomes: Sequence[Outcome | LoopOutcome]) -> str:
     low, high = score_interval(rate := fmean(each[0] for each in outcomes), len(outcomes))
     return f"{rate:.1%} ({low:.1%} to {high:.1%}); {round(fmean(each[1] for each in outcomes), -2):,.0f}"
 
 
-def chosen_rows(rows, seed):
+def chosen_rows(rows: Mapping[str, HasRuns], seed: int) -> list[tuple[str, range]]:
     """The rows that the command line asks for, each by name with the seeds of its runs."""
     parser = argparse.ArgumentParser()
     parser.add_argument("rows", nargs="*", default=list(rows))
@@ -201,7 +212,7 @@ def chosen_rows(rows, seed):
     return [(name, range(first, first + math.ceil(rows[name].runs * given.scale))) for name in given.rows]
 
 
-def main():
+def main() -> None:
     chosen = chosen_rows(ROWS, seed=2026)
     print("| True effect | Runs | apexflow | Budget spent | Rival, once | Nightly | Nightly, 4 runs a task |")
     print("|---|---|---|---|---|---|---|")

@@ -17,7 +17,7 @@ SLOTS = LoopSettings().slots
 GAIN = Gain(points=3, low=-1, high=7, tasks=100, before=0.5, after=0.53)
 
 
-def tick(number):
+def tick(number: int) -> Tick:
     attempts = tuple(
         Attempt(
             tick=number, slot=slot, domain=f"domain-{domain}", verdict=Verdict.ADOPT, reason="better",
@@ -32,7 +32,7 @@ def tick(number):
     )  # fmt: skip
 
 
-def seconds(size):
+def seconds(size: int) -> float:
     with TemporaryDirectory() as folder:
         store = Store(folder)
         with store.writing():

@@ -12,9 +12,12 @@ import random
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
+Records = list[dict[Hashable, Any]]
 SIZES = (100_000, 1_000_000)
 TOOLS = ("get_order", "search_docs", "refund_order", "update_address", "cancel_order", "send_receipt")
 ERRORS = ("order not found", "payment declined", "the request timed out", "permission denied")
@@ -22,12 +25,12 @@ START = datetime(2025, 1, 1, tzinfo=UTC)
 REPEATS = 3
 
 
-def write_log(path, size):
+def write_log(path: Path, size: int) -> None:
     """A fifth fail, a fifth have no outcome, a tenth are automated, and a tenth hold an email address."""
     draw = random.Random(0)
     words = ["".join(draw.choices("abcdefghilmnoprstu", k=draw.randint(2, 8))) for _ in range(5000)]
 
-    def prose(length):
+    def prose(length: int) -> str:
         return " ".join(draw.choices(words, k=length))
 
     with path.open("w") as file:
@@ -46,14 +49,14 @@ def write_log(path, size):
             file.write(json.dumps(run) + "\n")
 
 
-def ingest(folder):
+def ingest(folder: Path) -> None:
     from apexflow.cli.main import app
 
     os.chdir(folder)
     app(["ingest", "log.jsonl"])
 
 
-def cycle(folder):
+def cycle(folder: Path) -> None:
     from apexflow import Store
     from apexflow.core.evidence import Method
     from apexflow.core.settings import read_settings
@@ -72,12 +75,13 @@ def cycle(folder):
     print(f"{report.traces:,} traces, {len(report.modes)} modes, {len(writer.prompts)} calls")
 
 
-def choose(folder):
+def choose(folder: Path) -> None:
     """All that the cycle reads: failures, good runs of the same tasks, successes and examples."""
     from apexflow import Store
+    from apexflow.core.trace import Trace
     from apexflow.store.selection import TracePool
 
-    def chosen():
+    def chosen() -> tuple[list[Trace], ...]:
         pool = TracePool(table := Store(folder).traces, table.pin())
         failures = pool.failures(200, 0)
         return failures, pool.good_runs(failures), pool.successes(100, 0), pool.answered(200, 0)
@@ -85,20 +89,20 @@ def choose(folder):
     _time_inside(folder / "choose.inner", chosen)
 
 
-def pandas(folder):
+def pandas(folder: Path) -> None:
     """The same four choices, by the same order of merit, from the stored file loaded whole."""
     import pandas as pd
 
-    def varied(frame, merit, limit):
+    def varied(frame: pd.DataFrame, merit: pd.Series, limit: int) -> Records:
         ranked = frame.assign(merit=merit).sample(frac=1, random_state=0)
         ranked = ranked.sort_values("merit", ascending=False, kind="stable").groupby("input_hash").head(2)
         first = ranked.groupby("form").cumcount().sort_values(kind="stable").index[:limit]
         return runs_at(first)
 
-    def runs_at(index):
+    def runs_at(index: pd.Index) -> Records:
         return loaded[0].loc[index].to_dict("records")
 
-    def chosen():
+    def chosen() -> tuple[Records, ...]:
         loaded[:] = [pd.read_parquet(next((folder / "data/traces").glob("0*.parquet")))]
         runs = loaded[0][
             ["input_hash", "timestamp", "outcome", "inferred_outcome", "form", "quality", "answer"]
@@ -114,7 +118,9 @@ def pandas(folder):
     _time_inside(folder / "pandas.inner", chosen, loaded.clear)
 
 
-def _time_inside(path, work, reset=lambda: None):
+def _time_inside(
+    path: Path, work: Callable[[], Sequence[object]], reset: Callable[[], None] = lambda: None
+) -> None:
     """The best of a few, without the imports."""
     times = []
     for _ in range(REPEATS):
@@ -125,7 +131,7 @@ def _time_inside(path, work, reset=lambda: None):
     path.write_text(json.dumps(dict(zip(("wall", "cpu"), map(min, zip(*times, strict=True)), strict=True))))
 
 
-def measure(stage, folder):
+def measure(stage: str, folder: Path) -> dict[str, float]:
     if not (path := folder / f"{stage}.json").exists():
         start = time.perf_counter()
         child = subprocess.Popen([sys.executable, "-m", __spec__.name, folder, stage])
@@ -137,7 +143,7 @@ def measure(stage, folder):
     return json.loads(path.read_text())
 
 
-def lay_out(folder, size):
+def lay_out(folder: Path, size: int) -> Path:
     if not (folder / "apexflow.toml").exists():
         folder.mkdir(parents=True, exist_ok=True)
         write_log(folder / "log.jsonl", size)
@@ -145,7 +151,7 @@ def lay_out(folder, size):
     return folder
 
 
-def main(root):
+def main(root: Path) -> None:
     small, large = (lay_out(root / str(size), size) for size in SIZES)
     runs = [(stage, folder) for folder in (small, large) for stage in ("ingest", "cycle")]
     found = {run: measure(*run) for run in (*runs, ("choose", large), ("pandas", large))}

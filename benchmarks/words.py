@@ -55,11 +55,11 @@ seed = {seed}
 """
 
 
-def with_mapping(mapping):
+def with_mapping(mapping: dict[str, str]) -> str:
     return ROUTE + "".join(f"- {TOPICS[intent]}: {mapping[intent]}\n" for intent in sorted(TOPICS))
 
 
-def with_mistakes(seed):
+def with_mistakes(seed: int) -> str:
     draw = random.Random(seed)
     wrong = {
         each: draw.choice(sorted(TEAMS.keys() - {TEAM_OF[each]})) for each in draw.sample(sorted(TEAM_OF), 3)
@@ -75,7 +75,7 @@ SETS = {
 }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("set", choices=SETS)

@@ -6,6 +6,7 @@ The agent is right four times in five. Otherwise it gives the label of the neare
 import random
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from apexflow.core.similarity import Index, highest
@@ -15,7 +16,7 @@ from apexflow.slots.failures.labels import Labels
 TRAINING, PLANTED, RIGHT = 300, 0.05, 0.8
 
 
-def simulate(path, seed):
+def simulate(path: Path, seed: int) -> Iterator[tuple[bool, bool]]:
     draw = random.Random(seed)
     true = [Task.model_validate_json(line) for line in draw.sample(path.read_text().splitlines(), TRAINING)]
     names, index = sorted({task.expected for task in true}), Index([task.text for task in true])
