@@ -12,6 +12,7 @@ from apexflow.core.characters import hidden, printable
 from apexflow.core.errors import InputError
 from apexflow.core.settings import read_settings
 from apexflow.core.weights import is_tuned
+from apexflow.models.embedder import how_to_fetch
 from apexflow.releases.history import histories
 from apexflow.releases.served import FORMAT
 
@@ -130,6 +131,10 @@ def export(path: Output = Path("release.json"), release: Release = "live", as_js
         lines.append(f"It has {served.share:.0%} of the traffic, and release {served.rest.release} the rest.")
     if served.model and is_tuned(served.model):
         lines.append(f"It names the model {served.model}, which is in Ollama and not in the file.")
+    lines += [
+        f"Production needs the embedder that it names. {how_to_fetch(name)}"
+        for name in sorted(served.embedders)
+    ]
     show([*lines])
 
 

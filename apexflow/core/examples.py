@@ -131,13 +131,13 @@ class Examples(Value):
     def _by_meaning(
         self, text: str, own: str | None, embed: Embed
     ) -> list[float] | list[tuple[float, float]]:
-        from apexflow.core.meaning import Meaning
+        from apexflow.core.meaning import Meaning, ends_of
 
         if not (meaning := self._meanings.get(embed)):
             texts = [example.input for example in self.pool]
-            vectors = [embed(self.embedder, each) for each in texts]
+            vectors = [embed(self.embedder, ends_of(each)) for each in texts]
             meaning = self._meanings[embed] = Meaning(texts, vectors, self._answers)
-        likeness = meaning.likeness(text, embed(self.embedder, text))
+        likeness = meaning.likeness(text, embed(self.embedder, ends_of(text)))
         if not self.by_answer:
             return list(likeness.tolist())
         without = [at for at, example in enumerate(self.pool) if example.source.input_hash == own]

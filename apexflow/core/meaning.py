@@ -13,6 +13,7 @@ FALL = 2
 """How quickly likeness of meaning falls with the cosine."""
 RIDGE = 1
 """The more of it, the less one example with a wrong answer can decide."""
+END_BYTES = 400
 
 Vector = NDArray[np.float64]
 
@@ -21,14 +22,14 @@ class Meaning:
     """A pool of examples: each one's text, its embedding, and the number of its answer."""
 
     def __init__(self, texts: Sequence[str], vectors: Sequence[ArrayLike], answers: Sequence[int]) -> None:
-        self._texts, self._words, self._answers = texts, Index(texts), np.array(answers)
+        self._words, self._answers = Index(texts), np.array(answers)
         # Some models put all texts close together. Seen from the pool's centre, every model spreads them.
         self._centre = np.mean(np.array(vectors), axis=0)
         self._directions = np.array([self._direction(each) for each in vectors])
 
     def likeness(self, text: str, vector: ArrayLike) -> Vector:
         """To each example."""
-        return self._likeness(text, self._direction(vector))
+        return _likeness(np.array(self._words.similarities(text)), self._directions @ self._direction(vector))
 
     def support(self, likeness: Vector, without: Sequence[int]) -> Vector:
         """For each example, how well its answer fits a text, by kernel ridge regression on the pool.
@@ -44,13 +45,23 @@ class Meaning:
 
     @cached_property
     def _inverse(self) -> Vector:
-        likeness = np.array(list(map(self._likeness, self._texts, self._directions)))
-        return np.linalg.inv(likeness + RIDGE * np.eye(len(likeness))).astype(np.float64)
-
-    def _likeness(self, text: str, direction: Vector) -> Vector:
-        words, closeness = self._words.similarities(text), np.exp(FALL * (self._directions @ direction - 1))
-        return np.asarray(WORD_WEIGHT * np.array(words) + MEANING_WEIGHT * closeness, np.float64)
+        words = np.zeros((size := len(self._answers), size))
+        for positions, weights in self._words.terms():
+            words[np.ix_(positions, positions)] += np.outer(weights, weights)
+        likeness = _likeness(words, self._directions @ self._directions.T)
+        return np.linalg.inv(likeness + RIDGE * np.eye(size)).astype(np.float64)
 
     def _direction(self, vector: ArrayLike) -> Vector:
         offset: Vector = np.asarray(vector, np.float64) - self._centre
         return offset / (np.linalg.norm(offset) or 1)
+
+
+def ends_of(text: str) -> str:
+    """An embedder reads only so much, and what a long chat now asks is at its end."""
+    if len(whole := text.encode(errors="replace")) <= 2 * END_BYTES:
+        return text
+    return b" ".join([whole[:END_BYTES], whole[-END_BYTES:]]).decode(errors="ignore")
+
+
+def _likeness(by_words: Vector, cosines: Vector) -> Vector:
+    return np.asarray(WORD_WEIGHT * by_words + MEANING_WEIGHT * np.exp(FALL * (cosines - 1)), np.float64)

@@ -35,11 +35,15 @@ class Setup:
         return self.prompt + gap + "\n\n".join(self.sections)
 
     @property
+    def embedders(self) -> set[str]:
+        return {self.examples.embedder, self.topology.cases.embedder} - {""}
+
+    @property
     def export_version(self) -> int:
         """The first version of the exported file that can hold it."""
         if not self.texts.is_prompt_alone:
             return 3
-        if self.examples.embedder or self.topology.cases.embedder:
+        if self.embedders:
             return EMBEDDER_FORMAT
         by_answer = self.examples.by_answer or self.topology.cases.by_answer
         return 2 if by_answer or any(each.tool_call for each in self.topology.contracts.values()) else 1

@@ -4,7 +4,7 @@ import heapq
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from apexflow.core.values import normalise
@@ -44,6 +44,10 @@ class Index:
             for position, other in zip(self._positions[term], self._weights[term], strict=True):
                 cosines[position] += weight * other
         return cosines
+
+    def terms(self) -> Iterator[tuple[list[int], list[float]]]:
+        """For each term, the texts that hold it, and its weight in each."""
+        return zip(self._positions.values(), self._weights.values(), strict=True)
 
     def similarity_without(self, text: str, position: int, part: str) -> float:
         """To the text at `position`, as if `part` were not in it."""

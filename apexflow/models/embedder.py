@@ -1,5 +1,6 @@
 """An embedding model from Hugging Face, run in this process. Production imports this, so it starts light."""
 
+import os
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -34,6 +35,11 @@ def pinned(name: str) -> str:
     return f"hf:{repository}@{folder.name}"
 
 
+def how_to_fetch(name: str) -> str:
+    repository, revision = _parts(name)
+    return f"Fetch it with `hf download {repository} {' '.join(FILES)} --revision {revision or 'main'}`."
+
+
 def embed(name: str, text: str) -> "ArrayLike":
     """It never uses the network, since a request in production may be waiting."""
     return _vector(name, text[:MOST_CHARACTERS].encode(errors="replace").decode())
@@ -47,16 +53,13 @@ def _vector(name: str, text: str) -> "ArrayLike":
 @cache
 def _opened(name: str) -> Callable[[str], "ArrayLike"]:
     _check_packages(name)
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reports its use by default.
     import numpy as np
     import onnxruntime
     from tokenizers import Tokenizer
 
     if not (folder := _downloaded(name)):
-        repository, revision = _parts(name)
-        raise InputError(
-            f"Examples are chosen with {repository}, which is not on this machine. "
-            f"Run `hf download {repository} {' '.join(FILES)} --revision {revision or 'main'}`."
-        )
+        raise InputError(f"The embedder that finds the examples is not on this machine. {how_to_fetch(name)}")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # A pool of threads would not outlive a fork.
     try:

@@ -3,8 +3,10 @@
 import logging
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -100,7 +102,8 @@ class Live:
 
     def __init__(self, source: Workspace | ExportedFile, inbox: Path) -> None:
         self._source, self._inbox = source, inbox
-        self._latest = self._read(source.fingerprint())
+        self._latest = source.fingerprint(), source.read()
+        self._latest[1].warm()
         self._busy_until = 0.0
         self._problem: str | None = None
         self._warned = False
@@ -165,22 +168,31 @@ class Live:
 
         Two may now and then both read. Each release keeps its fingerprint, so no stale one lasts.
         """
-        try:
+        with self._going_on():
             if (
                 time.monotonic() >= self._busy_until
                 and (fingerprint := self._source.fingerprint()) != self._latest[0]
             ):
                 self._busy_until = time.monotonic() + LONGEST_READ
-                self._latest = self._read(fingerprint)
-                self._busy_until, self._problem = 0.0, None
+                served = self._source.read()
+                if served.embedders and served is not self._latest[1]:  # No request should wait for seconds.
+                    Thread(target=self._take, args=(fingerprint, served), name="apexflow").start()
+                else:
+                    self._take(fingerprint, served)
+        return self._latest[1]
+
+    def _take(self, fingerprint: object, served: Served) -> None:
+        with self._going_on():
+            served.warm()
+            self._latest = fingerprint, served
+            self._busy_until, self._problem = 0.0, None
+
+    @contextmanager
+    def _going_on(self) -> Iterator[None]:
+        try:
+            yield
         except (InputError, OSError) as error:
             self._busy_until = time.monotonic() + RETRY_AFTER
             if str(error) != self._problem:
                 log.warning("apexflow goes on with release %d: %s", self._latest[1].release, error)
             self._problem = str(error)
-        return self._latest[1]
-
-    def _read(self, fingerprint: object) -> tuple[object, Served]:
-        served = self._source.read()
-        served.warm()
-        return fingerprint, served

@@ -119,6 +119,11 @@ class Served(Value):
             )
         return messages
 
+    @property
+    def embedders(self) -> set[str]:
+        own = {self.examples.embedder, self.cases.embedder} - {""}
+        return own | self.rest.embedders if self.rest else own
+
     def warm(self) -> None:
         """Builds the indexes of the pools, so that no request has to."""
         self.render("", None)

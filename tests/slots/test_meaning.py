@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import threading
 from statistics import fmean
 
 import numpy as np
@@ -20,6 +21,7 @@ from apexflow.core.values import input_hash
 from apexflow.models import download, embedder
 from apexflow.models.embedder import embed, pinned
 from apexflow.releases import client
+from apexflow.slots.examples import SLOT
 from apexflow.slots.examples.choosing import finds_answers, retrievals
 from tests.releases.shipping import POOL, ROWS, ship, with_rule
 from tests.world import PROMPT, World, write_jsonl
@@ -63,6 +65,14 @@ def scripted(hub, monkeypatch):
     monkeypatch.setattr(embedder, "_opened", lambda name: vector)
 
 
+def settled_release(live):
+    live.render("hello")
+    for thread in threading.enumerate():
+        if thread.name == "apexflow":
+            thread.join()
+    return live._latest[1].release
+
+
 def copying_world(folder, **sections):
     """Its agent repeats the answer of the last example."""
     world = World(folder, loop={"slots": ["examples"], "embedder": NAME}, **sections)
@@ -76,7 +86,8 @@ def test_a_release_finds_examples_that_share_no_word_with_the_request(scripted, 
     self_improve(world.store, world.config())
     assert world.live.setup.examples.embedder == PINNED
     assert "by meaning" in apexflow(world.folder, "log", "1").out
-    apexflow(world.folder, "export")
+    world.set(loop={"embedder": ""})
+    assert all(f"--revision {COMMIT}" in apexflow(world.folder, each).out for each in ("export", "doctor"))
     assert json.loads((world.folder / "release.json").read_text())["version"] == 3
     live = load(world.folder / "release.json")
     shown = [live.render(task["input"])["messages"] for task in TASKS]
@@ -145,11 +156,42 @@ def test_production_without_the_model_keeps_its_release_and_says_what_to_run(
     live = load(world.folder)
     ship(world.store, Profile(prompt=PROMPT, examples=Examples(pool=WORDS, nearest=3, embedder=PINNED)))
     command = f"hf download owner/embedder tokenizer.json onnx/model.onnx --revision {COMMIT}"
-    assert live.render("hello")["release"] == 1 and command in caplog.text
+    assert settled_release(live) == 1 and command in caplog.text
     with pytest.raises(InputError, match=command):
         load(world.folder)
     monkeypatch.setattr(embedder, "_opened", lambda name: vector)
-    assert live.render("hello")["release"] == 2
+    assert settled_release(live) == 2
+
+
+def test_no_request_waits_while_a_new_release_is_embedded(hub, tmp_path, monkeypatch):
+    may_go = threading.Event()
+    monkeypatch.setattr(embedder, "_opened", lambda name: may_go.wait(30) and vector)
+    world = World(tmp_path / "agent", tasks=10)
+    ship(world.store, with_rule("Old."))
+    live = load(world.folder)
+    ship(world.store, Profile(prompt=PROMPT, examples=Examples(pool=WORDS, nearest=3, embedder=PINNED)))
+    assert [live.render("hello")["release"] for _ in range(3)] == [1] * 3
+    may_go.set()
+    assert settled_release(live) == 2
+
+
+def test_the_end_of_a_long_chat_is_read():
+    read = []
+    Examples(pool=WORDS, nearest=1, embedder=PINNED).choose(
+        "Hello. " + "é" * 5000 + " Where is it?", lambda _, text: read.append(text) or vector(text)
+    )
+    assert read[-1].startswith("Hello.") and read[-1].endswith("Where is it?") and len(read[-1]) < 500
+
+
+def test_a_merge_takes_the_count_and_the_way_from_one_side():
+    few = Examples(pool=WORDS[:20], nearest=3, by_answer=True, embedder=PINNED)
+    more, by_words = (
+        Examples(pool=WORDS[20:], nearest=6, embedder=PINNED),
+        Examples(pool=WORDS[20:], nearest=6),
+    )
+    assert SLOT.merge(Examples(), more, few) == more.but(pool=WORDS)
+    assert SLOT.merge(Examples(), by_words, few) == few.but(pool=WORDS)
+    assert SLOT.merge(few, by_words, few.but(fixed=WORDS[:1])) == by_words.but(fixed=WORDS[:1])
 
 
 @pytest.mark.parametrize(
@@ -160,6 +202,13 @@ def test_an_embedder_that_cannot_be_used_is_refused_before_any_call(hub, tmp_pat
     with pytest.raises(InputError, match=message):
         self_improve(world.store, world.config())
     assert not world.requests
+
+
+def test_the_runtime_is_told_not_to_report_its_use(hub, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    with pytest.raises(InputError):
+        embed(PINNED, "hello")
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_a_missing_package_names_the_extra(monkeypatch):

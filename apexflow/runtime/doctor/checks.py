@@ -24,6 +24,7 @@ from apexflow.evaluation.limit import HOW_TO_PRICE
 from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
 from apexflow.loop.sharing import read_shared
+from apexflow.models.embedder import embed, how_to_fetch, pinned
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile
 from apexflow.releases.own_texts import read_own
@@ -86,6 +87,7 @@ class Visit:
         profile, domains = self._prompt(), self._domains()
         writer = self._writer(profile)
         self._sharing()
+        self._embedders(profile)
         if profile is None or not self._variables(profile, domains):
             return None
         for domain in domains:
@@ -135,6 +137,15 @@ class Visit:
                     count(len(entries), slot_named(slot).noun) for slot, entries in live.items() if entries
                 ]
                 passed(" and ".join(found) or "no rule or principle is live there")
+
+    def _embedders(self, profile: Profile | None) -> None:
+        """The one that is set, and any other that the live release still uses."""
+        with self._check("embedder") as passed:
+            given, live = self.settings.loop.embedder, profile.setup.embedders if profile else set()
+            for name in sorted(live | {pinned(given)} if given else live):
+                embed(name, "")
+                when = "for the live release" if name in live else "once a release uses it"
+                passed(f"production needs it {when}. {how_to_fetch(name)}")
 
     def _variables(self, profile: Profile, domains: list[Domain]) -> bool:
         if not (domains and (names := ", ".join(profile.own.variables))):

@@ -66,12 +66,18 @@ class ExamplesSlot(Slot[Examples]):
     def merge(self, old: Examples, new: Examples, current: Examples) -> Examples:
         if current == old:
             return new
-        return Examples(
+        # With an embedder, the count and the way suit each other, so they come from one side.
+        if new.embedder or old.embedder:
+            way = new if new.pool else current
+        elif current.embedder:
+            way = current
+        else:
+            way = Examples(
+                nearest=max(new.nearest, current.nearest), by_answer=new.by_answer or current.by_answer
+            )
+        return way.but(
             fixed=merge_items(old.fixed, new.fixed, current.fixed, lambda each: each.source.input_hash),
             pool=merge_items(old.pool, new.pool, current.pool, lambda each: each.source.input_hash),
-            nearest=max(new.nearest, current.nearest),
-            by_answer=new.by_answer or current.by_answer,
-            embedder=new.embedder or current.embedder,
         )
 
     def format_version(self, value: Examples) -> int:
