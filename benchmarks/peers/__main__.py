@@ -13,7 +13,7 @@ import typer
 
 from apexflow.store.cache import Cache
 from apexflow.store.files import write_text
-from benchmarks.peers.models import MODELS, models_for
+from benchmarks.peers.models import MODELS, models_in
 from benchmarks.peers.results import table
 from benchmarks.peers.sets import SOURCES, load
 from benchmarks.peers.trial import SYSTEMS, Trial, trial
@@ -29,13 +29,13 @@ def main(
     def path(name: str, system: str, seed: int) -> Path:
         return folder / "trials" / f"{name}-{system}-{seed}.json"
 
-    for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
-        if path(name, system, seed).exists():
-            continue
-        print(f"Seed {seed}, {name}, {system}", flush=True)
-        with models_for(name, models) as opened:
+    with models_in(models) as opened:
+        for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
+            if path(name, system, seed).exists():
+                continue
+            print(f"Seed {seed}, {name}, {system}", flush=True)
             done = trial(load(name, seed), system, opened.agent(), opened.writer(), Cache(folder / "replies"))
-        write_text(path(name, system, seed), done.model_dump_json())
+            write_text(path(name, system, seed), done.model_dump_json())
     paths = itertools.starmap(path, itertools.product(SOURCES, SYSTEMS, range(seeds)))
     print(table([Trial.model_validate_json(each.read_bytes()) for each in paths if each.exists()]))
 

@@ -15,7 +15,7 @@ from apexflow.core.topology import Node, Topology
 from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.store.cache import Cache
 from benchmarks.peers.counting import Budget
-from benchmarks.peers.models import MODELS, models_for
+from benchmarks.peers.models import MODELS, models_in
 from benchmarks.peers.ours import answering
 from benchmarks.peers.sets import TaskSet, load
 
@@ -35,7 +35,7 @@ def main(folder: Path, models: Path = MODELS) -> None:
     rows, bare = [*tasks.domain.train, *tasks.domain.validation], Profile(prompt=tasks.source.prompt)
     graph = Topology(stages=((Node.CODE,), (Node.VERIFY,)), contracts={"bfcl": tasks.domain.contract})
     held = bare.with_value("topology", graph)
-    with models_for("bfcl", models) as opened:
+    with models_in(models) as opened:
         agent = Budget(opened.agent(), opened.writer(), Cache(folder / "replies"), sys.maxsize).agent
         for name, profile in (("Starting prompt", bare), ("Held to the tool's schema", held)):
             answer = answering(tasks, profile)

@@ -1,4 +1,4 @@
-"""The agent and the writer of a task set."""
+"""The agent and the writer of the comparison."""
 
 import tomllib
 from pathlib import Path
@@ -9,8 +9,5 @@ from apexflow.models.models import Models
 MODELS = Path(__file__).with_name("models.toml")
 
 
-def models_for(name: str, file: Path) -> Models:
-    """What the file has under [sets.NAME] takes the place of its other tables."""
-    tables = tomllib.loads(file.read_text())
-    own = tables.pop("sets", {}).get(name, {})
-    return Models(Settings.model_validate(tables | own))
+def models_in(file: Path) -> Models:
+    return Models(Settings.model_validate(tomllib.loads(file.read_text())))
