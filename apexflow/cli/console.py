@@ -3,20 +3,15 @@
 import json
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 import typer
 from pydantic_core import to_json
-from rich import box, progress, table
-from rich.console import Console, RenderableType
-from rich.text import Text
 
 from apexflow.core.characters import printable
-from apexflow.core.progress import Advance, listen
-from apexflow.report.page import Block, Bullets, Code, Heading, Page, Table
+from apexflow.report.page import Page
 
 Commands = dict[str, Callable[..., None]]
 Json = Annotated[bool, typer.Option("--json", help="Write only JSON to standard output.")]
@@ -24,8 +19,6 @@ Release = Annotated[str, typer.Option(metavar="N|latest|live", help="Which relea
 
 
 STDOUT, STDERR = 1, 2
-PLAIN_EVERY = 30
-"""Seconds between lines of progress, where there is no terminal to draw bars in."""
 
 
 def show_json(value: object) -> None:
@@ -38,42 +31,16 @@ def warn(text: str) -> None:
 
 
 def show(page: Page) -> None:
-    console = Console(width=None if sys.stdout.isatty() else 160)
-    for at, block in enumerate(page):
-        if at and isinstance(block, Heading):
-            console.print()
-        console.print(_drawn(block), soft_wrap=not console.is_terminal and not isinstance(block, Table))
+    from apexflow.cli.drawing import draw
 
-
-def _drawn(block: Block) -> RenderableType:
-    match block:
-        case Heading(text):
-            return Text(printable(text), style="bold")
-        case Bullets(lines):
-            return Text("\n".join(f"  • {printable(' '.join(line.split()))}" for line in lines))
-        case Code(text):
-            return Text("\n".join(f"  {line}" for line in printable(text).splitlines()))
-        case Table(frame):
-            columns = (table.Column(Text(printable(str(name))), overflow="fold") for name in frame.columns)
-            drawn = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
-            for row in block.rows:
-                drawn.add_row(*(Text(printable(cell)) for cell in row))
-            return drawn
-    return Text(printable(block))
+    draw(page)
 
 
 @contextmanager
 def working() -> Iterator[None]:
-    console = Console(stderr=True)
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("at most"),
-        progress.TimeRemainingColumn(),
-    )
-    bars = progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with _output_to_stderr(), bars, listen(Bars(bars)):
+    from apexflow.cli.drawing import progress_bars
+
+    with _output_to_stderr(), progress_bars():
         yield
 
 
@@ -90,35 +57,3 @@ def _output_to_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(kept, STDOUT)
         os.close(kept)
-
-
-class Bars:
-    def __init__(self, bars: progress.Progress) -> None:
-        self.bars = bars
-
-    def say(self, text: str) -> None:
-        self.bars.console.print(Text(printable(text)), soft_wrap=True)
-
-    @contextmanager
-    def track(self, label: str, total: int | None) -> Iterator[Advance]:
-        bar, told = self.bars.add_task(printable(label), total=total), time.monotonic()
-
-        def advance(amount: int) -> None:
-            nonlocal told
-            self.bars.advance(bar, amount)
-            if self.bars.disable and time.monotonic() - told > PLAIN_EVERY:
-                told = time.monotonic()
-                self.say(_plain(next(task for task in self.bars.tasks if task.id == bar)))
-
-        try:
-            yield advance
-        finally:
-            self.bars.remove_task(bar)
-
-
-def _plain(task: progress.Task) -> str:
-    if not task.total or not task.elapsed or not task.completed:
-        return f"{task.description}: {task.completed:,.0f} so far"
-    minutes = task.elapsed * max(task.total / task.completed - 1, 0) / 60
-    done = f"{task.completed:,.0f} of at most {task.total:,.0f} calls"
-    return f"{task.description}: {done}; up to {minutes:.1f} min left"

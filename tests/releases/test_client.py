@@ -202,5 +202,5 @@ print(*sys.modules)"""
     imported = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
-    heavy = {"prefect", "pandas", "duckdb", "pyarrow", "numpy", "scipy", "sklearn", "httpx", "openai"}
+    heavy = {"prefect", "pandas", "duckdb", "pyarrow", "numpy", "scipy", "sklearn", "httpx", "openai", "rich"}
     assert heavy & set(imported.split()) == set()
