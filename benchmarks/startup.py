@@ -7,6 +7,7 @@ The files give the examples. Each process is timed in turn with the others.
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -75,9 +76,10 @@ def starts(folder: Path, rounds: int) -> None:
         ],
     }
     times: dict[str, list[float]] = {name: [] for name in commands}
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # The first round is there to cache the bytecode.
     for _ in range(rounds + 1):
         for name, command in commands.items():
-            times[name].append(seconds(subprocess.run, command, check=True, capture_output=True))
+            times[name].append(seconds(subprocess.run, command, check=True, capture_output=True, env=env))
     prefect = times["`import prefect`"][1:]
     print("| A new process | Median | Share of `import prefect` | Least and most |\n|---|---|---|---|")
     for name, (_, *taken) in times.items():
