@@ -105,6 +105,7 @@ class Live:
         self._latest = source.fingerprint(), source.read()
         self._latest[1].warm()
         self._busy_until = 0.0
+        self._embedding: Thread | None = None
         self._problem: str | None = None
         self._warned = False
 
@@ -171,12 +172,15 @@ class Live:
         with self._going_on():
             if (
                 time.monotonic() >= self._busy_until
+                and not (self._embedding and self._embedding.is_alive())  # It can outlast LONGEST_READ.
                 and (fingerprint := self._source.fingerprint()) != self._latest[0]
             ):
                 self._busy_until = time.monotonic() + LONGEST_READ
                 served = self._source.read()
                 if served.embedders and served is not self._latest[1]:  # No request should wait for seconds.
-                    Thread(target=self._take, args=(fingerprint, served), name="apexflow").start()
+                    thread = Thread(target=self._take, args=(fingerprint, served), name="apexflow")
+                    thread.start()
+                    self._embedding = thread
                 else:
                     self._take(fingerprint, served)
         return self._latest[1]

@@ -163,15 +163,18 @@ def test_production_without_the_model_keeps_its_release_and_says_what_to_run(
     assert settled_release(live) == 2
 
 
-def test_no_request_waits_while_a_new_release_is_embedded(hub, tmp_path, monkeypatch):
+def test_one_thread_embeds_a_new_release_however_slowly_and_no_request_waits(hub, tmp_path, monkeypatch):
     may_go = threading.Event()
+    monkeypatch.setattr(client, "LONGEST_READ", 0.0)
     monkeypatch.setattr(embedder, "_opened", lambda name: may_go.wait(30) and vector)
     world = World(tmp_path / "agent", tasks=10)
     ship(world.store, with_rule("Old."))
     live = load(world.folder)
     ship(world.store, Profile(prompt=PROMPT, examples=Examples(pool=WORDS, nearest=3, embedder=PINNED)))
     assert [live.render("hello")["release"] for _ in range(3)] == [1] * 3
+    threads = [thread.name for thread in threading.enumerate()]
     may_go.set()
+    assert threads.count("apexflow") == 1
     assert settled_release(live) == 2
 
 
