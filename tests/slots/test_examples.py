@@ -1,3 +1,4 @@
+import json
 import random
 from statistics import fmean
 
@@ -35,6 +36,17 @@ def test_a_task_cannot_find_its_own_answer_through_its_group():
     examples = Examples(pool=pool, nearest=1, by_answer=True)
     assert fmean(examples.choose(each.input, embed)[-1].output == each.output for each in pool) > 0.8
     assert not finds_answers(examples)
+
+
+def test_near_examples_lead_if_they_call_the_same_tool_although_no_call_repeats():
+    def lead(tools):
+        calls = ({"name": tool, "arguments": {"order": n}} for n, tool in enumerate(tools))
+        pool = [each.model_copy(update={"output": json.dumps(next(calls))}) for each in POOL]
+        return finds_answers(retrievals(pool, 2000, by_answer=True)[0])
+
+    tools = [each.output for each in POOL]
+    assert lead(tools)
+    assert not lead(random.Random(0).sample(tools, len(tools)))
 
 
 def test_long_examples_are_offered_in_a_number_that_fits():

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, product, zip_longest
 from statistics import fmean
 
@@ -22,6 +22,7 @@ from apexflow.core.similarity import Index
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import input_hash, normalise
+from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed, pinned
 from apexflow.store.store import Store
 
@@ -92,19 +93,23 @@ def _best_way(pool: Sequence[Example], by_answer: bool, embedder: str) -> Exampl
 
 
 def finds_answers(examples: Examples) -> bool:
-    """Whether the nearest example has a task's answer clearly more often than the commonest answer would."""
-    if not _repeats(pool := examples.pool):
-        return False
-    commonest = max(Counter(normalise(each.output) for each in pool).values())
-    return _hits(examples) > min(commonest / len(pool) + BEATS_CHANCE, 1 - BEATS_CHANCE)
+    """Whether the nearest example has a task's answer clearly more often than the commonest answer would.
+    Calls seldom repeat with all their arguments, so it is enough that it calls the same tools."""
+    commonest = max(Counter(_tools_or_text(each.output) for each in examples.pool).values())
+    chance = commonest / len(examples.pool)
+    return _hits(examples, _tools_or_text) > min(chance + BEATS_CHANCE, 1 - BEATS_CHANCE)
 
 
-def _hits(examples: Examples) -> float:
+def _tools_or_text(answer: str) -> str:
+    return " ".join(sorted(call.name for call in calls_in(answer) if call.name)) or normalise(answer)
+
+
+def _hits(examples: Examples, compared: Callable[[str], str] = normalise) -> float:
     """The share of the pool whose nearest other example has the same answer. It costs no call."""
 
     def hit(example: Example) -> bool:
         nearest = examples.choose(example.input, embed, held_out=True)[-1:]
-        return [normalise(each.output) for each in nearest] == [normalise(example.output)]
+        return [compared(each.output) for each in nearest] == [compared(example.output)]
 
     return fmean(map(hit, examples.pool[:: math.ceil(len(examples.pool) / PROBED)]))
 
