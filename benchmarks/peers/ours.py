@@ -74,7 +74,7 @@ def loop(
     *,
     live: bool = False,
     slots: Sequence[str] = DEFAULTS.slots,
-    embedder: str = EMBEDDER,
+    embedder: str = "",
 ) -> Guess:
     """Ticks until the budget is spent. A gain is claimed only for a profile that was released."""
     budget.is_strict, steps, claims = True, Watched(), {}
@@ -96,6 +96,16 @@ def loop(
     return Guess(answering(tasks, profile), _change(profile), claims.get(held))
 
 
+def as_advised(tasks: TaskSet, budget: Budget, *, live: bool = False) -> Guess:
+    """With an embedder and more tasks to train on. If the calls pay for one slot only, it is the examples."""
+    slots = DEFAULTS.slots if _slots_paid_for(tasks) > 1 else ("examples",)
+    return loop(tasks.resplit(), budget, live=live, slots=slots, embedder=EMBEDDER)
+
+
+def _slots_paid_for(tasks: TaskSet) -> int:
+    return tasks.source.calls // (2 * LEAST_CALLS)
+
+
 def answering(tasks: TaskSet, profile: Profile) -> Answer:
     def answer(task: Task, model: Model) -> str:
         with tempfile.TemporaryDirectory() as folder, suppress(RunFailed):
@@ -113,7 +123,7 @@ def _agent(tasks: TaskSet, model: Model) -> BuiltinAgent:
 def _run(tasks: TaskSet, budget: Budget, store: Store, slots: Sequence[str], embedder: str) -> Run:
     """As many slots in a tick as the calls pay for, up to the default."""
     calls = tasks.source.calls
-    targets = min(DEFAULTS.top_k, len(slots), calls // (2 * LEAST_CALLS))
+    targets = min(DEFAULTS.top_k, len(slots), _slots_paid_for(tasks))
     settings = Settings(
         loop=LoopSettings(budget=calls, top_k=targets, slots=slots, seed=tasks.seed, embedder=embedder)
     )

@@ -13,9 +13,9 @@ from benchmarks.peers.sets import TaskSet
 SYSTEMS: dict[str, Callable[[TaskSet, Budget], Guess]] = {
     "start": ours.start,
     "no-model": ours.no_model,
-    "working": lambda tasks, budget: ours.loop(tasks.resplit(), budget),
-    "live": lambda tasks, budget: ours.loop(tasks.resplit(), budget, live=True),
-    "defaults": partial(ours.loop, embedder=""),
+    "working": ours.as_advised,
+    "live": partial(ours.as_advised, live=True),
+    "defaults": ours.loop,
     "dspy": with_dspy.optimise,
     "gepa": with_gepa.optimise,
 }
