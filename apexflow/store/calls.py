@@ -4,12 +4,13 @@ import gzip
 import os
 import socket
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 from apexflow.core.errors import InputError
@@ -60,6 +61,7 @@ class CallLog:
     """JSON lines, in a file for each day and machine: appending is atomic only within one machine.
 
     A month that is over is packed into one file, which replaces its days from the moment that it is there.
+    A day that comes after that is read once the next `pack` has added it.
     """
 
     folder: Path
@@ -78,10 +80,9 @@ class CallLog:
         """Of every run that worked on it. A day is allowed for a worker whose clock is behind."""
         mark = f'"tick":{tick},'.encode()
         for path in self.files(f"{since - timedelta(days=1):%Y-%m-%d}"):
-            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
-                for line in (line for line in lines if mark in line):
-                    with suppress(ValueError):
-                        yield Call.model_validate_json(line)
+            for line in (line for line in _lines(path) if mark in line):
+                with suppress(ValueError):
+                    yield Call.model_validate_json(line)
 
     def files(self, first_day: str = "") -> list[Path]:
         packed = sorted(path for path in self.folder.glob("*.jsonl.gz") if path.name >= first_day[:MONTH])
@@ -96,13 +97,32 @@ class CallLog:
         open_month = f"{datetime.now(UTC) - timedelta(days=2):%Y-%m}"
         over = [path for path in self._days() if path.name < open_month]
         for month, days in groupby(over, lambda path: path.name[:MONTH]):
-            if not (packed := self.folder / f"{month}.jsonl.gz").exists():
-                with atomic(packed) as draft, gzip.open(draft, "wb", compresslevel=6) as file:
-                    file.writelines(b"\n" + day.read_bytes() for day in days)
+            _add_to(self.folder / f"{month}.jsonl.gz", list(days))
         remove_unless_read(self.folder, [path.name for path in over])
 
     def _days(self) -> list[Path]:
         return sorted(self.folder.glob("*.jsonl"))
+
+
+def _add_to(packed: Path, days: Sequence[Path]) -> None:
+    """A day may have come late, or be packed already by a run that was cut off. Each call is kept once."""
+    seen = Counter[int]()
+    with atomic(packed) as draft, gzip.open(draft, "wb", compresslevel=6) as file:
+        if packed.exists():
+            _check(str(packed))
+            for line in _lines(packed):
+                seen[hash(line)] += 1
+                file.write(b"\n" + line)
+        for line in chain.from_iterable(map(_lines, days)):
+            if seen[hash(line)]:
+                seen[hash(line)] -= 1
+            else:
+                file.write(b"\n" + line)
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        yield from filter(None, map(bytes.strip, file))
 
 
 @until_changed

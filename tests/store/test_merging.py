@@ -252,18 +252,26 @@ def test_a_run_that_was_cut_off_pays_for_nothing_twice_however_small_the_cache(t
     assert len(world.requests) == len(twin.requests) > len([*world.store.cache.folder.glob("*/*")]) / 2
 
 
+def call_on(day):
+    facts = {"stage": "", "role": "agent", "model": "m", "ending": "answered", "seconds": 1}
+    return Call(time=day, input_tokens=1, output_tokens=1, reasoning_tokens=0, **facts)
+
+
+def test_a_day_that_comes_after_its_month_was_packed_is_added_once(tmp_path):
+    store, early, late = Store(tmp_path), *(call_on(datetime(2024, 1, d, tzinfo=UTC)) for d in (1, 9))
+    store.calls.add(early)
+    store.calls.pack()
+    for _ in range(2):
+        store.calls.add(late)
+        store.calls.pack()
+        assert len(store.sql("FROM calls")) == 2
+    assert len([*store.calls.folder.iterdir()]) == 1
+
+
 def test_the_calls_of_past_months_are_packed_once(tmp_path, monkeypatch):
     store, days = Store(tmp_path), [datetime(2024, m, d, tzinfo=UTC) for m in (1, 2) for d in (1, 9)]
-    facts = {
-        "stage": "",
-        "role": "agent",
-        "model": "m",
-        "ending": "answered",
-        "seconds": 1,
-        "estimated": False,
-    }
     for day in (*days, datetime.now(UTC)):
-        store.calls.add(Call(time=day, input_tokens=1, output_tokens=1, reasoning_tokens=0, **facts))
+        store.calls.add(call_on(day))
     shutil.copytree(store.calls.folder, tmp_path / "before")
     for point in range(10):
         shutil.rmtree(store.calls.folder)
