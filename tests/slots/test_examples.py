@@ -2,11 +2,16 @@ import json
 import random
 from statistics import fmean
 
+import pytest
+
+from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
 from apexflow.models.embedder import embed
-from apexflow.slots.examples.choosing import finds_answers, gather, retrievals
+from apexflow.runtime.doctor.trials import NO_TRACES
+from apexflow.slots.examples import SLOT
+from apexflow.slots.examples.choosing import covering, finds_answers, gather, retrievals
 from tests.releases.shipping import POOL, ROWS
 
 
@@ -54,3 +59,20 @@ def test_long_examples_are_offered_in_a_number_that_fits():
     (offered,) = retrievals(pool, 2000, by_answer=True)
     assert offered.nearest == 2 and Profile(prompt="", examples=offered).added_tokens <= 2000
     assert retrievals(pool, 500, by_answer=True) == retrievals([], 500, by_answer=True) == []
+
+
+@pytest.mark.parametrize(("long", "nearest", "kept"), [(3, 3, 37), (20, 2, 40)])
+def test_a_few_long_examples_do_not_leave_every_request_fewer(long, nearest, kept):
+    train = [
+        Task(id=str(n), input=each.input + " and more" * 270 * (n < long), expected=each.output)
+        for n, each in enumerate(POOL[:40])
+    ]
+    evidence = Evidence("examples", Profile(prompt=""), NO_TRACES, None, 2000, 0, train=train)
+    near = next(each for each in SLOT.propose(evidence) if each.pool)
+    assert (near.nearest, len(near.pool)) == (nearest, kept)
+
+
+def test_a_fixed_example_that_does_not_fit_keeps_no_other_out():
+    pool = [each.model_copy(update={"output": f"Answer {n}"}) for n, each in enumerate(POOL[:6])]
+    pool[0] = pool[0].model_copy(update={"input": "word " * 1000})
+    assert set(covering(pool, 500, seed=0)) == set(pool[1:])

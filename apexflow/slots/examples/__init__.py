@@ -24,11 +24,18 @@ class ExamplesSlot(Slot[Examples]):
         return replace(setup, examples=value)
 
     def propose(self, evidence: Evidence) -> list[Examples]:
-        from apexflow.slots.examples.choosing import covering, finds_answers, of_others, pool_of, retrievals
+        from apexflow.slots.examples.choosing import (
+            covering,
+            finds_answers,
+            of_others,
+            pool_of,
+            retrievals,
+            room_for_examples,
+        )
 
         current, own = evidence.parent.value(self.name), pool_of(evidence)
         evidence.dropped.extend([] if own else [NO_EXAMPLES])
-        room = evidence.token_cap - evidence.parent.with_value(self.name, self.default).added_tokens
+        room = room_for_examples(evidence)
         fixed = (*of_others(current.fixed, evidence), *covering(own, room // 2, evidence.seed))
         pool = (*of_others(current.pool, evidence), *own)
         near = retrievals(pool, room, by_answer=evidence.format_version > 1, embedder=evidence.embedder)

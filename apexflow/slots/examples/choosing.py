@@ -4,6 +4,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from heapq import nlargest
 from itertools import accumulate, chain, product, zip_longest
 from statistics import fmean
 
@@ -32,6 +33,7 @@ MOST_FIXED = 16
 FIXED_WITHOUT_LABELS = 6
 PROBED = 100
 BEATS_CHANCE = 0.1
+NEARLY_ALL = 0.9
 
 
 def gather(
@@ -53,7 +55,20 @@ def gather(
 
 def pool_of(evidence: Evidence) -> list[Example]:
     traces, contract = evidence.pool.answered(POOL, 0), evidence.contracts.get(evidence.domain)
-    return gather(evidence.train, traces, contract, evidence.token_cap)
+    return _without_few_long(gather(evidence.train, traces, contract, evidence.token_cap), evidence)
+
+
+def _without_few_long(pool: list[Example], evidence: Evidence) -> list[Example]:
+    """There must be room for the longest, so a few long ones would leave every request fewer examples."""
+    room, few = room_for_examples(evidence), NEAREST[0]
+    if sum(nlargest(few, map(example_tokens, pool))) <= room:
+        return pool
+    short = [each for each in pool if example_tokens(each) <= room // few]
+    return short if len(short) >= NEARLY_ALL * len(pool) else pool
+
+
+def room_for_examples(evidence: Evidence) -> int:
+    return evidence.token_cap - evidence.parent.with_value("examples", Examples()).added_tokens
 
 
 def of_others(examples: Sequence[Example], evidence: Evidence) -> list[Example]:
@@ -129,9 +144,10 @@ def covering(examples: Sequence[Example], token_cap: int, seed: int) -> tuple[Ex
         ranked = turns[: MOST_FIXED // len(groups) * len(groups)] if groups else []
     else:
         ranked = _unlike(examples, seed)
-    chosen = [
-        each for at, each in enumerate(ranked) if sum(map(example_tokens, ranked[: at + 1])) <= token_cap
-    ]
+    chosen: list[Example] = []
+    for each in ranked:
+        if sum(map(example_tokens, (*chosen, each))) <= token_cap:
+            chosen.append(each)
     random.Random(seed).shuffle(chosen)
     return tuple(chosen)
 
