@@ -30,13 +30,24 @@ from apexflow.releases.baseline import live_profile
 from apexflow.releases.own_texts import read_own
 from apexflow.report.page import Page
 from apexflow.runtime.doctor.outlook import MODEST_POINTS, Outlook, Pace, outlook
-from apexflow.runtime.doctor.trials import Sample, try_agent, try_writer, until_one_scores
+from apexflow.runtime.doctor.trials import (
+    NO_SUCH_MODEL,
+    Sample,
+    answers_on_any_model,
+    try_agent,
+    try_writer,
+    until_one_scores,
+)
 from apexflow.runtime.opening import prepare_run
 from apexflow.store.store import Store
 
 ALL_ZERO = (
     "If that answer is right, change `scorer` or `expected`, or what the agent returns as `output`. "
     "If it is wrong, the loop can start from here."
+)
+IGNORES_MODEL = (
+    f"Your agent answered a request for the model `{NO_SUCH_MODEL}`. Make sure that it calls the `model` "
+    "that its request names, or else a cheaper model can be released that was never tested."
 )
 
 
@@ -93,6 +104,7 @@ class Visit:
         for domain in domains:
             self._agent(profile, domain)
         if not any(check.failed for check in self.checks):
+            self._choice_of_model(profile, domains[0])
             with self._check("loop") as passed, prepare_run(self.store) as run:
                 slots = ", ".join(map(slot_name, run.slots))
                 passed(f"a budget of {self.settings.loop.budget:,} calls, for {slots}")
@@ -200,6 +212,11 @@ class Visit:
             example = redact(trial.results[0].output)
             passed(f"{settings.agent_name}: {trial.seconds:.2f} s a run; it answered {example!r:.80}")
             self._scorer(profile, domain, trial)
+
+    def _choice_of_model(self, profile: Profile, domain: Domain) -> None:
+        agent = self.settings.agent.models[1:] and outside_agent(self.store.workspace, self.settings)
+        if agent and answers_on_any_model(agent, profile, domain.train[0]):
+            self.checks.append(Item(name="models", ok=False, warning=True, detail=IGNORES_MODEL))
 
     def _scorer(self, profile: Profile, domain: Domain, trial: Sample) -> None:
         with self._check(f"scorer of {domain.name}") as passed:

@@ -3,14 +3,14 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from apexflow.core.errors import InputError
+from apexflow.core.errors import ApexflowError, InputError
 from apexflow.core.evidence import Evidence
 from apexflow.core.model import ChatRequest, Model, NoAnswer, Reply, Usage, Wrapper
 from apexflow.core.profile import Profile
@@ -20,7 +20,7 @@ from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import derive_seed, input_hash
-from apexflow.evaluation.agents.agent import Agent
+from apexflow.evaluation.agents.agent import Agent, RunFailed
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluator
 from apexflow.evaluation.meter import Meter
@@ -31,6 +31,7 @@ from apexflow.store.selection import TracePool
 from apexflow.store.traces import TraceTable
 
 RUNS, MOST_RUNS = 3, 9
+NO_SUCH_MODEL = "no-such-model"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ def try_agent(agent: Agent, profile: Profile, domain: Domain, first: int = 0) ->
             results.append(agent.run(profile, task, derive_seed(0, task.hash), meter))
             seconds.append(time.perf_counter() - began)
     return Sample(agent, tasks, results, median(seconds), agent.most_calls(profile), meter.made)
+
+
+def answers_on_any_model(agent: Agent, profile: Profile, task: Task) -> bool:
+    """An agent that uses the `model` of its request fails when that model does not exist."""
+    with _uncached() as meter, suppress(RunFailed, ApexflowError):
+        agent.run(profile.with_value("model", NO_SUCH_MODEL), task, 0, meter)
+        return True
+    return False
 
 
 def try_scorer(domain: Domain, trial: Sample) -> tuple[list[float], Sample]:

@@ -62,6 +62,16 @@ def test_trial_runs_that_all_score_0_are_not_ok_and_are_shown_beside_what_was_ex
     assert not found["ok"] and found["outlook"]
 
 
+@pytest.mark.parametrize("uses_model", [True, False])
+def test_an_agent_that_ignores_the_model_of_its_request_is_warned_of(world, apexflow, uses_model):
+    replies = {"large": "right", "small": "right"}
+    world.answer = lambda request: {"output": replies[request["model"] if uses_model else "large"]}
+    world.set(agent={"models": list(replies)})
+    found = apexflow(world.folder, "doctor", "--json").json
+    warned = [check["name"] for check in found["checks"] if check.get("warning")]
+    assert found["outlook"] and warned == ([] if uses_model else ["models"])
+
+
 def test_a_hung_agent_is_waited_for_once(world, apexflow):
     never = threading.Event()
     world.answer = lambda request: never.wait()
