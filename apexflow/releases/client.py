@@ -62,7 +62,8 @@ class Workspace:
 
     def _check_whole(self) -> None:
         """A `data` that is gone, or is an older copy, would put an old release live."""
-        if (commits := len(self._journal.check())) < self._commits:
+        known = self._commits  # Another thread may count more while this one is counting.
+        if (commits := len(self._journal.check())) < known:
             raise InputError(
                 f"Files are missing from {self._journal.folder}. Restore them from a backup; "
                 "if the workspace was replaced on purpose, load it again."
@@ -71,7 +72,7 @@ class Workspace:
 
 
 RETRY_AFTER = 1.0
-"""Seconds between tries at a store that cannot be read."""
+"""Seconds between tries at a store that cannot be read, and between looks while a release is embedded."""
 LONGEST_READ = 30.0
 """Seconds after which a thread that began to read is given up on, as it must be after a fork."""
 log = logging.getLogger("apexflow")
@@ -102,7 +103,7 @@ class Live:
 
     def __init__(self, source: Workspace | ExportedFile, inbox: Path) -> None:
         self._source, self._inbox = source, inbox
-        self._latest = source.fingerprint(), source.read()
+        self._latest = self._wanted = source.fingerprint(), source.read()
         self._latest[1].warm()
         self._busy_until = 0.0
         self._embedding: Thread | None = None
@@ -170,25 +171,32 @@ class Live:
         Two may now and then both read. Each release keeps its fingerprint, so no stale one lasts.
         """
         with self._going_on():
-            if (
-                time.monotonic() >= self._busy_until
-                and not (self._embedding and self._embedding.is_alive())  # It can outlast LONGEST_READ.
-                and (fingerprint := self._source.fingerprint()) != self._latest[0]
-            ):
-                self._busy_until = time.monotonic() + LONGEST_READ
-                served = self._source.read()
-                if served.embedders and served is not self._latest[1]:  # No request should wait for seconds.
-                    thread = Thread(target=self._take, args=(fingerprint, served), name="apexflow")
-                    thread.start()
-                    self._embedding = thread
-                else:
-                    self._take(fingerprint, served)
+            known = self._wanted if self._is_embedding() else self._latest
+            if time.monotonic() >= self._busy_until and (found := self._source.fingerprint()) != known[0]:
+                self._read(found)
         return self._latest[1]
+
+    def _read(self, fingerprint: object) -> None:
+        """Embedding takes seconds, so one thread does it, and neither a request nor a rollback waits."""
+        self._busy_until = time.monotonic() + LONGEST_READ
+        served = self._source.read()
+        self._wanted = fingerprint, served
+        if not served.embedders or served is self._latest[1]:
+            self._take(fingerprint, served)
+            return
+        if not self._is_embedding():
+            self._embedding = thread = Thread(target=self._take, args=(fingerprint, served), name="apexflow")
+            thread.start()
+        self._busy_until = min(self._busy_until, time.monotonic() + RETRY_AFTER)
+
+    def _is_embedding(self) -> bool:
+        return bool(self._embedding and self._embedding.is_alive())
 
     def _take(self, fingerprint: object, served: Served) -> None:
         with self._going_on():
             served.warm()
-            self._latest = fingerprint, served
+            if served is self._wanted[1]:
+                self._latest = fingerprint, served
             self._busy_until, self._problem = 0.0, None
 
     @contextmanager

@@ -183,6 +183,21 @@ def test_threads_get_whole_releases_while_new_ones_go_live(world):
     assert live.render("hi")["release"] == shipping.result()[-1]
 
 
+def test_a_thread_that_another_overtakes_reports_no_missing_files(world, monkeypatch):
+    source = client.Workspace(world.folder)
+    ship(world.store, with_rule("First."))
+
+    def overtaken():
+        monkeypatch.undo()
+        counted = source._journal.check()
+        ship(world.store, with_rule("Second."))
+        source.read()
+        return counted
+
+    monkeypatch.setattr(source._journal, "check", overtaken)
+    assert source.read().release == 2
+
+
 def test_changing_a_request_changes_no_later_one(world):
     ship(world.store, RICH)
     live = load(world.folder)

@@ -21,6 +21,7 @@ from apexflow.core.values import input_hash
 from apexflow.models import download, embedder
 from apexflow.models.embedder import embed, pinned
 from apexflow.releases import client
+from apexflow.releases.moves import rollback
 from apexflow.slots.examples import SLOT
 from apexflow.slots.examples.choosing import finds_answers, retrievals
 from tests.releases.shipping import POOL, ROWS, ship, with_rule
@@ -165,17 +166,36 @@ def test_production_without_the_model_keeps_its_release_and_says_what_to_run(
 
 def test_one_thread_embeds_a_new_release_however_slowly_and_no_request_waits(hub, tmp_path, monkeypatch):
     may_go = threading.Event()
-    monkeypatch.setattr(client, "LONGEST_READ", 0.0)
+    monkeypatch.setattr(client, "RETRY_AFTER", 0)
     monkeypatch.setattr(embedder, "_opened", lambda name: may_go.wait(30) and vector)
     world = World(tmp_path / "agent", tasks=10)
     ship(world.store, with_rule("Old."))
     live = load(world.folder)
     ship(world.store, Profile(prompt=PROMPT, examples=Examples(pool=WORDS, nearest=3, embedder=PINNED)))
     assert [live.render("hello")["release"] for _ in range(3)] == [1] * 3
+    ship(world.store, Profile(prompt=PROMPT, examples=Examples(pool=WORDS, nearest=6, embedder=PINNED)))
+    assert live.render("hello")["release"] == 1
     threads = [thread.name for thread in threading.enumerate()]
     may_go.set()
     assert threads.count("apexflow") == 1
-    assert settled_release(live) == 2
+    settled_release(live)
+    assert settled_release(live) == 3
+
+
+def test_a_rollback_does_not_wait_for_a_release_that_is_being_embedded(hub, tmp_path, monkeypatch):
+    may_go = threading.Event()
+    monkeypatch.setattr(client, "RETRY_AFTER", 0)
+    monkeypatch.setattr(embedder, "_opened", lambda name: may_go.wait(30) and vector)
+    world = World(tmp_path / "agent", tasks=10)
+    ship(world.store, with_rule("Good."))
+    ship(world.store, with_rule("Bad."))
+    live = load(world.folder)
+    ship(world.store, Profile(prompt=PROMPT, examples=Examples(pool=WORDS, nearest=3, embedder=PINNED)))
+    assert live.render("hello")["release"] == 2
+    rollback(world.store, 1)
+    meanwhile = live.render("hello")["release"]
+    may_go.set()
+    assert (meanwhile, settled_release(live)) == (1, 1)
 
 
 def test_the_end_of_a_long_chat_is_read():
