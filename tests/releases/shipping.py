@@ -39,6 +39,12 @@ RICH = Profile(
 BY_ANSWER = RICH.with_value("examples", Examples(fixed=POOL[:2], pool=POOL, nearest=3, by_answer=True))
 
 
+def calling(examples, tools):
+    """Each example calls its tool, and no two with the same arguments."""
+    calls = (json.dumps({"name": tool, "arguments": {"order": n}}) for n, tool in enumerate(tools))
+    return [each.model_copy(update={"output": call}) for each, call in zip(examples, calls, strict=True)]
+
+
 def with_rule(text):
     return Profile(prompt=PROMPT, rules=(Entry(text=text),))
 

@@ -1,4 +1,3 @@
-import json
 import random
 from statistics import fmean
 
@@ -8,11 +7,12 @@ from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
+from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed
 from apexflow.runtime.doctor.trials import NO_TRACES
 from apexflow.slots.examples import SLOT
 from apexflow.slots.examples.choosing import covering, finds_answers, gather, retrievals
-from tests.releases.shipping import POOL, ROWS
+from tests.releases.shipping import POOL, ROWS, calling
 
 
 def test_a_task_with_an_image_makes_no_example():
@@ -45,13 +45,25 @@ def test_a_task_cannot_find_its_own_answer_through_its_group():
 
 def test_near_examples_lead_if_they_call_the_same_tool_although_no_call_repeats():
     def lead(tools):
-        calls = ({"name": tool, "arguments": {"order": n}} for n, tool in enumerate(tools))
-        pool = [each.model_copy(update={"output": json.dumps(next(calls))}) for each in POOL]
-        return finds_answers(retrievals(pool, 2000, by_answer=True)[0])
+        return finds_answers(retrievals(calling(POOL, tools), 2000, by_answer=True)[0])
 
     tools = [each.output for each in POOL]
     assert lead(tools)
     assert not lead(random.Random(0).sample(tools, len(tools)))
+
+
+def test_the_fixed_examples_show_every_tool_however_rare():
+    tools = [f"rare_{n}" for n in range(7)] + ["common"] * (len(POOL) - 7)
+    shown = covering(calling(POOL, tools), 2000, seed=0)
+    assert {calls_in(each.output)[0].name for each in shown} == set(tools)
+
+
+def test_the_fixed_examples_of_one_tool_are_as_varied_as_those_of_free_text():
+    pool = calling(POOL, ["only"] * len(POOL))
+    texts = [each.model_copy(update={"output": f"Order {n} is late."}) for n, each in enumerate(POOL)]
+    assert [each.input for each in covering(pool, 2000, 0)] == [
+        each.input for each in covering(texts, 2000, 0)
+    ]
 
 
 def test_long_examples_are_offered_in_a_number_that_fits():

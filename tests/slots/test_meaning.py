@@ -24,7 +24,7 @@ from apexflow.releases import client
 from apexflow.releases.moves import rollback
 from apexflow.slots.examples import SLOT
 from apexflow.slots.examples.choosing import finds_answers, retrievals
-from tests.releases.shipping import POOL, ROWS, ship, with_rule
+from tests.releases.shipping import POOL, ROWS, calling, ship, with_rule
 from tests.world import PROMPT, World, write_jsonl
 
 NAME, COMMIT = "hf:owner/embedder", "c0ffee" + "0" * 34
@@ -137,6 +137,12 @@ def test_a_tiny_pool_serves_any_text(scripted, size):
     examples = Examples(pool=WORDS[:size], nearest=3, by_answer=True, embedder=PINNED)
     assert {len(examples.choose(text, embed)) for text in ("", "\ud800", "long " * 10_000)} == {size}
     assert len(examples.choose(WORDS[0].input, embed, held_out=True)) == size - 1
+
+
+def test_an_embedder_that_finds_the_right_tool_less_often_than_words_is_left_out(scripted):
+    by_words, by_meaning = (calling(pool, [each.output for each in pool]) for pool in (POOL, WORDS))
+    assert retrievals(by_words, 2000, by_answer=True, embedder=NAME)[0].embedder == ""
+    assert retrievals(by_meaning, 2000, by_answer=True, embedder=NAME)[0].embedder == PINNED
 
 
 def test_a_forgotten_example_leaves_no_trace_in_the_choice(scripted):

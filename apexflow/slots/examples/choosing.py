@@ -99,12 +99,13 @@ def retrievals(
 
 def _best_way(pool: Sequence[Example], by_answer: bool, embedder: str) -> Examples:
     """The way to tell what is near that finds the right answer most often, and of equals the simplest.
-    Where answers do not repeat, nothing can be counted, and the owner's embedder is used."""
+    Where nothing repeats, nothing can be counted, and the owner's embedder is used."""
     plain = Examples(pool=tuple(pool), nearest=1)
-    if not _repeats(pool):
+    if not (kind := _what_repeats(pool)):
         return plain.but(embedder=embedder)
-    ways = product(dict.fromkeys(("", embedder)), dict.fromkeys((False, by_answer)))
-    return max((plain.but(embedder=name, by_answer=grouped) for name, grouped in ways), key=_hits)
+    grouping = dict.fromkeys((False, by_answer and kind is normalise))  # It groups whole answers.
+    ways = product(dict.fromkeys(("", embedder)), grouping)
+    return max((plain.but(embedder=e, by_answer=g) for e, g in ways), key=lambda way: _hits(way, kind))
 
 
 def finds_answers(examples: Examples) -> bool:
@@ -119,7 +120,7 @@ def _tools_or_text(answer: str) -> str:
     return " ".join(sorted(call.name for call in calls_in(answer) if call.name)) or normalise(answer)
 
 
-def _hits(examples: Examples, compared: Callable[[str], str] = normalise) -> float:
+def _hits(examples: Examples, compared: Callable[[str], str]) -> float:
     """The share of the pool whose nearest other example has the same answer. It costs no call."""
 
     def hit(example: Example) -> bool:
@@ -129,19 +130,25 @@ def _hits(examples: Examples, compared: Callable[[str], str] = normalise) -> flo
     return fmean(map(hit, examples.pool[:: math.ceil(len(examples.pool) / PROBED)]))
 
 
-def _repeats(examples: Sequence[Example]) -> bool:
-    return 0 < len({normalise(each.output) for each in examples}) <= len(examples) / 2
+def _what_repeats(examples: Sequence[Example]) -> Callable[[str], str] | None:
+    """What sorts the examples into kinds: their whole answer, or else which of several tools they call."""
+    for kind, fewest in ((normalise, 1), (_tools_or_text, 2)):
+        if fewest <= len({kind(each.output) for each in examples}) <= len(examples) / 2:
+            return kind
+    return None
 
 
 def covering(examples: Sequence[Example], token_cap: int, seed: int) -> tuple[Example, ...]:
-    """The most typical example of each answer in turn or, if answers do not repeat, ones unlike the rest."""
-    alike: defaultdict[str, list[Example]] = defaultdict(list)
-    for example in examples:
-        alike[normalise(example.output)].append(example)
-    if _repeats(examples) or not examples:
+    """The most typical example of each answer or tool in turn or, if none repeats, ones unlike the rest."""
+    if not examples:
+        return ()
+    if kind := _what_repeats(examples):
+        alike: defaultdict[str, list[Example]] = defaultdict(list)
+        for example in examples:
+            alike[kind(example.output)].append(example)
         groups = sorted(alike.values(), key=len, reverse=True)[:MOST_FIXED]
         turns = [each for each in chain.from_iterable(zip_longest(*map(_typical_first, groups))) if each]
-        ranked = turns[: MOST_FIXED // len(groups) * len(groups)] if groups else []
+        ranked = turns[: MOST_FIXED // len(groups) * len(groups)]
     else:
         ranked = _unlike(examples, seed)
     chosen: list[Example] = []
