@@ -137,6 +137,9 @@ def describe(before: Profile, after: Profile) -> list[str]:
     """A line for each change."""
     edited = before.own.differences(after.own)
     lines = [f"~ the owner's {title.removeprefix('the ')} was edited" for title in edited]
+    if edited:  # What the owner has taken into their own words is not removed.
+        kept, words = set(after.learned()), after.own.whole
+        before = before.keeping(lambda part: part in kept or not (part.text and part.text in words))
     for slot in changed_slots(before, after):
         lines += slot_named(slot).describe(before.value(slot), after.value(slot))
     return lines

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from apexflow.core.edit import Edit
 from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings, read_settings
@@ -141,21 +142,30 @@ class Rewrite:
         if wanted is not None and (own == base or found == wanted):
             return wanted
         is_seen = any(own == each.own.by_name.get(name) for each in release_profiles(self.store).values())
-        if wanted != base or found != own or (block_changes and not is_seen):
+        lacks_edits = wanted != base and not (is_seen and self._are_made([name]))
+        if lacks_edits or found != own or (block_changes and not is_seen):
             raise self._unknown(path)
-        self.notes.append(self._left_alone(path))
+        self._leave_alone(path, [name])
         return found
 
     def _tools(self, path: Path) -> bytes:
         written, found = read_exactly(path), read_files(self.store, self.settings)
-        wanted, base = self.profile.setup.texts, self.profile.own
-        if base.tools == self.own.tools or wanted.tools == found.tools:
-            new = {name: text for name, text in wanted.by_name.items() if name.startswith(TOOL)}
-            return with_descriptions(written, found, new).encode()
-        if wanted.tools != base.tools or found.tools != self.own.tools:
-            raise self._unknown(path)
-        self.notes.append(self._left_alone(path))
-        return written.encode()
+        wanted, base, own = self.profile.setup.texts, self.profile.own, self.own
+        names = [name for name in own.by_name if name.startswith(TOOL)]
+        if base.tools != own.tools and wanted.tools != found.tools:
+            is_seen = any(own.tools == each.own.tools for each in release_profiles(self.store).values())
+            if not is_seen and (wanted.tools != base.tools or found.tools != own.tools):
+                raise self._unknown(path)
+            theirs = [name for name in names if own.by_name[name] != base.by_name.get(name)]
+            if not self._are_made(theirs) or any(found.by_name[name] != own.by_name[name] for name in theirs):
+                raise self._unknown(path)
+            self._leave_alone(path, theirs)
+            names = [name for name in names if name not in theirs]
+        return with_descriptions(written, found, {name: wanted.by_name[name] for name in names}).encode()
+
+    def _are_made(self, names: list[str]) -> bool:
+        """Whether the owner's words for these texts have taken in all of the release's edits."""
+        return all(e.is_made_in(self.own.by_name[e.where]) for e in _edits(self.profile) if e.where in names)
 
     def _known_blocks(self) -> set[str]:
         return {key_of(self.body), *(each.block for each in read_applied(self.store.folder))}
@@ -167,8 +177,24 @@ class Rewrite:
             "into a release, and apply that one."
         )
 
-    def _left_alone(self, path: Path) -> str:
-        return f"{self.shown(path)} has changes of yours that release {self.number} lacks. They are kept."
+    def _leave_alone(self, path: Path, names: list[str]) -> None:
+        """An edit that was applied earlier is not taken out of a text that the owner has changed since."""
+        file, profiles = self.shown(path), release_profiles(self.store)
+        self.notes.append(f"{file} has changes of yours that release {self.number} lacks. They are kept.")
+        applied = (profiles[e.release] for e in read_applied(self.store.folder) if e.release in profiles)
+        wanted = self.profile.setup.texts.by_name
+        self.notes += [
+            f"Warning: {file} still has an edit that `apply` wrote, and that release {self.number} lacks. "
+            f"You have changed the file since, so take it out by hand: {edit.shown}"
+            for edit in dict.fromkeys(edit for each in applied for edit in _edits(each))
+            if edit.where in names
+            and edit.is_made_in(self.own.by_name[edit.where])
+            and not edit.is_made_in(wanted.get(edit.where, ""))
+        ]
+
+
+def _edits(profile: Profile) -> list[Edit]:
+    return [each for each in profile.learned() if isinstance(each, Edit)]
 
 
 def _bytes(path: Path) -> bytes:

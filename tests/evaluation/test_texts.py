@@ -5,6 +5,7 @@ import json
 import pytest
 
 from apexflow import Store, load, self_improve
+from apexflow.core.edit import Edit
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Entry
 from apexflow.core.model import ChatRequest
@@ -21,7 +22,6 @@ from apexflow.loop.checks.red_team import noisy
 from apexflow.releases.baseline import take_changes
 from apexflow.releases.measure import measure
 from apexflow.releases.own_texts import read_own
-from apexflow.slots.edits import Edit
 from apexflow.slots.writing.runs import shown_run
 from tests.fake_ollama import Call, Failure, FakeOllama
 from tests.fake_service import FakeService, completion

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apexflow import Store, load
+from apexflow.core.edit import Edit
 from apexflow.core.evidence import Method
 from apexflow.core.examples import Entry, Examples
 from apexflow.core.profile import Profile
@@ -19,7 +20,6 @@ from apexflow.loop.steps import Steps
 from apexflow.releases.baseline import take_changes
 from apexflow.releases.block import BEGIN, END, Marked
 from apexflow.releases.own_texts import read_own
-from apexflow.slots.edits import Edit
 from tests.releases.shipping import POOL, ship
 from tests.world import toml
 
@@ -136,6 +136,32 @@ def test_the_owners_edit_after_apply_keeps_what_was_applied_once(desk):
     desk.write("prompt.md", applied)
     desk.notice()
     assert desk.live.prompt == "Help.\nBe kind.\n"
+
+
+def test_a_rolled_back_edit_that_stays_in_a_description_which_the_owner_has_changed_is_named(desk):
+    desk.release(edits=[UNSENT])
+    desk.apply()
+    desk.write("tools.json", changed := desk.read("tools.json").replace('" order.', '" order, only.'))
+    desk.notice()
+    desk.run("rollback", 0)
+    assert any(note.endswith(UNSENT.shown) for note in desk.apply()["notes"])
+    assert desk.read("tools.json") == changed
+
+
+def test_a_rolled_back_edit_that_stays_in_a_file_which_the_owner_has_changed_is_named(desk):
+    desk.release("Never guess.", edits=[POLITE, SLOW, UNSENT])
+    desk.apply()
+    desk.write("prompt.md", desk.read("prompt.md").replace("Help", "Aid"))
+    desk.write("tools.json", desk.read("tools.json").replace("1e3", "9"))
+    desk.notice()
+    assert "Removed" not in desk.run("status").out
+    desk.run("rollback")
+    found = desk.apply()
+    assert (found["release"], found["changed"]) == (1, []) and "by hand" not in str(found["notes"])
+    desk.run("rollback")
+    named = [note.partition("by hand: ")[2] for note in desk.apply()["notes"] if "by hand" in note]
+    assert named == [POLITE.shown] and desk.read("tools.json") == TOOLS.replace("1e3", "9")
+    assert (desk.read("prompt.md"), desk.read("plan.md")) == ("Aid.\nBe kind.\n", FILES["plan.md"])
 
 
 @pytest.mark.parametrize(
