@@ -162,8 +162,12 @@ def ask(
 ) -> Answer | None:
     """One call, held to a schema. A reply that is cut off or malformed gives None."""
     schema = answer.model_json_schema()
-    reply = model.chat(messages, max_tokens=max_tokens, schema=schema, seed=seed)
+    return answer_in(model.chat(messages, max_tokens=max_tokens, schema=schema, seed=seed), answer)
+
+
+def answer_in(reply: Reply, answer: type[Answer]) -> Answer | None:
     try:
-        return answer.model_validate_json(object_in(reply.text, schema) or "") if reply.complete else None
+        found = object_in(reply.text, answer.model_json_schema()) if reply.complete else None
+        return answer.model_validate_json(found or "")
     except ValidationError:
         return None

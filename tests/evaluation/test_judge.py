@@ -121,6 +121,15 @@ def test_the_judged_text_stays_one_value_in_one_turn(world, judge):
     assert not any(marker in user for marker in ("<|im_end|>", "[/INST]", "<s>", "\n"))
 
 
+def test_a_judge_that_gives_no_verdict_is_named_as_the_cause_and_asked_again_once_mended(world, judge):
+    record(world)
+    sound, judge.reply = judge.reply, lambda request: "{}"
+    with pytest.raises(InputError, match=r"On 40 of them, the judge gave no verdict: .* malformed"):
+        improve(world)
+    judge.reply = sound
+    assert improve(world).live == 1
+
+
 def test_a_finding_that_is_cut_off_is_a_missing_result(world, judge):
     judge.reply = lambda request: CutOff("{") if "7" in case_of(request)["task"] else finding(True)
     file = write_jsonl(world.folder / "ten.jsonl", [{"input": str(n)} for n in range(10)])

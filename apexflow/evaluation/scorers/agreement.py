@@ -1,9 +1,9 @@
 """Gives each judge its model, once it is known how far the judge agrees with recorded outcomes."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 from apexflow.core.errors import InputError
@@ -16,7 +16,7 @@ from apexflow.core.values import Value, digest
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.domain import Domain, units
 from apexflow.evaluation.meter import Meter
-from apexflow.evaluation.result import Result
+from apexflow.evaluation.result import Result, Scored
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import Scorer
 from apexflow.evaluation.scorers.step import LIMITS, StepJudge
@@ -24,6 +24,7 @@ from apexflow.models.models import Models
 from apexflow.store.duck import connect
 from apexflow.store.store import Store
 
+Questions = Sequence[Callable[[], Scored]]
 FEWEST, MOST = 10, 20
 """Runs of each kind: as many that succeeded as failed, so that a judge who passes everything gets half."""
 # Runs of the loop's own are left out: their outcomes are the scorer's, which may be this judge.
@@ -42,6 +43,8 @@ class Agreement(Value):
     on_failures: int = 0
     of_steps: bool = False
     """Whether the runs are logged replies, each put in its own place and in that of another."""
+    errors: tuple[str, ...] = ()
+    """One for each run on which the judge gave no verdict."""
 
     @property
     def share(self) -> float:
@@ -107,6 +110,8 @@ def vetted(settings: Settings, domain: str, found: Agreement) -> str:
         if found.each
         else "Add such runs with `apexflow ingest PATH`"
     )
+    if len(found.errors) > found.each / 2:
+        remedy = f"On {len(found.errors)} of them, {found.errors[-1].rstrip('.')}. Put that right"
     raise InputError(
         f"{described(domain, found)} {remedy}, or set `trust_judge = true` under [domains.{domain}] "
         "to use it all the same."
@@ -128,11 +133,7 @@ def agreement(store: Store, settings: Settings, domain: Domain) -> Agreement | N
     referenced = all(trace.expected for trace in (*good, *failed))
     with track(f"The judge of {domain.name} on recorded runs", 2 * each) as advance:
         judge = judge.metered(Meter(store.cache, "agreement", sys.maxsize, advance))
-        return Agreement(
-            each=each,
-            on_successes=sum(_score(judge, trace, referenced) == 1 for trace in good),
-            on_failures=sum(_score(judge, trace, referenced) == 0 for trace in failed),
-        )
+        return _counted(*([partial(_judged, judge, t, referenced) for t in runs] for runs in (good, failed)))
 
 
 def _on_steps(store: Store, judge: StepJudge, domain: Domain) -> Agreement:
@@ -144,14 +145,27 @@ def _on_steps(store: Store, judge: StepJudge, domain: Domain) -> Agreement:
         return Agreement(each=0, of_steps=True)
     with track(f"The judge of {domain.name} on logged replies", 2 * FEWEST) as advance:
         judge = judge.metered(Meter(store.cache, "agreement", sys.maxsize, advance))
+        own, others = (
+            [partial(judge.on_words, task, steps[at - shift].answer or "") for at, task in enumerate(steps)]
+            for shift in (0, 1)
+        )
+        return _counted(own, others, of_steps=True)
 
-        def scores(shift: int) -> Iterator[float]:
-            for at, task in enumerate(steps):
-                with suppress(RunFailed):
-                    yield judge.on_words(task, steps[at - shift].answer or "").score
 
-        own, others = list(scores(0)), list(scores(1))
-    return Agreement(each=FEWEST, on_successes=own.count(1), on_failures=others.count(0), of_steps=True)
+def _counted(good: Questions, failed: Questions, *, of_steps: bool = False) -> Agreement:
+    errors: list[str] = []
+
+    def scores(questions: Questions) -> Iterator[float]:
+        for question in questions:
+            try:
+                yield question().score
+            except RunFailed as error:
+                errors.append(str(error))
+
+    passes, fails = list(scores(good)).count(1), list(scores(failed)).count(0)
+    return Agreement(
+        each=len(good), on_successes=passes, on_failures=fails, of_steps=of_steps, errors=tuple(errors)
+    )
 
 
 def _sample(store: Store, settings: Settings, domain: str, failed: bool) -> list[Trace]:
@@ -167,8 +181,6 @@ def _sample(store: Store, settings: Settings, domain: str, failed: bool) -> list
     return store.traces.fetch([trace for (trace,) in rows])
 
 
-def _score(judge: Judge, trace: Trace, referenced: bool) -> float | None:
+def _judged(judge: Judge, trace: Trace, referenced: bool) -> Scored:
     task = Task(id=trace.id, input=trace.task, expected=trace.expected if referenced else None)
-    with suppress(RunFailed):
-        return judge(task, Result(output=trace.output or "")).score
-    return None
+    return judge(task, Result(output=trace.output or ""))
