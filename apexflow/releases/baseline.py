@@ -165,6 +165,14 @@ def live_profile(store: Store, own: Texts) -> Profile:
     return store.profile(live.profile).with_texts(own) if live else Profile.bare(own)
 
 
+def is_undone_edit(store: Store, release: Release) -> bool:
+    """Whether the release was made for an edit that the owner's files no longer hold."""
+    with suppress(InputError, AlteredError):
+        if release.origin is Origin.BASELINE:
+            return store.profile(release.profile).own != read_own(store, read_settings(store.workspace))
+    return False
+
+
 def edit_note(store: Store, number: int, profile: Profile) -> str | None:
     """What to say of a release that lacks the texts as they are in the owner's files."""
     try:

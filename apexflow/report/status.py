@@ -70,7 +70,9 @@ def _changes(store: Store, adoption: Adoption) -> list[str]:
 def status_page(store: Store) -> Page:
     state, all_of, traces = store.state(), histories(store), store.traces.count()
     page = summary_page(store, all_of=all_of)
-    page.append(f"Traces: {traces.traces:,}, with {count(traces.failures, 'recorded failure')}.")
+    own = traces.traces - store.traces.count_logged()[0]
+    ours = f" That includes {own:,} from apexflow's own runs of your agent." * bool(own)
+    page.append(f"Traces: {traces.traces:,}, with {count(traces.failures, 'recorded failure')}.{ours}")
     if state.live is None:
         return page
     page += releases_page(store, all_of, 5)

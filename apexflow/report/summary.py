@@ -7,7 +7,7 @@ from apexflow.core.profile import describe
 from apexflow.core.records import Cause, Gain, Move, Origin, Release, Status
 from apexflow.core.state import State
 from apexflow.core.values import count
-from apexflow.releases.baseline import edit_note, release_profile
+from apexflow.releases.baseline import edit_note, is_undone_edit, release_profile
 from apexflow.releases.history import History, exam_score, histories
 from apexflow.releases.moves import undone_by
 from apexflow.releases.proving import on_trial
@@ -44,7 +44,8 @@ def summarise(store: Store, all_of: list[History], first: str | None = None) -> 
     state = store.state()
     if not (move := state.live):
         return Summary("Nothing has been released yet", [FIRST_STEP])
-    live, waiting = all_of[move.release], waiting_releases(all_of, state)
+    live = all_of[move.release]
+    waiting = [each for each in waiting_releases(all_of, state) if not is_undone_edit(store, each)]
     return Summary(
         headline=is_live(move),
         steps=[*filter(None, [first]), *_steps(store, state, live, waiting)] or [GO_ON],
@@ -148,6 +149,7 @@ def _waits(store: Store, release: Release, live: Move) -> str:
         what = f"passed the exam{how}, and waits for approval"
     elif release.origin is Origin.BASELINE:
         what = "holds your edit, and waits for approval"
+        what += next((f". Its test gave {check.gain}" for check in release.checks if check.gain), "")
     else:
         what = "is staged, and " + ("is not proved" if release.is_staged_by_tick else "has taken no exam")
     undone = len(undone_by(store, release, live.profile))

@@ -41,6 +41,14 @@ def test_a_harmful_edit_waits_is_tested_once_and_can_be_approved(world, apexflow
     assert (world.live.prompt, world.live_rules) == ("Be RUDE.", [GOOD])
 
 
+def test_a_waiting_edit_is_offered_with_its_loss_and_only_while_the_file_holds_it(world, apexflow):
+    edit(world, "Be RUDE.")
+    status = apexflow(world.folder, "status").out
+    assert "`apexflow approve 2`" in status and "Its test gave -" in status
+    (world.folder / "prompt.md").write_text(PROMPT)
+    assert "approv" not in apexflow(world.folder, "status").out
+
+
 def test_a_waiting_edit_follows_what_is_learned_later(world):
     world.effects |= {"GOOD": 0.2, "BETTER": 0.5}
     assert edit(world, "Be RUDE.", "Always be BETTER.").live == 3
