@@ -1,6 +1,6 @@
 """One attempt: watch the working profile on training tasks, race candidates, and screen the best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -128,6 +128,10 @@ class Evolution(Search[Profile]):
         if not proposed and evidence.dropped and asks_writer:
             proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
         self.store.causes.add(evidence.causes)
+        lost = {
+            each.candidate for each in self._recent() if each.verdict is Verdict.REJECT and not each.marks
+        }
+        proposed = [each for each in proposed if each.id not in lost]  # A removal that did not help.
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             raise NoCandidate(Verdict.REJECT, BARRED if proposed else why_nothing(evidence, watched))
         goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
@@ -202,7 +206,7 @@ class Evolution(Search[Profile]):
             "changes": tuple(map(redact, describe(self.parent, candidate))),
             "marks": tuple(added_marks(self.parent, candidate)),
             "search": self.search,
-            "tried": self.tried,
+            "tried": () if tally.lacks_results else self.tried,
         }
 
     def _watch(self) -> list[Evaluation]:
@@ -236,8 +240,10 @@ class Evolution(Search[Profile]):
             if each.result
             and (contract := candidate.setup.topology.contracts_for(each.task.input).get(self.domain.name))
         )
-        tried = (each.candidate for tick in islice(self.store.ticks(), WINDOW) for each in tick.attempts)
-        return broken > len(watched) / 2 and candidate.id not in tried
+        return broken > len(watched) / 2 and candidate.id not in (each.candidate for each in self._recent())
+
+    def _recent(self) -> Iterator[Attempt]:
+        return (each for tick in islice(self.store.ticks(), WINDOW) for each in tick.attempts)
 
     def _race(
         self, entrants: Sequence[Profile], watched: Sequence[Evaluation]

@@ -43,11 +43,13 @@ def why_chosen(evidence: Snapshot, slot: str, floor: float, min_samples: int) ->
         return f"little tried ({row.samples} of {min_samples} attempts)"
     if _pays(row, floor, min_samples):
         return "its recent attempts gained enough for their cost"
-    return "no slot has gained enough for its cost, and it is this one's turn"
+    return "no slot is gaining enough for its cost, and it is this one's turn"
 
 
 def _pays(row: SlotEvidence, floor: float, min_samples: int) -> bool:
-    return row.samples >= min_samples and not row.demoted and row.return_per_cost >= floor
+    """Attempts with nothing new cost little, so one early win would keep such a slot above the floor."""
+    is_sound = not (row.demoted or row.proposes_nothing)
+    return is_sound and row.samples >= min_samples and row.return_per_cost >= floor
 
 
 def allot(

@@ -15,6 +15,7 @@ from apexflow.store.store import Store
 WINDOW = 10
 """Ticks. Neither an early win nor a demotion lasts for ever."""
 LEADERS = 5
+EMPTY_IN_A_ROW = 2
 
 
 class SlotEvidence(Value):
@@ -29,6 +30,8 @@ class SlotEvidence(Value):
     cost: float = 0
     """Hundreds of calls for an attempt."""
     diminishing: bool = False
+    proposes_nothing: bool = False
+    """Its last attempts found failures, and yet had nothing new to try."""
 
 
 class Leader(Value):
@@ -124,7 +127,14 @@ def _evidence(slot: str, attempts: Sequence[Attempt], seen: Recent) -> SlotEvide
         mean_return=fmean(returns),
         cost=cost,
         diminishing=len(returns) > 3 and all(later < earlier for earlier, later in pairwise(returns[-4:])),
+        proposes_nothing=sum(map(_is_empty, attempts[-EMPTY_IN_A_ROW:])) == EMPTY_IN_A_ROW,
     )
+
+
+def _is_empty(attempt: Attempt) -> bool:
+    if attempt.candidate:  # One with no marks only takes something away.
+        return not (attempt.marks or attempt.verdict is Verdict.ADOPT)
+    return not (attempt.numbers or attempt.gain or attempt.nothing_failed)
 
 
 def demoted(seen: Recent) -> set[str]:

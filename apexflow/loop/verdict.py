@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from apexflow.core.records import Attempt, Verdict
 from apexflow.core.stats.pairs import too_many_missing
 from apexflow.core.stats.screen import HARM_FROM, Tally
+from apexflow.core.values import count
 
 Candidate = TypeVar("Candidate")
 
@@ -79,6 +80,9 @@ def explain(tally: Tally, why_missing: str) -> str:
         return f"it cannot be judged yet, because {why_missing}"
     if tally.verdict() is Verdict.ADOPT:
         return "cheaper, and close enough on validation" if tally.price < 0 else "better on validation"
+    if tally.lacks_results:
+        gaps = count(len({each.unit or at for at, each in enumerate(tally.pairs) if each.missing}), "task")
+        return f"it leads on validation, but {gaps} gave no result, which counts against it"
     if not tally.differing:
         return "it changed no score on validation"
     if tally.verdict() is Verdict.INCONCLUSIVE:

@@ -151,3 +151,32 @@ def test_a_graph_that_only_gets_new_contracts_says_so():
     )
     assert describe(bare, before) == ["~ topology: code → verify (output held to the contract)"]
     assert describe(before, after) == [f"{describe(bare, before)[0]}, with other contracts or cases"]
+
+
+def test_a_lead_that_missing_results_outweigh_says_so_and_is_tried_again(tmp_path):
+    world = World(tmp_path, tasks=200)
+    validation = [task["id"] for task in world.in_split("validation")]
+    helped, broken = set(validation[:3]), set(validation[3:6])
+
+    def answer(request):
+        if (task := request["task"]["id"]) in broken:
+            raise KeyError(task)
+        gains = "GOOD" in request["system_prompt"] and (task in helped or world.split(request) == "train")
+        return {"output": "right" if gains else "wrong"}
+
+    world.answer = answer
+    (first,) = self_improve(world.store, propose=offering("Be GOOD.")).ticks[0].attempts
+    assert first.reason == "it leads on validation, but 3 tasks gave no result, which counts against it"
+    broken.clear()
+    (second,) = self_improve(world.store, propose=offering("Be GOOD.")).ticks[0].attempts
+    assert second.verdict == "adopt"
+
+
+def test_a_slot_that_won_once_and_now_proposes_nothing_does_not_keep_the_others_out(tmp_path):
+    loop = {"slots": ["rules", "principles"], "ticks": 6}
+    world = World(tmp_path, tasks=200, effects={"GOOD": 0.4}, loop=loop)
+    rule = offering("Always be GOOD.")
+    report = self_improve(world.store, propose=lambda request: rule(request) * (request.slot == "rules"))
+    assert report.live == 1 and "principles" in report.ticks[-1].targets
+    tried = [change for tick in report.ticks for each in tick.attempts for change in each.changes]
+    assert tried == ["+ rule: Always be GOOD.", "- rule: Always be GOOD."]
