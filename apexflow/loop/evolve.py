@@ -128,10 +128,9 @@ class Evolution(Search[Profile]):
         if not proposed and evidence.dropped and asks_writer:
             proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
         self.store.causes.add(evidence.causes)
-        lost = {
-            each.candidate for each in self._recent() if each.verdict is Verdict.REJECT and not each.marks
-        }
-        proposed = [each for each in proposed if each.id not in lost]  # A removal that did not help.
+        removals = (each for each in self._recent() if not each.marks)
+        in_vain = {each.candidate for each in removals if each.verdict is Verdict.REJECT}
+        proposed = [each for each in proposed if each.id not in in_vain]
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             raise NoCandidate(Verdict.REJECT, BARRED if proposed else why_nothing(evidence, watched))
         goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
