@@ -5,19 +5,24 @@ APEXFLOW_SHARED=... python -m benchmarks.peers.form FOLDER [--models TOML]
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import typer
 
+from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
+from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
 from apexflow.core.topology import Node, Topology
 from apexflow.evaluation.scorers.tool_calls import calls_in
+from apexflow.models.embedder import pinned
+from apexflow.slots.examples.choosing import NEAREST, gather
 from apexflow.store.cache import Cache
 from benchmarks.peers.counting import Budget
 from benchmarks.peers.models import MODELS, models_in
-from benchmarks.peers.ours import answering
-from benchmarks.peers.sets import TaskSet, load
+from benchmarks.peers.ours import DEFAULTS, answering
+from benchmarks.peers.sets import EMBEDDER, TaskSet, load
 
 KINDS = ("Right", "No call can be read", "The call does not fit the tool", "It fits, with wrong values")
 
@@ -30,17 +35,38 @@ def kind(tasks: TaskSet, task: Task, output: str) -> str:
     return KINDS[2] if tasks.domain.contract.for_input(task.input).breach(output) else KINDS[3]
 
 
-def main(folder: Path, models: Path = MODELS) -> None:
-    tasks = load("bfcl", 0)
-    rows, bare = [*tasks.domain.train, *tasks.domain.validation], Profile(prompt=tasks.source.prompt)
+def profiles(tasks: TaskSet, rows: list[Task]) -> dict[str, Profile]:
+    """A task is never shown its own example."""
+
+    def near(given: Sequence[Task]) -> Examples:
+        pool = gather(given, [], tasks.domain.contract, DEFAULTS.prompt_tokens)
+        return Examples(pool=tuple(pool), nearest=NEAREST[0], embedder=pinned(EMBEDDER))
+
+    bare, few, more = Profile(prompt=tasks.source.prompt), near(tasks.domain.train), near(rows)
     graph = Topology(stages=((Node.CODE,), (Node.VERIFY,)), contracts={"bfcl": tasks.domain.contract})
     held = bare.with_value("topology", graph)
+    return {
+        "Starting prompt": bare,
+        "Held to the tool's schema": held,
+        f"With {few}": bare.with_value("examples", few),
+        f"Held, with {few}": held.with_value("examples", few),
+        f"Held, with {more}": held.with_value("examples", more),
+    }
+
+
+def main(folder: Path, models: Path = MODELS) -> None:
+    tasks = load("bfcl", 0)
+    rows = [*tasks.domain.train, *tasks.domain.validation]
+    answers = {name: answering(tasks, profile) for name, profile in profiles(tasks, rows).items()}
     with models_in(models) as opened:
         agent = Budget(opened.agent(), opened.writer(), Cache(folder / "replies"), sys.maxsize).agent
-        for name, profile in (("Starting prompt", bare), ("Held to the tool's schema", held)):
-            answer = answering(tasks, profile)
-            counts = Counter(kind(tasks, task, answer(task, agent)) for task in rows)
-            print(f"{name}, {len(rows)} tasks:", *(f"{each}: {counts[each]}" for each in KINDS), sep="\n  ")
+        # Task by task, since a model server can then reuse a prompt that two profiles share.
+        found = [{name: kind(tasks, t, answer(t, agent)) for name, answer in answers.items()} for t in rows]
+    for name in answers:
+        counts = Counter(each[name] for each in found)
+        low, high = score_interval(share := counts[KINDS[0]] / len(rows), len(rows))
+        title = f"{name}: {share:.2f} ({low:.2f} to {high:.2f}) of {len(rows)} tasks"
+        print(title, *(f"{each}: {counts[each]}" for each in KINDS), sep="\n  ")
 
 
 if __name__ == "__main__":
