@@ -52,8 +52,12 @@ class Edit(Entry):
             return "it changes a template variable"
         return None
 
-    def is_made_in(self, text: str) -> bool:
-        return self.text in text and (self.old in self.text or self.old not in text)
+    def is_made_in(self, texts: Texts, base: Texts) -> bool:
+        """`base` is what it was written for, which may have the same words in other places."""
+        now, then = (each.by_name.get(self.where, "") for each in (texts, base))
+        if self.text in self.old:
+            return self.text in now and now.count(self.old) < then.count(self.old)
+        return now.count(self.text) > then.count(self.text)
 
     def applied(self, texts: Texts) -> Texts:
         return texts.changed({self.where: texts.by_name[self.where].replace(self.old, self.text, 1)})

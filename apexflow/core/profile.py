@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ConfigDict, SerializationInfo, model_serializer, model_validator
 
+from apexflow.core.edit import Edit
 from apexflow.core.examples import Entry, Example, Learned
 from apexflow.core.model import count_tokens
 from apexflow.core.render import Setup
@@ -110,6 +111,9 @@ class Profile(Value):
     def all_examples(self) -> list[Example]:
         return [each for each in self.learned() if isinstance(each, Example)]
 
+    def all_edits(self) -> list[Edit]:
+        return [each for each in self.learned() if isinstance(each, Edit)]
+
     def keeping(self, wanted: Callable[[Learned], bool]) -> Self:
         kept = {slot.key: slot.keeping(value, wanted) for slot, value in self._values()}
         return self._of(self.own, kept)
@@ -138,8 +142,9 @@ def describe(before: Profile, after: Profile) -> list[str]:
     edited = before.own.differences(after.own)
     lines = [f"~ the owner's {title.removeprefix('the ')} was edited" for title in edited]
     if edited:  # What the owner has taken into their own words is not removed.
-        kept, words = set(after.learned()), after.own.whole
-        before = before.keeping(lambda part: part in kept or not (part.text and part.text in words))
+        edits = (each for each in before.all_edits() if each not in after.all_edits())
+        taken = [each for each in edits if each.is_made_in(after.own, before.own)]
+        before = before.keeping(lambda part: part not in taken)
     for slot in changed_slots(before, after):
         lines += slot_named(slot).describe(before.value(slot), after.value(slot))
     return lines

@@ -139,7 +139,7 @@ class Stack:
                 "reason": reason,
                 "gain": gain_of(tally.pairs) or attempt.gain,
             }
-            if tally.lacks_results or (tally.verdict() is Verdict.REJECT and not tally.is_clear()):
+            if tally.verdict() is Verdict.REJECT and not tally.is_clear():
                 return found | {"verdict": Verdict.INCONCLUSIVE, "tried": ()}
             if tally.verdict() is not Verdict.ADOPT:
                 return found

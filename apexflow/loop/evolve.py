@@ -205,7 +205,7 @@ class Evolution(Search[Profile]):
             "changes": tuple(map(redact, describe(self.parent, candidate))),
             "marks": tuple(added_marks(self.parent, candidate)),
             "search": self.search,
-            "tried": () if tally.lacks_results else self.tried,
+            "tried": self.tried,
         }
 
     def _watch(self) -> list[Evaluation]:

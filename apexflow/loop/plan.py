@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from apexflow.core.errors import InputError
 from apexflow.core.profile import carry
@@ -18,7 +19,7 @@ from apexflow.loop.entrants import room_in_race
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
 from apexflow.loop.sharing import Offers, Sharing
-from apexflow.loop.snapshot import Snapshot, recent
+from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, recent
 from apexflow.loop.tuner import Tuner
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
@@ -123,9 +124,6 @@ class Planner:
         if not (targets or look or span.again):
             return NO_SEARCHES
         seen = recent(self.store)
-        rejected = [
-            text for each in seen.attempts if each.verdict is not Verdict.ADOPT for text in each.tried
-        ]
         return Plan(
             tick=number,
             span=span,
@@ -142,7 +140,7 @@ class Planner:
             staged=state.staged,
             retired=retired,
             barred=(*state.barred, *seen.demoted_marks),
-            rejected=tuple(dict.fromkeys(rejected))[-REMEMBERED:],
+            rejected=self._rejected(seen, number),
             margin=self.loop.margin or 0,
             numbers=numbers,
             shared={
@@ -152,6 +150,17 @@ class Planner:
             },
             notes=(*self._unfit_weights(state.live), *offers.notes),
         )
+
+    def _rejected(self, seen: Recent, number: int) -> tuple[str, ...]:
+        """What was inconclusive may be tried again once the agent, the tasks or the settings have changed."""
+        plans = takewhile(lambda plan: plan.tick >= number - WINDOW, self.store.plans())
+        alike = {plan.tick for plan in plans if plan.setting == self.setting}
+        lost = (
+            each
+            for each in seen.attempts
+            if each.verdict is Verdict.REJECT or (each.verdict is Verdict.INCONCLUSIVE and each.tick in alike)
+        )
+        return tuple(dict.fromkeys(text for each in lost for text in each.tried))[-REMEMBERED:]
 
     def _is_open(self, state: State) -> bool:
         if not (plan := state.plan) or self.store.holds_forgotten(plan.start):

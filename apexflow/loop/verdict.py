@@ -80,9 +80,9 @@ def explain(tally: Tally, why_missing: str) -> str:
         return f"it cannot be judged yet, because {why_missing}"
     if tally.verdict() is Verdict.ADOPT:
         return "cheaper, and close enough on validation" if tally.price < 0 else "better on validation"
-    if tally.lacks_results:
+    if Tally.of((each for each in tally.pairs if not each.missing), tally.price).verdict() is Verdict.ADOPT:
         gaps = count(len({each.unit or at for at, each in enumerate(tally.pairs) if each.missing}), "task")
-        return f"it leads on validation, but {gaps} gave no result, which counts against it"
+        return f"it would be adopted, but {gaps} of validation gave no result, which counts against it"
     if not tally.differing:
         return "it changed no score on validation"
     if tally.verdict() is Verdict.INCONCLUSIVE:

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from apexflow.core.edit import Edit
 from apexflow.core.errors import InputError
 from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings, read_settings
@@ -165,7 +164,8 @@ class Rewrite:
 
     def _are_made(self, names: list[str]) -> bool:
         """Whether the owner's words for these texts have taken in all of the release's edits."""
-        return all(e.is_made_in(self.own.by_name[e.where]) for e in _edits(self.profile) if e.where in names)
+        edits = (each for each in self.profile.all_edits() if each.where in names)
+        return all(each.is_made_in(self.own, self.profile.own) for each in edits)
 
     def _known_blocks(self) -> set[str]:
         return {key_of(self.body), *(each.block for each in read_applied(self.store.folder))}
@@ -182,19 +182,13 @@ class Rewrite:
         file, profiles = self.shown(path), release_profiles(self.store)
         self.notes.append(f"{file} has changes of yours that release {self.number} lacks. They are kept.")
         applied = (profiles[e.release] for e in read_applied(self.store.folder) if e.release in profiles)
-        wanted = self.profile.setup.texts.by_name
+        bases = {edit: each.own for each in applied for edit in each.all_edits() if edit.where in names}
         self.notes += [
             f"Warning: {file} still has an edit that `apply` wrote, and that release {self.number} lacks. "
             f"You have changed the file since, so take it out by hand: {edit.shown}"
-            for edit in dict.fromkeys(edit for each in applied for edit in _edits(each))
-            if edit.where in names
-            and edit.is_made_in(self.own.by_name[edit.where])
-            and not edit.is_made_in(wanted.get(edit.where, ""))
+            for edit, base in bases.items()
+            if edit.is_made_in(self.own, base) and not edit.is_made_in(self.profile.setup.texts, base)
         ]
-
-
-def _edits(profile: Profile) -> list[Edit]:
-    return [each for each in profile.learned() if isinstance(each, Edit)]
 
 
 def _bytes(path: Path) -> bytes:

@@ -166,9 +166,9 @@ def live_profile(store: Store, own: Texts) -> Profile:
 
 
 def is_undone_edit(store: Store, release: Release) -> bool:
-    """Whether the release was made for an edit that the owner's files no longer hold."""
+    """Whether the release is an edit that did not pass its test, and that the files no longer hold."""
     with suppress(InputError, AlteredError):
-        if release.origin is Origin.BASELINE:
+        if release.origin is Origin.BASELINE and any(c.status != Status.PASSED for c in release.checks):
             return store.profile(release.profile).own != read_own(store, read_settings(store.workspace))
     return False
 

@@ -177,7 +177,7 @@ class Live:
         return self._latest[1]
 
     def _read(self, fingerprint: object) -> None:
-        """Embedding takes seconds, so one thread does it, and neither a request nor a rollback waits."""
+        """Embedding takes seconds, so one thread does it. A release that needs none does not wait for it."""
         self._busy_until = time.monotonic() + LONGEST_READ
         served = self._source.read()
         self._wanted = fingerprint, served

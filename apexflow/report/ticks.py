@@ -143,7 +143,7 @@ def _round_line(found: PolicyRound) -> str:
 
 def run_page(store: Store, report: SelfImproveReport) -> Page:
     made = " and ".join(map(str, report.releases))
-    did = f"made release {made}" if made else "found nothing to release"
+    did = f"made release {made}" if made else "released no change of its own"
     news = [
         f"This run {did}, in {count(len(report.ticks), 'tick')} and {spending(report.cost, report.spent)}."
     ]

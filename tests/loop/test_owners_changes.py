@@ -49,6 +49,12 @@ def test_a_waiting_edit_is_offered_with_its_loss_and_only_while_the_file_holds_i
     assert "approv" not in apexflow(world.folder, "status").out
 
 
+def test_a_good_prompt_from_python_is_offered_although_no_file_holds_it(world, apexflow):
+    world.set(loop={"auto_release": False})
+    self_improve(world.store, world.config(prompt="Be BETTER."), propose=offering())
+    assert "`apexflow approve 2`" in apexflow(world.folder, "status").out
+
+
 def test_a_waiting_edit_follows_what_is_learned_later(world):
     world.effects |= {"GOOD": 0.2, "BETTER": 0.5}
     assert edit(world, "Be RUDE.", "Always be BETTER.").live == 3

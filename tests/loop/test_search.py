@@ -153,7 +153,7 @@ def test_a_graph_that_only_gets_new_contracts_says_so():
     assert describe(before, after) == [f"{describe(bare, before)[0]}, with other contracts or cases"]
 
 
-def test_a_lead_that_missing_results_outweigh_says_so_and_is_tried_again(tmp_path):
+def test_a_lead_that_missing_results_outweigh_says_so_and_is_tried_again_on_a_mended_agent(tmp_path):
     world = World(tmp_path, tasks=200)
     validation = [task["id"] for task in world.in_split("validation")]
     helped, broken = set(validation[:3]), set(validation[3:6])
@@ -166,8 +166,10 @@ def test_a_lead_that_missing_results_outweigh_says_so_and_is_tried_again(tmp_pat
 
     world.answer = answer
     (first,) = self_improve(world.store, propose=offering("Be GOOD.")).ticks[0].attempts
-    assert first.reason == "it leads on validation, but 3 tasks gave no result, which counts against it"
+    assert first.reason.startswith("it would be adopted, but 3 tasks of validation gave no result")
+    assert not self_improve(world.store, propose=offering("Be GOOD.")).ticks[0].attempts[0].candidate
     broken.clear()
+    world.set(agent={"version": "2"})
     (second,) = self_improve(world.store, propose=offering("Be GOOD.")).ticks[0].attempts
     assert second.verdict == "adopt"
 

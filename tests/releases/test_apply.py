@@ -138,6 +138,15 @@ def test_the_owners_edit_after_apply_keeps_what_was_applied_once(desk):
     assert desk.live.prompt == "Help.\nBe kind.\n"
 
 
+def test_an_edit_is_called_removed_only_if_the_owners_words_lack_it(desk):
+    desk.release(edits=[Edit(old="Be rude", text="Help"), Edit(old="\nRush.", text="", where="planner")])
+    desk.write("prompt.md", "Help.\nBe brief.\n")
+    desk.write("plan.md", "Plan for {{who}}.")
+    desk.notice()
+    status = desk.run("status").out
+    assert status.count("Removed") == status.count('Removed edit: "Be rude"') == 1
+
+
 def test_a_rolled_back_edit_that_stays_in_a_description_which_the_owner_has_changed_is_named(desk):
     desk.release(edits=[UNSENT])
     desk.apply()
@@ -151,7 +160,7 @@ def test_a_rolled_back_edit_that_stays_in_a_description_which_the_owner_has_chan
 def test_a_rolled_back_edit_that_stays_in_a_file_which_the_owner_has_changed_is_named(desk):
     desk.release("Never guess.", edits=[POLITE, SLOW, UNSENT])
     desk.apply()
-    desk.write("prompt.md", desk.read("prompt.md").replace("Help", "Aid"))
+    desk.write("prompt.md", desk.read("prompt.md").replace("Help", "Aid the rude"))
     desk.write("tools.json", desk.read("tools.json").replace("1e3", "9"))
     desk.notice()
     assert "Removed" not in desk.run("status").out
@@ -161,7 +170,7 @@ def test_a_rolled_back_edit_that_stays_in_a_file_which_the_owner_has_changed_is_
     desk.run("rollback")
     named = [note.partition("by hand: ")[2] for note in desk.apply()["notes"] if "by hand" in note]
     assert named == [POLITE.shown] and desk.read("tools.json") == TOOLS.replace("1e3", "9")
-    assert (desk.read("prompt.md"), desk.read("plan.md")) == ("Aid.\nBe kind.\n", FILES["plan.md"])
+    assert (desk.read("prompt.md"), desk.read("plan.md")) == ("Aid the rude.\nBe kind.\n", FILES["plan.md"])
 
 
 @pytest.mark.parametrize(

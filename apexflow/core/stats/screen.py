@@ -84,13 +84,6 @@ class Tally:
         return Verdict.REJECT if self.best <= 0 else Verdict.INCONCLUSIVE
 
     @property
-    def lacks_results(self) -> bool:
-        """Whether missing results keep it from a verdict, so that it is worth another try as it is."""
-        whole = Tally.of((each for each in self.pairs if not each.missing), self.price)
-        would_pass = whole.verdict() is Verdict.ADOPT and self.verdict() is not Verdict.ADOPT
-        return would_pass or too_many_missing(self.pairs)
-
-    @property
     def shows_harm(self) -> bool:
         return self.best <= -HARM_FROM
 

@@ -105,13 +105,13 @@ def vetted(settings: Settings, domain: str, found: Agreement) -> str:
         return described(domain, found)
     if (given := settings.domain_settings.get(domain)) and given.trust_judge:
         return f"{described(domain, found)} It is used because `trust_judge` is set."
+    if len(found.errors) > found.each / 2:
+        raise InputError(f"{described(domain, found)} On {len(found.errors)} of them, {found.errors[-1]}")
     remedy = (
         "That is not clearly above chance. Sharpen the rubric or name a stronger `judge_model`"
         if found.each
         else "Add such runs with `apexflow ingest PATH`"
     )
-    if len(found.errors) > found.each / 2:
-        remedy = f"On {len(found.errors)} of them, {found.errors[-1].rstrip('.')}. Put that right"
     raise InputError(
         f"{described(domain, found)} {remedy}, or set `trust_judge = true` under [domains.{domain}] "
         "to use it all the same."
