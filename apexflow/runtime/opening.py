@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, SkipValidation, model_validator
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Propose
 from apexflow.core.policy import PolicyRound, ReallocationPolicy
+from apexflow.core.progress import say
 from apexflow.core.settings import FILE, Settings, read_settings
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.slot import SLOTS, find_slot, needs_writer, slot_name
@@ -106,6 +107,8 @@ def prepare_run(
     searched = list(filter(None, map(find_slot, slots))) if searches else []
     for slot in searched:
         slot.check(settings)
+    if searches and "slots" not in config.model_fields_set:
+        _name_unlisted(settings, slots)
     check_embedder(store, settings)
     with Models(settings) as models, within_max_cost(settings):
         domains = ready_judges(store, settings, models, domains)
@@ -168,6 +171,13 @@ def _numbers(
     effort.check()
     check_benches(benches)
     return number_slots(store, slots, config.specs, benches, effort, has_tasks)
+
+
+def _name_unlisted(settings: Settings, slots: Sequence[str]) -> None:
+    """`init` writes `slots`, so an owner who later sets up a slot may not know that it must be listed."""
+    for slot in SLOTS:
+        if slot.is_implied(settings) and slot.name not in slots:
+            say(f'`{slot.name}` is set up but not tried. To try it, add "{slot.name}" to `slots`.')
 
 
 def _slots(settings: Settings, config: SelfImproveConfig, *, has_tasks: bool) -> tuple[str, ...]:

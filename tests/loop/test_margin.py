@@ -205,3 +205,10 @@ def test_an_older_format_is_given_neither_models_nor_a_margin(tmp_path):
     world.set(agent={"models": ["a"]})
     with pytest.raises(InputError, match=r"`models` under .agent. needs format 3"):
         self_improve(world.store)
+
+
+@pytest.mark.parametrize("slots", [["examples"], ["examples", "model"]])
+def test_an_owner_is_told_when_slots_leaves_out_the_models_that_are_listed(slots, tmp_path, apexflow):
+    world = choosing(tmp_path, {"large": 1, "small": 1}, tasks=60, slots=slots)
+    told = apexflow(world.folder, "doctor").err
+    assert ('To try it, add "model" to `slots`.' in told) == ("model" not in slots)
