@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from apexflow.evaluation.scorers.replies import LATEX_WORDS, SECOND_THOUGHT, is_denied
+from apexflow.evaluation.scorers.replies import LATEX_WORDS, SECOND_THOUGHT, is_citation, is_denied
 
 _POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _IRRATIONAL = re.compile(
@@ -52,7 +52,8 @@ ANNOUNCED = re.compile(r"(?:\b(?:final )?answer\W{0,3}(?:is\W?|[:=])|^####)[\s*$
 UNFINISHED = re.compile(
     r"\W{0,3}(?:or|and|to|plus|minus|times|(?:divided|multiplied) by)"
     r"(?: (?:maybe|perhaps|possibly))?\W{1,3}\d"
-    r"|, \d++(?:\.\d++)?(?:,| or | and )|[^\n.]{0,80}=| ?(?:[-+*/x·÷\u00d7]|\\(?:times|cdot|div)) ?\d"
+    r"|, \d++(?:\.\d++)?(?:,| or | and )| ?(?:[-+*/x·÷\u00d7]|\\(?:times|cdot|div)) ?\d"
+    r"|(?:[^\n.(]|\([^\n()]{0,80}+\)){0,80}="  # An equation in brackets is only an aside.
     r"| ?(?:\\sqrt|√)|\. ++\w.{0,200}\n2\. ",
     re.I,
 )
@@ -103,6 +104,7 @@ def final_number(reply: str) -> tuple[float, ...]:
     text = one_spelling(reply)
     if not (found := [each for each in numbers_in(text) if not is_denied(text, each.start)]):
         return ()
+    found = [each for each in found if not is_citation(text, each.start - 1)] or found
     announced = (
         each for each in reversed(found) if ANNOUNCED.search(text, max(each.start - 30, 0), each.start)
     )

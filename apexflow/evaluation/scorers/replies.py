@@ -17,7 +17,7 @@ from apexflow.core.values import normalise
 from apexflow.files.json_values import parse_whole
 from apexflow.files.response import response_steps
 
-READING = "reading-4"
+READING = "reading-5"
 """Change it whenever a reply would score otherwise, so that no comparison holds scores of two kinds."""
 
 _THOUGHT = "think|thinking|thought|reasoning|scratchpad"
@@ -34,7 +34,18 @@ DENIAL = re.compile(
     r"""(?:(?:\bnot|n['\u2019]t|\bnever|\brather than|\binstead of) (?:an? |the )?|\bnon-)[*_`"'$]*\Z""", re.I
 )
 DENIAL_AFTER = re.compile(r"""[*_`"'$\s]{0,4}is(?:n['\u2019]t| not| wrong| incorrect)\b""", re.I)
-SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|correction|wrong|incorrect|mistake|final answer)\b", re.I)
+SECOND_THOUGHT = re.compile(
+    r"""(?: (?<!\w[ ]) | \b(?:but|oh|no|or)[ ] ) \b
+        (?: actually\b | (?:wait|oops|correction|wrong|incorrect) (?: [ ]?[^\w ] | [ ]no\b ) )
+      | \b (?:that|this|it|which|answer|above) (?: [ ](?:is|was|seems|looks) | ['\u2019]s )
+        [ ] (?:actually|wrong|incorrect|a[ ]mistake) \b
+      | \b (?: I[ ]was[ ]wrong | (?:my|I[ ]made[ ]a)[ ]mistake | (?:final|correct)[ ]answer ) \b""",
+    re.I | re.X,
+)
+"""The reply takes back what it said. The same words in a sentence about something else do not."""
+CITATION = re.compile(r"\[\d{1,2}\]")
+GIVEN = re.compile(r"(?:\A|[\n=:]|\b(?:is|are|be|returns?))[\s*`]*\Z", re.I)
+SOURCES = re.compile(r"\b(?:source|reference|citation)s?[\s*:]*\Z", re.I)
 OR = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly|json)\b)*+", re.I)
 JSON_START = re.compile(r'\{\s*+["}]|\[\s*+(?:[\[\]{"\d-]|true|false|null)')
 JSON_PART = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|```', re.S)
@@ -111,6 +122,14 @@ def is_denied(text: str, start: int) -> bool:
     return bool(DENIAL.search(text, max(start - 24, 0), start))
 
 
+def is_citation(text: str, start: int) -> bool:
+    """Whether a mark such as [1] starts here, and is not given as a value."""
+    if not CITATION.match(text, start):
+        return False
+    before = text[max(start - 24, 0) : start]
+    return bool(SOURCES.search(before) or not GIVEN.search(before))
+
+
 def _final(text: str, found: Sequence[Found]) -> Found | None:
     """The last, since drafts come earlier. None if that only ends a list of alternatives."""
     meant = [
@@ -131,6 +150,7 @@ def json_in(text: str, fits: Callable[[JsonValue], bool] = lambda value: True) -
     in_blocks, all_of = (
         [e for e in found if e.value is not None and fits(e.value)] for found in (fenced, amid)
     )
+    all_of = [each for each in all_of if not is_citation(text, each.start)] or all_of
     if in_blocks and all_of and SECOND_THOUGHT.search(text, in_blocks[-1].end, all_of[-1].start):
         in_blocks = []
     if not (chosen := _final(text, in_blocks or all_of)):

@@ -10,8 +10,8 @@ from pydantic import JsonValue
 from apexflow.core.task import Task, accepted_in
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.replies import (
+    Found,
     is_cut_off,
-    json_in,
     said,
     same,
     tagged,
@@ -24,7 +24,8 @@ from apexflow.files.response import response_steps
 ARGUMENTS = ("arguments", "args", "input", "parameters")
 OPTIONAL = ""
 """Among an argument's allowed values, in the form of the Berkeley Function Calling Leaderboard (BFCL)."""
-TAG = re.compile(r"</?tool_call>")
+TAGGED = re.compile(r"<tool_calls?>((?:(?!</?tool_calls?>).)*+)", re.S)
+NAMED = re.compile(r'"(?:name|toolName)"\s*+:')
 SET_APART = re.compile(r"(?:\A|\n|```\w*|\[TOOL_CALLS\]|<\|python_tag\|>|[}\]][,;]?)[ \t]*\Z")
 """What comes before a call. JSON in the middle of a sentence is only talk of one."""
 
@@ -58,16 +59,20 @@ def calls_in(output: str) -> list[ToolCall]:
     if native := [call for step in response_steps(output) or () for call in step.calls]:
         return [ToolCall(call.name, call.arguments) for call in native]
     text = tagged(said(output))
-    if parse_whole(text) is None and (inside := TAG.split(text)[1::2]):
-        values = list(map(json_in, inside))
+    if parse_whole(text) is None and (inside := TAGGED.findall(text)):
+        values = [value for tag in inside for value in [each.value for each in values_in(tag)] or [None]]
     else:
-        found = (each for each in values_in(text) if each.value is not None or is_cut_off(text, each))
+        found = (each for each in values_in(text) if each.value is not None or _is_broken_call(text, each))
         values = [
             each.value for each in found if SET_APART.search(text[max(each.start - 40, 0) : each.start])
         ]
     calls = [call for value in values for item in _items(value) if (call := _call(item))]
-    # A tag that holds no JSON, or an object that is cut off, was still an attempt at a call.
+    # A tag that holds no JSON, or an object that is broken, was still an attempt at a call.
     return calls + [ToolCall("", None) for value in values if value is None]
+
+
+def _is_broken_call(text: str, found: Found) -> bool:
+    return is_cut_off(text, found) or bool(NAMED.search(text, found.start, found.end))
 
 
 def _expected(expected: JsonValue) -> list[ToolCall] | None:
