@@ -153,14 +153,16 @@ class Begun(Reply):
 class MeteredModel(Wrapper):
     """Each call that reaches the model is recorded, however it ends."""
 
-    def __init__(self, model: Model, meter: Meter, role: Role = Role.WRITER) -> None:
+    def __init__(
+        self, model: Model, meter: Meter, role: Role = Role.WRITER, kept: type[Begun] = Begun
+    ) -> None:
         super().__init__(model)
-        self.meter, self.role = meter, role
+        self.meter, self.role, self.kept = meter, role, kept
         self.spent = Spend()
         """By the replies that it gave, cached ones too, at today's price."""
 
     def answer(self, request: ChatRequest) -> Reply:
-        reply = self.meter.call(request.key(self), Begun, lambda: self._send(request))
+        reply = self.meter.call(request.key(self), self.kept, lambda: self._send(request))
         self.spent += reply.usage.at(self.price)
         return reply
 

@@ -130,6 +130,16 @@ def test_a_judge_that_gives_no_verdict_is_named_as_the_cause_and_asked_again_onc
     assert improve(world).live == 1
 
 
+def test_a_malformed_verdict_that_an_earlier_version_cached_is_asked_for_again(world, judge):
+    file = write_jsonl(world.folder / "ten.jsonl", [{"input": str(n)} for n in range(10)])
+    judge.reply = lambda request: finding(True)
+    measure(world.store, file)
+    for path in world.store.cache.folder.glob("??/*"):
+        path.write_text(path.read_text().replace("meets_rubric", "meets"))
+    judge.reply = lambda request: finding(False)
+    assert measure(world.store, file)[0].score == 0
+
+
 def test_a_finding_that_is_cut_off_is_a_missing_result(world, judge):
     judge.reply = lambda request: CutOff("{") if "7" in case_of(request)["task"] else finding(True)
     file = write_jsonl(world.folder / "ten.jsonl", [{"input": str(n)} for n in range(10)])

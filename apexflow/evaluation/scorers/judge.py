@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from apexflow.core.errors import InputError
 from apexflow.core.model import (
@@ -22,7 +22,7 @@ from apexflow.core.model import (
 from apexflow.core.task import Task
 from apexflow.core.values import as_text
 from apexflow.evaluation.agents.agent import RunFailed
-from apexflow.evaluation.meter import Meter, MeteredModel
+from apexflow.evaluation.meter import Begun, Meter, MeteredModel
 from apexflow.evaluation.result import Result, Scored
 from apexflow.evaluation.scorers.replies import said
 from apexflow.store.calls import Role
@@ -47,6 +47,16 @@ class Finding(BaseModel):
     meets_rubric: bool
 
 
+class _KeptFinding(Begun):
+    """The cache of an earlier version may hold a malformed reply, which is asked for again."""
+
+    @model_validator(mode="after")
+    def _has_finding(self) -> Self:
+        if not answer_in(self, Finding):
+            raise ValueError(MALFORMED)
+        return self
+
+
 class _OnlyFindings(Wrapper):
     """Any other reply is an error, so it is not cached, and a judge that has been mended is asked again."""
 
@@ -65,7 +75,7 @@ class Judge:
 
     def metered(self, meter: Meter) -> Self:
         assert self.model, "with_judge comes first"
-        return replace(self, model=MeteredModel(_OnlyFindings(self.model), meter, Role.JUDGE))
+        return replace(self, model=MeteredModel(_OnlyFindings(self.model), meter, Role.JUDGE, _KeptFinding))
 
     def __call__(self, task: Task, result: Result) -> Scored:
         assert self.model, "with_judge comes first"
