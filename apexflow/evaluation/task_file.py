@@ -17,12 +17,23 @@ from apexflow.core.values import as_text, input_hash, normalise
 from apexflow.files.cells import read_files, read_text
 from apexflow.files.json_values import parse_whole, unpack
 from apexflow.files.names import fold
+from apexflow.files.response import response_steps
 from apexflow.files.rows import Row, format_of, pick, read_rows
+from apexflow.files.transcript import first_of, role_of, text_of, unwrapped
 
 NAMES = {
     "id": ("id", "task_id"),
     "input": ("input", "question", "prompt", "query", "text", "task", "messages"),
-    "expected": ("expected", "expected_output", "answer", "label", "target", "reference", "ground_truth"),
+    "expected": (
+        "expected",
+        "expected_output",
+        "expected_answer",
+        "answer",
+        "label",
+        "target",
+        "reference",
+        "ground_truth",
+    ),
     "group": ("group",),
     "logged_as": ("logged_as",),
     "variables": ("variables",),
@@ -68,14 +79,25 @@ def _tools(given: JsonValue, where: str) -> tuple[Tool, ...]:
 
 def _without_reply(given: JsonValue) -> tuple[JsonValue, JsonValue]:
     """A chat that ends with the assistant's turn, as in a file for fine-tuning, holds its own answer."""
-    if (
-        isinstance(given, list)
-        and given
-        and isinstance(last := given[-1], dict)
-        and last.get("role") == "assistant"
+    if not (isinstance(given, list) and given and isinstance(last := given[-1], dict) and _is_reply(last)):
+        return given, None
+    last = unwrapped(last)
+    content = first_of(last, "content", "parts", "value")
+    if last.get("tool_calls") or not (
+        isinstance(content, list) and (steps := response_steps(as_text(content)))
     ):
-        return given[:-1], last.get("tool_calls") or _cell(last.get("content"))
-    return given, None
+        return given[:-1], last.get("tool_calls") or _cell(content)
+    calls = [call for step in steps for call in step.calls]
+    made: JsonValue = [{"name": call.name, "arguments": call.arguments} for call in calls]
+    return given[:-1], made or _cell(text_of(content))
+
+
+def _is_reply(turn: dict[str, Any]) -> bool:
+    """As providers name the model. An "agent" may be a person, in a transcript that is to be read whole."""
+    turn = unwrapped(turn)
+    has_body = not turn.keys().isdisjoint(("role", "content", "parts", "value"))
+    is_named = fold(str(first_of(turn, "role", "from", "type"))) not in ("agent", "bot")
+    return has_body and is_named and role_of(turn) == "assistant"
 
 
 def _name_of(column: str, named: Collection[str], where: str) -> str:

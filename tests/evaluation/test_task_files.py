@@ -46,9 +46,33 @@ def test_a_field_that_is_mapped_to_the_input_is_not_also_the_answer(jsonl):
     assert jsonl({"answer": "Is this right?"}, map={"input": "answer"})[0].expected is None
 
 
-def test_the_last_turn_of_the_assistant_is_the_answer_and_is_not_sent(jsonl):
-    [task] = jsonl({"messages": [*CHAT, {"role": "assistant", "content": "Here."}]})
-    assert (task.input, task.expected) == (CHAT, "Here.")
+@pytest.mark.parametrize(
+    ("turn", "expected"),
+    [
+        ({"role": "assistant", "content": "Here."}, "Here."),
+        ({"role": "Assistant", "content": [{"type": "text", "text": "Here."}]}, "Here."),
+        ({"type": "ai", "data": {"content": "Here."}}, "Here."),
+        ({"from": "gpt", "value": "Here."}, "Here."),
+        ({"role": "model", "parts": [{"text": "Here."}]}, "Here."),
+        (
+            {"role": "assistant", "content": [{"type": "tool_use", "name": "lock", "input": {"card": 4}}]},
+            [{"name": "lock", "arguments": {"card": 4}}],
+        ),
+    ],
+)
+def test_the_last_turn_of_the_assistant_is_the_answer_and_is_not_sent(jsonl, turn, expected):
+    [task] = jsonl({"messages": [*CHAT, turn]})
+    assert (task.input, task.expected) == (CHAT, expected)
+
+
+@pytest.mark.parametrize("last", [{"role": "agent", "content": "Bye."}, {"type": "model", "name": "X2"}])
+def test_a_list_that_does_not_end_with_the_models_turn_is_sent_whole(jsonl, last):
+    assert jsonl({"input": [*CHAT, last], "expected": "a"})[0].input == [*CHAT, last]
+
+
+def test_a_logged_answer_is_not_taken_for_the_expected_one_beside_it(jsonl):
+    with pytest.raises(InputError, match="both `expected_answer` and `answer`"):
+        jsonl({"Question": "Q", "Answer": "a", "Expected Answer": "b"})
 
 
 def test_answers_are_joined_by_id_and_a_default_fills_the_gaps(jsonl, tmp_path):
