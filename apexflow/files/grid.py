@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from itertools import zip_longest
 from typing import NamedTuple
 
 from apexflow.core.errors import InputError
@@ -48,7 +49,7 @@ def records_under(
     # What looks like a total is one only if no record follows it.
     totals: list[GridLine] = []
     for line in lines:
-        if line.number <= header.number or (line.cells == header.cells and needed > 1):
+        if line.number <= header.number or (needed > 1 and _repeats(line, header)):
             continue
         if needed > 1 and _is_total(line):
             totals.append(line)
@@ -58,6 +59,12 @@ def records_under(
     yield from (
         (f"{unit} {line.number}", Bad("this is a row of totals.", line.cells, True)) for line in totals
     )
+
+
+def _repeats(line: GridLine, header: GridLine) -> bool:
+    """Where files were joined, each brought its own header, and perhaps a byte order mark."""
+    cells = zip_longest(line.cells, header.cells, fillvalue="")
+    return all(cell.lstrip("\ufeff").strip('"').casefold() == name.casefold() for cell, name in cells)
 
 
 def _is_total(line: GridLine) -> bool:
@@ -83,7 +90,7 @@ def find_header(lines: list[GridLine], columns: Collection[str]) -> GridLine:
 
 def _shares_a_cell(line: GridLine, lines: list[GridLine]) -> bool:
     """Values recur in their column. A name does so only where the whole header is repeated."""
-    others = (other.cells for other in lines if other.cells != line.cells)
+    others = (other.cells for other in lines if not _repeats(other, line))
     return any(a and a == b for cells in others for a, b in zip(line.cells, cells, strict=False))
 
 

@@ -22,6 +22,7 @@ SAME = [
     ("a.csv", "sep=|\nid|input\n007|a, b; c\n8|d"),
     ("a.csv", 'Runs, by day, for May\nExported,today\n,\nid,input,\n007,"a, b; c",\nid,input,\n8,d\n'),
     ("a.csv", 'id,input\n007,"a, b; c"\n8,d\nTotal,\nAverage:,0.5\n'),
+    ("a.csv", 'id,input\n007,"a, b; c"\n\ufeffID,Input\n8,d\n'),
     ("a.log", LINES),
     ("a.json", json.dumps(FIRST, indent=1) + json.dumps(SECOND, indent=1)),
     ("a.tsv", "id\tinput\n007\ta, b; c\n8\td\n"),

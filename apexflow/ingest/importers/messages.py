@@ -6,7 +6,7 @@ from typing import Any
 
 from apexflow.core.errors import InputError
 from apexflow.files.names import fold
-from apexflow.files.transcript import Fields, first_of, is_message, role_of
+from apexflow.files.transcript import CALL_IDS, Fields, first_of, is_message, role_of
 from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 
@@ -22,6 +22,7 @@ SPEAKERS = {
     **dict.fromkeys(("client", "visitor", "guest", "caller", "enduser", "requester"), "user"),
     **dict.fromkeys(("chatbot", "support", "operator", "llm", "copilot"), "assistant"),
 }
+OF_CALLS = {fold(name): name for name in ("tool_calls", "function_call", "tool_name", "is_error", *CALL_IDS)}
 PARTIES = {"user", "assistant"}
 
 
@@ -52,6 +53,7 @@ def join(messages: list[Fields]) -> LoggedRun:
 
 def _message(record: Fields) -> Fields:
     fields = record | {fold(name): value for name, value in record.items()}
+    fields |= {name: fields[folded] for folded, name in OF_CALLS.items() if folded in fields}
     content = first_of(fields, "content", "parts", "text", "message", "refusal")
     role = first_of(fields, "role", "speaker", "sender")
     return fields | {"role": SPEAKERS.get(fold(str(role)), role), "content": content, "type": None}

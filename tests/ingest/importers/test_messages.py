@@ -53,3 +53,11 @@ def test_a_role_that_may_be_either_party_is_not_guessed_at(table):
     report, runs = table("\n".join(["chat_id,role,content", *rows]))
     assert (runs, report.set_aside) == ([("1", "a", "A")], 2)
     assert "the role 'ann' is not known" in report.problems[0]
+
+
+@pytest.mark.parametrize("names", ["tool_calls,tool_call_id", "Tool Calls,Tool_Call_ID"])
+def test_the_columns_of_calls_are_found_however_they_are_typed(store, table, names):
+    calls = '"[{""id"": ""7"", ""name"": ""refund"", ""arguments"": {}}]"'
+    rows = ["1,user,a,,", f"1,assistant,,{calls},", "1,tool,done,,7", "1,assistant,A,,"]
+    table("\n".join([f"chat_id,role,content,{names}", *rows]))
+    assert "call refund()\nresult refund: done" in store.traces.fetch(["1"])[0].actions
