@@ -19,7 +19,7 @@ from apexflow.files.rewriting import plain, read_exactly, respelled, with_descri
 from apexflow.releases.block import BEGIN, END, MARK, Marked, body_of, key_of
 from apexflow.releases.history import History, ReleaseStatus, histories, release_profiles
 from apexflow.releases.moves import check_text
-from apexflow.releases.own_texts import read_files, read_own
+from apexflow.releases.own_texts import edits_left, read_files, read_own
 from apexflow.store.applied import Application, note_applied, read_applied
 from apexflow.store.files import atomic
 from apexflow.store.store import Store
@@ -143,7 +143,7 @@ class Rewrite:
         is_seen = any(own == each.own.by_name.get(name) for each in release_profiles(self.store).values())
         lacks_edits = wanted != base and not (is_seen and self._are_made([name]))
         if lacks_edits or found != own or (block_changes and not is_seen):
-            raise self._unknown(path)
+            raise self._unknown(path, [name])
         self._leave_alone(path, [name])
         return found
 
@@ -154,10 +154,10 @@ class Rewrite:
         if base.tools != own.tools and wanted.tools != found.tools:
             is_seen = any(own.tools == each.own.tools for each in release_profiles(self.store).values())
             if not is_seen and (wanted.tools != base.tools or found.tools != own.tools):
-                raise self._unknown(path)
+                raise self._unknown(path, names)
             theirs = [name for name in names if own.by_name[name] != base.by_name.get(name)]
             if not self._are_made(theirs) or any(found.by_name[name] != own.by_name[name] for name in theirs):
-                raise self._unknown(path)
+                raise self._unknown(path, names)
             self._leave_alone(path, theirs)
             names = [name for name in names if name not in theirs]
         return with_descriptions(written, found, {name: wanted.by_name[name] for name in names}).encode()
@@ -170,24 +170,25 @@ class Rewrite:
     def _known_blocks(self) -> set[str]:
         return {key_of(self.body), *(each.block for each in read_applied(self.store.folder))}
 
-    def _unknown(self, path: Path) -> InputError:
-        return InputError(
+    def _unknown(self, path: Path, names: list[str]) -> InputError:
+        refusal = (
             f"{self.shown(path)} has changes that release {self.number} does not know. {UNTOUCHED} "
             "Undo them, or run `apexflow improve` (with no tasks, `apexflow cycle`), which takes them "
             "into a release, and apply that one."
         )
+        return InputError(" ".join([refusal, *self._edits_left(path, names)]))
 
     def _leave_alone(self, path: Path, names: list[str]) -> None:
+        kept = f"{self.shown(path)} has changes of yours that release {self.number} lacks. They are kept."
+        self.notes += [kept, *self._edits_left(path, names)]
+
+    def _edits_left(self, path: Path, names: list[str]) -> list[str]:
         """An edit that was applied earlier is not taken out of a text that the owner has changed since."""
-        file, profiles = self.shown(path), release_profiles(self.store)
-        self.notes.append(f"{file} has changes of yours that release {self.number} lacks. They are kept.")
-        applied = (profiles[e.release] for e in read_applied(self.store.folder) if e.release in profiles)
-        bases = {edit: each.own for each in applied for edit in each.all_edits() if edit.where in names}
-        self.notes += [
-            f"Warning: {file} still has an edit that `apply` wrote, and that release {self.number} lacks. "
-            f"You have changed the file since, so take it out by hand: {edit.shown}"
-            for edit, base in bases.items()
-            if edit.is_made_in(self.own, base) and not edit.is_made_in(self.profile.setup.texts, base)
+        return [
+            f"Warning: {self.shown(path)} still has an edit that `apply` wrote, and that release "
+            f"{self.number} lacks. You have changed the file since, so take it out by hand: {edit.shown}"
+            for edit in edits_left(self.store, self.own, self.profile)
+            if edit.where in names
         ]
 
 

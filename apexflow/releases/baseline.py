@@ -11,9 +11,9 @@ from apexflow.core.settings import Settings, read_settings
 from apexflow.core.state import Events, State
 from apexflow.core.texts import Texts
 from apexflow.releases.block import MARK
-from apexflow.releases.history import last_edit, release_profiles
+from apexflow.releases.history import ReleaseStatus, histories, last_edit, release_profiles
 from apexflow.releases.moves import go_live
-from apexflow.releases.own_texts import read_own
+from apexflow.releases.own_texts import edits_left, read_own
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
@@ -127,8 +127,11 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
         found += f". This is dropped, since you rewrote its passage: {'; '.join(lost)}"
     if MARK.search(own.whole):
         found += ". Its marked block is not as `apexflow apply` wrote it, so it counts as your own words"
+    if undone := _rolled_back_edits(store, own, live):
+        found += f". It still has what `apply` wrote from a release that was rolled back: {undone}"
     if (
         (check and check.status != Status.PASSED)
+        or undone
         or not settings.loop.auto_release
         or edited.id in state.barred
     ):
@@ -137,6 +140,14 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     note = f"Your edit of {what} is live as release {number}, with all that was learned: {found}."
     release = _release(store, settings, state, edited, check, note)
     return _live(state, release, f"{what} was edited", settings.production.share)
+
+
+def _rolled_back_edits(store: Store, own: Texts, live: Profile) -> str:
+    """They must not go live again as a part of the owner's edit."""
+    left = edits_left(store, own, live).items()
+    return "; ".join(
+        e.shown for e, number in left if histories(store)[number].status is ReleaseStatus.ROLLED_BACK
+    )
 
 
 def _release(

@@ -1,5 +1,7 @@
 """The owner's texts, read from their files."""
 
+from apexflow.core.edit import Edit
+from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings, read_text
 from apexflow.core.texts import Texts
 from apexflow.files.tools import read_tools
@@ -29,6 +31,20 @@ def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Tex
                 found = found.changed({name: base})
                 del own[name]
     return found.changed(own)
+
+
+def edits_left(store: Store, own: Texts, profile: Profile) -> dict[Edit, int]:
+    """Edits that `apply` wrote into texts that the owner has changed since, and that the profile lacks.
+    Each with the release that it was last written from."""
+    applied = [each.release for each in read_applied(store.folder)][::-1]
+    profiles = release_profiles(store) if applied else {}
+    return {
+        edit: number
+        for number in applied
+        if (source := profiles.get(number))
+        for edit in source.all_edits()
+        if edit.is_made_in(own, source.own) and not edit.is_made_in(profile.setup.texts, source.own)
+    }
 
 
 def read_files(store: Store, settings: Settings, prompt: str | None = None) -> Texts:

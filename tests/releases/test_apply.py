@@ -147,6 +147,17 @@ def test_an_edit_is_called_removed_only_if_the_owners_words_lack_it(desk):
     assert status.count("Removed") == status.count('Removed edit: "Be rude"') == 1
 
 
+def test_a_rolled_back_edit_does_not_go_live_again_as_a_part_of_the_owners_next_edit(desk):
+    desk.release("Never guess.", edits=[POLITE])
+    desk.apply()
+    desk.write("prompt.md", desk.read("prompt.md").replace("Help", "Aid"))
+    desk.run("rollback")
+    assert f"by hand: {POLITE.shown}" in " ".join(desk.refusal().split())
+    assert f"was rolled back: {POLITE.shown}" in desk.notice() and desk.live.prompt == FILES["prompt.md"]
+    desk.write("prompt.md", "Aid.\nBe rude.\n")
+    assert "is live" in desk.notice() and desk.live.prompt == "Aid.\nBe rude.\n"
+
+
 def test_a_rolled_back_edit_that_stays_in_a_description_which_the_owner_has_changed_is_named(desk):
     desk.release(edits=[UNSENT])
     desk.apply()
