@@ -53,7 +53,7 @@ UNFINISHED = re.compile(
     r"\W{0,3}(?:or|and|to|plus|minus|times|(?:divided|multiplied) by)"
     r"(?: (?:maybe|perhaps|possibly))?\W{1,3}\d"
     r"|, \d++(?:\.\d++)?(?:,| or | and )| ?(?:[-+*/x·÷\u00d7]|\\(?:times|cdot|div)) ?\d"
-    r"|(?:[^\n.(]|\([^\n()]{0,80}+\)){0,80}="  # An equation in brackets is only an aside.
+    r"|[^\n.]{0,80}(?<!\()="
     r"| ?(?:\\sqrt|√)|\. ++\w.{0,200}\n2\. ",
     re.I,
 )
@@ -104,15 +104,15 @@ def final_number(reply: str) -> tuple[float, ...]:
     text = one_spelling(reply)
     if not (found := [each for each in numbers_in(text) if not is_denied(text, each.start)]):
         return ()
-    found = [each for each in found if not is_citation(text, each.start - 1)] or found
+    final = next((each for each in reversed(found) if not is_citation(text, each.start - 1)), found[-1])
     announced = (
         each for each in reversed(found) if ANNOUNCED.search(text, max(each.start - 30, 0), each.start)
     )
-    last = next(announced, found[-1])
+    last = next(announced, final)
     if UNFINISHED.match(text, last.end) or any(
         turn.search(text, last.end) for turn in (SECOND_THOUGHT, CONTRAST)
     ):
-        last = found[-1]
+        last = final
     scale = SCALE.match(text, last.end)
     return (last.value, last.value * SCALES[scale[1].lower()]) if scale else (last.value,)
 

@@ -35,16 +35,20 @@ DENIAL = re.compile(
 )
 DENIAL_AFTER = re.compile(r"""[*_`"'$\s]{0,4}is(?:n['\u2019]t| not| wrong| incorrect)\b""", re.I)
 SECOND_THOUGHT = re.compile(
-    r"""(?: (?<!\w[ ]) | \b(?:but|oh|no|or)[ ] ) \b
-        (?: actually\b | (?:wait|oops|correction|wrong|incorrect) (?: [ ]?[^\w ] | [ ]no\b ) )
-      | \b (?:that|this|it|which|answer|above) (?: [ ](?:is|was|seems|looks) | ['\u2019]s )
-        [ ] (?:actually|wrong|incorrect|a[ ]mistake) \b
-      | \b (?: I[ ]was[ ]wrong | (?:my|I[ ]made[ ]a)[ ]mistake | (?:final|correct)[ ]answer ) \b""",
+    r"""(?: (?<!\w[ ]) | \b(?:but|oh|no|or|hmm+|so|ah)[ ] ) \b
+        (?: actually\b | wait\b (?![ ](?:for|until|times?)\b) | (?:oops|wrong|incorrect) [ ]?[^\w ] )
+      | \b (?: (?:that|this|it|which|above|answer|result) (?: ['\u2019]s | [ ](?:is|was|seems|looks) )
+             | (?:I|my|previous|earlier) (?:['\u2019]\w++)? )
+        (?:[ ]\w++){0,3} [ ] (?:actually|wrong|incorrect) \b
+      | \b (?: (?<!common[ ]) (?<!by[ ]) mistake | correction | final[ ]answer ) \b""",
     re.I | re.X,
 )
 """The reply takes back what it said. The same words in a sentence about something else do not."""
 CITATION = re.compile(r"\[\d{1,2}\]")
-GIVEN = re.compile(r"(?:\A|[\n=:]|\b(?:is|are|be|returns?))[\s*`]*\Z", re.I)
+GIVEN = re.compile(
+    r"(?:\A|[\n=:>→-]|\b(?:is|are|was|be|answer|(?:return|give|get|yield|equal|leave|become|print)s?))[\s*`]*\Z",
+    re.I,
+)
 SOURCES = re.compile(r"\b(?:source|reference|citation)s?[\s*:]*\Z", re.I)
 OR = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly|json)\b)*+", re.I)
 JSON_START = re.compile(r'\{\s*+["}]|\[\s*+(?:[\[\]{"\d-]|true|false|null)')

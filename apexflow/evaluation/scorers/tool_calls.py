@@ -25,7 +25,7 @@ ARGUMENTS = ("arguments", "args", "input", "parameters")
 OPTIONAL = ""
 """Among an argument's allowed values, in the form of the Berkeley Function Calling Leaderboard (BFCL)."""
 TAGGED = re.compile(r"<tool_calls?>((?:(?!</?tool_calls?>).)*+)", re.S)
-NAMED = re.compile(r'"(?:name|toolName)"\s*+:')
+CALL_KEYS = [re.compile(rf'"(?:{"|".join(keys)})"\s*+:') for keys in (("name", "toolName"), ARGUMENTS)]
 SET_APART = re.compile(r"(?:\A|\n|```\w*|\[TOOL_CALLS\]|<\|python_tag\|>|[}\]][,;]?)[ \t]*\Z")
 """What comes before a call. JSON in the middle of a sentence is only talk of one."""
 
@@ -60,7 +60,8 @@ def calls_in(output: str) -> list[ToolCall]:
         return [ToolCall(call.name, call.arguments) for call in native]
     text = tagged(said(output))
     if parse_whole(text) is None and (inside := TAGGED.findall(text)):
-        values = [value for tag in inside for value in [each.value for each in values_in(tag)] or [None]]
+        tags = [tag for tag in inside if tag.strip()] or inside
+        values = [value for tag in tags for value in [each.value for each in values_in(tag)] or [None]]
     else:
         found = (each for each in values_in(text) if each.value is not None or _is_broken_call(text, each))
         values = [
@@ -72,7 +73,7 @@ def calls_in(output: str) -> list[ToolCall]:
 
 
 def _is_broken_call(text: str, found: Found) -> bool:
-    return is_cut_off(text, found) or bool(NAMED.search(text, found.start, found.end))
+    return is_cut_off(text, found) or all(key.search(text, found.start, found.end) for key in CALL_KEYS)
 
 
 def _expected(expected: JsonValue) -> list[ToolCall] | None:
