@@ -19,7 +19,7 @@ from apexflow.files.json_values import parse_whole, unpack
 from apexflow.files.names import fold
 from apexflow.files.response import response_steps
 from apexflow.files.rows import Row, format_of, pick, read_rows
-from apexflow.files.transcript import first_of, role_of, text_of, unwrapped
+from apexflow.files.transcript import first_of, objects, role_of, text_of, unwrapped
 
 NAMES = {
     "id": ("id", "task_id"),
@@ -79,25 +79,28 @@ def _tools(given: JsonValue, where: str) -> tuple[Tool, ...]:
 
 def _without_reply(given: JsonValue) -> tuple[JsonValue, JsonValue]:
     """A chat that ends with the assistant's turn, as in a file for fine-tuning, holds its own answer."""
-    if not (isinstance(given, list) and given and isinstance(last := given[-1], dict) and _is_reply(last)):
+    if not (isinstance(given, list) and _ends_with_reply(given)):
         return given, None
-    last = unwrapped(last)
-    content = first_of(last, "content", "parts", "value")
-    if last.get("tool_calls") or not (
-        isinstance(content, list) and (steps := response_steps(as_text(content)))
-    ):
-        return given[:-1], last.get("tool_calls") or _cell(content)
-    calls = [call for step in steps for call in step.calls]
-    made: JsonValue = [{"name": call.name, "arguments": call.arguments} for call in calls]
-    return given[:-1], made or _cell(text_of(content))
+    last = unwrapped(cast(dict[str, Any], given[-1]))
+    return given[:-1], last.get("tool_calls") or _reply_in(first_of(last, "content", "parts", "value"))
 
 
-def _is_reply(turn: dict[str, Any]) -> bool:
-    """As providers name the model. An "agent" may be a person, in a transcript that is to be read whole."""
-    turn = unwrapped(turn)
-    has_body = not turn.keys().isdisjoint(("role", "content", "parts", "value"))
-    is_named = fold(str(first_of(turn, "role", "from", "type"))) not in ("agent", "bot")
-    return has_body and is_named and role_of(turn) == "assistant"
+def _ends_with_reply(chat: list[JsonValue]) -> bool:
+    """An "agent" or a "bot" is taken for a party to a transcript that is to be read whole."""
+    if not (chat and isinstance(last := chat[-1], dict)):
+        return False
+    roles = [role_of(unwrapped(turn)) for turn in objects(chat)]
+    is_party = fold(str(first_of(last, "role", "from", "type"))) in ("agent", "bot")
+    return last.get("role") == "assistant" or (roles[-1] == "assistant" and "user" in roles and not is_party)
+
+
+def _reply_in(content: Any) -> JsonValue:
+    """Of a provider's parts, the calls or else the words."""
+    steps = response_steps(as_text(content)) if isinstance(content, list) else None
+    if steps is None:
+        return _cell(content)
+    calls = (call for step in steps for call in step.calls)
+    return [{"name": call.name, "arguments": call.arguments} for call in calls] or _cell(text_of(content))
 
 
 def _name_of(column: str, named: Collection[str], where: str) -> str:

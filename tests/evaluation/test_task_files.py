@@ -65,9 +65,16 @@ def test_the_last_turn_of_the_assistant_is_the_answer_and_is_not_sent(jsonl, tur
     assert (task.input, task.expected) == (CHAT, expected)
 
 
-@pytest.mark.parametrize("last", [{"role": "agent", "content": "Bye."}, {"type": "model", "name": "X2"}])
-def test_a_list_that_does_not_end_with_the_models_turn_is_sent_whole(jsonl, last):
-    assert jsonl({"input": [*CHAT, last], "expected": "a"})[0].input == [*CHAT, last]
+@pytest.mark.parametrize(
+    "given",
+    [
+        [*CHAT, {"role": "agent", "content": "Bye."}],
+        [{"type": "brand", "value": "Ford"}, {"type": "model", "value": "Focus"}],
+        [{"name": "Al", "role": "Manager"}, {"name": "Bo", "role": "Assistant"}],
+    ],
+)
+def test_a_list_that_does_not_end_with_the_models_turn_is_sent_whole(jsonl, given):
+    assert jsonl({"input": given, "expected": "a"})[0].input == given
 
 
 def test_a_logged_answer_is_not_taken_for_the_expected_one_beside_it(jsonl):
