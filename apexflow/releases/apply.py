@@ -184,10 +184,13 @@ class Rewrite:
 
     def _edits_left(self, path: Path, names: list[str]) -> list[str]:
         """An edit that was applied earlier is not taken out of a text that the owner has changed since."""
+        profiles = release_profiles(self.store)
+        applied = (profiles[e.release] for e in read_applied(self.store.folder) if e.release in profiles)
+        left = dict.fromkeys(edit for each in applied for edit in edits_left(each, self.own, self.profile))
         return [
             f"Warning: {self.shown(path)} still has an edit that `apply` wrote, and that release "
             f"{self.number} lacks. You have changed the file since, so take it out by hand: {edit.shown}"
-            for edit in edits_left(self.store, self.own, self.profile)
+            for edit in left
             if edit.where in names
         ]
 

@@ -14,6 +14,7 @@ from apexflow.releases.block import MARK
 from apexflow.releases.history import ReleaseStatus, histories, last_edit, release_profiles
 from apexflow.releases.moves import go_live
 from apexflow.releases.own_texts import edits_left, read_own
+from apexflow.store.applied import read_applied
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
@@ -143,11 +144,12 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
 
 
 def _rolled_back_edits(store: Store, own: Texts, live: Profile) -> str:
-    """They must not go live again as a part of the owner's edit."""
-    left = edits_left(store, own, live).items()
-    return "; ".join(
-        e.shown for e, number in left if histories(store)[number].status is ReleaseStatus.ROLLED_BACK
-    )
+    """They must not go live again as the owner's. An `apply` since the rollback has undone or named them."""
+    last = next((each.release for each in read_applied(store.folder)), None)
+    applied = next((each for each in histories(store) if each.release.number == last), None)
+    if not applied or applied.status is not ReleaseStatus.ROLLED_BACK:
+        return ""
+    return "; ".join(edit.shown for edit in edits_left(store.profile(applied.release.profile), own, live))
 
 
 def _release(

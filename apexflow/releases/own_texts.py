@@ -33,18 +33,13 @@ def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Tex
     return found.changed(own)
 
 
-def edits_left(store: Store, own: Texts, profile: Profile) -> dict[Edit, int]:
-    """Edits that `apply` wrote into texts that the owner has changed since, and that the profile lacks.
-    Each with the release that it was last written from."""
-    applied = [each.release for each in read_applied(store.folder)][::-1]
-    profiles = release_profiles(store) if applied else {}
-    return {
-        edit: number
-        for number in applied
-        if (source := profiles.get(number))
-        for edit in source.all_edits()
-        if edit.is_made_in(own, source.own) and not edit.is_made_in(profile.setup.texts, source.own)
-    }
+def edits_left(applied: Profile, own: Texts, profile: Profile) -> list[Edit]:
+    """The edits of an applied release that are in the owner's texts, and that `profile` lacks."""
+    return [
+        edit
+        for edit in applied.all_edits()
+        if edit.is_made_in(own, applied.own) and not edit.is_made_in(profile.setup.texts, applied.own)
+    ]
 
 
 def read_files(store: Store, settings: Settings, prompt: str | None = None) -> Texts:

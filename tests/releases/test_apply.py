@@ -158,6 +158,15 @@ def test_a_rolled_back_edit_does_not_go_live_again_as_a_part_of_the_owners_next_
     assert "is live" in desk.notice() and desk.live.prompt == "Aid.\nBe rude.\n"
 
 
+def test_the_words_of_an_edit_that_apply_has_undone_are_the_owners_to_use(desk):
+    desk.release(edits=[POLITE])
+    desk.apply()
+    desk.run("rollback")
+    desk.apply()
+    desk.write("prompt.md", desk.read("prompt.md") + "Ask what kind of card it is.\n")
+    assert "is live" in desk.notice()
+
+
 def test_a_rolled_back_edit_that_stays_in_a_description_which_the_owner_has_changed_is_named(desk):
     desk.release(edits=[UNSENT])
     desk.apply()
