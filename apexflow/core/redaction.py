@@ -64,7 +64,10 @@ _NO_PATH = rf"""([^\s"'\\\[<${{=,;&)`/~-]{_REST}"""
 _COOKIE = r"""[\w.-]+=(?:"[^\s";]+"|[^\s;"'\\]*)"""
 _PASSWORD_NAME = r"(?:(?i:password|passwd|passphrase|passcode)|(?:[^O]|[^T]O)_PASS)"  # Not FAIL_TO_PASS.
 _IS = r"""\\?["']?[ ]{0,3}[:=][ ]{0,3}"""
-_LETTER = r"A-Za-z0-9\x{C0}-\x{24F}"
+# JSON may write a letter such as é as an escape, and so too the mark before an address.
+_HEX = "[0-9a-fA-F]"
+_LETTER = rf"(?:[A-Za-z0-9\x{{C0}}-\x{{24F}}]|\\+u0(?:0[c-fC-F]|[12]{_HEX}){_HEX})"
+_ESCAPED_MARK = rf"\\+(?:[nt]|u(?:00[0-9abAB]|0[3-9a-fA-F]{_HEX}|[1-9a-fA-F]{_HEX}{_HEX}){_HEX})"
 _SECRET_NAME = (
     rf"(?:{_PASSWORD_NAME}|_KEY|(?i:secret|(?:api|access|secret|private|account)[_ -]?key"
     r"|(?:api|access|auth|refresh|session|bot|[a-z]_)[_ -]?token|\btoken))"
@@ -103,8 +106,8 @@ SHAPES = (
     Shape("secret", rf"""{_SECRET_NAME}(?:{_IS}| is:? )([^\s"'\\,;&()\[\]{{}}<>]{{6,}})""", _is_secret),
     Shape(
         "email",
-        rf"(?:\\[nt])?([{_LETTER}][{_LETTER}._%+-]*@(?:[{_LETTER}-]+\.)+[A-Za-z]{{2,}})",
-        lambda address: not re2.search(r"^git@|@\dx\.\w+$", address),
+        rf"(?:{_ESCAPED_MARK})?({_LETTER}(?:{_LETTER}|[._%+-])*(?:@|%40)(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}})",
+        lambda address: not re2.search(r"^git@|(?:@|%40)\dx\.\w+$", address),
     ),
     Shape(
         "iban",
@@ -120,6 +123,11 @@ SHAPES = (
     Shape(
         "ssn", rf"(?:{_NUMBER}|#)(\d{{3}}-\d\d-\d{{4}})\b", lambda number: _stdnum("us.ssn").is_valid(number)
     ),
+    Shape("ssn", rf"(?i:\bssn|_ssn|social[ _]?security(?:[ _]?number)?)(?:{_IS}| is | ){_QUOTE}(\d{{9}})\b"),
+    Shape(
+        "iban",
+        rf"(?i:iban)(?:{_IS}| is | ){_QUOTE}([a-z]{{2}}\d\d(?: ?[a-z0-9]{{4}}){{2,7}}(?: ?\d{{1,3}})?)\b",
+    ),
     Shape("phone", rf"{_NUMBER}(\+[1-9](?:{_DOT_OR_GAP}?\(?\d\)?){{7,14}})\b", _is_phone),
     Shape(
         "phone",
@@ -129,7 +137,8 @@ SHAPES = (
     # A number with no country code and no telling punctuation is a phone number only if the text says so.
     Shape(
         "phone",
-        r"(?i:\b(?:tele|cell)?phone|_phone|\btel|\bmobile|\bfax|\bwhatsapp|\b(?:call|text|reach) (?:me|us))"
+        r"(?:[a-z]{2}(?:Phone|Mobile)|(?i:\b(?:tele|cell)?phone|_phone|\btel|\bmobile|\bfax|\bwhatsapp"
+        r"|\b(?:call|text|reach) (?:me|us)))"
         rf"""(?i:[ _]?(?:number|no|is|at|on|back))*[\\"':=.#{_SPACE}]{{1,6}}"""
         rf"(\(?\d(?:\)?{_DOT_OR_GAP}?\d){{6,14}})\b",
         _is_phone,
