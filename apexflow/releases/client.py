@@ -134,6 +134,8 @@ class Live:
         request = served.render(
             given, domain, to_jsonable_python(variables and dict(variables), fallback=str)
         )
+        if both.rest:
+            request["trial"] = both.release
         if both.rest and key is not None:
             request["group"] = digest("key", str(key))
         return request
@@ -157,7 +159,7 @@ class Live:
         from apexflow.store.inbox import append
 
         notes = {"expected": expected, "actions": actions, "lesson": lesson, "files": files}
-        trace = to_trace(request, output=output, outcome=outcome, **notes)
+        trace = to_trace(request, self._current().time_of, output=output, outcome=outcome, **notes)
         try:
             append(self._inbox, trace)
         except OSError as error:

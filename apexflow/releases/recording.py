@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from pydantic import JsonValue
@@ -29,7 +29,9 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
+def to_trace(
+    request: Mapping[str, Any], time_of: Callable[[Mapping[str, Any]], datetime], **values: object
+) -> Trace:
     try:
         given = request["task"]["input"]
         values |= {"release": request["release"], "domain": request.get("domain")}
@@ -49,7 +51,7 @@ def to_trace(request: Mapping[str, Any], **values: object) -> Trace:
         id=uuid.uuid4().hex[:24],
         task=cells.read_redacted(text) or "",
         input_hash=input_hash(text),
-        timestamp=datetime.now(UTC),
+        timestamp=time_of(request),
         source="production",
         group=request.get("group"),
         **columns,

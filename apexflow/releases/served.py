@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
@@ -40,6 +41,8 @@ class ServedRequest(TypedDict):
     output_schema: dict[str, Any] | None
     group: NotRequired[str]
     """During a trial, a hash of the caller's key."""
+    trial: NotRequired[int]
+    """During a trial, the release that is on trial."""
 
 
 class Served(Value):
@@ -67,6 +70,17 @@ class Served(Value):
     share: float = Field(1, gt=0, le=1)
     rest: "Served | None" = None
     """During a trial, the release that takes the traffic beyond `share`."""
+    since: datetime | None = added_later(default=None)
+    """When it began to take traffic from an earlier release."""
+
+    def time_of(self, request: Mapping[str, Any]) -> datetime:
+        """Now, unless the request was kept from before this release began. Such a run is dated then, or its
+        late outcome would be compared with this release's prompt ones."""
+        now = datetime.now(UTC)
+        # An earlier version marked a trial's requests only by their group.
+        trial = request.get("trial", self.release if self.rest and "group" in request else None)
+        is_earlier = self.release not in (request.get("release"), trial)
+        return min(self.since, now) if self.since and is_earlier else now
 
     def for_key(self, key: str) -> "Served":
         """The release's number is in the hash, so that each trial falls on other users."""

@@ -27,6 +27,8 @@ def serve_live(store: Store, live: Move | None) -> Served:
     if live is None:
         return _served(store, 0, Profile.bare(read_own(store, read_settings(store.workspace))))
     served = serve_release(store, live.release)
+    if live.release:
+        served = served.model_copy(update={"since": live.time})
     if live.trial is None:
         return served
     rest = serve_release(store, live.trial.release)

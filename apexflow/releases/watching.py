@@ -12,13 +12,14 @@ from apexflow.releases.moves import rolling_back
 from apexflow.store.duck import connect
 from apexflow.store.store import Store
 
-# An input that comes many times counts once for each release: its runs are not independent.
+# A key, or else an input, counts once for each release: its runs are not independent.
 OUTCOMES = """
     WITH runs AS (
         SELECT id, release, outcome, timestamp FROM traces
         WHERE release IN ($new, $old) AND outcome IS NOT NULL
             AND timestamp >= (SELECT min(timestamp) FROM traces WHERE release = $new)
-        QUALIFY row_number() OVER (PARTITION BY release, input_hash ORDER BY timestamp, id) = 1)
+        QUALIFY row_number() OVER (
+            PARTITION BY release, coalesce("group", input_hash) ORDER BY timestamp, id) = 1)
     SELECT release = $new, outcome FROM runs
     WHERE timestamp <= (SELECT min(last) FROM (SELECT max(timestamp) AS last FROM runs GROUP BY release))
     ORDER BY timestamp, id"""
