@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from apexflow.core.errors import InputError
 from apexflow.core.examples import TASK_SOURCE, Source
+from apexflow.core.settings import read_settings
 from apexflow.core.trace import Trace
 from apexflow.core.values import Value
 from apexflow.evaluation.drawing import task_id_of
@@ -80,8 +81,8 @@ def forget(
                 "No trace matches, so nothing was forgotten. Stored text is redacted, so an email address or "
                 'a key will not be found. Look with: apexflow sql "FROM traces"'
             )
-        trained = _trained_on(store, traces)
-        state, releases = store.state(), _releases(store, {trace.id for trace in traces}, trained)
+        trained = _trained_on(store, is_drawn := _drawn_from(traces))
+        state, releases = store.state(), _releases(store, is_drawn, trained)
         live = state.serving if state.serving and state.serving.release in releases else state.live
         forgotten = Forgotten(
             traces=[trace.id for trace in traces],
@@ -155,29 +156,35 @@ def _spellings(text: str) -> set[str]:
     return {each.lower() for each in (text, *escaped)}
 
 
-def _releases(store: Store, ids: set[str], models: Container[str | None]) -> list[int]:
+def _drawn_from(traces: Sequence[Trace]) -> Callable[[Source], bool]:
+    """Whether a source is one of the traces, one of their steps, or a task that has one of their inputs."""
+    ids, hashes = {trace.id for trace in traces}, {trace.input_hash for trace in traces}
+    drawn = {task_id_of(trace.task) for trace in traces}
+
+    def is_drawn(source: Source) -> bool:
+        if (task := source.trace.removeprefix(TASK_SOURCE)) == source.trace:
+            return source.trace in ids
+        return source.input_hash in hashes or task in drawn or task.rpartition("#")[0] in ids
+
+    return is_drawn
+
+
+def _releases(store: Store, is_drawn: Callable[[Source], bool], models: Container[str | None]) -> list[int]:
     """One whose file is damaged cannot be served, and must not keep anyone from being forgotten."""
     numbers = []
     for release in store.releases():
         with suppress(AlteredError):
             profile = store.profile(release.profile)
-            cited = (each.trace for part in profile.learned() for each in part.sources)
-            if profile.setup.model in models or not ids.isdisjoint(cited):
+            cited = (each for part in profile.learned() for each in part.sources)
+            if profile.setup.model in models or any(map(is_drawn, cited)):
                 numbers.append(release.number)
     return numbers
 
 
-def _trained_on(store: Store, traces: Sequence[Trace]) -> dict[str, list[Source]]:
-    """By model: the traces themselves, their steps, and the tasks that have their inputs."""
-    ids, hashes = {trace.id for trace in traces}, {trace.input_hash for trace in traces}
-
-    def is_one(source: Source) -> bool:
-        if (task := source.trace.removeprefix(TASK_SOURCE)) == source.trace:
-            return source.trace in ids
-        return source.input_hash in hashes or task.rpartition("#")[0] in ids
-
+def _trained_on(store: Store, is_drawn: Callable[[Source], bool]) -> dict[str, list[Source]]:
+    """By model."""
     found = {
-        weights.model: [source for each in weights.imprints for source in each.sources if is_one(source)]
+        weights.model: [source for each in weights.imprints for source in each.sources if is_drawn(source)]
         for weights in store.adapters
     }
     return {model: sources for model, sources in found.items() if sources}
@@ -190,8 +197,12 @@ def _task_files(store: Store, traces: Sequence[Trace]) -> list[str]:
     def holds_one(text: str) -> bool:
         return bool(hashes.intersection(text.split('"')) or ids & set(map(json.loads, STEP_OF.findall(text))))
 
-    paths = sorted(store.workspace.glob("*task*.jsonl"))
-    return [path.name for path in paths if holds_one(path.read_text(encoding="utf-8", errors="replace"))]
+    names = {path.name for path in store.workspace.glob("*task*.jsonl")}
+    with suppress(InputError):  # A mistake in the settings must not keep anyone from being forgotten.
+        domains = read_settings(store.workspace).domain_settings.values()
+        names |= {name for each in domains for name in each.files if name.endswith(".jsonl")}
+    paths = {name: path for name in sorted(names) if (path := store.workspace / name).is_file()}
+    return [name for name, path in paths.items() if holds_one(path.read_text("utf-8", errors="replace"))]
 
 
 def _drop_caches(store: Store) -> None:
