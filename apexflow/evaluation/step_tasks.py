@@ -43,6 +43,17 @@ GOOD = f"""
             AND coalesce(inferred_outcome, 1) >= {FAILURE_BELOW}
             AND coalesce(expected = output, expected IS NULL)))
     ORDER BY outcome IS NULL, md5(id) LIMIT $limit"""
+CHAT = '[{"role": "VARCHAR", "content": "VARCHAR"}]'
+# Where each turn is recorded by itself, only the last has the outcome of the chat.
+FAILED_LATER = f"""
+    WITH asked AS (
+        SELECT id, outcome,
+            [hash(m.content) FOR m IN from_json(messages, '{CHAT}') IF m.role = 'user'] AS turns
+        FROM traces WHERE outcome < {FAILURE_BELOW} OR id IN (SELECT unnest($ids::VARCHAR[]))),
+    begun AS (
+        SELECT unnest([turns[:n] FOR n IN range(1, len(turns))]) AS turns
+        FROM asked WHERE outcome < {FAILURE_BELOW})
+    SELECT id FROM asked SEMI JOIN begun USING (turns) WHERE outcome IS NULL"""
 END = re.compile(r"\Z")
 ROLES = ("system", "user", "assistant", "tool")
 
@@ -141,7 +152,9 @@ def _good_conversations(store: Store, limit: int, domain: str | None, answered: 
     with connect() as connection:
         store.traces.attach(connection, pinned)
         rows = connection.execute(GOOD, {"limit": limit, "domain": domain, "answered": answered}).fetchall()
-    return store.traces.fetch([name for (name,) in rows], pinned)
+        names = [name for (name,) in rows]
+        failed = {name for (name,) in connection.execute(FAILED_LATER, {"ids": names}).fetchall()}
+    return store.traces.fetch([name for name in names if name not in failed], pinned)
 
 
 def _names(tools: Sequence[Tool]) -> set[str]:

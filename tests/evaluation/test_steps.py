@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from apexflow import Store
-from apexflow.core.examples import Entry
+from apexflow.core.examples import TASK_SOURCE, Entry, Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.agents.outside import request_for
@@ -226,6 +226,25 @@ def test_forgetting_a_conversation_forgets_the_runs_of_its_steps(shop):
     shop.store.traces.add(runs)
     gone = shop.run("forget", first.from_trace, "--json").json
     assert (set(gone["traces"]), gone["task_files"]) == ({first.from_trace, runs[0].id}, ["tasks.jsonl"])
+
+
+def test_forgetting_names_the_release_and_the_file_that_hold_one_of_its_steps(shop):
+    settings = shop.folder / "apexflow.toml"
+    settings.write_text(settings.read_text().replace('"tasks.jsonl"', '"evals/steps.jsonl"'))
+    shop.take(log())
+    shop.draw()
+    step = shop.domain().train[0]
+    source = Source(trace=TASK_SOURCE + step.id, input_hash=step.hash)
+    example = Example(input=step.text, output="Done.", source=source)
+    ship(shop.store, Profile(prompt=POLICY, examples=Examples(fixed=(example,))))
+    gone = shop.run("forget", step.from_trace, "--json").json
+    assert (gone["releases"], gone["task_files"]) == ([1], ["evals/steps.jsonl"])
+
+
+def test_the_unscored_beginning_of_a_failed_conversation_gives_no_step(shop):
+    begun = [{"id": f"begun-{n}", "messages": chat(n)[:-1]} for n in range(20)]
+    shop.take([*begun, *({"messages": chat(n), "outcome": 0} for n in range(10))])
+    assert {row["from_trace"] for row in shop.draw()} == {f"begun-{n}" for n in range(10, 20)}
 
 
 def test_init_takes_the_recorded_prompt_and_tools(shop):
