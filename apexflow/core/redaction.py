@@ -106,9 +106,10 @@ SHAPES = (
     Shape("secret", rf"""{_SECRET_NAME}(?:{_IS}| is:? )([^\s"'\\,;&()\[\]{{}}<>]{{6,}})""", _is_secret),
     Shape(
         "email",
-        rf"(?:{_ESCAPED_MARK})?({_LETTER}(?:{_LETTER}|[._%+-])*(?:@|%40)(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}})",
-        lambda address: not re2.search(r"^git@|(?:@|%40)\dx\.\w+$", address),
+        rf"(?:{_ESCAPED_MARK})?({_LETTER}(?:{_LETTER}|[._%+-])*@(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}})",
+        lambda address: not re2.search(r"^git@|@\dx\.\w+$", address),
     ),
+    Shape("email", r"(?i:mail|user|login|to)\w*=([\w.+-]+%40(?:[\w-]+\.)+[A-Za-z]{2,})"),
     Shape(
         "iban",
         rf"{_WORD}([A-Z]{{2}}\d\d(?:{_SPACE}?[A-Z0-9]{{4}}){{2,7}}(?:{_SPACE}?[A-Z0-9]?\d{{1,3}})?)\b",
@@ -126,7 +127,8 @@ SHAPES = (
     Shape("ssn", rf"(?i:\bssn|_ssn|social[ _]?security(?:[ _]?number)?)(?:{_IS}| is | ){_QUOTE}(\d{{9}})\b"),
     Shape(
         "iban",
-        rf"(?i:iban)(?:{_IS}| is | ){_QUOTE}([a-z]{{2}}\d\d(?: ?[a-z0-9]{{4}}){{2,7}}(?: ?\d{{1,3}})?)\b",
+        rf"(?i:iban)(?:{_IS}| is | ){_QUOTE}"
+        rf"([a-z]{{2}}\d\d(?:\w{{11,30}}|(?: [a-z]{{4}})?(?: \d{{1,4}}){{3,8}}))\b",
     ),
     Shape("phone", rf"{_NUMBER}(\+[1-9](?:{_DOT_OR_GAP}?\(?\d\)?){{7,14}})\b", _is_phone),
     Shape(
@@ -137,7 +139,7 @@ SHAPES = (
     # A number with no country code and no telling punctuation is a phone number only if the text says so.
     Shape(
         "phone",
-        r"(?:[a-z]{2}(?:Phone|Mobile)|(?i:\b(?:tele|cell)?phone|_phone|\btel|\bmobile|\bfax|\bwhatsapp"
+        r"(?:[a-z]{2}Phone|(?i:\b(?:tele|cell)?phone|_phone|\btel|\bmobile|\bfax|\bwhatsapp"
         r"|\b(?:call|text|reach) (?:me|us)))"
         rf"""(?i:[ _]?(?:number|no|is|at|on|back))*[\\"':=.#{_SPACE}]{{1,6}}"""
         rf"(\(?\d(?:\)?{_DOT_OR_GAP}?\d){{6,14}})\b",
