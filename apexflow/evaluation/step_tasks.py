@@ -32,6 +32,7 @@ from apexflow.files.tools import read_tools
 from apexflow.store.duck import connect
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
+from apexflow.store.traces import TURNS
 
 FEWEST_READ = 1000
 """Conversations, however few steps are wanted: more groups make a better exam than more steps of one."""
@@ -43,17 +44,19 @@ GOOD = f"""
             AND coalesce(inferred_outcome, 1) >= {FAILURE_BELOW}
             AND coalesce(expected = output, expected IS NULL)))
     ORDER BY outcome IS NULL, md5(id) LIMIT $limit"""
-CHAT = '[{"role": "VARCHAR", "content": "VARCHAR"}]'
 # Where each turn is recorded by itself, only the last has the outcome of the chat.
 FAILED_LATER = f"""
-    WITH asked AS (
+    WITH chats AS (
         SELECT id, outcome,
-            [hash(m.content) FOR m IN from_json(messages, '{CHAT}') IF m.role = 'user'] AS turns
+            [hash(m.content) FOR m IN {TURNS} IF m.role IN ('user', 'assistant') AND m.content != ''] AS words
         FROM traces WHERE outcome < {FAILURE_BELOW} OR id IN (SELECT unnest($ids::VARCHAR[]))),
-    begun AS (
-        SELECT unnest([turns[:n] FOR n IN range(1, len(turns))]) AS turns
-        FROM asked WHERE outcome < {FAILURE_BELOW})
-    SELECT id FROM asked SEMI JOIN begun USING (turns) WHERE outcome IS NULL"""
+    turns AS (
+        SELECT id, outcome, len(words) AS length, unnest(words) AS said, generate_subscripts(words, 1) AS n
+        FROM chats),
+    begun AS (SELECT *, sum(hash(said + n::HUGEINT)) OVER (PARTITION BY id ORDER BY n) AS so_far FROM turns)
+    SELECT id FROM begun
+    WHERE outcome IS NULL AND n = length
+        AND so_far IN (SELECT so_far FROM begun WHERE outcome < {FAILURE_BELOW})"""
 END = re.compile(r"\Z")
 ROLES = ("system", "user", "assistant", "tool")
 

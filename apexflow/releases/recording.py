@@ -51,7 +51,7 @@ def to_trace(
         id=uuid.uuid4().hex[:24],
         task=cells.read_redacted(text) or "",
         input_hash=input_hash(text),
-        timestamp=time_of(request),
+        timestamp=time_of({**request, "release": columns["release"]}),
         source="production",
         group=request.get("group"),
         **columns,

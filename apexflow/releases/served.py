@@ -78,8 +78,8 @@ class Served(Value):
         late outcome would be compared with this release's prompt ones."""
         now = datetime.now(UTC)
         # An earlier version marked a trial's requests only by their group.
-        trial = request.get("trial", self.release if self.rest and "group" in request else None)
-        is_earlier = self.release not in (request.get("release"), trial)
+        trial = request.get("trial", self.release if self.rest and "group" in request else 0)
+        is_earlier = max(request["release"] or 0, trial) < self.release
         return min(self.since, now) if self.since and is_earlier else now
 
     def for_key(self, key: str) -> "Served":

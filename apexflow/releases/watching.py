@@ -11,15 +11,20 @@ from apexflow.releases.history import lineage
 from apexflow.releases.moves import rolling_back
 from apexflow.store.duck import connect
 from apexflow.store.store import Store
+from apexflow.store.traces import TURNS
 
-# A key, or else an input, counts once for each release: its runs are not independent.
-OUTCOMES = """
-    WITH runs AS (
-        SELECT id, release, outcome, timestamp FROM traces
+# Runs that are not independent count once for each release: those of one input, and the turns of one chat.
+OUTCOMES = f"""
+    WITH inputs AS (
+        SELECT id, release, outcome, timestamp,
+            coalesce("group" || [m.content FOR m IN {TURNS} IF m.role = 'user'][1], input_hash) AS chat
+        FROM traces
         WHERE release IN ($new, $old) AND outcome IS NOT NULL
             AND timestamp >= (SELECT min(timestamp) FROM traces WHERE release = $new)
-        QUALIFY row_number() OVER (
-            PARTITION BY release, coalesce("group", input_hash) ORDER BY timestamp, id) = 1)
+        QUALIFY row_number() OVER (PARTITION BY release, input_hash ORDER BY timestamp, id) = 1),
+    runs AS (
+        SELECT min(id) AS id, release, avg(outcome) AS outcome, min(timestamp) AS timestamp
+        FROM inputs GROUP BY release, chat)
     SELECT release = $new, outcome FROM runs
     WHERE timestamp <= (SELECT min(last) FROM (SELECT max(timestamp) AS last FROM runs GROUP BY release))
     ORDER BY timestamp, id"""

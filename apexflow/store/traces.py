@@ -26,6 +26,8 @@ VIEWS = f"""
     CREATE VIEW latest AS FROM stored ANTI JOIN (
         SELECT serial, version - 1 AS version FROM stored WHERE version > 0) USING (serial, version);
     CREATE VIEW traces AS SELECT {files.quoted(files.PUBLIC)} FROM latest"""
+TURNS = """from_json(messages, '[{"role": "VARCHAR", "content": "VARCHAR"}]')"""
+"""A trace's chat as a list, in SQL."""
 FORGOTTEN = pa.schema({"key": pa.int64()}, metadata=files.SCHEMA.metadata)
 SCORES_READ = pa.schema({"place": pa.int64(), "value": pa.int64()}, metadata=files.SCHEMA.metadata)
 

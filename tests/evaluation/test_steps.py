@@ -243,8 +243,9 @@ def test_forgetting_names_the_release_and_the_file_that_hold_one_of_its_steps(sh
 
 def test_the_unscored_beginning_of_a_failed_conversation_gives_no_step(shop):
     begun = [{"id": f"begun-{n}", "messages": chat(n)[:-1]} for n in range(20)]
+    begun[9]["messages"][-1] = said("assistant", "Another answer than the failed conversation got.")
     shop.take([*begun, *({"messages": chat(n), "outcome": 0} for n in range(10))])
-    assert {row["from_trace"] for row in shop.draw()} == {f"begun-{n}" for n in range(10, 20)}
+    assert {row["from_trace"] for row in shop.draw()} == {f"begun-{n}" for n in range(9, 20)}
 
 
 def test_init_takes_the_recorded_prompt_and_tools(shop):

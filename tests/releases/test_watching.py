@@ -5,6 +5,7 @@ import json
 import pytest
 
 from apexflow import load
+from apexflow.core.stats.pairs import gain_of
 from apexflow.releases.moves import exported
 from apexflow.releases.watching import watch
 from apexflow.store.inbox import drain
@@ -31,12 +32,27 @@ def test_a_request_that_was_kept_from_before_a_release_is_not_compared_with_it(w
     assert pairs(world.store) == 0
 
 
-@pytest.mark.parametrize(("keys", "wanted"), [(1, 1), (8, 8)])
-def test_the_turns_of_one_user_count_once(world, keys, wanted):
+def test_a_process_on_an_older_export_records_a_later_release_at_its_own_time(world):
+    ship(world.store, with_rule("Old."))
+    (file := world.folder / "release.json").write_text(exported(world.store, "live").model_dump_json())
+    ship(world.store, with_rule("New."), share=0.5)
+    live, behind = load(world.folder), load(file, inbox=world.store.folder / "inbox")
+    for n in range(60):
+        behind.record(live.render(f"Request {n}"), "Done.", outcome=1)
+    assert pairs(world.store) > 15
+
+
+def test_the_turns_of_one_chat_count_once_with_their_mean(world):
     ship(world.store, with_rule("New."), share=0.5)
     live = load(world.folder)
-    users = [[n for n in range(99) if live.render("Hi", key=n)["release"] == side][:keys] for side in (1, 0)]
-    for turn in range(9):
-        for key in (key for both in zip(*users, strict=True) for key in both):
-            live.record(live.render(f"Turn {turn} of {key}", key=key), "Yes.", outcome=1)
-    assert wanted - 1 <= pairs(world.store) <= wanted
+    keys = [next(n for n in range(99) if live.render("Hi", key=n)["release"] == side) for side in (1, 0)]
+    for number in range(6):
+        for key in keys:
+            chat = [{"role": "user", "content": f"Chat {number} of {key}"}]
+            for turn in range(4):
+                request = live.render(chat, key=key)
+                live.record(request, "Yes.", outcome=int(not (turn and request["release"])))
+                chat += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "And?"}]
+    drain(world.store)
+    gain = gain_of(watch(world.store, world.store.state().live, 1000)[1].pairs)
+    assert (gain.tasks, gain.points) == (5, -75)
