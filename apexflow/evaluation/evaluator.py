@@ -12,7 +12,7 @@ from apexflow.core.errors import ApexflowError, LimitReached, OutageError
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
 from apexflow.core.redaction import redact
-from apexflow.core.settings.credentials import hide
+from apexflow.core.settings.credentials import SHORTEST_SECRET, hide
 from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.core.values import as_text, derive_seed, digest
@@ -164,12 +164,11 @@ def _checked(scorer: Scorer, task: Task, result: Result) -> Scored:
         if isinstance(score, Mapping) and "score" in score:
             score, feedback = score["score"], score.get("feedback")
         if isinstance(score, float | SupportsFloat) and 0 <= float(score) <= 1:
-            return Scored(
-                score=float(score),
-                feedback=None if feedback is None else as_text(to_jsonable_python(feedback, fallback=str)),
-            )
+            told = None if feedback is None else as_text(to_jsonable_python(feedback, fallback=str))
+            return Scored(score=float(score), feedback=told and hide(told, shortest=SHORTEST_SECRET))
     except (ApexflowError, RunFailed):
         raise
     except (Exception, SystemExit) as error:
         raise RunFailed(f"the scorer raised {type(error).__name__}: {hide(str(error))[:200]}") from error
-    raise RunFailed(f"the scorer {scorer.name.split()[0]!r} gave {score!r:.80}, not a number from 0 to 1")
+    given = hide(repr(score))[:80]
+    raise RunFailed(f"the scorer {scorer.name.split()[0]!r} gave {given}, not a number from 0 to 1")
