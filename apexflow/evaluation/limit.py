@@ -37,6 +37,8 @@ class CostLimit:
             raise CostUnknown(
                 f"`max_cost` cannot be kept: no price is set, and no call reports its cost. {HOW_TO_PRICE}"
             )
+        if self.spent.unpriced >= BLIND_CALLS:
+            self.tell_gaps()
         if money and money >= self.most:
             raise LimitReached.of(f"`max_cost`, with {money_text(money)} spent")
 

@@ -10,6 +10,7 @@ import pytest
 from apexflow import self_improve
 from apexflow.core.profile import Profile
 from apexflow.core.progress import listen
+from apexflow.core.settings import Settings
 from apexflow.core.spend import Price, Spend
 from apexflow.core.task import Task
 from apexflow.errors import ApexflowError
@@ -45,6 +46,7 @@ def test_what_is_unknown_is_not_zero_in_a_sum():
     [
         ({"usage": {"input_tokens": 7, "output_tokens": 3}}, 10, 0.013),
         ({"usage": SimpleNamespace(prompt_tokens=7, completion_tokens=3), "cost": "0.5"}, 10, 0.5),
+        ({"usage": {"prompt_tokens": 7, "completion_tokens": 1, "total_tokens": 10}}, 10, 0.013),
         ({"usage": {"input_tokens": 2, "cache_read_input_tokens": 5, "output_tokens": 3}}, 10, 0.013),
         ({"usage": {"prompt_tokens": 7, "cache_read_input_tokens": 5, "completion_tokens": 3}}, 10, 0.013),
         ({"cost": 0}, None, 0),
@@ -130,9 +132,20 @@ def test_max_cost_does_not_pass_in_silence_when_costs_are_unknown(tmp_path):
         self_improve(world.store)
     assert len(world.requests) <= 3 + 10
     world.set(**{"model.price": {"input": 1, "output": 1}})
-    with listen(SimpleNamespace(say=said.append, track=lambda *_: nullcontext(lambda calls: None))):
+    world.requests.clear()
+
+    def say(line):
+        said.extend([len(world.requests)] * ("`max_cost` does not count" in line))
+
+    with listen(SimpleNamespace(say=say, track=lambda *_: nullcontext(lambda calls: None))):
         self_improve(world.store)
-    assert sum("`max_cost` does not count" in line for line in said) == 1
+    assert len(said) == 1 and said[0] <= 15 < len(world.requests)
+
+
+def test_a_listed_model_keeps_its_own_price_beside_that_of_the_agent():
+    large, usual = Price(input=5, output=5), Price(input=1, output=1)
+    for first, wanted in (({"name": "large", "price": large}, large), ("large", usual)):
+        assert Settings(agent={"models": [first, "small"], "price": usual}).agent_prices["large"] == wanted
 
 
 def test_the_doctor_says_what_a_tick_will_cost(tmp_path):

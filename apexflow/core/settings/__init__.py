@@ -52,6 +52,8 @@ class Settings(Section):
     @property
     def agent_price(self) -> Price | None:
         """The writer's price says nothing of the owner's own agent, unless that names the same model."""
+        if isinstance(first := next(iter(self.agent.models), None), ModelSettings) and first.price:
+            return first.price
         if self.agent.price or (self.agent.outside and not self.agent.model):
             return self.agent.price
         return self.model.or_else(self.agent.model).price

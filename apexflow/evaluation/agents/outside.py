@@ -188,6 +188,8 @@ def _reported(returned: object, seconds: float) -> Spend:
     read, written = tokens("prompt", "input"), tokens("output", "completion")
     if read is not None and tokens("prompt") is None:
         read += (tokens("cache_read_input") or 0) + (tokens("cache_creation_input") or 0)
+    if read is not None and written is not None:  # Gemini counts reasoning in the total alone.
+        written = max(written, (tokens("total") or 0) - read)
     return Spend.of_call(read, written, amount(field(returned, "cost")), seconds)
 
 
