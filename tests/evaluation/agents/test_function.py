@@ -138,7 +138,7 @@ def test_a_secret_from_the_environment_is_hidden_but_a_common_word_is_still_an_a
 def test_a_secret_in_a_scorers_feedback_is_hidden(evaluate, tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "plum-tiger-lantern-river")
     scorer = find_scorer(tmp_path, lambda *_: {"score": 0, "feedback": "401 plum-tiger-lantern-river"})
-    assert evaluate(lambda request: "right", scorer=scorer).feedback == "401 [hidden]"
+    assert evaluate(lambda request: "right", scorer=scorer).result.feedback == "401 [hidden]"
 
 
 @pytest.mark.parametrize(
