@@ -65,21 +65,24 @@ def test_an_imported_model_chats_keeps_to_a_schema_and_calls_a_tool():
 
 
 def test_a_real_model_goes_from_ingest_through_a_cycle_to_a_tick(tmp_path, apexflow, prefect_server):
-    for name in ("prompt.md", "tasks.jsonl"):
-        shutil.copy(DEMO / name, tmp_path)
+    shutil.copy(DEMO / "prompt.md", tmp_path)
+    tasks = [json.loads(line) for line in (DEMO / "tasks.jsonl").read_text().splitlines()]
+    splits = {"train": tasks[34:], "validation": tasks[:24], "exam": tasks[24:34]}  # Each run takes a second.
+    files = {split: write_jsonl(tmp_path / f"{split}.jsonl", rows).name for split, rows in splits.items()}
     traces = [json.loads(line) for line in (DEMO / "traces.jsonl").read_text().splitlines()]
     failed, good = ([each for each in traces if (each["outcome"] < 0.5) is bad] for bad in (True, False))
-    write_jsonl(tmp_path / "logs.jsonl", [*failed[:3], *good[:3]])  # Few, since the writer reads them all.
+    write_jsonl(tmp_path / "logs.jsonl", [*failed[:2], *good[:2]])  # Few, since the writer reads them all.
     loop = {"slots": ["examples"], "ticks": 1, "budget": 130}
     settings = {"model": {"name": NAME, "context": 2048}, "agent": {"max_tokens": 12}, "loop": loop}
-    (tmp_path / "apexflow.toml").write_text(toml(settings | {"rings": {"sample": 10}}))
+    settings |= {"domains.main": files, "rings": {"sample": 10}}
+    (tmp_path / "apexflow.toml").write_text(toml(settings))
     with Models(read_settings(tmp_path)) as models:
         models.writer()  # The commands share this server, and its loaded model.
-        assert apexflow(tmp_path, "ingest", "logs.jsonl", "--json").json["added"] == 6
+        assert apexflow(tmp_path, "ingest", "logs.jsonl", "--json").json["added"] == 4
         staged = apexflow(tmp_path, "cycle", "--json").json
         calls = apexflow(tmp_path, "sql", "FROM calls WHERE stage = 'cycle'", "--json").json
         [tick] = apexflow(tmp_path, "improve", "--json").json["ticks"]
-    assert (staged["release"], staged["traces"], staged["failures"]) == (1, 6, 3)
+    assert (staged["release"], staged["traces"], staged["failures"]) == (1, 4, 2)
     assert calls and all(call["output_tokens"] for call in calls)
     [attempt] = tick["attempts"]
     assert attempt["verdict"] == "adopt" and attempt["gain"]["points"] > 0
