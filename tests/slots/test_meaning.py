@@ -170,10 +170,16 @@ def test_production_without_the_model_keeps_its_release_and_says_what_to_run(
     assert settled_release(live) == 2
 
 
-def test_one_thread_embeds_a_new_release_however_slowly_and_no_request_waits(hub, tmp_path, monkeypatch):
-    may_go = threading.Event()
+@pytest.fixture
+def may_go(hub, monkeypatch):
+    """The embedder does not open until this is set."""
+    event = threading.Event()
     monkeypatch.setattr(client, "RETRY_AFTER", 0)
-    monkeypatch.setattr(embedder, "_opened", lambda name: may_go.wait(30) and vector)
+    monkeypatch.setattr(embedder, "_opened", lambda name: event.wait(30) and vector)
+    return event
+
+
+def test_one_thread_embeds_a_new_release_however_slowly_and_no_request_waits(may_go, tmp_path):
     world = World(tmp_path / "agent", tasks=10)
     ship(world.store, with_rule("Old."))
     live = load(world.folder)
@@ -188,10 +194,7 @@ def test_one_thread_embeds_a_new_release_however_slowly_and_no_request_waits(hub
     assert settled_release(live) == 3
 
 
-def test_a_rollback_does_not_wait_for_a_release_that_is_being_embedded(hub, tmp_path, monkeypatch):
-    may_go = threading.Event()
-    monkeypatch.setattr(client, "RETRY_AFTER", 0)
-    monkeypatch.setattr(embedder, "_opened", lambda name: may_go.wait(30) and vector)
+def test_a_rollback_does_not_wait_for_a_release_that_is_being_embedded(may_go, tmp_path):
     world = World(tmp_path / "agent", tasks=10)
     ship(world.store, with_rule("Good."))
     ship(world.store, with_rule("Bad."))
