@@ -38,7 +38,7 @@ FEWEST_READ = 1000
 """Conversations, however few steps are wanted: more groups make a better exam than more steps of one."""
 # Recorded successes first. Of runs with no outcome, those that nothing speaks against.
 GOOD = f"""
-    SELECT id FROM latest
+    SELECT id, outcome FROM latest
     WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)
         AND (outcome >= {FAILURE_BELOW} OR (NOT $answered AND outcome IS NULL
             AND coalesce(inferred_outcome, 1) >= {FAILURE_BELOW}
@@ -155,9 +155,10 @@ def _good_conversations(store: Store, limit: int, domain: str | None, answered: 
     with connect() as connection:
         store.traces.attach(connection, pinned)
         rows = connection.execute(GOOD, {"limit": limit, "domain": domain, "answered": answered}).fetchall()
-        names = [name for (name,) in rows]
-        failed = {name for (name,) in connection.execute(FAILED_LATER, {"ids": names}).fetchall()}
-    return store.traces.fetch([name for name in names if name not in failed], pinned)
+        unscored = [name for name, outcome in rows if outcome is None]
+        begun = connection.execute(FAILED_LATER, {"ids": unscored}).fetchall() if unscored else ()
+    failed = {name for (name,) in begun}
+    return store.traces.fetch([name for name, _ in rows if name not in failed], pinned)
 
 
 def _names(tools: Sequence[Tool]) -> set[str]:

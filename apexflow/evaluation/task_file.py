@@ -89,9 +89,11 @@ def _ends_with_reply(chat: list[JsonValue]) -> bool:
     """An "agent" or a "bot" is taken for a party to a transcript that is to be read whole."""
     if not (chat and isinstance(last := chat[-1], dict)):
         return False
-    roles = [role_of(unwrapped(turn)) for turn in objects(chat)]
+    if last.get("role") == "assistant":
+        return True
     is_party = fold(str(first_of(last, "role", "from", "type"))) in ("agent", "bot")
-    return last.get("role") == "assistant" or (roles[-1] == "assistant" and "user" in roles and not is_party)
+    roles = (role_of(unwrapped(turn)) for turn in reversed(objects(chat)))
+    return not is_party and next(roles) == "assistant" and "user" in roles
 
 
 def _reply_in(content: Any) -> JsonValue:

@@ -145,7 +145,8 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
 
 def _rolled_back_edits(store: Store, own: Texts, live: Profile) -> str:
     """They must not go live again as the owner's. An `apply` since the rollback has undone or named them."""
-    last = next((each.release for each in read_applied(store.folder)), None)
+    if (last := next((each.release for each in read_applied(store.folder)), None)) is None:
+        return ""
     applied = next((each for each in histories(store) if each.release.number == last), None)
     if not applied or applied.status is not ReleaseStatus.ROLLED_BACK:
         return ""
