@@ -93,6 +93,8 @@ class Evidence:
     """Filled likewise: why the writer says that a run failed, by the id of its trace."""
     studied: dict[str, Trace] = field(default_factory=dict)
     """The runs behind each question so far, by id. No later answer may copy from them either."""
+    shown: set[Trace] = field(default_factory=set)
+    """Those of them that had room in a question."""
     corrected: set[str] = field(default_factory=set)
     """Filled likewise: the lines of the owner's texts that were given another answer, as they then read."""
 

@@ -24,6 +24,7 @@ from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.limit import within_max_cost
 from apexflow.evaluation.loading import read_holdout
 from apexflow.evaluation.meter import Meter, MeteredModel
+from apexflow.evaluation.splits import record_read
 from apexflow.loop.intake import tidy
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
@@ -169,6 +170,7 @@ def _draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
         )
         value = slot_named(slot).draft(evidence)
     cycle.store.causes.add(evidence.causes)
+    record_read(cycle.store, evidence.shown)
     profile = None if value is None else Profile(prompt="").with_value(slot, value)
     return Draft(slot=slot, profile=profile, dropped=tuple(evidence.dropped))
 

@@ -20,6 +20,7 @@ from apexflow.evaluation.domain import Domain, units, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.meter import Purpose
 from apexflow.evaluation.run_traces import as_trace
+from apexflow.evaluation.splits import record_read
 from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.entrants import LEAST_RACED, RACE_SHARE, WATCHED, affordable, race_sample, run_race
 from apexflow.loop.proposing import Proposer, candidates, why_nothing
@@ -138,6 +139,7 @@ class Evolution(Search[Profile]):
         best, _ = self._race(entrants, watched)
         if asks_writer:
             best = self._second_try(evidence, best, watched)
+            record_read(self.store, evidence.shown)
         known = self.parent.entries()
         added = [redact(entry.shown) for key, entry in best.entries().items() if key not in known]
         self.tried = () if added[1:] else tuple(added)  # One of several may yet help alone.

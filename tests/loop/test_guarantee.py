@@ -9,10 +9,13 @@ from statistics import fmean
 import pytest
 
 from apexflow import exam_archive, self_improve
+from apexflow.core.evidence import Method
 from apexflow.core.progress import listen
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.loading import read_domains
+from apexflow.loop.cycle import prepare_cycle, run_cycle
 from apexflow.loop.intake import take_in
+from apexflow.loop.steps import Steps
 from apexflow.report.failures import find_failures
 from tests.releases.shipping import ROWS
 from tests.world import World, make_tasks, offering, write_jsonl
@@ -211,3 +214,36 @@ def test_an_agent_that_varies_is_run_several_times_on_each_exam_task_and_one_tha
 
     assert runs("varies", lambda r: f"{r['seed']} {r['system_prompt']}") >= 2
     assert runs("steady", lambda r: r["task"]["id"]) < 1.3
+
+
+@pytest.mark.parametrize("steps", [False, True])
+@pytest.mark.parametrize("reader", ["cycle", "tick"])
+def test_no_task_drawn_from_a_trace_that_the_writer_has_read_is_in_the_exam(
+    tmp_path, writer, apexflow, reader, steps
+):
+    world = World(tmp_path, tasks=60, model=writer.settings, loop={"slots": ["rules", "principles"]})
+    logs = [
+        {
+            "id": f"log{n}",
+            "task": text,
+            "output": f"answer {n}",
+            "expected": f"answer {n}",
+            "outcome": int(n % 4 > 0),
+        }
+        for n, text in enumerate(QUESTIONS[:120])
+    ]
+    take_in(world.store, [write_jsonl(tmp_path / "logs.jsonl", logs)], {})
+    if reader == "tick":
+        self_improve(world.store)
+    else:
+        with prepare_cycle(world.store, Method.DEFAULT) as opened:
+            run_cycle(opened, Steps())
+    asked = json.dumps(writer.requests)
+    read = {each["task"] for each in logs if json.dumps(each["task"])[1:-1] in asked}
+
+    drawn = apexflow(tmp_path, "tasks", "--from-traces", *["--steps"] * steps, "--json").json
+    world.set(main={"tasks": drawn["file"]})
+    (domain,) = read_domains(world.store, read_settings(tmp_path))
+    assert len(read) >= 10 and len(domain.exam) >= 10
+    assert not read & {task.text for task in domain.exam}
+    assert any("has seen them or their traces" in note for note in domain.notes)

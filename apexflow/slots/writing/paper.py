@@ -93,6 +93,7 @@ def _ask(evidence: Evidence, kind: str, answer: type[Answer], traces: Sequence[T
         )
     each = min(room // max(len(fitting), 1), MOST_RUN_TOKENS) - 2
     shown = {trace: _lesson(trace, each) if trace.lesson else shown_run(trace, each) for trace in fitting}
+    evidence.shown.update(shown)
     question = template.render(kind=kind, runs=shown.values())
     answers = (
         send(evidence, question, answer, derive_seed(evidence.seed, n)) for n in range(CALLS * bool(shown))

@@ -100,6 +100,7 @@ def ask_about(
         )
     answers = _answers(evidence, room * 3 // 5)
     shown = fit(runs, free - count_tokens(question({}, answers)))
+    evidence.shown.update(shown)
     return Asked(send(evidence, question(shown, answers), kind, seed), shown)
 
 
