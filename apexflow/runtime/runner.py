@@ -36,7 +36,7 @@ async def serve(
     # With no limit, because a rollback must not queue behind runs that wait for their turn.
     runner = Runner("apexflow", POLL_SECONDS, prefetch_seconds=1, limit=None, pause_on_shutdown=False)
     async with get_client() as client:
-        await drop_backlog(client)
+        await drop_backlog(client, workspace)
         await report_killed_runs(client, SILENCE)
         ready([await deploy(client, runner, workspace, settings, name) for name in ENTRYPOINTS])
     await runner.start()
@@ -95,16 +95,17 @@ def schedule_lines(deployment: DeploymentResponse) -> Iterator[str]:
             yield f"{deployment.name} is paused in the UI, and does not run {when}."
 
 
-async def drop_backlog(client: PrefectClient) -> None:
-    """Of the scheduled runs that were missed while nothing was serving, each deployment makes up only one."""
+async def drop_backlog(client: PrefectClient, workspace: Path) -> None:
+    """Of the scheduled runs that were missed while nothing was serving, each deployment makes up only one.
+    A copy of a workspace has the original's runs too, and must not start them."""
     late = {"state": {"type": {"any_": ["SCHEDULED"]}}, "expected_start_time": {"before_": datetime.now(UTC)}}
     runs = await client.read_flow_runs(
         flow_run_filter=FlowRunFilter.model_validate(late), sort=FlowRunSort.EXPECTED_START_TIME_ASC
     )
-    missed = [run for run in runs if run.auto_scheduled and not run.run_count]
-    latest = {run.deployment_id: run for run in missed}
-    for run in missed:
-        if run is not latest[run.deployment_id]:
+    missed = {run.id: run.deployment_id for run in runs if run.auto_scheduled and not run.run_count}
+    overtaken = missed.keys() - {deployment: run for run, deployment in missed.items()}.values()
+    for run in runs:
+        if run.id in overtaken or run.parameters.get("workspace") != str(workspace):
             await client.delete_flow_run(run.id)
 
 
