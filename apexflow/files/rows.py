@@ -38,7 +38,10 @@ class Row:
 
 
 def format_of(path: Path) -> str:
-    return Path(re.sub(r"\.(gz|zstd?)$", "", path.name.lower())).suffix.removeprefix(".")
+    """A rotated log has a number or a date after its suffix, as in app.jsonl.1.gz."""
+    return Path(re.sub(r"([.-]\d[\d_-]{0,20})?(\.(gz|zstd?))?$", "", path.name.lower())).suffix.removeprefix(
+        "."
+    )
 
 
 def read_rows(path: Path, columns: Collection[str] = ()) -> Iterator[Row]:

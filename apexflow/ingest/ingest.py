@@ -47,6 +47,8 @@ class Ingested(Value):
     """Files that are in no format that is read, or hold no run."""
     refused: tuple[str, ...] = ()
     """For each of those that was found in a folder and could not be read, why."""
+    early_scores: tuple[str, ...] = ()
+    """The files with scores of runs that are not held yet."""
     from_inbox: int = 0
     preview: tuple[Trace, ...] | None = None
     """The first traces, if they were only looked at."""
@@ -101,6 +103,7 @@ def ingest(
         fields=reading.field_map.found(),
         scores=tuple(reading.field_map.scores),
         passed_over=tuple(map(str, passed_over)),
+        early_scores=tuple(str(file.path) for file in reading.files if file.scores - known),
         refused=tuple(file.refusal for file in reading.files if file.refusal),
         preview=tuple(tally.examples) if preview else None,
     )

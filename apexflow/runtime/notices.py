@@ -92,12 +92,14 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
             if before.plan and before.plan.tick in (tick.number for tick in result.ticks):
                 spent += f" Tick {before.plan.tick} had been cut off, and was finished first."
             return False, f"{_released(result, after.live)} {spent} {result.stopped or ''}".strip()
-        case Ingested(read=0, updated=0, from_inbox=0):
+        case Ingested(read=0, updated=0, from_inbox=0, refused=()):
             return True, "There are no new logs."
         case Ingested():
             read, added = result.read + result.from_inbox, result.added + result.from_inbox
             aside = f" {count(result.set_aside, 'row')} could not be read." if result.set_aside else ""
-            return False, f"Read {count(read, 'run')}, and added {added:,}.{aside}"
+            updated = f" Updated {count(result.updated, 'trace')}." if result.updated else ""
+            left = f" {count(len(result.refused), 'file')} could not be read yet." if result.refused else ""
+            return False, f"Read {count(read, 'run')}, and added {added:,}.{updated}{aside}{left}"
         case CycleReport() if result.release < before.releases:
             return (
                 True,

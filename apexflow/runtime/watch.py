@@ -1,9 +1,12 @@
 """Ingests the watched logs that are new or have changed, and what production has recorded."""
 
+import os
+import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
@@ -18,7 +21,9 @@ from apexflow.store.files import write_text
 from apexflow.store.store import Store
 
 SETTLE_SECONDS = 60
-"""A file that cannot be read and is younger than this may be half written, so it is left for next time."""
+"""A file that is younger than this may be half written. If it cannot be read, it is left for one more run."""
+EARLY = "early-"
+"""Before the mark of a file with scores whose runs have not come. It is read again with any new log."""
 
 
 def take_in_watched(
@@ -32,18 +37,44 @@ def take_in_watched(
     marks = {path: _mark(path, digest(given, settings.traces)) for path in _logs(store, watching)}
     record = home(store) / "watched"
     seen = set(record.read_text().split()) if record.exists() else set()
+    if recorded.from_inbox or any(seen.isdisjoint((mark, EARLY + mark)) for mark in marks.values()):
+        seen = {mark for mark in seen if not mark.startswith(EARLY)}
+    notes = {path: note for path, mark in marks.items() for note in (mark, EARLY + mark) if note in seen}
     problems: dict[Path, InputError] = {}
-    changed = [path for path, mark in marks.items() if mark not in seen]
-    batches = _take_in(store, changed, watching, problems)
-    write_text(record, "\n".join(mark for path, mark in marks.items() if path not in problems))
-    lasting = [str(error) for path, error in problems.items() if _age(path) > SETTLE_SECONDS]
-    if lasting:
+    with TemporaryDirectory(prefix="apexflow-") as folder:
+        new = {
+            _whole_rows(path, Path(folder, mark)): path for path, mark in marks.items() if path not in notes
+        }
+        found = reduce(_together, _take_in(store, [*new], watching, problems), recorded)
+    for read, path in new.items():
+        if read in problems:
+            notes[path] = _failed(path)
+        elif read == path:
+            notes[path] = EARLY * (str(path) in found.early_scores) + marks[path]
+    write_text(record, "\n".join(notes.values()))
+    _report({new[read]: error for read, error in problems.items()}, seen)
+    return found.model_copy(update={"refused": (*found.refused, *map(str, problems.values()))})
+
+
+def _report(problems: Mapping[Path, InputError], seen: Container[str]) -> None:
+    if lasting := [error for path, error in problems.items() if _failed(path) in seen or not _is_fresh(path)]:
         raise InputError(
             f"{len(lasting)} of the watched files cannot be read; the rest are stored. {lasting[0]}"
         )
-    for path in problems:
-        say(f"{path} cannot be read yet, and may be half written. The next run tries it again.")
-    return reduce(_together, batches, recorded)
+    for path, error in problems.items():
+        say(f"{path} may be half written, so the next run tries it again. {error}")
+
+
+def _whole_rows(path: Path, folder: Path) -> Path:
+    """The file or, for a table whose last line is still being written, a copy in `folder` without that."""
+    if path.suffix.lower() not in (".csv", ".tsv") or not _is_fresh(path):
+        return path
+    with path.open("rb") as file:
+        if (size := sum(len(line) for line in file if line.endswith(b"\n"))) == file.tell():
+            return path
+    folder.mkdir()
+    os.truncate(copy := shutil.copyfile(path, folder / path.name), size)
+    return copy
 
 
 def _together(first: Ingested, second: Ingested) -> Ingested:
@@ -69,7 +100,8 @@ def _logs(store: Store, settings: ScheduleSettings) -> list[Path]:
             logs += find_logs([path], store.folder, settings.format)[0]
         except InputError as nothing_yet:
             say(str(nothing_yet))
-    return [path for path in logs if path.stat().st_size]
+    # The oldest first, so that a later score wins, whatever a rotation has named the files.
+    return sorted((path for path in logs if path.stat().st_size), key=lambda path: path.stat().st_mtime_ns)
 
 
 def _take_in(
@@ -93,5 +125,9 @@ def _mark(path: Path, reading: str) -> str:
     return digest(str(path), facts.st_size, facts.st_mtime_ns, reading)
 
 
-def _age(path: Path) -> float:
-    return time.time() - path.stat().st_mtime
+def _failed(path: Path) -> str:
+    return digest("failed", str(path))
+
+
+def _is_fresh(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime <= SETTLE_SECONDS

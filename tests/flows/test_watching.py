@@ -7,6 +7,7 @@ from apexflow import load
 from apexflow.core.errors import InputError
 from apexflow.flows.ingest import ingest
 from apexflow.runtime.home import KEPT_DAYS, home
+from apexflow.runtime.watch import take_in_watched
 from apexflow.tasks import artifacts
 from tests.releases.shipping import ship, with_rule
 from tests.world import World, write_jsonl
@@ -47,6 +48,50 @@ def test_a_broken_file_holds_up_no_other_and_is_reported_once_it_has_settled(wor
     with pytest.raises(InputError, match=r"b\.parquet"):
         ingest(str(world.folder))
     assert {row["task"] for row in world.rows("SELECT task FROM traces")} == {"one", "four"}
+
+
+def outcomes(world):
+    return {row["task"]: row["outcome"] for row in world.rows("SELECT task, outcome FROM traces")}
+
+
+def test_a_busy_file_that_cannot_be_read_is_not_taken_for_no_news_and_fails_the_second_run(world):
+    busy = write_jsonl(world.folder / "logs" / "a.jsonl", [{"frage": "wo", "stars": 1}])
+    assert ingest(str(world.folder), return_state=True).message.endswith("1 file could not be read yet.")
+    write_jsonl(busy, [{"frage": "wo", "stars": 1}] * 2)
+    with pytest.raises(InputError, match=r"a\.jsonl"):
+        take_in_watched(world.store)
+
+
+@pytest.mark.parametrize("rotated", ["a.jsonl.1", "a.jsonl-20260131", "a.jsonl.2026-01-31_23"])
+def test_the_last_runs_of_a_rotated_log_are_read(world, rotated):
+    log(world, "a.jsonl", "one")
+    take_in_watched(world.store)
+    (path := log(world, "a.jsonl", "one", "two")).rename(path.with_name(rotated))
+    log(world, "a.jsonl", "three")
+    assert take_in_watched(world.store).added == 2
+
+
+def test_a_score_that_comes_before_its_run_is_applied_when_the_run_comes(world):
+    world.settings["schedule"].pop("map.outcome")
+    world.set()
+    logs, runs = world.folder / "logs", [{"id": name, "task": name} for name in "ab"]
+    write_jsonl(logs / "runs.jsonl", runs[:1])
+    write_jsonl(logs / "scores.jsonl", [{"id": "a", "outcome": 1}, {"id": "b", "outcome": 0}])
+    assert take_in_watched(world.store).set_aside == 1
+    assert take_in_watched(world.store).set_aside == 0, "it is not read again until something is new"
+    write_jsonl(logs / "runs.jsonl", runs)
+    take_in_watched(world.store)
+    assert outcomes(world) == {"a": 1, "b": 0}
+
+
+def test_the_half_written_last_row_of_a_table_waits(world):
+    (table := world.folder / "logs" / "a.csv").write_text("task,stars\none,1\ntwo,0.")
+    assert take_in_watched(world.store).added == 1
+    table.write_text("task,stars\none,1\ntwo,0.75")
+    take_in_watched(world.store)
+    age(table, 3600)
+    take_in_watched(world.store)
+    assert outcomes(world) == {"one": 1, "two": 0.75} and len(world.rows("FROM traces")) == 2
 
 
 def test_a_broken_file_does_not_silence_a_rollback(world, monkeypatch):
