@@ -15,5 +15,5 @@ Choice = Annotated[Method, labelled("Method", "Choose paper to follow the APEX p
 def cycle(workspace: Workspace, method: Choice = Method.DEFAULT) -> CycleReport:
     """Draws rules, principles, examples and a graph from the traces, and stages them as a release."""
     store = Store(workspace)
-    with patiently(lambda: prepare_cycle(store, method)) as opened, store.one_run():
+    with patiently(lambda: store.in_turn(lambda: prepare_cycle(store, method))) as opened:
         return run_cycle(opened, Tasks(store))

@@ -9,6 +9,7 @@ import random
 import sys
 import types
 import uuid
+from contextlib import nullcontext
 
 from apexflow import SelfImproveConfig, Store
 from apexflow.core.settings import Settings
@@ -47,6 +48,15 @@ def toml(settings):
     for section, keys in settings.items():
         lines += [f"[{section}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
     return "\n".join(lines) + "\n"
+
+
+class Said(list):
+    """For `listen`: the lines that a run says."""
+
+    say = list.append
+
+    def track(self, label, total):
+        return nullcontext(lambda calls: None)
 
 
 class World:

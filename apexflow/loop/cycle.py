@@ -107,7 +107,7 @@ def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
     with Models(settings) as models, within_max_cost(settings):
         cycle = Cycle(store, settings, own, method, holdout, None, models)
-        yield cycle.ready_for(_pin(cycle))
+        yield cycle.ready_for(_pin(cycle)[1])
 
 
 def _check_failures(pool: TracePool, method: Method) -> None:
@@ -140,13 +140,19 @@ def pin_traces(cycle: Cycle) -> Pin:
     tidy(cycle.store, cycle.settings)
     if note := sealed_note(cycle.store.traces, cycle.holdout):
         say(note)
-    return _pin(cycle)
+    key, pin = _pin(cycle)
+    return cycle.store.cache.remember(key, Pin, lambda: pin)
 
 
-def _pin(cycle: Cycle) -> Pin:
-    base = cycle.store.adapters.without_forgotten(live_profile(cycle.store, cycle.own))
-    base = cycle.holdout.clean(base, cycle.store.cited_traces(base.learned()))
-    return Pin(files=cycle.store.traces.pin(), base=base)
+def _pin(cycle: Cycle) -> tuple[str, Pin]:
+    """With its key in the cache. The last pin holds while only the ticks' own runs are new, or else a cycle
+    and a tick would keep each other busy for ever."""
+    store, holdout = cycle.store, cycle.holdout
+    base = store.adapters.without_forgotten(live_profile(store, cycle.own))
+    base = holdout.clean(base, store.cited_traces(base.learned()))
+    key = digest("pin", [*store.traces.count_logged()], base, cycle.settings, sorted(holdout.hashes))
+    last = store.cache.find(key, Pin)
+    return key, last[0] if last else Pin(files=store.traces.pin(), base=base)
 
 
 def draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:

@@ -19,7 +19,7 @@ from apexflow.loop.snapshot import snapshot as take_snapshot
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_ticks
 from apexflow.loop.trail import RecursiveReport, SelfImproveReport
-from apexflow.runtime.opening import SelfImproveConfig, loop_settings, prepare_run
+from apexflow.runtime.opening import SelfImproveConfig, loop_settings, open_run
 from apexflow.store.store import Store
 from apexflow.tuning.policy import evolve_policy, read_archive
 from apexflow.tuning.problems import Effort
@@ -37,7 +37,7 @@ def self_improve(
     statuses: Statuses | None = None,
 ) -> SelfImproveReport:
     """Runs `config.ticks` ticks. `propose` replaces the writer, and `statuses` adds checks that can veto."""
-    with prepare_run(as_store(store), config, propose, statuses) as run, run.store.one_run():
+    with open_run(as_store(store), config, propose, statuses) as run:
         return run_ticks(run, run.planner.open_range(run.settings.loop.ticks), Steps())
 
 
@@ -45,7 +45,7 @@ def exam_archive(
     store: Workspace, config: SelfImproveConfig | None = None, *, statuses: Statuses | None = None
 ) -> SelfImproveReport:
     """Examines again all that was adopted and is not live, in a tick that searches for nothing."""
-    with prepare_run(as_store(store), config, None, statuses, searches=False) as run, run.store.one_run():
+    with open_run(as_store(store), config, None, statuses, searches=False) as run:
         return run_ticks(run, run.planner.open_range(1, again=True), Steps())
 
 
@@ -112,7 +112,7 @@ def recursive_self_improve(
         raise InputError(f"`outer_rounds` is {outer_rounds}. Give 1 or more.")
     effort = parse(Effort, policy_kwargs or {}, "policy_kwargs")
     effort.check()
-    with prepare_run(as_store(store), config, propose, statuses) as run, run.store.one_run():
+    with open_run(as_store(store), config, propose, statuses) as run:
         return run_rounds(run, outer_rounds, Steps(), effort, policy_propose)
 
 

@@ -29,9 +29,14 @@ from apexflow.tuning.slots import NumberSlots
 
 @contextmanager
 def open_and_note(store: Store, ticks: int | None, *, again: bool = False) -> Iterator[Run]:
-    files = _fingerprint(_unopened(store))
-    config = None if ticks is None else SelfImproveConfig(ticks=ticks)
-    with prepare_run(store, config, searches=not again) as run, store.one_run():
+    @contextmanager
+    def opening() -> Iterator[tuple[str, Run]]:
+        files = _fingerprint(_unopened(store))
+        config = None if ticks is None else SelfImproveConfig(ticks=ticks)
+        with prepare_run(store, config, searches=not again) as run:
+            yield files, run
+
+    with store.in_turn(opening) as (files, run):
         write_text(_note(store), f"{files} {run.setting}", durable=False)
         yield run
 

@@ -1,7 +1,7 @@
 """A run's settings as Python values, and opening a run from them and from apexflow.toml."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -64,6 +64,17 @@ class SelfImproveConfig(LoopSettings, Effort):
         if isinstance(found := keys.get("reallocation"), PolicyRound):
             keys["reallocation"] = found.policy
         return keys
+
+
+def open_run(
+    store: Store,
+    config: SelfImproveConfig | None,
+    propose: Propose | None,
+    statuses: Statuses | None,
+    *,
+    searches: bool = True,
+) -> AbstractContextManager[Run]:
+    return store.in_turn(lambda: prepare_run(store, config, propose, statuses, searches=searches))
 
 
 @contextmanager

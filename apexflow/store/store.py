@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from apexflow.store.traces import TraceTable
 
 Kept = TypeVar("Kept", bound=Value)
+Opened = TypeVar("Opened")
 
 
 class Store:
@@ -160,19 +161,32 @@ class Store:
         raise InputError(f"There is no release {which!r}. Give 0 to {state.releases - 1}, latest or live.")
 
     @contextmanager
-    def one_run(self, name: str = "run") -> Iterator[None]:
-        """Runs take turns. Readers, approvals and rollbacks do not wait for this."""
+    def in_turn(self, opening: Callable[[], AbstractContextManager[Opened]]) -> Iterator[Opened]:
+        """Opens a run first, so that bad input is refused at once. One that then has to wait is opened again,
+        since the owner may have changed the files meanwhile."""
+        with ExitStack() as turn, ExitStack() as stack:
+            opened = stack.enter_context(opening())
+            if turn.enter_context(self.one_run()):
+                stack.close()
+                opened = stack.enter_context(opening())
+            yield opened
+
+    @contextmanager
+    def one_run(self, name: str = "run") -> Iterator[bool]:
+        """Runs take turns. Readers, approvals and rollbacks do not wait for this. Gives whether it waited."""
         from filelock import FileLock, Timeout
 
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / f".{name}.lock", thread_local=False)
+        waited = False
         try:
             lock.acquire(blocking=False)
         except Timeout:
+            waited = True
             say(f"Another run is writing to {self.workspace}. Waiting for it to end.")
             lock.acquire()
         try:
-            yield
+            yield waited
         finally:
             lock.release()
 

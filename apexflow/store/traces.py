@@ -147,12 +147,13 @@ class TraceTable:
             return self.fetch([name for (name,) in connection.execute(query, [size]).fetchall()])
 
     def count_logged(self) -> tuple[int, int]:
-        """The traces that are not the loop's own, and those of them with an outcome."""
+        """The traces that are not the loop's own, and a number that rises when one is scored or changed."""
         with connect() as connection:
             self.attach(connection)
-            query = "SELECT count(*), count(outcome) FROM traces WHERE source IS DISTINCT FROM 'self'"
-            [(traces, scored)] = connection.execute(query).fetchall()
-        return traces, scored
+            query = """SELECT count(*), count(outcome) + coalesce(sum(version), 0)
+                FROM latest WHERE source IS DISTINCT FROM 'self'"""
+            [(traces, changes)] = connection.execute(query).fetchall()
+        return traces, changes
 
     def count(self, pinned: Sequence[str] | None = None) -> Counts:
         with connect() as connection:

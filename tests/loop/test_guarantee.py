@@ -2,7 +2,6 @@
 
 import json
 import random
-from contextlib import nullcontext
 from difflib import SequenceMatcher
 from statistics import fmean
 
@@ -18,7 +17,7 @@ from apexflow.loop.intake import take_in
 from apexflow.loop.steps import Steps
 from apexflow.report.failures import find_failures
 from tests.releases.shipping import ROWS
-from tests.world import World, make_tasks, offering, write_jsonl
+from tests.world import Said, World, make_tasks, offering, write_jsonl
 
 GOOD, LABELS = "Always be GOOD.", "abcdef"
 QUESTIONS = [row["input"] for row in ROWS]
@@ -108,13 +107,6 @@ def test_near_copies_in_tasks(tmp_path, detail, three_files):
             }
         )
     only_a_real_gain_is_released(world)
-
-
-class Said(list):
-    say = list.append
-
-    def track(self, label, total):
-        return nullcontext(lambda calls: None)
 
 
 def ids(world, split, first=1, last=99):

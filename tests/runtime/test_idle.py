@@ -1,14 +1,21 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
+from apexflow import self_improve
 from apexflow.core.errors import OutageError
+from apexflow.core.evidence import Method
+from apexflow.core.progress import listen
+from apexflow.loop.cycle import prepare_cycle, run_cycle
+from apexflow.loop.intake import take_in
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_ticks
 from apexflow.runtime.idle import is_known_idle, open_and_note
 from apexflow.tasks import step
 from tests.fake_ollama import FakeOllama
-from tests.world import World, make_tasks, write_jsonl
+from tests.runtime.workplace import until
+from tests.world import Said, World, make_tasks, offering, write_jsonl
 
 
 def test_an_idle_workspace_is_known_as_such_with_its_models_down(tmp_path):
@@ -30,6 +37,43 @@ def test_an_idle_workspace_is_known_as_such_with_its_models_down(tmp_path):
     assert is_known_idle(world.store)
     write_jsonl(tmp_path / "main.jsonl", make_tasks(121))
     assert not is_known_idle(world.store)
+
+
+def test_a_cycle_and_a_tick_are_no_news_to_each_other_but_a_changed_outcome_is(tmp_path, writer):
+    def night():
+        with prepare_cycle(world.store, Method.DEFAULT) as opened:
+            run_cycle(opened, Steps())
+        if is_known_idle(world.store):
+            return "idle"
+        with open_and_note(world.store, None) as run:
+            run_ticks(run, run.planner.open_range(1), Steps())
+        return "busy"
+
+    def log(outcome):
+        rows = [{"id": "a", "task": "my bell", "outcome": 0}, {"id": "b", "task": "hi", "outcome": outcome}]
+        take_in(world.store, [write_jsonl(tmp_path / "logs.jsonl", rows)], {})
+
+    world = World(tmp_path, tasks=60, model=writer.settings, loop={"budget": 120, "top_k": 1})
+    log(1)
+    assert [night(), night()] == ["busy", "idle"]
+    log(0)
+    assert not is_known_idle(world.store)
+
+
+def test_a_run_that_waited_for_its_turn_reads_the_files_again(tmp_path):
+    def improve():
+        with listen(said):
+            self_improve(world.store, propose=offering())
+
+    world, said = World(tmp_path, tasks=60), Said()
+    (tmp_path / "prompt.md").write_text("A draft.")
+    with ThreadPoolExecutor() as pool:
+        with world.store.one_run():
+            run = pool.submit(improve)
+            until(lambda: any("Waiting" in line for line in said))
+            (tmp_path / "prompt.md").write_text("Final.")
+        run.result()
+    assert world.live.prompt == "Final."
 
 
 @pytest.mark.parametrize(
