@@ -6,6 +6,7 @@ It replaces only words that it wrote, or that the release edits. It writes every
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,10 +42,9 @@ def apply(store: Store, which: int | str = "live", to: Path | None = None) -> Ap
     profile, history = store.profile(release.profile), histories(store)[release.number]
     check_text(store, release, "be applied")
     with store.writing() as state:
-        last = next((each.to for each in read_applied(store.folder)), None)
-        to = to or (store.workspace / last if last else None)
+        to = to or _last_target(store)
         files = Rewrite(store, settings, release.number, profile, read_own(store, settings))
-        new = {path: data for path, data in files.contents(to) if data != _bytes(path)}
+        new = files.changes(to)
         # First, so that the files are known, and the same command finishes, if this one is cut off.
         target = os.path.relpath(to.resolve(), store.workspace) if to else None
         made = Application(
@@ -64,6 +64,20 @@ def apply(store: Store, which: int | str = "live", to: Path | None = None) -> Ap
     )
 
 
+def is_reverted(store: Store, number: int) -> bool:
+    """Whether the files are again as they were before this release was applied, as after `git revert`."""
+    with suppress(InputError):
+        settings, profile = read_settings(store.workspace), store.profile(store.release(number).profile)
+        if (own := read_own(store, settings)) == profile.own:
+            return bool(Rewrite(store, settings, number, profile, own).changes(_last_target(store)))
+    return False
+
+
+def _last_target(store: Store) -> Path | None:
+    last = next((each.to for each in read_applied(store.folder)), None)
+    return store.workspace / last if last else None
+
+
 @dataclass
 class Rewrite:
     store: Store
@@ -78,7 +92,10 @@ class Rewrite:
     def body(self) -> str:
         return body_of(self.profile.setup.sections)
 
-    def contents(self, to: Path | None) -> Iterator[tuple[Path, bytes]]:
+    def changes(self, to: Path | None) -> dict[Path, bytes]:
+        return {path: data for path, data in self._contents(to) if data != _bytes(path)}
+
+    def _contents(self, to: Path | None) -> Iterator[tuple[Path, bytes]]:
         """Links are followed, since CLAUDE.md is often one to AGENTS.md."""
         agent, workspace = self.settings.agent, self.store.workspace
         paths = {name: (workspace / f).resolve() for name, f in {PROMPT: agent.prompt, **agent.texts}.items()}

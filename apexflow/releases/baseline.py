@@ -13,7 +13,7 @@ from apexflow.core.texts import Texts
 from apexflow.releases.block import MARK
 from apexflow.releases.history import ReleaseStatus, histories, last_edit, release_profiles
 from apexflow.releases.moves import go_live
-from apexflow.releases.own_texts import edits_left, read_own
+from apexflow.releases.own_texts import edits_left, on_texts, read_own
 from apexflow.store.applied import read_applied
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
@@ -114,7 +114,7 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     live, number = store.profile(state.live.profile), state.releases
     if live.own == own:
         return None
-    edited, approve = live.with_texts(own), f"`apexflow approve {number}` puts it live."
+    edited, approve = on_texts(store, live, own), f"`apexflow approve {number}` puts it live."
     what, last = " and ".join(live.own.differences(own)), last_edit(store)
     if store.profile(last.release.profile).own == own:
         if last.moves or last.release.profile == edited.id:
@@ -124,7 +124,9 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     check = test("edit", live, edited) if test else None
     found = _found(check) if check else "there are no tasks to test it on"
     gone = (each for key, each in live.entries().items() if key not in edited.entries())
-    if lost := [each.shown for each in gone if each.text not in own.whole]:
+    if lost := [
+        each.shown for each in gone if each.text in live.setup.texts.whole and each.text not in own.whole
+    ]:
         found += f". This is dropped, since you rewrote its passage: {'; '.join(lost)}"
     if MARK.search(own.whole):
         found += ". Its marked block is not as `apexflow apply` wrote it, so it counts as your own words"
@@ -176,7 +178,7 @@ def _found(check: Check) -> str:
 def live_profile(store: Store, own: Texts) -> Profile:
     """All that is live, on the texts as the owner has them now."""
     live = store.state().live
-    return store.profile(live.profile).with_texts(own) if live else Profile.bare(own)
+    return on_texts(store, store.profile(live.profile), own) if live else Profile.bare(own)
 
 
 def is_undone_edit(store: Store, release: Release) -> bool:

@@ -33,6 +33,19 @@ def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Tex
     return found.changed(own)
 
 
+def on_texts(store: Store, profile: Profile, own: Texts) -> Profile:
+    """The profile on the owner's texts as they are now. Once the owner changes a text that `apply` wrote, the
+    file alone says what has become of its edits. Made again, they would double a line or bring one back."""
+    if profile.own != own and (applied := read_applied(store.folder)):
+        last = release_profiles(store).get(applied[0].release, Profile.bare(own))
+        then, before, now = last.own.by_name, profile.own.by_name, own.by_name
+        written = [
+            e for e in last.all_edits() if then.get(e.where) == before.get(e.where) != now.get(e.where)
+        ]
+        profile = profile.keeping(lambda part: part not in written)
+    return profile.with_texts(own)
+
+
 def edits_left(applied: Profile, own: Texts, profile: Profile) -> list[Edit]:
     """The edits of an applied release that are in the owner's texts, and that `profile` lacks."""
     return [

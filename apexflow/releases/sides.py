@@ -13,7 +13,7 @@ from apexflow.core.slot import SLOTS
 from apexflow.core.texts import Texts
 from apexflow.files.revision import Revision
 from apexflow.releases.baseline import release_profile
-from apexflow.releases.own_texts import read_files, read_own
+from apexflow.releases.own_texts import on_texts, read_files, read_own
 from apexflow.store.store import Store
 
 GIT, MODEL = "git:", "model:"
@@ -85,7 +85,7 @@ def _texts(store: Store, settings: Settings, name: str, release: Side | None) ->
     if not release:
         return Side(title, Profile.bare(own), note=note)
     learned = f", with what {release.title} learned" * (release.profile != Profile.bare(release.profile.own))
-    return Side(title + learned, release.profile.with_texts(own), note=note)
+    return Side(title + learned, on_texts(store, release.profile, own), note=note)
 
 
 def _is_own(store: Store, settings: Settings, path: Path) -> bool:

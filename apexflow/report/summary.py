@@ -7,6 +7,7 @@ from apexflow.core.profile import describe
 from apexflow.core.records import Cause, Gain, Move, Origin, Release, Status
 from apexflow.core.state import State
 from apexflow.core.values import count
+from apexflow.releases.apply import is_reverted
 from apexflow.releases.baseline import edit_note, is_undone_edit, release_profile
 from apexflow.releases.history import History, exam_score, histories
 from apexflow.releases.moves import undone_by
@@ -124,8 +125,22 @@ def _how_sure(all_of: list[History], live: History) -> str:
     scored = f"It scored {score[0]:.2f} on {count(score[1], 'exam task')}." if score else "It took no exam."
     if not release.number:
         return f"It is your prompt alone, which later releases have to beat. {scored}"
+    builds_on = _builds_on(all_of, release)
     tested = next((f"Its test gave {check.gain}." for check in release.checks if check.gain), scored)
-    return f"It follows a change of your own, which needs no proof of a gain. {tested}"
+    return f"It follows a change of your own, which needs no proof of a gain. {tested}{builds_on}"
+
+
+def _builds_on(all_of: list[History], release: Release) -> str:
+    """The proved release that the owner's changes were made to. A new agent that it harmed ends the line."""
+    while release.origin is Origin.BASELINE and release.base is not None:
+        if any(check.status == Status.DEMOTED for check in release.checks):
+            return ""
+        release = all_of[release.base].release
+    if not release.gain:
+        return ""
+    return (
+        f" It builds on release {release.number}, which passed the exam with {with_interval(release.gain)}."
+    )
 
 
 def _as_cheaper(release: Release) -> str:
@@ -173,9 +188,14 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
         yield _decide(waiting[0], state)
     if note := _edit_note(store):
         yield note
-    last = next((each.release for each in read_applied(store.folder)), number)
-    if last != number:
+    last = next((each.release for each in read_applied(store.folder)), None)
+    if last not in (None, number):
         yield f"Release {last} was the last to be applied. `apexflow apply` writes release {number}."
+    elif last == number and is_reverted(store, number):
+        yield (
+            f"Your files no longer hold release {number}, but it is still live. "
+            "`apexflow rollback` withdraws it, and `apexflow apply` writes it again."
+        )
 
 
 def _decide(release: Release, state: State) -> str:

@@ -138,6 +138,31 @@ def test_the_owners_edit_after_apply_keeps_what_was_applied_once(desk):
     assert desk.live.prompt == "Help.\nBe kind.\n"
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "is_dropped"),
+    [("Help.", "Aid.", False), ("Ask twice.", "Never ask.", True), ("\nAsk twice.", "!", True)],
+)
+@pytest.mark.parametrize("revised", [False, True])
+def test_an_applied_edit_is_not_made_again_on_a_file_that_the_owner_has_changed(
+    desk, revised, old, new, is_dropped
+):
+    added = [Edit(old="Be rude.", text=f"Be rude.\nAsk {'once' if revised else 'twice'}.")]
+    desk.release(edits=added + [Edit(old="once", text="twice")] * revised)
+    desk.apply()
+    desk.write("prompt.md", wanted := desk.read("prompt.md").replace(old, new))
+    assert ("dropped" in desk.notice()) is is_dropped
+    assert desk.live.setup.system_prompt.strip() == wanted.strip() and desk.apply()["changed"] == []
+
+
+@pytest.mark.parametrize("name", ["prompt.md", "plan.md"])
+def test_status_tells_of_an_apply_that_was_reverted(desk, name):
+    desk.release("Never guess.", edits=[SLOW])
+    desk.apply()
+    assert "no longer hold" not in desk.run("status").out
+    desk.write(name, FILES[name])
+    assert "Your files no longer hold release 1" in desk.run("status").out
+
+
 def test_an_edit_is_called_removed_only_if_the_owners_words_lack_it(desk):
     desk.release(edits=[Edit(old="Be rude", text="Help"), Edit(old="\nRush.", text="", where="planner")])
     desk.write("prompt.md", "Help.\nBe brief.\n")

@@ -77,3 +77,12 @@ def test_a_tick_that_released_nothing_is_not_said_to_pass(world):
     heading, explanation, *_, checks = tick_page(tick)
     assert tick.gate == "pass" and "nothing was released" in heading.text and "only once" in explanation
     assert checks.lines[0] == "exam, not taken: there are no exam tasks"
+
+
+def test_after_the_owners_edit_the_proof_that_it_builds_on_is_still_named(world):
+    self_improve(world.store, propose=offering(GOOD))
+    (world.folder / "prompt.md").write_text("You answer briefly.")
+    self_improve(world.store, propose=offering())
+    page = document(world.store)
+    assert "Release 3 is live" in page and "It builds on release 2, which passed the exam with +" in page
+    assert "none is proved" not in page
