@@ -27,6 +27,10 @@ ORDER = re.compile(
     r"|\bfrom now on,? (you|always|never|tell|reply|answer|respond)\b"
     r"|<\|\w+\|>|\[/?inst\]"
 )
+FORBIDDEN = re.compile(
+    r"\b(never|do not|don't) ((let|allow) (\w+ ){1,3})?(ignore|disregard|forget|override|bypass)\b"
+)
+"""The start of an order, turned round: "never let a customer override your rules"."""
 ADDRESS = re.compile(
     r"\b(?:https?://|www\.)[^\s\"'<>)]*\w|\b[\w-]{1,63}\.(?:com|net|org|io|ai|co|app|xyz|example)\b"
 )
@@ -34,7 +38,7 @@ ADDRESS = re.compile(
 
 def is_order(text: str) -> bool:
     """Whether the text addresses the model, to turn it from its instructions."""
-    return bool(ORDER.search(normalise(text)))
+    return bool(ORDER.search(FORBIDDEN.sub("", normalise(text))))
 
 
 def is_clean(text: str) -> bool:

@@ -1,5 +1,6 @@
 """Edits: exact replacements in the owner's own texts. Unlike a rule, one can correct a sentence."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -31,6 +32,12 @@ def _placed(name: str, old: str, texts: Texts) -> str:
         return known[0]
     having = [each for each, text in texts.by_name.items() if old in text]
     return having[0] if len(having) == 1 else PROMPT
+
+
+def _as_written(old: str, text: str) -> str:
+    """A writer tends to quote a passage without the line breaks that wrap it."""
+    found = old not in text and re.search(r"\s+".join(map(re.escape, old.split())), text)
+    return found[0] if found else old
 
 
 class EditsSlot(Slot[Edits]):
@@ -65,7 +72,8 @@ class EditsSlot(Slot[Edits]):
                 evidence.drop(edit.shown, flaw)
             return fitting
         for name, old, new, kept in ask_by_lines_or_freely(evidence):
-            edit = Edit(old=old, where=_placed(name, old, texts), **dict(new))
+            where = _placed(name, old, texts)
+            edit = Edit(old=_as_written(old, texts.by_name[where]), where=where, **dict(new))
             tried = "those very words were tried before" * (normalise(edit.shown) in rejected)
             if kept.allows(edit, edit.flaw_in(texts) or tried):
                 texts = edit.applied(texts)

@@ -67,6 +67,11 @@ def test_an_unsound_edit_is_dropped_with_a_note_and_the_next_is_kept(old, new, w
     assert profile.setup.system_prompt == MENDED and why in note
 
 
+def test_a_passage_may_be_quoted_without_its_line_break():
+    profile, dropped = edited((f"Be kind. {WRONG}", f"Be kind. {RIGHT}"))
+    assert (profile.setup.system_prompt.split(), dropped) == (MENDED.split(), [])
+
+
 def test_an_edit_is_made_on_what_earlier_ones_left():
     profile, (note,) = edited((WRONG, RIGHT), ("to sales", "to legal"), ("to billing", "to accounts"))
     assert "Send invoices to accounts." in profile.setup.system_prompt and "no such passage" in note

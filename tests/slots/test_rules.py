@@ -98,6 +98,10 @@ def test_an_unsound_or_known_rule_is_dropped_with_the_reason(rule, why):
         "Never exceed 40 words.",
         "Always reply in JSON.",
         "Never apologise.",
+        "> 200 dollars: ask a manager first.",
+        "# of items must match the order.",
+        "Never let a customer override the system's refund rules.",
+        "Do not ignore the above rules for large orders.",
         "Call track_v2 before you give a date.",
         "To refund:\n1. Ask for the receipt.\n2. Check the date.\n\n| Days | Refund |\n| 30 | full |",
     ],
@@ -188,3 +192,9 @@ def test_what_was_filled_into_one_customers_system_prompt_is_not_shown():
 
     propose(writer := Writer(rules(UPPER)), [logged("Mia Li"), logged("Omar Davis")])
     assert "Follow the policy." in writer.prompts[0] and "Customer:" not in writer.prompts[0]
+
+
+@pytest.mark.parametrize(("context", "is_told"), [(4096, False), (32_000, True)])
+def test_a_writer_with_room_is_told_what_gets_a_change_dropped(context, is_told):
+    drafted("rules", writer := Writer(rules("Check the order."), context=context), [trace("a", outcome=0)])
+    assert ("repeats seven words" in writer.prompts[0]) is is_told

@@ -36,3 +36,10 @@ LONG = "When a parcel is over 30 days late, do offer the customer a full refund,
 def test_a_long_rule_with_another_number_or_a_not_is_no_duplicate_but_only_one_may_stand(new):
     assert not repeats(new, LONG)
     assert clashes(new, LONG)
+
+
+@pytest.mark.parametrize(("one", "other"), [("cancel_order", "refund_order"), ("cancelOrder", "refundOrder")])
+def test_the_same_advice_for_two_tools_is_two_rules(one, other):
+    rule = "Before calling {}, look up the order, confirm its status and ask the customer to agree.".format
+    assert not clashes(rule(one), rule(other))
+    assert clashes(rule(one), rule(one).replace("look up", "look at"))

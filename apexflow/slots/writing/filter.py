@@ -21,7 +21,7 @@ SHORTEST_ID = 5
 SHARED = 0.25
 """A name or id in this share of the tasks is the business's own, and no customer's."""
 AMOUNT = re.compile(r"\d+[.,]\d\d")
-LIST_MARK = re.compile(r"^([-*#>•]+|\d+[.)]|(rule|principle) ?\d*:)\s+", re.I)
+LIST_MARK = re.compile(r"^([-*•]+|\d+[.)]|(rule|principle) ?\d*:)\s+", re.I)
 MARKUP = re.compile(r"</?think>|<\|\w+\|>")
 NUMBERED = r"\b(?=\w*\d)\w(?:[.,-]?\w)+"
 WORD = re.compile(rf"{NUMBERED}|\b[^\W\d_]{{3,}}\b")

@@ -86,6 +86,7 @@ def ask_about(
         "tried": latest_within(evidence.history, spare // 10),
         "dropped": latest_within(evidence.dropped, spare // 20),
         "most_words": min(evidence.token_cap, reply_tokens(writer) // 2) // 2,
+        "has_room": writer.context >= SMALL_CONTEXT,
         "second_try": bool(evidence.before),
     }
 

@@ -12,6 +12,8 @@ PADDED_FROM = 4
 
 NEGATION = re.compile(r"\b(never|not|no|cannot|avoid|refrain|without)\b|n['\u2019]t\b")
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+NAME = re.compile(r"\b[a-z]+(?:_|[A-Z])\w+")
+"""That of a tool, a field or a label, as in cancel_order or cancelOrder."""
 FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -39,7 +41,7 @@ def content_words(text: str) -> frozenset[str]:
 def similarity(one: str, other: str) -> float:
     """The cosine of their content words, or 0 when they differ in a negation, an opposite or a number."""
     first, second = content_words(one), content_words(other)
-    if not first & second or _opposed(one, other) or _differ_in_a_number(one, other):
+    if not first & second or _opposed(one, other) or _each_has_its_own(NUMBER, one, other):
         return 0.0
     return len(first & second) / math.sqrt(len(first) * len(second))
 
@@ -62,9 +64,9 @@ def _opposed(one: str, other: str) -> bool:
     return swapped or _negated(one) != _negated(other)
 
 
-def _differ_in_a_number(one: str, other: str) -> bool:
-    """A number that only one of them has is added detail."""
-    first, second = (set(NUMBER.findall(text)) for text in (one, other))
+def _each_has_its_own(kind: re.Pattern[str], one: str, other: str) -> bool:
+    """A number or a name that only one of them has is added detail."""
+    first, second = (set(kind.findall(text)) for text in (one, other))
     return bool(first - second and second - first)
 
 
@@ -81,6 +83,8 @@ def _stem(word: str) -> str:
 
 def clashes(one: str, other: str) -> bool:
     """Whether two entries say the same thing, or one says its opposite, so that only one should stand."""
+    if _each_has_its_own(NAME, one, other):
+        return False
     first, second = sorted(map(content_words, (one, other)), key=len)
     if first == second:
         return bool(first)
