@@ -22,6 +22,7 @@ TOOL = re.compile(r"(execute_)?tool|ai\.toolcall|retriever|retrieval")
 SUPPORT = re.compile(r"(ai\.)?embed.*|rerank(er)?|guardrail")
 
 TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+CALL_IDS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
 TOOL_INPUTS = (
     *(
         "gen_ai.tool.call.arguments",

@@ -124,7 +124,8 @@ def _span(fields: Fields) -> Span:
     setup = conventions.setup(attributes)
     end, usage = fields.get("endtime"), usage_of(fields | {"output": None})
     given, returned = given or None, returned or None
-    return Span(str(fields["id"]), parent, name, kind, start, given, returned, error, setup, end, usage)
+    span = Span(str(fields["id"]), parent, name, kind, start, given, returned, error, setup, end, usage)
+    return replace(span, call_id=first_of(attributes, *conventions.CALL_IDS))
 
 
 def _corrects(score: Fields) -> bool:

@@ -105,6 +105,7 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
         setup=conventions.setup(attributes) if kind == "model" else None,
         end=first_of(piece, "endtimeunixnano", "endtime") or _end(piece),
         usage=conventions.usage(attributes),
+        call_id=first_of(attributes, *conventions.CALL_IDS),
     )
 
 

@@ -1,15 +1,16 @@
 """A tree of spans as one run: the request in plain words, the calls and errors, and the output."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from apexflow.core.chat import ChatMessage, last_said, lines_of, since_user
+from apexflow.core.chat import NOTE, ChatMessage, last_said, lines_of, since_user
 from apexflow.files.conversation import Conversation
 from apexflow.files.transcript import Fields, call, mapping, result, steps_of
+from apexflow.ingest.importers.pairing import Pairing
 from apexflow.ingest.payloads import (
     ANSWER_FIELDS,
     chat_in,
@@ -48,6 +49,8 @@ class Span:
     end: Any = None
     """As it was logged."""
     usage: Fields = field(default_factory=dict)
+    call_id: Any = None
+    """Of the model's call that a tool's span carries out."""
 
 
 def time_of(value: Any) -> datetime | None:
@@ -56,7 +59,7 @@ def time_of(value: Any) -> datetime | None:
 
 def columns_of_spans(given: Sequence[Span]) -> Fields:
     tree = _Tree(_without_evaluators(given))
-    steps = list(tree.steps())
+    steps = tree.steps()
     request, output = tree.request(), tree.output(steps)
     # As in a chat, the answer is the last step.
     if output and last_said(steps, "assistant") != output:
@@ -111,7 +114,6 @@ class _Tree:
             key=lambda span: (span.start.timestamp() if span.start else 0, len(self.above(span))),
         )
         self.roots = [span for span in self.spans if span.parent not in self.by_id]
-        self.tools = {span.name for span in self.spans if span.kind == "tool"}
         self.models = [span for span in self.spans if span.kind == "model" and not self.is_echo(span)]
         self.outer = self._outer()
 
@@ -171,42 +173,47 @@ class _Tree:
     def _encloses_all(self, span: Span) -> bool:
         return span in self.roots or not self.models or span in self.above(self.models[-1])
 
-    def steps(self) -> Iterator[ChatMessage]:
-        seen: set[ChatMessage] = set()
-        models, last = {span.id for span in self.models}, ChatMessage("", "")
+    def steps(self) -> list[ChatMessage]:
+        models = {span.id for span in self.models}
+        within: dict[str, list[Span]] = {}
         for span in self.spans:
-            if span.kind == "tool":
-                steps = _tool_steps(span, last)
-            elif span.id in models:
-                steps = [
-                    step
-                    for step in _results_in(span.input)
-                    if _bare(step) not in seen and self._is_news(step)
-                ]
-                steps += filter(self._is_news, steps_in(span.output, "assistant"))
-            else:
-                steps = []
-            if (
-                span.error
-                and span.kind != "tool"
-                and span not in self.roots
-                and (span.kind == "model" or span.input)
-            ):
-                steps.append(ChatMessage("error", span.error, name=f"in {span.name}"))
-            seen.update(map(_bare, steps))
-            last = steps[-1] if steps else last
-            yield from steps
-        if not seen:  # Only the root was exported, and its output may list the messages.
-            chats = (
-                [step for step in steps_of(chat_in(span.output)) if step.role != "system"]
-                for span in self.outer
-            )
-            yield from since_user(next(filter(None, chats), []))
+            tools = [each.id for each in self.above(span) if each.kind == "tool"]
+            within.setdefault(tools[-1] if tools else "", []).append(span)
+        own = within.pop("", [])
+        if models.isdisjoint(span.id for span in own):  # The agent may itself be served as a tool.
+            own, within = self.spans, {}
+        inner = {name: self._steps(spans, models, {}) for name, spans in within.items()}
+        if steps := self._steps(own, models, inner):
+            return steps
+        # Only the root was exported, and its output may list the messages.
+        chats = (
+            [step for step in steps_of(chat_in(span.output)) if step.role != "system"] for span in self.outer
+        )
+        return since_user(next(filter(None, chats), []))
 
-    def _is_news(self, step: ChatMessage) -> bool:
-        """A tool's own span says more of a call than the model's does."""
-        is_spanned = step.tool in self.tools or (step.tool == "tool" and bool(self.tools))
-        return step.role not in ("user", "system") and not is_spanned
+    def _steps(
+        self, spans: Sequence[Span], models: set[str], inner: dict[str, list[ChatMessage]]
+    ) -> list[ChatMessage]:
+        """`inner` has what happened within each tool, such as a subagent's turns. Those become notes."""
+        pairing = Pairing({span.name for span in spans if span.kind == "tool"})
+        first = next((span for span in spans if span.id in models), None)
+        for span in spans:
+            if span.kind == "tool":
+                reply = _reply(span)
+                called = call(span.name, span.input, span.call_id or (reply and reply.call_id))
+                pairing.add_run(called.calls[0], reply)
+                pairing.steps += (
+                    step if step.role == "error" else ChatMessage(NOTE, f"in {span.name}, {step.line}")
+                    for step in inner.get(span.id, ())
+                )
+                continue
+            if span.id in models:
+                (pairing.add_history if span is first else pairing.add_given)(_turns_in(span.input))
+                said = steps_in(span.output, "assistant")
+                pairing.add_said([step for step in said if step.role not in ("user", "system")])
+            if span.error and span.parent in self.by_id and (span.kind == "model" or span.input):
+                pairing.steps.append(ChatMessage("error", span.error, name=f"in {span.name}"))
+        return pairing.steps
 
 
 def _asked(value: Any) -> str | None:
@@ -219,11 +226,6 @@ def _marked(value: Any) -> list[str]:
     return [text.removeprefix(NEW_TASK) for text in said if text.startswith(NEW_TASK)]
 
 
-def _bare(step: ChatMessage) -> ChatMessage:
-    """Without ids, which only some of the spans that tell of a step have."""
-    return step._replace(call_id="", calls=tuple(each._replace(id="") for each in step.calls))
-
-
 def _is_offer(message: Fields) -> bool:
     """Langfuse lists the definitions of tools as messages from them."""
     return "function" in mapping(message.get("content"))
@@ -233,25 +235,23 @@ def _messages(prompt: Any) -> list[Fields]:
     return [each for each in request_in(prompt) if not _is_offer(each)]
 
 
-def _results_in(prompt: Any) -> list[ChatMessage]:
+def _turns_in(prompt: Any) -> list[ChatMessage]:
+    """From the request to the last result."""
     steps = [
         result(None, step.text.removeprefix(OBSERVED)) if step.text.startswith(OBSERVED) else step
         for step in steps_of(_messages(prompt))
     ]
-    return [step for step in since_user(steps) if step.role == "tool"]
+    steps = [step for step in since_user(steps) if step.role != "system"]
+    return steps[: max((at + 1 for at, step in enumerate(steps) if step.role == "tool"), default=0)]
 
 
-def _tool_steps(span: Span, last: ChatMessage) -> list[ChatMessage]:
-    """Some frameworks give the start and the end of one call a span each."""
-    called = call(span.name, span.input)
-    is_bare_end = span.input is None and (last.calls or span.output is None)
-    steps = [] if _bare(last) == called or (last.tool == span.name and is_bare_end) else [called]
+def _reply(span: Span) -> ChatMessage | None:
     if span.error:
-        return [*steps, result(span.name, span.error, failed=True)]
+        return result(span.name, span.error, failed=True)
     if replies := [step for step in steps_of(chat_in(span.output)) if step.role == "tool"]:
-        return [*steps, replies[0]._replace(name=span.name)]
+        return replies[0]
     fields = mapping(span.output)
     content = fields["content"] if "isError" in fields and "content" in fields else span.output  # MCP
     if fields.keys() == {"output"}:
         content = fields["output"]
-    return steps if content is None else [*steps, result(span.name, unquoted(content), fields.get("isError"))]
+    return None if content is None else result(span.name, unquoted(content), fields.get("isError"))

@@ -12,7 +12,7 @@ SAMPLES = {
     "codex-small.jsonl": ("List the files", "result shell: a.txt b.txt", "Found 2 files."),
     "beeai-*": ("I'm planning a trip to Barcelona", "result search.wikipedia: [", "Sagrada Família"),
     "google-adk-*": ("hi", 'result say_hello: {"greeting"', "Hello Langfuse"),
-    "koog-*": ("Greet and say goodbye", 'call HelloTool({"name":"Bob"})', "And, bye my dear Bob!"),
+    "koog-*": ("Greet and say goodbye", 'call HelloTool({"name": "Bob"})', "And, bye my dear Bob!"),
     "langgraph-*": ("Search the web for 'example'", 'call Web-Search({"query":"example"})', "example.com"),
     "microsoft-*": ("What's the weather in Tokyo?", "result get_weather: The weather in", "stormy"),
     "trace_albums_*": ("Which albums have the most tracks?", "SQL Error: no such table", "Greatest Hits"),

@@ -1,0 +1,105 @@
+"""Which span is believed about the request, a call and its result."""
+
+import json
+
+import pytest
+
+from tests.ingest.importers.logs import ANSWER, ASK, FAULT, NANOS, REPLY, TRACE, USER
+
+
+def spans(*listed):
+    """Each is its attributes. `parent` is the place of another."""
+    return [
+        {"traceId": TRACE, "spanId": f"s{at}", "startTimeUnixNano": NANOS + at * 10**9, "attributes": each}
+        | ({"parentSpanId": f"s{each['parent']}"} if "parent" in each else {})
+        for at, each in enumerate(listed)
+    ]
+
+
+def model(given, said, **more):
+    messages = {"gen_ai.input.messages": json.dumps(given), "gen_ai.output.messages": json.dumps([said])}
+    return {"gen_ai.operation.name": "chat"} | messages | more
+
+
+def tool(given, returned, id=None, name="find", **more):
+    told = {"input.value": given and json.dumps(given), "output.value": returned, "gen_ai.tool.call.id": id}
+    return {"gen_ai.tool.name": name} | told | more
+
+
+def calls(*tags, name="find", ids="ab"):
+    made = [{"id": id, "name": name, "args": {"tag": tag}} for id, tag in zip(ids, tags, strict=False)]
+    return {"role": "assistant", "tool_calls": made}
+
+
+def answer(id, text):
+    return {"role": "tool", "tool_call_id": id, "content": text}
+
+
+def turns(trace):
+    """For each turn with calls, the arguments and the result of each."""
+    results = {each.call_id: each.text for each in trace.messages if each.role == "tool"}
+    assert len(results) == sum(each.role == "tool" for each in trace.messages)
+    made = (each.calls for each in trace.messages if each.calls)
+    return [[(call.arguments, results.get(call.id)) for call in turn] for turn in made]
+
+
+BOTH = [USER, calls(7, 8), answer("a", "Oslo"), answer("b", "Rome")]
+OSLO, ROME = ({"tag": 7}, "Oslo"), ({"tag": 8}, "Rome")
+RUNS = {
+    "id": [tool("?", "Rome", "b"), tool("?", "Oslo", "a")],
+    "the id in the reply": [tool("?", json.dumps(each)) for each in BOTH[:1:-1]],
+    "arguments": [tool({"tag": 8}, "Rome"), tool({"tag": 7}, "Oslo")],
+    "keywords": [tool({"args": [], "kwargs": {"tag": 8}}, "Rome"), tool({"args": [7]}, "Oslo")],
+    "order": [tool("7", "Oslo"), tool("8", "Rome")],
+    "a start and an end": [tool("7", None), tool(None, "Oslo"), tool("8", None), tool(None, "Rome")],
+}
+
+
+@pytest.mark.parametrize("ids", ["ab", "aa", [None, None]])
+@pytest.mark.parametrize("by", RUNS)
+def test_the_models_calls_stay_one_turn_and_get_their_results_from_the_spans(load, by, ids):
+    runs = RUNS["order" if "id" in by and ids != "ab" else by]
+    _, [trace] = load(spans(model([USER], calls(7, 8, ids=ids)), *runs, model([USER], REPLY)))
+    assert turns(trace) == [[OSLO, ROME]]
+
+
+def test_a_span_gives_the_error_and_the_next_prompt_a_result_that_no_span_has(load):
+    failed = tool("8", None, "b", **{"error.type": FAULT})
+    _, [trace] = load(spans(model([USER], calls(7, 8)), failed, model(BOTH, REPLY)))
+    assert turns(trace) == [[OSLO, ({"tag": 8}, f"error: {FAULT}")]]
+
+
+def test_a_call_that_never_ran_does_not_take_the_result_of_its_retry(load):
+    tries = model([USER], calls(7)), model([USER], calls(8, ids="b"))
+    _, [trace] = load(spans(*tries, tool("8", "Rome")))
+    assert turns(trace) == [[({"tag": 7}, None), ROME]]
+
+
+def test_ids_may_repeat_in_each_turn(load):
+    first, second = [calls(7), answer("a", "Oslo")], [calls(8), answer("a", "Rome")]
+    asked = model([USER], first[0]), model([USER, *first], second[0]), model([USER, *first, *second], REPLY)
+    _, [trace] = load(spans(*asked))
+    assert [each.text for each in trace.steps] == ["", "Oslo", "", "Rome", ANSWER]
+
+
+def test_a_tools_span_that_starts_before_the_models_gives_no_second_call(load):
+    _, [trace] = load(spans(tool({"tag": 7}, "Oslo"), model([USER], calls(7))))
+    assert turns(trace) == [[OSLO]]
+
+
+def test_a_lone_call_to_a_model_has_the_calls_of_its_results(load):
+    _, [trace] = load(spans(model(BOTH, REPLY)))
+    assert (turns(trace), trace.output) == ([[OSLO, ROME]], ANSWER)
+
+
+def test_a_subagents_turns_are_notes(load):
+    inner = model([USER], calls(8, ids="b"), parent=1), tool("8", "Rome", parent=1)
+    asked = model([USER], calls(7, name="ask")), tool("7", "Oslo", name="ask")
+    _, [trace] = load(spans(*asked, *inner, model([USER], REPLY)))
+    assert turns(trace) == [[OSLO]] and "in ask, result find: Rome" in trace.actions
+
+
+def test_an_agent_that_is_served_as_a_tool_keeps_its_turns(load):
+    inner = model([USER], calls(7), parent=0), tool("7", "Oslo", parent=0)
+    _, [trace] = load(spans(tool(ASK, ANSWER, name="agent"), *inner))
+    assert OSLO in turns(trace)[-1]
