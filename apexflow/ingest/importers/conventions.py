@@ -9,6 +9,7 @@ from apexflow.files.json_values import unpack
 from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers.importer import Rating
 from apexflow.ingest.importers.spans import Kind
+from apexflow.ingest.payloads import chat_in
 from apexflow.ingest.usage import read_usage, usage_of
 
 KIND_FIELDS = (
@@ -116,6 +117,9 @@ def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[A
     for _, fields in events:
         attributes = fields | attributes
     given = _first(attributes, (*TOOL_INPUTS, *INPUTS) if kind == "tool" else INPUTS)
+    # On a chain, OpenInference lists only the first of the messages.
+    if kind == "other" and "llm.input_messages.0.message.role" in attributes:
+        given = chat_in(attributes.get("input.value")) or given
     if kind == "tool" and "properties" not in mapping(attributes.get("tool.parameters")):
         given = given or attributes.get("tool.parameters")
     attributes = attributes | {"ai.response.text": _vercel_reply(attributes)}

@@ -103,3 +103,11 @@ def test_an_agent_that_is_served_as_a_tool_keeps_its_turns(load):
     inner = model([USER], calls(7), parent=0), tool("7", "Oslo", parent=0)
     _, [trace] = load(spans(tool(ASK, ANSWER, name="agent"), *inner))
     assert OSLO in turns(trace)[-1]
+
+
+def test_a_chains_whole_input_counts_before_its_first_message(load):
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}, USER]
+    first = {f"llm.input_messages.0.message.{name}": value for name, value in chat[0].items()}
+    chain = {"openinference.span.kind": "CHAIN", "input.value": json.dumps({"messages": chat})} | first
+    _, [trace] = load(spans(chain, model(chat, REPLY, parent=0)))
+    assert [each.text for each in trace.messages] == ["Hi", "Yes?", ASK, ANSWER] and trace.task == ASK
