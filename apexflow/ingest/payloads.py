@@ -149,6 +149,8 @@ def unquoted(value: Any) -> Any:
 
 
 def _only(fields: dict[str, Any]) -> Any:
+    if fields.get("args") == []:  # A decorator's record of a call with keywords
+        return first_of(mapping(fields.get("kwargs")), *ASKED_FIELDS)
     return next(iter(fields.values())) if len(fields) == 1 else None
 
 

@@ -111,3 +111,8 @@ def test_a_chains_whole_input_counts_before_its_first_message(load):
     chain = {"openinference.span.kind": "CHAIN", "input.value": json.dumps({"messages": chat})} | first
     _, [trace] = load(spans(chain, model(chat, REPLY, parent=0)))
     assert [each.text for each in trace.messages] == ["Hi", "Yes?", ASK, ANSWER] and trace.task == ASK
+
+
+def test_a_request_may_be_a_keyword_argument(load):
+    _, [trace] = load(spans({"input.value": json.dumps({"args": [], "kwargs": {"question": ASK, "n": 1}})}))
+    assert trace.task == ASK
