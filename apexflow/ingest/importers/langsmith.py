@@ -41,16 +41,15 @@ def join(pieces: list[Fields]) -> LoggedRun:
     feedback = [each for each in pieces if _is_feedback(each)]
     spans = [*map(_span, sorted(runs.values(), key=lambda run: str(run.get("dotted_order"))))]
     root = next((run for run in runs.values() if run.get("parent_run_id") not in runs), {})
-    ratings = [
-        *(_summed(name, stats) for name, stats in mapping(root.get("feedback_stats")).items()),
-        *(
-            Rating(str(each["key"]), first_of(each, "score", "value"), each.get("comment"))
-            for each in feedback
-            if first_of(each, "score", "value", "comment") is not None or not each.get("correction")
-        ),
-    ]
-    corrections = [said_by(each["correction"], "assistant") for each in feedback if each.get("correction")]
-    columns = columns_of_spans(spans) | {"expected": corrections[-1] if corrections else None}
+    of_steps = [each for each in feedback if each.get("trace_id") not in (None, "", each["run_id"])]
+    of_trace = [each for each in feedback if each.get("trace_id") in (None, "", each["run_id"])]
+    ratings = [_summed(name, stats) for name, stats in mapping(root.get("feedback_stats")).items()]
+    ratings += _ratings(of_trace)
+    rated = {each.name for each in ratings if each.value is not None}
+    ratings += (each for each in _ratings(of_steps) if each.name not in rated)
+    corrections = [each["correction"] for each in (*of_steps, *of_trace) if each.get("correction")]
+    expected = said_by(corrections[-1], "assistant") if corrections else None
+    columns = columns_of_spans(spans) | {"expected": expected}
     metadata = root | mapping(mapping(root.get("extra")).get("metadata"))
     return LoggedRun(columns, ratings, metadata, lacks(spans), usage_of_spans(spans))
 
@@ -90,6 +89,14 @@ def _span(run: Fields) -> Span:
         run.get("end_time"),
         usage,
     )
+
+
+def _ratings(feedback: list[Fields]) -> list[Rating]:
+    return [
+        Rating(str(each["key"]), first_of(each, "score", "value"), each.get("comment"))
+        for each in feedback
+        if first_of(each, "score", "value", "comment") is not None or not each.get("correction")
+    ]
 
 
 def _summed(name: str, stats: Any) -> Rating:

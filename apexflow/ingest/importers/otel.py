@@ -11,7 +11,7 @@ from apexflow.files.names import fold
 from apexflow.files.transcript import Fields, first_of, mapping, objects
 from apexflow.ingest.importers import conventions, mlflow
 from apexflow.ingest.importers.conventions import Event
-from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
+from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun, Rating
 from apexflow.ingest.importers.spans import Span, columns_of_spans, lacks, time_of, usage_of_spans
 
 ENVELOPES = (
@@ -52,9 +52,11 @@ def join(given: list[Fields]) -> LoggedRun:
     latest = {_span_id(piece): piece for piece in (*logs, *exported)}
     attributes = {name: _attributes(piece) for name, piece in latest.items()}
     spans = [_span(piece, attributes[name], events[name]) for name, piece in latest.items()]
-    ratings = [rating for name in latest for rating in conventions.ratings(attributes[name], events[name])]
+    ratings: list[Rating] = []
     metadata = _values(pieces[0]["resource"])
+    # What a root says comes last, and so counts.
     for span in sorted(spans, key=lambda span: span.parent not in latest):
+        ratings += conventions.ratings(attributes[span.id], events[span.id])
         metadata |= attributes[span.id]
     columns = columns_of_spans(spans)
     columns |= {"output": pieces[0]["finaloutput"] or columns["output"]} | expected

@@ -26,6 +26,21 @@ def test_a_langfuse_score_reaches_the_trace_of_its_subject(load):
     assert load([page], "page.json")[1][0].outcome == 1
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_langsmiths_feedback_on_the_trace_counts_before_that_on_a_step(load, order):
+    whole = {"run_id": TRACE, "trace_id": TRACE, "key": "correctness", "score": 0, "correction": "In Oslo."}
+    step = whole | {"run_id": "t", "score": 1, "comment": "Good step", "correction": "Tag 8"}
+    _, [trace] = load([ROOT, *[whole, step][::order]])
+    assert (trace.outcome, trace.lesson, trace.expected) == (0, None, "In Oslo.")
+
+
+def test_the_score_of_a_root_span_counts_before_that_of_a_step(load):
+    log = otlp([GENAI[0] | {"eval.correctness.score": "0"}, GENAI[2] | {"eval.correctness.score": "1"}])
+    root, step = log["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    step["parentSpanId"] = root["spanId"]
+    assert load([log])[1][0].outcome == 0
+
+
 ODD = [
     score(1, "session"),
     score(1, "experiment"),
