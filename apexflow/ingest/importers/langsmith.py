@@ -5,7 +5,7 @@ from typing import Any
 
 from apexflow.files.json_values import unpack
 from apexflow.files.transcript import Fields, first_of, mapping, objects
-from apexflow.ingest.importers.importer import Importer, LoggedRun, Rating
+from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun, Rating
 from apexflow.ingest.importers.spans import Kind, Span, columns_of_spans, lacks, time_of, usage_of_spans
 from apexflow.ingest.payloads import said_by
 from apexflow.ingest.usage import usage_of
@@ -22,6 +22,7 @@ def recognises(record: Fields) -> bool:
 def split(record: Fields, trace: Any = None) -> Iterator[tuple[Any, Fields]]:
     if not recognises(record) and not trace:
         raise ValueError("it is no run and no feedback")
+    record = _with_id(record)
     if "id" in record or _is_feedback(record):
         # Each part of a dotted order is a time, a Z and a run's id. The first is the root's.
         root = str(record.get("dotted_order") or "").partition(".")[0].partition("Z")[2]
@@ -54,8 +55,15 @@ def join(pieces: list[Fields]) -> LoggedRun:
     return LoggedRun(columns, ratings, metadata, lacks(spans), usage_of_spans(spans))
 
 
+def _with_id(record: Fields) -> Fields:
+    """The command-line tool calls a run's id `run_id`."""
+    if "id" in record or "run_type" not in record or TASK_FIELDS & record.keys() or _is_feedback(record):
+        return record
+    return {"id" if name == "run_id" else name: value for name, value in record.items()}
+
+
 def _is_run(record: Fields) -> bool:
-    return "id" in record and ("dotted_order" in record or {"run_type", "inputs"} <= record.keys())
+    return "id" in _with_id(record) and ("dotted_order" in record or {"run_type", "inputs"} <= record.keys())
 
 
 def _is_feedback(record: Fields) -> bool:

@@ -153,6 +153,10 @@ LOGS = {
         TOOL | {"parent_run_id": TRACE, "dotted_order": f"1Z{TRACE}.2Zt"},
         {"id": TRACE, "dotted_order": f"1Z{TRACE}", "outputs": {"output": ANSWER}},
     ],
+    "langsmith: the command line": [
+        {"run_id" if name == "id" else name: value for name, value in run.items()} | {"trace_id": TRACE}
+        for run in (ROOT | {"outputs": {"answer": ANSWER}}, TOOL | {"parent_run_id": TRACE})
+    ],
     "claude-code": [
         {"type": role, "sessionId": TRACE, "timestamp": TIME, "message": {"content": content}}
         for role, content in CLAUDE
