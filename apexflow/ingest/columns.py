@@ -15,10 +15,10 @@ from apexflow.files import cells
 from apexflow.files.conversation import Conversation, columns_of, with_chat
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
-from apexflow.files.transcript import prompt_of, role_of, steps_of
+from apexflow.files.transcript import mapping, prompt_of, role_of, steps_of
 from apexflow.ingest.payloads import chat_in, request_in, setup_in, steps_in
 from apexflow.ingest.timestamps import AmbiguousDateError, read_timestamp
-from apexflow.ingest.usage import read_usage
+from apexflow.ingest.usage import read_usage, usage_in
 
 ADVICE = {"timestamp": " (2025-01-31T09:30:00+01:00 always works)"}
 UNKEYED = {"id", "group", *CHAT_FIELDS, *USAGE_FIELDS}
@@ -60,6 +60,9 @@ class ColumnReader:
             columns[name] = columns.get(name) or self._read(where, name, value, fields)
         if "chat" not in columns and chat_in(values.get("output")):
             columns["reply"] = since_user(steps_in(values["output"], "assistant"))
+        if body := _bedrock_body(values.get("output")):
+            columns = usage_in(values.get("task")) | columns
+            columns["unkeyed"] = self.read(where, {"output": body}, fields)
         return columns
 
     def check_scale(self, odd: int = 0) -> None:
@@ -107,6 +110,8 @@ class ColumnReader:
 
 
 def logged_from(columns: dict[str, Any], record: int, run: int, firm: bool) -> Logged:
+    # Keys are made of the columns as they were first read, so a closer reading is put in only now.
+    columns |= columns.pop("unkeyed", {})
     task, hashed = columns["task"], input_hash(columns["task"])
     chat, prompt, tools = (columns.pop(name, None) for name in ("chat", "system_prompt", "tools"))
     reply = columns.pop("reply", [])
@@ -148,6 +153,11 @@ def _replied(values: Mapping[str, Any]) -> Mapping[str, Any]:
     chat = unpack(values["messages"])
     is_open = isinstance(chat, list) and chat[-1:] != reply[-1:] and "user" not in map(role_of, reply)
     return {**values, "messages": chat + reply, "output": None} if is_open else values
+
+
+def _bedrock_body(output: Any) -> Any:
+    """The response, in Bedrock's log of invocations."""
+    return mapping(output).get("outputBodyJson")
 
 
 def _output(value: Any) -> str | None:

@@ -31,8 +31,8 @@ ASKED_FIELDS = (
 SYSTEM_FIELDS = (
     *("system", "system_prompt", "system_instruction", "systemInstruction", "instructions", "preamble"),
 )
-ENVELOPES = ("body", "params", "request", "kwargs", "instances")
-"""A request in a batch, or as a client was given it."""
+ENVELOPES = ("body", "params", "request", "kwargs", "instances", "inputBodyJson")
+"""A request in a batch or a log, or as a client was given it."""
 PROMPT_FIELDS = ("contents", "inputText", "input", "prompt", "message", "inputs")
 SETTING = re.compile(
     r"(model|provider|anthropic)(id|name|version|options)?|system.*|instructions|preamble|chathistory|tool.*"

@@ -11,8 +11,14 @@ from apexflow.files.transcript import Fields, first_of, mapping
 
 NAMES = {
     "model": ("model_name", "model_id", "model_version", "provided_model_name"),
-    "input_tokens": ("prompt_tokens", "total_prompt_tokens", "prompt_token_count", "prompt_eval_count"),
-    "output_tokens": ("completion_tokens", "total_completion_tokens", "candidates_token_count", "eval_count"),
+    "input_tokens": (
+        *("prompt_tokens", "total_prompt_tokens", "prompt_token_count", "prompt_eval_count"),
+        "input_token_count",
+    ),
+    "output_tokens": (
+        *("completion_tokens", "total_completion_tokens", "candidates_token_count", "eval_count"),
+        "output_token_count",
+    ),
     "cost": ("total_cost", "cost_usd", "total_cost_usd", "calculated_total_cost", "estimated_cost_usd"),
     "duration": ("duration_s", "duration_seconds", "seconds", "latency", "duration_ms", "latency_ms"),
 }
@@ -22,7 +28,7 @@ COUNTS = ("usage_details", "usage", "usage_metadata", "token_usage", "tokens", "
 """The objects that hold counts of tokens."""
 AROUND = (
     *("response", "output", "outputs", "body", "message", "kwargs", "info", "llm_output"),
-    *("response_metadata", "generations"),
+    *("response_metadata", "generations", "output_body_json"),
 )
 """Where a model's whole response may be."""
 APART = {

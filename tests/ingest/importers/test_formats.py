@@ -181,6 +181,16 @@ def test_a_logged_request_and_response_give_their_words(load):
     assert (trace.task, trace.output) == (ASK, ANSWER)
 
 
+def test_bedrocks_log_gives_the_chat_and_the_tokens(load):
+    asked = {"messages": [{"role": "user", "content": [{"text": ASK}]}], "system": [{"text": "Be kind."}]}
+    said = {"role": "assistant", "content": [{"toolUse": {"toolUseId": "c", "name": "find", "input": 7}}]}
+    record = {"input": {"inputBodyJson": asked, "inputTokenCount": 10}}
+    record |= {"output": {"outputBodyJson": {"output": {"message": said}}, "outputTokenCount": 2}}
+    _, [trace] = load([record])
+    assert (trace.task, trace.actions, trace.output) == (ASK, "call find(7)", "call find(7)")
+    assert (trace.messages[0].text, trace.input_tokens, trace.output_tokens) == ("Be kind.", 10, 2)
+
+
 def test_a_plain_record_that_names_its_span_stays_plain(load):
     report, _ = load(
         [{"trace_id": "a", "span_id": "b", "tags": [], "role": "user", "text": "x", "input": ASK}]
