@@ -16,11 +16,15 @@ from apexflow.files.conversation import Conversation, columns_of, with_chat
 from apexflow.files.json_values import unpack
 from apexflow.files.names import fold
 from apexflow.files.transcript import mapping, prompt_of, role_of, steps_of
-from apexflow.ingest.payloads import chat_in, request_in, setup_in, steps_in
+from apexflow.ingest.payloads import chat_in, request_in, said_by, setup_in, steps_in
 from apexflow.ingest.timestamps import AmbiguousDateError, read_timestamp
 from apexflow.ingest.usage import read_usage, usage_in
 
 ADVICE = {"timestamp": " (2025-01-31T09:30:00+01:00 always works)"}
+CONTINUED = (
+    "this call goes on from an earlier response (previous_response_id), and does not hold the user's "
+    "request. To keep it, log the whole conversation with each call."
+)
 UNKEYED = {"id", "group", *CHAT_FIELDS, *USAGE_FIELDS}
 
 
@@ -58,6 +62,9 @@ class ColumnReader:
         columns = {name: self._read(where, name, value, fields) for name, value in _replied(values).items()}
         for name, value in columns.pop("messages", {}).items():
             columns[name] = columns.get(name) or self._read(where, name, value, fields)
+        task = columns.get("task") or ""
+        if "previous_response_id" in task and request_in(task) and not said_by(task, "user"):
+            raise BadRowError(CONTINUED)
         if "chat" not in columns and chat_in(values.get("output")):
             columns["reply"] = since_user(steps_in(values["output"], "assistant"))
         if body := _bedrock_body(values.get("output")):

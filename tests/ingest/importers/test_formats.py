@@ -191,6 +191,12 @@ def test_bedrocks_log_gives_the_chat_and_the_tokens(load):
     assert (trace.messages[0].text, trace.input_tokens, trace.output_tokens) == ("Be kind.", 10, 2)
 
 
+def test_a_call_that_only_goes_on_from_a_response_is_set_aside(load):
+    items = {"role": "user", "content": ASK}, {"type": "function_call_output", "call_id": "c", "output": "7"}
+    report, [trace] = load([{"request": {"input": [each], "previous_response_id": "r"}} for each in items])
+    assert (trace.task, report.set_aside) == (ASK, 1) and "earlier response" in report.problems[0]
+
+
 def test_a_plain_record_that_names_its_span_stays_plain(load):
     report, _ = load(
         [{"trace_id": "a", "span_id": "b", "tags": [], "role": "user", "text": "x", "input": ASK}]
