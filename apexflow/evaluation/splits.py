@@ -1,15 +1,14 @@
 """Which split each task is in. Near-copies share one, and no task that the search has seen is in the exam."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from apexflow.core.attachments import labelled, labelled_turns
 from apexflow.core.redaction import redact
 from apexflow.core.task import Task
-from apexflow.core.trace import Trace
-from apexflow.core.values import as_text, clip, digest, input_hash, normalise
+from apexflow.core.values import as_text, clip, digest, input_hash
 from apexflow.evaluation.copies import Copies, Text, copies_among
 from apexflow.evaluation.domain import Domain, Split, check_isolation, split_of
 from apexflow.store.evaluations import splits_run
@@ -41,7 +40,6 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
     check_isolation((task, split or split_of(task)) for task, split in given)
     tasks, sets = _with_copies([task for task, _ in given])
     earlier = _earlier(store, tasks) if store else {}
-    read = {task.unit for task in tasks if not earlier.keys().isdisjoint(_read_keys(task, earlier))}
     claims: dict[str, list[Split]] = defaultdict(list)
     placed = []
     for task, (_, split) in zip(tasks, given, strict=True):
@@ -56,8 +54,6 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
     moved: dict[str, list[Task]] = defaultdict(list)
     for task, wanted in placed:
         split = min(claims.get(task.unit) or [split_of(task)], key=ORDER.index)
-        if split is Split.EXAM and task.unit in read:
-            wanted, split = split, Split.VALIDATION
         found[task.domain].tasks[split].append(task)
         moved[task.domain] += [task] * (wanted not in (None, split))
     for name, splits in found.items():
@@ -69,37 +65,6 @@ def record_splits(store: Store, domains: Sequence[Domain]) -> bool:
     """Before any task is run. Returns whether any task was new, or has moved."""
     with store.one_run("splits"):  # `compare` does not wait for a tick.
         return _record(PlacedTasks(store.folder), domains)
-
-
-def record_read(store: Store, traces: Iterable[Trace]) -> None:
-    """The writer has read these. Its words may carry their answers, so no exam gets a task drawn from one."""
-    keys = {
-        key
-        for trace in traces
-        if trace.source != "self"
-        for key in _keys([trace.input_hash], trace.id, [trace.task_id, trace.group])
-    }
-    if not keys:
-        return
-    with store.one_run("splits"):
-        rows = (table := PlacedTasks(store.folder)).read()
-        if new := keys - {row.hash for row in rows}:
-            table.write([*rows, *(Placed(key, key, Split.TRAIN, "", "", "") for key in sorted(new))])
-
-
-def _read_keys(task: Task, earlier: Container[str]) -> list[str]:
-    """Those of the traces that it may come from. A step's words may be only a greeting. A group's traces are
-    sealed once it has a split, so one that is read after that only shares its name."""
-    inputs = () if task.from_trace else (input_hash(task.text), *task.logged_as)
-    return _keys(inputs, task.from_trace, [task.group] * (task.hash not in earlier))
-
-
-def _keys(inputs: Iterable[str], trace: str | None, groups: Iterable[str | None]) -> list[str]:
-    return [
-        *(digest("read input", each) for each in inputs),
-        *(digest("read trace", each) for each in [trace] if each),
-        *(digest("read group", normalise(each)) for each in groups if each),
-    ]
 
 
 def _record(table: PlacedTasks, domains: Sequence[Domain]) -> bool:
@@ -233,6 +198,6 @@ def _notes(
     if moved:
         yield (
             f"{len(moved):,} tasks of {domain}, such as {clip(moved[0].id, 40)}, are in an earlier split "
-            "than they would be, because the search has seen them or their traces, or sees a near-copy. "
+            "than you gave them, because the search has seen them, or sees a near-copy. "
             "Only new tasks can take their place."
         )

@@ -63,7 +63,7 @@ class ColumnReader:
         for name, value in columns.pop("messages", {}).items():
             columns[name] = columns.get(name) or self._read(where, name, value, fields)
         task = columns.get("task") or ""
-        if "previous_response_id" in task and request_in(task) and not said_by(task, "user"):
+        if _goes_on(task) and not said_by(task, "user"):
             raise BadRowError(CONTINUED)
         if "chat" not in columns and chat_in(values.get("output")):
             columns["reply"] = since_user(steps_in(values["output"], "assistant"))
@@ -160,6 +160,10 @@ def _replied(values: Mapping[str, Any]) -> Mapping[str, Any]:
     chat = unpack(values["messages"])
     is_open = isinstance(chat, list) and chat[-1:] != reply[-1:] and "user" not in map(role_of, reply)
     return {**values, "messages": chat + reply, "output": None} if is_open else values
+
+
+def _goes_on(task: str) -> bool:
+    return "previous_response_id" in task and bool(mapping(task).get("previous_response_id"))
 
 
 def _bedrock_body(output: Any) -> Any:

@@ -1,7 +1,4 @@
-"""Every task that a run has had, with the earliest split that it was in, whatever the files say now.
-
-A row with only a hash stands for a trace that the writer has read.
-"""
+"""Every task that a run has had, with the earliest split that it was in, whatever the files say now."""
 
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path

@@ -68,7 +68,8 @@ class Pairing:
         if not (made := self._continued(logged, reply)):
             if not (made := self._claim(logged)):
                 self._unasked.update(_keys(logged))
-                made = self._add_call(logged)
+                is_retry = self._results.get(logged.id) is not None
+                made = self._add_call(logged._replace(id="") if is_retry else logged)
             self._last = made._replace(written=logged.written)
         if reply and (at := self._results.get(made.id)) is not None:
             self.steps[at] = reply._replace(name=made.name, call_id=made.id)
@@ -84,12 +85,16 @@ class Pairing:
         return None if logged.written or reply else last
 
     def _claim(self, logged: ToolCall) -> ToolCall | None:
-        """By id, else by name and arguments, else by name and order."""
+        """By id, else by name and arguments, else by name and order, unless their ids tell them apart."""
         for key in (*_keys(logged), (logged.name,)):
             while waiting := self._waiting.get(key):
-                if (at := waiting.popleft()) not in self._claimed:
-                    self._claimed.add(at)
-                    return self.steps[at].calls[0]
+                if waiting[0] not in self._claimed:
+                    [made] = self.steps[waiting[0]].calls
+                    if key == (logged.name,) and logged.id and ("", made.id) in self._waiting:
+                        break
+                    self._claimed.add(waiting.popleft())
+                    return made
+                waiting.popleft()
         return None
 
     def _is_news(self, step: ChatMessage, is_latest: bool) -> bool:

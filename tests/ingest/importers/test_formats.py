@@ -195,6 +195,7 @@ def test_a_call_that_only_goes_on_from_a_response_is_set_aside(load):
     items = {"role": "user", "content": ASK}, {"type": "function_call_output", "call_id": "c", "output": "7"}
     report, [trace] = load([{"request": {"input": [each], "previous_response_id": "r"}} for each in items])
     assert (trace.task, report.set_aside) == (ASK, 1) and "earlier response" in report.problems[0]
+    assert not load([{"request": {"input": [items[1]], "previous_response_id": None}}])[0].set_aside
 
 
 def test_a_plain_record_that_names_its_span_stays_plain(load):

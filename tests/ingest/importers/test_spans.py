@@ -116,3 +116,10 @@ def test_a_chains_whole_input_counts_before_its_first_message(load):
 def test_a_request_may_be_a_keyword_argument(load):
     _, [trace] = load(spans({"input.value": json.dumps({"args": [], "kwargs": {"question": ASK, "n": 1}})}))
     assert trace.task == ASK
+
+
+@pytest.mark.parametrize(("tag", "id"), [(7, "a"), (9, "z")], ids=["a retry", "a call of the program's own"])
+def test_a_further_run_of_a_tool_takes_no_other_calls_place(load, tag, id):
+    ran = [tool({"tag": 7}, "Oslo", "a"), tool({"tag": tag}, "Bern", id), tool({"tag": 8}, "Rome", "b")]
+    _, [trace] = load(spans(model([USER], calls(7, 8)), *ran, model(BOTH, REPLY)))
+    assert turns(trace) == [[OSLO, ROME], [({"tag": tag}, "Bern")]]
