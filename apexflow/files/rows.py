@@ -37,11 +37,13 @@ class Row:
     """JSON values, under the names that the file gives them. Every cell of a spreadsheet is text."""
 
 
+def unrotated(name: str) -> str:
+    """A rotated log has a number or a date after its name, as in app.jsonl.1.gz."""
+    return re.sub(r"[.-]\d[\d_-]{0,20}(\.gz|\.zstd?)?$", "", name)
+
+
 def format_of(path: Path) -> str:
-    """A rotated log has a number or a date after its suffix, as in app.jsonl.1.gz."""
-    return Path(re.sub(r"([.-]\d[\d_-]{0,20})?(\.(gz|zstd?))?$", "", path.name.lower())).suffix.removeprefix(
-        "."
-    )
+    return Path(re.sub(r"\.(gz|zstd?)$", "", unrotated(path.name.lower()))).suffix.removeprefix(".")
 
 
 def read_rows(path: Path, columns: Collection[str] = ()) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.trace import LateScore, Logged, Trace, key_of
 from apexflow.core.values import Value
+from apexflow.files.rows import unrotated
 from apexflow.ingest.finding import find_logs
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.reading import FileRead, Reading
@@ -131,7 +132,8 @@ def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:
     read: dict[int, int] = {}
     for name, scores in tally.scores.items():
         for score, row in scores:
-            place, value = key_of(row.place, name), key_of(*score)
+            file, comma, line = row.place.partition(", ")
+            place, value = key_of(unrotated(file) + comma + line, name), key_of(*score)
             if before.get(place) != value:
                 news[name], read[place] = news.get(name, LateScore()).then(score), value
     return len(news) if preview or not news else table.rescore(news, read)

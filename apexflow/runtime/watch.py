@@ -47,12 +47,15 @@ def take_in_watched(
         }
         found = reduce(_together, _take_in(store, [*new], watching, problems), recorded)
     for read, path in new.items():
-        if read in problems:
+        if read != path:
+            say(f"The last line of {path} may be half written, so a later run reads it.")
+            problems.pop(read, None)
+        elif path in problems:
             notes[path] = _failed(path)
-        elif read == path:
+        else:
             notes[path] = EARLY * (str(path) in found.early_scores) + marks[path]
     write_text(record, "\n".join(notes.values()))
-    _report({new[read]: error for read, error in problems.items()}, seen)
+    _report(problems, seen)
     return found.model_copy(update={"refused": (*found.refused, *map(str, problems.values()))})
 
 

@@ -84,8 +84,23 @@ def test_a_score_that_comes_before_its_run_is_applied_when_the_run_comes(world):
     assert outcomes(world) == {"a": 1, "b": 0}
 
 
+def test_a_rotated_file_of_scores_does_not_undo_a_later_score(world):
+    world.settings["schedule"].pop("map.outcome")
+    world.set()
+    logs = world.folder / "logs"
+    write_jsonl(logs / "runs.jsonl", [{"id": "a", "task": "a"}])
+    for name, outcome in (("judge.jsonl", 1), ("user.jsonl", 0)):
+        write_jsonl(logs / name, [{"id": "a", "outcome": outcome}])
+        take_in_watched(world.store)
+    (logs / "judge.jsonl").rename(logs / "judge.jsonl.1")
+    take_in_watched(world.store)
+    assert outcomes(world) == {"a": 0}
+
+
 def test_the_half_written_last_row_of_a_table_waits(world):
-    (table := world.folder / "logs" / "a.csv").write_text("task,stars\none,1\ntwo,0.")
+    (table := world.folder / "logs" / "a.csv").write_text("task,stars\non")
+    assert [take_in_watched(world.store).added for _ in range(2)] == [0, 0]
+    table.write_text("task,stars\none,1\ntwo,0.")
     assert take_in_watched(world.store).added == 1
     table.write_text("task,stars\none,1\ntwo,0.75")
     take_in_watched(world.store)
