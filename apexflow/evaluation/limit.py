@@ -1,5 +1,6 @@
 """`max_cost`: no call begins once a run has spent it, so only those in flight can go beyond."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,8 +58,11 @@ def cost_limit() -> CostLimit | None:
 
 @contextmanager
 def within_max_cost(settings: Settings) -> Iterator[None]:
-    """Binds every meter that is made inside. A command opens its run twice, and has one limit for both."""
-    if settings.loop.max_cost is None or _limit.get():
+    """Binds every meter that is made inside. A command opens its run twice, and has one limit for both,
+    which the later opening sets."""
+    if held := _limit.get():
+        held.most = settings.loop.max_cost or math.inf
+    if settings.loop.max_cost is None or held:
         yield
         return
     _limit.set(

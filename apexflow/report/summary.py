@@ -192,10 +192,8 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
     if last not in (None, number):
         yield f"Release {last} was the last to be applied. `apexflow apply` writes release {number}."
     elif last == number and is_reverted(store, number):
-        yield (
-            f"Your files no longer hold release {number}, but it is still live. "
-            "`apexflow rollback` withdraws it, and `apexflow apply` writes it again."
-        )
+        yield f"Your files no longer hold release {number}, which is live. `apexflow apply` writes it again."
+        yield from ["`apexflow rollback` withdraws it."] * bool(number)
 
 
 def _decide(release: Release, state: State) -> str:

@@ -15,6 +15,7 @@ from apexflow.core.spend import Price, Spend
 from apexflow.core.task import Task
 from apexflow.errors import ApexflowError
 from apexflow.evaluation.agents.function import FunctionAgent
+from apexflow.evaluation.limit import cost_limit, within_max_cost
 from apexflow.evaluation.meter import Meter
 from apexflow.models import endpoint
 from apexflow.runtime.doctor.checks import diagnose, doctor_page
@@ -155,3 +156,8 @@ def test_the_doctor_says_what_a_tick_will_cost(tmp_path):
     assert (expected.tick_tokens, expected.tick_money_at_most) == (100 * expected.tick_calls, 15)
     assert f"It costs about {expected.tick_money:.2f}, or 15.00" in "".join(doctor_page(found))
     assert world.rows("FROM calls") == []
+
+
+def test_a_run_that_is_opened_again_takes_the_limit_as_it_then_stands():
+    with within_max_cost(Settings(loop={"max_cost": 50})), within_max_cost(Settings(loop={"max_cost": 1})):
+        assert cost_limit().most == 1
