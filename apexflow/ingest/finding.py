@@ -11,7 +11,7 @@ UNTELLING_SUFFIXES = ("log", "txt")
 OWN = (
     *("aside", "bills", "cache", "calls", "inbox", "objects", "prefect", "trials", "weights", "causes.json"),
     *("journal", "journal.head", "traces", "traces.listing", "evaluations", "evaluations.listing"),
-    *("applied.json", "applied.written", "splits.parquet", "splits.written"),
+    *("applied.json", "applied.written", "splits.parquet", "splits.written", "shown.json"),
 )
 """What apexflow keeps in `data/`, where an owner may keep logs too."""
 

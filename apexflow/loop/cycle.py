@@ -24,7 +24,6 @@ from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.limit import within_max_cost
 from apexflow.evaluation.loading import read_holdout
 from apexflow.evaluation.meter import Meter, MeteredModel
-from apexflow.evaluation.splits import record_read
 from apexflow.loop.intake import tidy
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
@@ -78,6 +77,7 @@ class Cycle:
     writer: Model | None
     """None for as long as there is nothing new to ask it."""
     models: Models | None = None
+    is_scheduled: bool = False
 
     @property
     def slots(self) -> list[str]:
@@ -98,7 +98,7 @@ class Cycle:
 
 
 @contextmanager
-def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
+def prepare_cycle(store: Store, method: Method, is_scheduled: bool = False) -> Iterator[Cycle]:
     """Checks the input, and reaches the writer if need be. It writes only what production has recorded."""
     settings = read_settings(store.workspace)
     own, holdout = read_own(store, settings), read_holdout(store, settings)
@@ -106,7 +106,7 @@ def prepare_cycle(store: Store, method: Method) -> Iterator[Cycle]:
     drain(store)
     _check_failures(TracePool(store.traces, store.traces.pin(), holdout.hashes, holdout.touches), method)
     with Models(settings) as models, within_max_cost(settings):
-        cycle = Cycle(store, settings, own, method, holdout, None, models)
+        cycle = Cycle(store, settings, own, method, holdout, None, models, is_scheduled)
         yield cycle.ready_for(_pin(cycle)[1])
 
 
@@ -141,17 +141,18 @@ def pin_traces(cycle: Cycle) -> Pin:
     if note := sealed_note(cycle.store.traces, cycle.holdout):
         say(note)
     key, pin = _pin(cycle)
-    return cycle.store.cache.remember(key, Pin, lambda: pin)
+    cycle.store.cache.remember(key, Pin, lambda: pin)
+    return pin
 
 
 def _pin(cycle: Cycle) -> tuple[str, Pin]:
-    """With its key in the cache. The last pin holds while only the ticks' own runs are new, or else a cycle
-    and a tick would keep each other busy for ever."""
+    """With its key in the cache. On a schedule, a pin holds while only the ticks' own runs are new, or else
+    a cycle and a tick would keep each other busy for ever."""
     store, holdout = cycle.store, cycle.holdout
     base = store.adapters.without_forgotten(live_profile(store, cycle.own))
     base = holdout.clean(base, store.cited_traces(base.learned()))
     key = digest("pin", [*store.traces.count_logged()], base, cycle.settings, sorted(holdout.hashes))
-    last = store.cache.find(key, Pin)
+    last = cycle.is_scheduled and store.cache.find(key, Pin)
     return key, last[0] if last else Pin(files=store.traces.pin(), base=base)
 
 
@@ -176,8 +177,9 @@ def _draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
         )
         value = slot_named(slot).draft(evidence)
     cycle.store.causes.add(evidence.causes)
-    record_read(cycle.store, evidence.shown)
     profile = None if value is None else Profile(prompt="").with_value(slot, value)
+    written = profile.entries().keys() - pin.base.entries().keys() if profile else set()
+    cycle.store.shown.add({name for _, name in written}, evidence.shown)
     return Draft(slot=slot, profile=profile, dropped=tuple(evidence.dropped))
 
 

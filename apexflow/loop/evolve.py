@@ -20,7 +20,6 @@ from apexflow.evaluation.domain import Domain, units, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.meter import Purpose
 from apexflow.evaluation.run_traces import as_trace
-from apexflow.evaluation.splits import record_read
 from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.entrants import LEAST_RACED, RACE_SHARE, WATCHED, affordable, race_sample, run_race
 from apexflow.loop.proposing import Proposer, candidates, why_nothing
@@ -56,6 +55,11 @@ def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: s
 
     store, stage = runner.store, f"evolve {slot}/{domain}"
     return store.once(plan, stage, Attempt, work)
+
+
+def _written(candidate: Profile, *earlier: Profile | None) -> set[str]:
+    """The ids of its new entries."""
+    return {name for _, name in set(candidate.entries()).difference(*(p.entries() for p in earlier if p))}
 
 
 @dataclass
@@ -139,7 +143,7 @@ class Evolution(Search[Profile]):
         best, _ = self._race(entrants, watched)
         if asks_writer:
             best = self._second_try(evidence, best, watched)
-            record_read(self.store, evidence.shown)
+            self.store.shown.add(_written(best, self.parent, evidence.staged), evidence.shown)
         known = self.parent.entries()
         added = [redact(entry.shown) for key, entry in best.entries().items() if key not in known]
         self.tried = () if added[1:] else tuple(added)  # One of several may yet help alone.

@@ -18,6 +18,7 @@ from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.entrants import room_in_race
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
+from apexflow.loop.sealing import fit_for_exam
 from apexflow.loop.sharing import Offers, Sharing
 from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, recent
 from apexflow.loop.tuner import Tuner
@@ -148,7 +149,7 @@ class Planner:
                 for each in targets
                 if (entries := offers.entries.get(each.slot))
             },
-            notes=(*self._unfit_weights(state.live), *offers.notes),
+            notes=(*self._unfit_weights(state.live), *self._unfit_draft(state), *offers.notes),
         )
 
     def _rejected(self, seen: Recent, number: int) -> tuple[str, ...]:
@@ -177,6 +178,18 @@ class Planner:
             "Run `apexflow rollback N` with a release that lacks them."
         ]
 
+    def _unfit_draft(self, state: State) -> list[str]:
+        if not (state.staged and state.live) or state.staged_tried:
+            return []
+        staged = self.store.profile(state.staged)
+        fit = fit_for_exam(self.store, self.holdout, staged, state.live.profile)
+        if not (lost := len(staged.entries()) - len(fit.entries())):
+            return []
+        return [
+            f"Of the staged release's entries, {lost} cannot be tried: the writer had read runs that are now "
+            "validation or exam tasks. It writes new ones from the other runs."
+        ]
+
     def _working_profile(self, live: str, adoptions: Sequence[Adoption]) -> str:
         """The live profile, with the adopted changes applied."""
         profile = self.store.profile(live)
@@ -190,7 +203,7 @@ class Planner:
         profile = self.store.adapters.without_forgotten(
             profile.keeping(lambda part: not hidden_in(part, own))
         )
-        return self.store.keep(self.holdout.clean(profile, self.store.cited_traces(profile.learned())))
+        return self.store.keep(fit_for_exam(self.store, self.holdout, profile, live))
 
     def _targets(
         self, evidence: Snapshot, state: State, number: int, numbers: dict[str, Numbers], offers: Offers

@@ -14,6 +14,7 @@ from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import MeteredModel
 from apexflow.evaluation.run_traces import as_trace
+from apexflow.loop.sealing import fit_for_exam
 from apexflow.loop.snapshot import WINDOW, Recent, recent
 from apexflow.slots.weights.teaching import Teaching
 from apexflow.store.selection import TracePool
@@ -72,7 +73,7 @@ class Proposer:
             },
             runs=[trace for trace in traces if not holdout.touches(trace)],
             pool=TracePool(store.traces, plan.pinned, holdout.hashes, holdout.touches, domain),
-            staged=staged and holdout.clean(staged, store.cited_traces(staged.learned())),
+            staged=staged and fit_for_exam(store, holdout, staged, plan.live),
             rejected=plan.rejected if is_own else (),
             history=[line for line in _history(seen, slot) if is_own and not holdout.quoted_in(line)],
             turn=earlier + plan.tick // WINDOW,  # Once the window is full, `earlier` stops rising.

@@ -21,6 +21,7 @@ from apexflow.store.calls import CallLog
 from apexflow.store.causes import Causes
 from apexflow.store.files import AlteredError, write_text
 from apexflow.store.journal import Commit, Journal
+from apexflow.store.shown import Shown
 
 if TYPE_CHECKING:
     from apexflow.store.traces import TraceTable
@@ -40,6 +41,7 @@ class Store:
         self.bills = Bills(self.folder / "bills")
         self.adapters = Adapters(self.folder / "weights")
         self.causes = Causes(self.folder)
+        self.shown = Shown(self.folder)
         self.cache = Cache(self.folder / "cache", self.calls)
 
     @property

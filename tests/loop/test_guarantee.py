@@ -208,34 +208,24 @@ def test_an_agent_that_varies_is_run_several_times_on_each_exam_task_and_one_tha
     assert runs("steady", lambda r: r["task"]["id"]) < 1.3
 
 
-@pytest.mark.parametrize("steps", [False, True])
-@pytest.mark.parametrize("reader", ["cycle", "tick"])
-def test_no_task_drawn_from_a_trace_that_the_writer_has_read_is_in_the_exam(
-    tmp_path, writer, apexflow, reader, steps
+@pytest.mark.parametrize("reader", ["cycle", "tick", "released tick"])
+@pytest.mark.parametrize("becomes_a_task", [True, False])
+def test_what_was_written_in_sight_of_a_later_exam_task_is_not_examined(
+    tmp_path, writer, reader, becomes_a_task
 ):
-    world = World(tmp_path, tasks=60, model=writer.settings, loop={"slots": ["rules", "principles"]})
-    logs = [
-        {
-            "id": f"log{n}",
-            "task": text,
-            "output": f"answer {n}",
-            "expected": f"answer {n}",
-            "outcome": int(n % 4 > 0),
-        }
-        for n, text in enumerate(QUESTIONS[:120])
-    ]
+    world = World(tmp_path, tasks=100, base=0, effects={"GOOD": 1}, model=writer.settings)
+    later = next(t for t in make_tasks(20, start=100) if world.split({"task": t}) == "exam")
+    logs = [{"task": "Be GOOD, always.", "outcome": 0}, {"task": later["input"], "outcome": 0}]
     take_in(world.store, [write_jsonl(tmp_path / "logs.jsonl", logs)], {})
-    if reader == "tick":
-        self_improve(world.store)
-    else:
+    if reader == "cycle":
         with prepare_cycle(world.store, Method.DEFAULT) as opened:
-            run_cycle(opened, Steps())
-    asked = json.dumps(writer.requests)
-    read = {each["task"] for each in logs if json.dumps(each["task"])[1:-1] in asked}
+            assert run_cycle(opened, Steps()).rules
+    else:
+        self_improve(world.store, statuses=None if reader == "released tick" else lambda _: {"own": "flag"})
+    assert later["input"] in json.dumps(writer.requests)
 
-    drawn = apexflow(tmp_path, "tasks", "--from-traces", *["--steps"] * steps, "--json").json
-    world.set(main={"tasks": drawn["file"]})
-    (domain,) = read_domains(world.store, read_settings(tmp_path))
-    assert len(read) >= 10 and len(domain.exam) >= 10
-    assert not read & {task.text for task in domain.exam}
-    assert any("has seen them or their traces" in note for note in domain.notes)
+    write_jsonl(tmp_path / "main.jsonl", [*world.tasks["main"], *[later] * becomes_a_task])
+    [tick] = self_improve(world.store, propose=offering()).ticks
+    is_dropped = becomes_a_task and reader != "released tick"
+    assert [rule.text for rule in world.store.profile(tick.working).rules] == [GOOD] * (not is_dropped)
+    assert any("cannot be tried" in note for note in tick.notes) is (is_dropped and reader == "cycle")

@@ -41,7 +41,7 @@ def test_an_idle_workspace_is_known_as_such_with_its_models_down(tmp_path):
 
 def test_a_cycle_and_a_tick_are_no_news_to_each_other_but_a_changed_outcome_is(tmp_path, writer):
     def night():
-        with prepare_cycle(world.store, Method.DEFAULT) as opened:
+        with prepare_cycle(world.store, Method.DEFAULT, is_scheduled=True) as opened:
             run_cycle(opened, Steps())
         if is_known_idle(world.store):
             return "idle"
