@@ -158,7 +158,7 @@ _ABSENT = object()
 _QUOTED = (
     r"""'([^']*)'|"([^"]*)"|\u201c([^\u201d]*)\u201d|\u2018([^\u2019]*)\u2019|\u201e([^\u201c]*)\u201c"""
 )
-TYPED_LIST = re.compile(rf"\[(?:[\s,;]*+(?:{_QUOTED}))++[\s,;]*+\]")
+TYPED_LIST = re.compile(rf"\[(?>(?:[\s,;]*+(?:{_QUOTED}))+)[\s,;]*+\]")
 """A list of texts as people type it, as a word processor curls it, and as NumPy prints it."""
 
 

@@ -1,9 +1,12 @@
 """Replies as models and their providers write them. The cases are model-written."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
+import apexflow
 from apexflow.core.task import Task
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.scorers.scorer import SCORERS
@@ -262,3 +265,9 @@ WRONG = {
 @pytest.mark.parametrize("scorer", RIGHT)
 def test_a_reply_scores_as_a_reader_would_score_it(scorer, cases, wanted):
     assert [case for case in cases[scorer] if score(scorer, *case) != wanted] == []
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5, which Debian 12 has, matches that wrongly. An atomic group does the same job."""
+    files = Path(apexflow.__file__).parent.rglob("*.py")
+    assert not [path.name for path in files if re.search(r"\)([*+?]|\{[\d,]+\})\+", path.read_text())]

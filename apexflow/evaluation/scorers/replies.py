@@ -24,8 +24,8 @@ _THOUGHT = "think|thinking|thought|reasoning|scratchpad"
 THOUGHT_MARK = re.compile(rf"(?<!`)<(/?)(?:{_THOUGHT})>|\[(/?)THINK\]", re.I)
 FINAL_CHANNEL = "<|channel|>final<|message|>"
 END_OF_TURN = re.compile(r"(?:<\|(?:im_end|eot_id|eom_id|endoftext|end|return)\|>|<end_of_turn>|</s>)\s*+\Z")
-ANSWER_TAG = re.compile(r"<(answer|final_answer)>((?:(?!</?\1>).)*+)</\1>", re.I | re.S)
-BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+)\}")
+ANSWER_TAG = re.compile(r"<(answer|final_answer)>((?>(?:[^<]++|(?!</?\1>)<)*))</\1>", re.I | re.S)
+BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?>(?:[^{}]++|\{(?>(?:[^{}]++|\{[^{}]*+\})*)\})*))\}")
 LATEX_WORDS = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf) ?\{([^{}]*+)\}")
 EMPHASIS = re.compile(
     r"(?<![a-zA-Z0-9_*`])(\*{1,3}+|_{1,3}+|`{1,3}+)(?=\S)(.{1,200}?)(?<=\S)\1(?![a-zA-Z0-9_])"
@@ -50,9 +50,9 @@ GIVEN = re.compile(
     re.I,
 )
 SOURCES = re.compile(r"\b(?:source|reference|citation)s?[\s*:]*\Z", re.I)
-OR = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly|json)\b)*+", re.I)
+OR = re.compile(r"(?>(?:\W|\b(?:or|and|maybe|perhaps|possibly|json)\b)*)", re.I)
 JSON_START = re.compile(r'\{\s*+["}]|\[\s*+(?:[\[\]{"\d-]|true|false|null)')
-JSON_PART = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|```', re.S)
+JSON_PART = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"?|[\[\]{}]|```', re.S)
 
 
 class Found(NamedTuple):

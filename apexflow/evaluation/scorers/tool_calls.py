@@ -24,7 +24,7 @@ from apexflow.files.response import response_steps
 ARGUMENTS = ("arguments", "args", "input", "parameters")
 OPTIONAL = ""
 """Among an argument's allowed values, in the form of the Berkeley Function Calling Leaderboard (BFCL)."""
-TAGGED = re.compile(r"<tool_calls?>((?:(?!</?tool_calls?>).)*+)", re.S)
+TAGGED = re.compile(r"<tool_calls?>((?>(?:[^<]++|(?!</?tool_calls?>)<)*))", re.S)
 CALL_KEYS = [re.compile(rf'"(?:{"|".join(keys)})"\s*+:') for keys in (("name", "toolName"), ARGUMENTS)]
 SET_APART = re.compile(r"(?:\A|\n|```\w*|\[TOOL_CALLS\]|<\|python_tag\|>|[}\]][,;]?)[ \t]*\Z")
 """What comes before a call. JSON in the middle of a sentence is only talk of one."""
