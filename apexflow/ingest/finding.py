@@ -1,11 +1,11 @@
 """The log files that paths, folders and patterns stand for."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from apexflow.core.errors import InputError
-from apexflow.files.rows import READERS, format_of
+from apexflow.files.rows import READERS, format_of, unrotated
 
 UNTELLING_SUFFIXES = ("log", "txt")
 OWN = (
@@ -43,17 +43,27 @@ def _matches(path: Path) -> list[Path]:
     if path.exists():
         return [path]
     # Path.glob takes no absolute pattern.
-    found = sorted(glob.glob(str(path.expanduser()), recursive=True))  # noqa: PTH207
-    if found:
-        return [*map(Path, found)]
+    if found := glob.glob(str(path.expanduser()), recursive=True):  # noqa: PTH207
+        return _in_order(map(Path, found))
     cause = "matches no file" if glob.escape(str(path)) != str(path) else "does not exist"
     raise InputError(f"{path} {cause}. Give the path of a log file, or of a folder of them.")
 
 
 def _visible_files(folder: Path) -> list[Path]:
     """Not those that start with a dot, nor the locks that Excel leaves beside an open workbook."""
-    return sorted(
+    return _in_order(
         path
         for path in folder.rglob("*")
         if path.is_file() and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )
+
+
+def _in_order(paths: Iterable[Path]) -> list[Path]:
+    """By name, and the rotations of one log from the oldest on, so that a later score wins."""
+
+    def place(path: Path) -> tuple[Path, bool, int, Path]:
+        name = unrotated(path.name)
+        is_rotated = name != path.name and path.is_file()
+        return path.parent / name, not is_rotated, path.stat().st_mtime_ns if is_rotated else 0, path
+
+    return sorted(paths, key=place)

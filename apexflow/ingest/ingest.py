@@ -134,8 +134,10 @@ def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:
         for score, row in scores:
             file, comma, line = row.place.partition(", ")
             place, value = key_of(unrotated(file) + comma + line, name), key_of(*score)
-            if before.get(place) != value:
-                news[name], read[place] = news.get(name, LateScore()).then(score), value
+            both = key_of(place, value)  # A log's rotations share their places, each with its own score.
+            if before.get(place) != value and not (unrotated(file) != file and both in before):
+                news[name] = news.get(name, LateScore()).then(score)
+                read[place] = read[both] = value
     return len(news) if preview or not news else table.rescore(news, read)
 
 

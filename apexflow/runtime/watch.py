@@ -37,8 +37,9 @@ def take_in_watched(
     marks = {path: _mark(path, digest(given, settings.traces)) for path in _logs(store, watching)}
     record = home(store) / "watched"
     seen = set(record.read_text().split()) if record.exists() else set()
+    early = {mark for mark in seen if mark.startswith(EARLY)}
     if recorded.from_inbox or any(seen.isdisjoint((mark, EARLY + mark)) for mark in marks.values()):
-        seen = {mark for mark in seen if not mark.startswith(EARLY)}
+        seen -= early
     notes = {path: note for path, mark in marks.items() for note in (mark, EARLY + mark) if note in seen}
     problems: dict[Path, InputError] = {}
     with TemporaryDirectory(prefix="apexflow-") as folder:
@@ -50,6 +51,9 @@ def take_in_watched(
         if read != path:
             say(f"The last line of {path} may be half written, so a later run reads it.")
             problems.pop(read, None)
+        elif path in problems and EARLY + marks[path] in early:  # Still none of its runs has come.
+            notes[path] = EARLY + marks[path]
+            del problems[path]
         elif path in problems:
             notes[path] = _failed(path)
         else:

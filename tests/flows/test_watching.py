@@ -6,6 +6,7 @@ import pytest
 from apexflow import load
 from apexflow.core.errors import InputError
 from apexflow.flows.ingest import ingest
+from apexflow.ingest.finding import find_logs
 from apexflow.runtime.home import KEPT_DAYS, home
 from apexflow.runtime.watch import take_in_watched
 from apexflow.tasks import artifacts
@@ -95,6 +96,40 @@ def test_a_rotated_file_of_scores_does_not_undo_a_later_score(world):
     (logs / "judge.jsonl").rename(logs / "judge.jsonl.1")
     take_in_watched(world.store)
     assert outcomes(world) == {"a": 0}
+
+
+def test_the_latest_score_wins_however_often_its_log_is_rotated(world):
+    world.settings["schedule"].pop("map.outcome")
+    world.set()
+    logs = world.folder / "logs"
+    write_jsonl(logs / "runs.jsonl", [{"id": "a", "task": "a"}])
+    for number, outcome in ((2, 1), (1, 0)):
+        age(path := write_jsonl(logs / "scores.jsonl", [{"id": "a", "outcome": outcome}]), number)
+        take_in_watched(world.store)
+        path.rename(logs / f"scores.jsonl.{number}")
+    (logs / "scores.jsonl.2").rename(logs / "scores.jsonl.3")
+    take_in_watched(world.store)
+    assert outcomes(world) == {"a": 0}
+
+
+@pytest.mark.parametrize("given", ["logs", "logs/*"])
+def test_the_rotations_of_a_log_are_read_from_the_oldest_on(world, given):
+    names = ["a.jsonl.2", "a.jsonl.1", "a.jsonl"]
+    for number, name in enumerate(names):
+        age(log(world, name, "one"), 100 - number)
+    assert [path.name for path in find_logs([world.folder / given], world.store.folder, None)[0]] == names
+
+
+def test_scores_whose_runs_never_come_fail_no_later_ingest(world):
+    world.settings["schedule"].pop("map.outcome")
+    world.set()
+    write_jsonl(world.folder / "logs" / "runs.jsonl", [{"id": "a", "task": "a"}])
+    score = {"id": "f", "run_id": "b", "trace_id": "b", "key": "correct", "score": 1, "feedback_source": {}}
+    age(write_jsonl(world.folder / "logs" / "feedback.jsonl", [score]), 3600)
+    assert take_in_watched(world.store).early_scores
+    live = load(world.folder)
+    live.record(live.render("hello"), "an answer", outcome=1)
+    assert [take_in_watched(world.store).refused for _ in range(2)] == [(), ()]
 
 
 def test_the_half_written_last_row_of_a_table_waits(world):
