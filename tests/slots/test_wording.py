@@ -43,3 +43,8 @@ def test_the_same_advice_for_two_tools_is_two_rules(one, other):
     rule = "Before calling {}, look up the order, confirm its status and ask the customer to agree.".format
     assert not clashes(rule(one), rule(other))
     assert clashes(rule(one), rule(one).replace("look up", "look at"))
+
+
+def test_two_labels_for_one_case_are_one_rule():
+    rule = "When a customer says that their wallet went missing on a trip abroad, answer with {}.".format
+    assert clashes(rule("card_lost"), rule("card_stolen"))
