@@ -59,10 +59,15 @@ def cost_limit() -> CostLimit | None:
 @contextmanager
 def within_max_cost(settings: Settings) -> Iterator[None]:
     """Binds every meter that is made inside. A command opens its run twice, and has one limit for both,
-    which the later opening sets."""
+    which the inner opening sets while it lasts."""
     if held := _limit.get():
-        held.most = settings.loop.max_cost or math.inf
-    if settings.loop.max_cost is None or held:
+        outer, held.most = held.most, settings.loop.max_cost or math.inf
+        try:
+            yield
+        finally:
+            held.most = outer
+        return
+    if settings.loop.max_cost is None:
         yield
         return
     _limit.set(

@@ -159,5 +159,7 @@ def test_the_doctor_says_what_a_tick_will_cost(tmp_path):
 
 
 def test_a_run_that_is_opened_again_takes_the_limit_as_it_then_stands():
-    with within_max_cost(Settings(loop={"max_cost": 50})), within_max_cost(Settings(loop={"max_cost": 1})):
-        assert cost_limit().most == 1
+    with within_max_cost(Settings(loop={"max_cost": 50})):
+        with within_max_cost(Settings(loop={"max_cost": 1})):
+            assert cost_limit().most == 1
+        assert cost_limit().most == 50
