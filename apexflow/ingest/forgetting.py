@@ -102,6 +102,7 @@ def forget(
             with store.one_run("splits"):
                 PlacedTasks(store.folder).forget({trace.task for trace in traces}, quotes)
             store.causes.add({}, without=set(forgotten.traces))
+            store.shown.forget(traces)
             if rows:
                 aside.remove(rows)
             store.traces.remove(forgotten.traces, rows)

@@ -25,6 +25,7 @@ from apexflow.evaluation.limit import within_max_cost
 from apexflow.evaluation.loading import read_holdout
 from apexflow.evaluation.meter import Meter, MeteredModel
 from apexflow.loop.intake import tidy
+from apexflow.loop.sealing import note_reading
 from apexflow.loop.steps import Steps
 from apexflow.models.models import Models
 from apexflow.releases.baseline import live_profile, set_first, take_changes
@@ -179,7 +180,7 @@ def _draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
     cycle.store.causes.add(evidence.causes)
     profile = None if value is None else Profile(prompt="").with_value(slot, value)
     written = profile.entries().keys() - pin.base.entries().keys() if profile else set()
-    cycle.store.shown.add({name for _, name in written}, evidence.shown)
+    note_reading(cycle.store, cycle.holdout, {name for _, name in written}, evidence.shown)
     return Draft(slot=slot, profile=profile, dropped=tuple(evidence.dropped))
 
 

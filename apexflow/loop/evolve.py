@@ -24,6 +24,7 @@ from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.entrants import LEAST_RACED, RACE_SHARE, WATCHED, affordable, race_sample, run_race
 from apexflow.loop.proposing import Proposer, candidates, why_nothing
 from apexflow.loop.runner import Runner
+from apexflow.loop.sealing import note_reading
 from apexflow.loop.snapshot import WINDOW
 from apexflow.loop.tuner import Tuner
 from apexflow.loop.verdict import NoCandidate, Search, attempt, explain
@@ -57,9 +58,9 @@ def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: s
     return store.once(plan, stage, Attempt, work)
 
 
-def _written(candidate: Profile, *earlier: Profile | None) -> set[str]:
-    """The ids of its new entries."""
-    return {name for _, name in set(candidate.entries()).difference(*(p.entries() for p in earlier if p))}
+def _only_in(profile: Profile, *others: Profile | None) -> set[str]:
+    """The ids of entries."""
+    return {name for _, name in set(profile.entries()).difference(*(p.entries() for p in others if p))}
 
 
 @dataclass
@@ -143,7 +144,8 @@ class Evolution(Search[Profile]):
         best, _ = self._race(entrants, watched)
         if asks_writer:
             best = self._second_try(evidence, best, watched)
-            self.store.shown.add(_written(best, self.parent, evidence.staged), evidence.shown)
+            written, replaced = _only_in(best, self.parent, evidence.staged), _only_in(self.parent, best)
+            note_reading(self.store, self.proposer.holdout, written, evidence.shown, replaced)
         known = self.parent.entries()
         added = [redact(entry.shown) for key, entry in best.entries().items() if key not in known]
         self.tried = () if added[1:] else tuple(added)  # One of several may yet help alone.

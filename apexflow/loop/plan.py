@@ -18,7 +18,7 @@ from apexflow.loop.checks.allowance import Allowance, Exam
 from apexflow.loop.entrants import room_in_race
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
-from apexflow.loop.sealing import fit_for_exam
+from apexflow.loop.sealing import adds_unfit, fit_for_exam, fit_to_tell
 from apexflow.loop.sharing import Offers, Sharing
 from apexflow.loop.snapshot import WINDOW, Recent, Snapshot, recent
 from apexflow.loop.tuner import Tuner
@@ -43,6 +43,10 @@ NOTHING_ADOPTED = Stop(reason="Every adopted change is already live, so there is
 NO_SEARCHES = Stop(
     reason="`slots` lists only slots that tune the search, and there are too few new searches to tune it on. "
     "Add a slot that changes the agent, such as `rules`."
+)
+READ_HELD_OUT = (
+    "cannot be tried: the writer had read runs that are now validation or exam tasks. "
+    "It writes new ones from the other runs."
 )
 TOO_NEW = (
     "What is live or adopted needs a newer format than `format` under [production] allows. "
@@ -95,20 +99,31 @@ class Planner:
         allowed = [self.format_version] * (self.format_version > 1)
         return digest(self.setting, state.staged, state.barred, [self.store.traces.count_logged()], *allowed)
 
+    def _drop_unfit(self, state: State) -> list[str]:
+        """Returns what the owner is told of it."""
+        assert state.live
+        live = state.live.profile
+        fit = tuple(each for each in state.adoptions if not adds_unfit(self.store, self.holdout, each, live))
+        if not (lost := len(state.adoptions) - len(fit)):
+            return []
+        self.store.commit(Events(adoptions=fit))
+        return [f"Of the adopted changes, {lost} {READ_HELD_OUT}"]
+
     def _plan(self, state: State, evidence: Snapshot, span: TickRange, number: int) -> Plan | Stop:
         assert state.live
         left = self.exam.allowance(state, retired := self.exam.renewed(state))
         look = self.exam.open_look(state, left)
         if left.exhausted and not look and not self.exam.production_follows:
             return Stop(reason=_exhausted(left))
-        admitted = ADMITTED[None if span.again else self.loop.min_exam]
+        notes = [] if look else self._drop_unfit(state)
+        held, admitted = self.store.state().adoptions, ADMITTED[None if span.again else self.loop.min_exam]
         if look:
             adoptions, start = (
                 [each for each in state.adoptions if each.attempt in look.attempts],
                 look.candidate,
             )
         elif self.exam.domains:
-            adoptions = [each for each in state.adoptions if each.status in admitted - {Status.DEMOTED}]
+            adoptions = [each for each in held if each.status in admitted - {Status.DEMOTED}]
             start = self._working_profile(state.live.profile, adoptions)
         else:
             adoptions, start = [], state.live.profile
@@ -118,7 +133,7 @@ class Planner:
             each for slot in self.tuner.slots if slot in state.tuned for each in state.tuned[slot].values
         )
         if span.again and not adoptions and all(each.status is Status.PASSED for each in tuned):
-            return NOTHING_ADOPTED
+            return Stop(reason=notes[0]) if notes else NOTHING_ADOPTED
         numbers = self.tuner.in_use(state.tuned, admitted)
         offers = Offers() if look or span.again else self.sharing.waiting(state)
         targets = () if look or span.again else self._targets(evidence, state, number, numbers, offers)
@@ -149,7 +164,7 @@ class Planner:
                 for each in targets
                 if (entries := offers.entries.get(each.slot))
             },
-            notes=(*self._unfit_weights(state.live), *self._unfit_draft(state), *offers.notes),
+            notes=(*notes, *self._unfit_weights(state.live), *self._unfit_draft(state), *offers.notes),
         )
 
     def _rejected(self, seen: Recent, number: int) -> tuple[str, ...]:
@@ -158,7 +173,7 @@ class Planner:
         alike = {plan.tick for plan in plans if plan.setting == self.setting}
         lost = (
             each
-            for each in seen.attempts
+            for each in fit_to_tell(self.store, self.holdout, seen.attempts)
             if each.verdict is Verdict.REJECT or (each.verdict is Verdict.INCONCLUSIVE and each.tick in alike)
         )
         return tuple(dict.fromkeys(text for each in lost for text in each.tried))[-REMEMBERED:]
@@ -185,10 +200,7 @@ class Planner:
         fit = fit_for_exam(self.store, self.holdout, staged, state.live.profile)
         if not (lost := len(staged.entries()) - len(fit.entries())):
             return []
-        return [
-            f"Of the staged release's entries, {lost} cannot be tried: the writer had read runs that are now "
-            "validation or exam tasks. It writes new ones from the other runs."
-        ]
+        return [f"Of the staged release's entries, {lost} {READ_HELD_OUT}"]
 
     def _working_profile(self, live: str, adoptions: Sequence[Adoption]) -> str:
         """The live profile, with the adopted changes applied."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from apexflow.core.evidence import Evidence, Propose
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile
-from apexflow.core.records import Plan, Status, Verdict
+from apexflow.core.records import Attempt, Plan, Status, Verdict
 from apexflow.core.slot import slot_name, slot_named
 from apexflow.core.values import clip, derive_seed
 from apexflow.evaluation.domain import Domain, without_copies
@@ -14,7 +14,7 @@ from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import MeteredModel
 from apexflow.evaluation.run_traces import as_trace
-from apexflow.loop.sealing import fit_for_exam
+from apexflow.loop.sealing import fit_for_exam, fit_to_tell
 from apexflow.loop.snapshot import WINDOW, Recent, recent
 from apexflow.slots.weights.teaching import Teaching
 from apexflow.store.selection import TracePool
@@ -57,6 +57,7 @@ class Proposer:
         fresh = slot_name(slot) not in map(slot_name, store.state().staged_tried)
         staged = store.profile(plan.staged) if plan.staged and fresh else None
         is_own = parent.id == plan.start  # What was of no use to one model may be to another.
+        history = _history(fit_to_tell(store, holdout, seen.attempts), seen, slot)
         return Evidence(
             slot=slot,
             domain=domain,
@@ -75,7 +76,7 @@ class Proposer:
             pool=TracePool(store.traces, plan.pinned, holdout.hashes, holdout.touches, domain),
             staged=staged and fit_for_exam(store, holdout, staged, plan.live),
             rejected=plan.rejected if is_own else (),
-            history=[line for line in _history(seen, slot) if is_own and not holdout.quoted_in(line)],
+            history=[line for line in history if is_own and not holdout.quoted_in(line)],
             turn=earlier + plan.tick // WINDOW,  # Once the window is full, `earlier` stops rising.
             token_cap=self.token_cap,
             format_version=self.format_version,
@@ -123,9 +124,9 @@ def why_nothing(evidence: Evidence, watched: Sequence[Evaluation]) -> str:
     return f"nothing new was proposed. {why}"
 
 
-def _history(seen: Recent, slot: str) -> Iterator[str]:
+def _history(attempts: Sequence[Attempt], seen: Recent, slot: str) -> Iterator[str]:
     """Only the verdict and the mean gain: an attempt's own reason can quote an error on a validation task."""
-    for each in seen.attempts:
+    for each in attempts:
         if each.changes and slot_name(each.slot) == slot_name(slot):
             if seen.statuses.get(each.id) is Status.DEMOTED:
                 outcome = "It was later found to do harm"

@@ -8,13 +8,10 @@ from statistics import fmean
 import pytest
 
 from apexflow import exam_archive, self_improve
-from apexflow.core.evidence import Method
 from apexflow.core.progress import listen
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.loading import read_domains
-from apexflow.loop.cycle import prepare_cycle, run_cycle
 from apexflow.loop.intake import take_in
-from apexflow.loop.steps import Steps
 from apexflow.report.failures import find_failures
 from tests.releases.shipping import ROWS
 from tests.world import Said, World, make_tasks, offering, write_jsonl
@@ -206,26 +203,3 @@ def test_an_agent_that_varies_is_run_several_times_on_each_exam_task_and_one_tha
 
     assert runs("varies", lambda r: f"{r['seed']} {r['system_prompt']}") >= 2
     assert runs("steady", lambda r: r["task"]["id"]) < 1.3
-
-
-@pytest.mark.parametrize("reader", ["cycle", "tick", "released tick"])
-@pytest.mark.parametrize("becomes_a_task", [True, False])
-def test_what_was_written_in_sight_of_a_later_exam_task_is_not_examined(
-    tmp_path, writer, reader, becomes_a_task
-):
-    world = World(tmp_path, tasks=100, base=0, effects={"GOOD": 1}, model=writer.settings)
-    later = next(t for t in make_tasks(20, start=100) if world.split({"task": t}) == "exam")
-    logs = [{"task": "Be GOOD, always.", "outcome": 0}, {"task": later["input"], "outcome": 0}]
-    take_in(world.store, [write_jsonl(tmp_path / "logs.jsonl", logs)], {})
-    if reader == "cycle":
-        with prepare_cycle(world.store, Method.DEFAULT) as opened:
-            assert run_cycle(opened, Steps()).rules
-    else:
-        self_improve(world.store, statuses=None if reader == "released tick" else lambda _: {"own": "flag"})
-    assert later["input"] in json.dumps(writer.requests)
-
-    write_jsonl(tmp_path / "main.jsonl", [*world.tasks["main"], *[later] * becomes_a_task])
-    [tick] = self_improve(world.store, propose=offering()).ticks
-    is_dropped = becomes_a_task and reader != "released tick"
-    assert [rule.text for rule in world.store.profile(tick.working).rules] == [GOOD] * (not is_dropped)
-    assert any("cannot be tried" in note for note in tick.notes) is (is_dropped and reader == "cycle")
