@@ -38,6 +38,16 @@ class TokenCounts(BaseModel):
     completion_tokens_details: Details | None = None
     cost: Any = None
     """OpenRouter reports it."""
+    is_byok: bool | None = None
+    """Whether OpenRouter used the owner's own key. Its `cost` is then only its fee."""
+    cost_details: dict[str, Any] | None = None
+
+    @property
+    def money(self) -> float | None:
+        if not self.is_byok:
+            return amount(self.cost)
+        billed = amount((self.cost_details or {}).get("upstream_inference_cost"))
+        return None if billed is None else billed + (amount(self.cost) or 0)
 
 
 class Completion(BaseModel):
@@ -71,7 +81,7 @@ class Completion(BaseModel):
     def used(self, prompt_tokens: int) -> Usage:
         """`prompt_tokens` is our estimate, for a server that counts nothing."""
         counts, seen = self.usage or TokenCounts(), count_tokens(self.reasoning + self.text)
-        money = amount(counts.cost)
+        money = counts.money
         if not counts.prompt_tokens:
             return Usage(input_tokens=prompt_tokens, output_tokens=seen, estimated=True, money=money)
         # Gemini counts reasoning in the total alone, and Anthropic in the completion without saying so.

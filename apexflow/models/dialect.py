@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, Self
 
-from apexflow.core.model import ChatRequest
+from apexflow.core.model import ChatRequest, Message
 from apexflow.models.schemas import Form
 
 OPTIONAL = ("temperature", "seed")
@@ -18,6 +18,8 @@ ABOUT_SCHEMA = re.compile(r"response.?format|schema|structured|grammar", re.I)
 ABOUT_LIMIT = re.compile(r"max_?(completion_?|output_?)?tokens", re.I)
 SAFE_LIMIT = 4096
 """Many models write far less than their context holds, and refuse a limit beyond that. All take this one."""
+UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+"""Gemini wants each earlier call to bear its signature, and takes this for one that came from a log."""
 
 
 class Hold(IntEnum):
@@ -35,6 +37,7 @@ class Dialect:
     refused: frozenset[str] = frozenset()
     most: int | None = None
     """A limit that the endpoint takes, once it has refused a higher one."""
+    signs: bool = False
 
     @classmethod
     def first(cls, url: str, extra: Mapping[str, Any]) -> Self:
@@ -48,7 +51,7 @@ class Dialect:
     def request(self, asked: ChatRequest, limit: int, form: Form | None) -> dict[str, Any]:
         sampling = {"temperature": asked.temperature, **({"seed": asked.seed} if asked.temperature else {})}
         request: dict[str, Any] = {
-            "messages": list(asked.messages),
+            "messages": (messages := self.messages(asked)),
             self.limit: min(limit, self.most or limit),
         }
         request |= {name: value for name, value in sampling.items() if name not in self.refused}
@@ -61,10 +64,20 @@ class Dialect:
         if schema:
             strict = {"name": "reply", "strict": True, "schema": schema}
             request["response_format"] = {"type": "json_schema", "json_schema": strict}
-        return request if is_all else request | {"messages": form.told(asked.messages)}
+        return request if is_all else request | {"messages": form.told(messages)}
+
+    def messages(self, asked: ChatRequest) -> list[Message]:
+        return [
+            {**turn, "tool_calls": [UNSIGNED | call for call in turn["tool_calls"]]}
+            if self.signs and turn.get("tool_calls")
+            else turn
+            for turn in asked.messages
+        ]
 
     def after(self, complaint: str, fields: Mapping[str, Any]) -> Self:
         """Without whichever of our `fields` a refusal names. The same dialect if it names none."""
+        if "thought_signature" in complaint:
+            return replace(self, signs=True)
         if named := {
             name for name in OPTIONAL if name in fields and re.search(rf"\b{name}\b", complaint, re.I)
         }:

@@ -1,13 +1,14 @@
 """A model behind an OpenAI-compatible endpoint: a hosted service, vLLM or llama.cpp."""
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
 import openai
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from apexflow.core.errors import ApexflowError, InputError, OutageError
 from apexflow.core.model import ChatRequest, Model, NoAnswer, Reply, Usage, chat_tokens, paid_for
@@ -31,8 +32,13 @@ LOOSE_TOKENS = 256
 BAD_REQUEST = (400, 413, 422)
 OUT_OF_TOKENS = "output limit was reached"
 """OpenAI may answer with these words and status 400 when reasoning has used up the limit."""
-FILTERED = ("content_filter", "flagged_input")
-"""In the errors with which Azure and OpenRouter turn down one prompt."""
+FILTERED = ("content_filter", "flagged_input", "invalid_prompt")
+"""In the errors with which Azure, OpenRouter and OpenAI turn down one prompt."""
+UNPAID = ("credit balance", "usage limits", "insufficient_quota")
+TOO_LARGE = "Request too large"
+"""OpenAI says this, with status 429, of a request that is beyond the account's tokens for a minute."""
+DELAY = re.compile(r"retry in (\d\d?(?:\.\d+)?)s")
+"""Gemini says how long to wait in its error, and in no header."""
 
 CONTEXT_FIELDS = ("max_model_len", "context_length")
 """Where vLLM and OpenRouter tell a model's context, in their lists of models."""
@@ -72,7 +78,7 @@ class _Refused(Exception):
 
 
 class _Fault(_Refused):
-    """It came with status 200, so the client has not tried again."""
+    """It came with status 200, or names a wait in its words, so the client has not done all that can be."""
 
 
 class _Empty(Exception):
@@ -112,7 +118,7 @@ class _Call:
                 continue
             if self.form and (answer := self.form.answer_in(reply.text)):
                 reply = reply.model_copy(update={"text": answer})
-            elif self.form and request["messages"] == list(self.asked.messages) and _ignores_schema(reply):
+            elif self.form and request["messages"] == dialect.messages(self.asked) and _ignores_schema(reply):
                 dialect = replace(dialect, hold=Hold.WORDS)
                 continue
             break
@@ -138,7 +144,7 @@ class _Call:
         retrying = Retrying(
             retry=retry_if_exception_type((_Fault, _Empty)),
             stop=stop_after_attempt(FAULT_RETRIES + 1),
-            wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS),
+            wait=_wait,
             reraise=True,
         )
         try:
@@ -172,7 +178,8 @@ class _Call:
             if got.model_fields_set & {"usage", "error"} or got.choices:
                 return got
         except openai.APIStatusError as error:
-            raise _Refused(error.status_code, error.body) from None
+            kind = _Fault if error.status_code == 429 and DELAY.search(str(error.body)) else _Refused
+            raise kind(error.status_code, error.body) from None
         except openai.APITimeoutError:
             raise OutageError(
                 f"{self._where} gave no reply within {settings.timeout:g} s. Raise `timeout` under [model]."
@@ -191,6 +198,10 @@ class _Call:
         cause += f"{self._shown(refusal.said)}."
         if any(word in refusal.said for word in FILTERED):
             return NoAnswer(f"{cause} The service's content filter turned the prompt down.")
+        if any(words in refusal.said for words in UNPAID):
+            return OutageError(f"{cause} Check the account's billing, and run the command again.")
+        if TOO_LARGE in refusal.said:
+            return InputError(f"{cause} Set `context` under [model] below that limit.")
         if status in BAD_REQUEST:
             return InputError(f"{cause} Check `name`, `context` and `extra` under [model].")
         if status in (401, 403):
@@ -205,6 +216,11 @@ class _Call:
 
     def _shown(self, said: str) -> str:
         return " ".join(hide(said, [self.model.settings.api_key or ""]).split())[:300]
+
+
+def _wait(state: RetryCallState) -> float:
+    named = DELAY.search(getattr(state.outcome and state.outcome.exception(), "said", ""))
+    return wait_exponential(multiplier=FIRST_WAIT_SECONDS)(state) + float(named[1] if named else 0)
 
 
 def _listed_context(client: openai.OpenAI, name: str) -> int | None:

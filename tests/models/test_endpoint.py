@@ -1,9 +1,11 @@
 import json
 import pickle
+import time
 
 import pytest
 
 from apexflow.core.errors import InputError, OutageError
+from apexflow.core.model import NoAnswer
 from apexflow.core.settings import Settings
 from apexflow.core.values import digest
 from apexflow.models import endpoint, reasoning
@@ -104,6 +106,57 @@ def test_the_query_of_an_address_is_kept():
 def test_a_429_is_tried_again():
     with FakeService(in_turn(Response(429, headers={"Retry-After": "0.01"}), completion("hi"))) as service:
         assert model_at(service).chat(HELLO, max_tokens=9).text == "hi"
+
+
+def refusing(status, words):
+    return Response(status, json.dumps({"error": {"message": words}}), {"Retry-After": "0.001"})
+
+
+def test_a_wait_that_is_named_in_the_error_is_kept(monkeypatch):
+    waits, limited = [], refusing(429, "You exceeded your current quota. Please retry in 41.5s.")
+    monkeypatch.setattr(time, "sleep", waits.append)
+    with FakeService(in_turn(*[limited] * (endpoint.RETRIES + 1), completion("hi"))) as service:
+        assert model_at(service).chat(HELLO, max_tokens=9).text == "hi"
+    assert max(waits) == 42.5
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "kind", "advice"),
+    [
+        (400, "invalid_prompt: your prompt was flagged", NoAnswer, "content filter"),
+        (400, "Your credit balance is too low", OutageError, "billing"),
+        (429, "Request too large for big: Limit 30000", InputError, "`context` under .model. below"),
+    ],
+)
+def test_a_refusal_gets_advice_that_can_work(status, words, kind, advice):
+    with FakeService(in_turn(refusing(status, words))) as service, pytest.raises(kind, match=advice):
+        model_at(service).chat(HELLO, max_tokens=9)
+
+
+def test_a_logged_call_is_signed_for_a_service_that_asks():
+    call = {"id": "1", "type": "function", "function": {"name": "track", "arguments": "{}"}}
+    chat = [
+        *HELLO,
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "?"},
+    ]
+    unsigned = refusing(400, "Function call is missing a thought_signature")
+    with FakeService(lambda sent: completion("hi") if "google" in str(sent) else unsigned) as service:
+        assert model_at(service).chat(chat, max_tokens=9).text == "hi"
+    assert [len(sent["messages"][1]["tool_calls"][0]) for sent in service.requests] == [3, 4]
+
+
+@pytest.mark.parametrize(("details", "money"), [({"upstream_inference_cost": 0.5}, 0.75), (None, None)])
+def test_a_routers_fee_is_not_taken_for_the_cost_of_a_call_on_the_owners_key(details, money):
+    usage = {
+        "prompt_tokens": 5,
+        "completion_tokens": 1,
+        "cost": 0.25,
+        "is_byok": True,
+        "cost_details": details,
+    }
+    with FakeService(in_turn(completion("hi") | {"usage": usage})) as service:
+        assert model_at(service).chat(HELLO, max_tokens=9).usage.money == money
 
 
 def test_only_the_key_that_is_named_is_sent_and_it_is_kept_nowhere(monkeypatch):
