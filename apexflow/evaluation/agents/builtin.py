@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from apexflow.core.errors import InputError
 from apexflow.core.model import Message, Model, ask, chat_tokens
 from apexflow.core.profile import Profile
+from apexflow.core.progress import say
 from apexflow.core.render import cases_note, chat
 from apexflow.core.task import Task
 from apexflow.core.tools import as_functions, in_words
@@ -137,6 +138,11 @@ class Execution:
             temperature=self.agent.temperature,
             seed=self.seed,
         )
+        if not reply.complete and most == self.agent.max_tokens:
+            say(
+                f"Warning: some replies of {self.model.name} were cut off at {most:,} tokens, and are scored "
+                "as they stand. If it needs more, raise `max_tokens` under [agent]."
+            )
         return (self.enforced.decode(reply.text) if self.enforced else reply.text).strip()
 
     def _review(self, notes: Mapping[Node, str]) -> str | None:

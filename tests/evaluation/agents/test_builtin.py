@@ -7,6 +7,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.examples import Example, Examples, Source
 from apexflow.core.model import Model, Reply, chat_tokens
 from apexflow.core.profile import Profile
+from apexflow.core.progress import listen
 from apexflow.core.spend import Spend
 from apexflow.core.task import Task
 from apexflow.core.topology import Node, Topology
@@ -14,6 +15,7 @@ from apexflow.core.values import input_hash
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.agents.builtin import BuiltinAgent, Execution
 from apexflow.slots.topology.graphs import equip, explore, neighbours
+from tests.world import Said
 
 TASK = Task(id="t", input="my parcel is late", expected="SECRET ANSWER", domain="d")
 QUEUES = {"d": Contract(choices=("delivery", "billing"))}
@@ -57,6 +59,13 @@ def walk(meter):
 def test_the_plain_graph_is_one_call(walk):
     assert walk(model := Scripted(" delivery\n")).output == "delivery"
     assert model.chats == [["Route it.", "my parcel is late"]]
+
+
+@pytest.mark.parametrize("complete", [True, False])
+def test_the_owner_is_told_of_replies_that_max_tokens_cut_off(walk, complete):
+    with listen(said := Said()):
+        walk(Scripted(Reply(text="It is", complete=complete)))
+    assert ["raise `max_tokens`" in line for line in said] == [True] * (not complete)
 
 
 def test_content_parts_reach_the_model_as_text(walk):
