@@ -155,10 +155,12 @@ class TraceTable:
             [(traces, changes)] = connection.execute(query).fetchall()
         return traces, changes
 
-    def count(self, pinned: Sequence[str] | None = None) -> Counts:
+    def count(self, pinned: Sequence[str] | None = None, *, logged: bool = False) -> Counts:
+        """With `logged`, without the loop's own."""
         with connect() as connection:
             self.attach(connection, pinned)
             query = "SELECT count(*), count(*) FILTER (outcome < ?) FROM traces"
+            query += " WHERE source IS DISTINCT FROM 'self'" * logged
             [(traces, failures)] = connection.execute(query, [FAILURE_BELOW]).fetchall()
         return Counts(traces=traces, failures=failures)
 

@@ -111,6 +111,8 @@ def test_the_figures_are_those_of_the_record(improved, report, visit):
         for each in (".score .grid", ".score .interval")
     )
     assert bar[1] == pytest.approx([(1 - high) * chart[0][0], (high - low) * chart[0][0]], abs=0.1)
+    [logged] = improved.rows("SELECT count(*) AS runs FROM traces WHERE source IS DISTINCT FROM 'self'")
+    assert page.inner_text("dt:has-text('Traces') + dd") == f"{logged['runs']:,}"
     calls = page.locator("#budget tbody td:first-of-type").all_inner_texts()
     assert sum(int(each.replace(",", "")) for each in calls) == sum(t.cost for t in improved.store.ticks())
 

@@ -47,7 +47,7 @@ def document(store: Store) -> str:
             changed=changed,
             runs_graph=runs,
             graph=graph if runs and graph and len(graph.nodes) > 1 else None,
-            traces=store.traces.count(),
+            traces=store.traces.count(logged=True),
             failures=None if sealed.unknown else failure_modes(store, sealed.holdout),
             mistakes=None if sealed.unknown else live_mistakes(store, settings, sealed, training),
             unknown=sealed.unknown,
