@@ -14,7 +14,7 @@ from apexflow.core.settings import read_settings
 from apexflow.core.weights import is_tuned
 from apexflow.models.embedder import how_to_fetch
 from apexflow.releases.history import histories
-from apexflow.releases.served import FORMAT
+from apexflow.releases.served import EXPORT_FILE, FORMAT
 
 Which = Annotated[str | None, typer.Argument(metavar="[N]", show_default=False)]
 
@@ -114,7 +114,7 @@ def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
     show_json({"path": str(path.resolve())}) if as_json else show([f"Wrote {path.resolve()}"])
 
 
-def export(path: Output = Path("release.json"), release: Release = "live", as_json: Json = False) -> None:
+def export(path: Output = Path(EXPORT_FILE), release: Release = "live", as_json: Json = False) -> None:
     """Write a release as one JSON file, which `load` or any other language can render from."""
     from apexflow.releases.moves import exported
 

@@ -12,6 +12,11 @@ from apexflow.core.texts import Texts
 from apexflow.core.topology import Topology
 from apexflow.core.values import as_text
 
+OTHER_CHAT = (
+    "is a chat whose turns do not all have `role` and `content`, so `messages` will not hold those turns "
+    "as they are. Give it in OpenAI's chat form."
+)
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -41,7 +46,7 @@ class Setup:
     @property
     def export_version(self) -> int:
         """The first version of the exported file that can hold it."""
-        if not self.texts.is_prompt_alone:
+        if not self.texts.is_prompt_alone or self.examples.by_pairs or self.topology.cases.by_pairs:
             return 3
         if self.embedders:
             return EMBEDDER_FORMAT
@@ -71,6 +76,15 @@ def input_turns(given: JsonValue) -> list[Message]:
         if len(turns) == len(given):
             return [{**turn, "content": _content(turn.get("content"))} for turn in turns]
     return [{"role": "user", "content": as_text(given)}]
+
+
+def is_other_chat(given: JsonValue) -> bool:
+    """Whether it is a chat in a form other than OpenAI's, such as Gemini's, LangChain's or a response's."""
+    turns = [turn for turn in given if isinstance(turn, dict)] if isinstance(given, list) else []
+    is_chat = any("role" in turn or turn.get("type") == "human" for turn in turns)
+    return is_chat and any(
+        "role" not in turn or (turn.get("parts") and not turn.get("content")) for turn in turns
+    )
 
 
 def _content(given: JsonValue) -> JsonValue:

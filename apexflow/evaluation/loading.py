@@ -9,6 +9,7 @@ from typing import Any
 
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
+from apexflow.core.render import OTHER_CHAT, is_other_chat
 from apexflow.core.settings import Settings, read_text
 from apexflow.core.settings.agent import TIMEOUT, DomainSettings
 from apexflow.core.task import Task
@@ -142,6 +143,7 @@ def _domain(
 ) -> Domain:
     train, validation, exam = map(scorer.prepare, splits.tasks.values())
     notes = [*splits.notes, *_answer_notes(name, scorer, train)]
+    notes += [f"Task {clip(t.id, 40)} of {name} {OTHER_CHAT}" for t in train if is_other_chat(t.input)][:1]
     domain = Domain(
         name, scorer, train, validation, exam, contract or _inferred_contract(scorer, train), notes=notes
     )

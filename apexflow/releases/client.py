@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import InputError
 from apexflow.core.records import Move
+from apexflow.core.render import OTHER_CHAT, is_other_chat
 from apexflow.core.values import as_text, digest, input_hash
 from apexflow.releases.served import Served, ServedRequest, read_export
 from apexflow.releases.serving import no_release, serve_live
@@ -108,7 +109,7 @@ class Live:
         self._busy_until = 0.0
         self._embedding: Thread | None = None
         self._problem: str | None = None
-        self._warned = False
+        self._warned: set[str] = set()
 
     def render(
         self,
@@ -126,11 +127,10 @@ class Live:
         given = input if isinstance(input, str) else to_jsonable_python(input, fallback=str)
         both = self._current()
         served = both.for_key(input_hash(as_text(given)) if key is None else str(key))
-        if variables is None and served.own.variables and not self._warned:
-            self._warned = True
-            log.warning(
-                "apexflow was given no `variables`, and leaves unfilled: %s", ", ".join(served.own.variables)
-            )
+        if variables is None and (names := ", ".join(served.own.variables)):
+            self._warn_once(f"apexflow was given no `variables`, and leaves unfilled: {names}")
+        if is_other_chat(given):
+            self._warn_once(f"apexflow was given an input that {OTHER_CHAT}")
         request = served.render(
             given, domain, to_jsonable_python(variables and dict(variables), fallback=str)
         )
@@ -166,6 +166,11 @@ class Live:
             log.warning("apexflow could not record a trace in %s: %s", self._inbox, error)
             return None
         return trace.id
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
 
     def _current(self) -> Served:
         """While one thread reads a new release, the others go on with the old one.

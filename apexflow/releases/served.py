@@ -22,6 +22,7 @@ from apexflow.core.values import Value, added_later, as_text, derive_seed, input
 from apexflow.models.embedder import embed
 
 FORMAT, VERSION = "apexflow.release", 3
+EXPORT_FILE = "release.json"
 
 
 class ServedRequest(TypedDict):

@@ -1,8 +1,10 @@
 """How every summary begins: what is live, what changed, how sure we are, and what to do next."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from apexflow.core.errors import InputError
 from apexflow.core.profile import describe
 from apexflow.core.records import Cause, Gain, Move, Origin, Release, Status
 from apexflow.core.state import State
@@ -12,6 +14,7 @@ from apexflow.releases.baseline import edit_note, is_undone_edit, release_profil
 from apexflow.releases.history import History, exam_score, histories
 from apexflow.releases.moves import undone_by
 from apexflow.releases.proving import on_trial
+from apexflow.releases.served import EXPORT_FILE, read_export
 from apexflow.report.page import Bullets, Heading, Page
 from apexflow.report.requests import adds_line
 from apexflow.store.applied import read_applied
@@ -188,6 +191,10 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
         yield _decide(waiting[0], state)
     if note := _edit_note(store):
         yield note
+    with suppress(InputError, OSError):
+        served = read_export(store.workspace / EXPORT_FILE)
+        if (served.release, bool(served.rest)) != (number, bool(state.live.trial)):
+            yield f"{EXPORT_FILE} is out of date. If production reads it, run `apexflow export` again."
     last = next((each.release for each in read_applied(store.folder)), None)
     if last not in (None, number):
         yield f"Release {last} was the last to be applied. `apexflow apply` writes release {number}."

@@ -111,6 +111,31 @@ def test_a_workspace_that_came_without_its_releases_warns_at_every_start(world, 
     assert ["apexflow export" in message for message in caplog.messages] == [True, True]
 
 
+@pytest.mark.parametrize(
+    ("turns", "warnings"),
+    [
+        ([{"role": "user", "content": "hi"}, {"role": "assistant", "tool_calls": []}], 0),
+        ([{"sku": 1, "type": "bell"}], 0),
+        ([{"role": "user", "content": "hi"}, {"type": "function_call", "name": "track"}], 1),
+        ([{"type": "human", "content": "hi"}], 1),
+        ([{"role": "user", "parts": [{"text": "hi"}]}], 1),
+    ],
+)
+def test_a_chat_in_another_form_is_warned_of_once(world, caplog, turns, warnings):
+    ship(world.store, with_rule("One."))
+    live = load(world.folder)
+    for _ in range(2):
+        live.render(turns, variables={"product": "bicycles"})
+    assert ["OpenAI's chat form" in message for message in caplog.messages] == [True] * warnings
+
+
+def test_status_says_when_the_exported_file_is_out_of_date(world, apexflow):
+    ship(world.store, with_rule("One."))
+    apexflow(world.folder, "export")
+    assert "out of date" not in apexflow(world.folder, "status").out
+    assert "release.json is out of date" in apexflow(world.folder, "rollback").out
+
+
 def test_a_release_and_a_rollback_are_served_from_the_next_call(world):
     live = load(world.folder)
     for rule in ("One.", "Two."):
