@@ -93,6 +93,8 @@ class Examples(Value):
     by_answer: bool = added_later(default=False)
     """Whether an example is also as near as all those with its answer are, taken together.
     Words that mark out an answer then outweigh those that two inputs share by chance."""
+    by_pairs: bool = added_later(default=False)
+    """Whether pairs of Chinese, Japanese or Korean characters count as words."""
     embedder: str = added_later(default="")
     """The model that tells what a text means. With one, `by_answer` puts the likeliest answer first."""
 
@@ -134,9 +136,8 @@ class Examples(Value):
         from apexflow.core.meaning import Meaning, ends_of
 
         if not (meaning := self._meanings.get(embed)):
-            texts = [example.input for example in self.pool]
-            vectors = [embed(self.embedder, ends_of(each)) for each in texts]
-            meaning = self._meanings[embed] = Meaning(texts, vectors, self._answers)
+            vectors = [embed(self.embedder, ends_of(each.input)) for each in self.pool]
+            meaning = self._meanings[embed] = Meaning(self._index, vectors, self._answers)
         likeness = meaning.likeness(text, embed(self.embedder, ends_of(text)))
         if not self.by_answer:
             return list(likeness.tolist())
@@ -159,7 +160,7 @@ class Examples(Value):
 
     @cached_property
     def _index(self) -> Index:
-        return Index([example.input for example in self.pool])
+        return Index([example.input for example in self.pool], self.by_pairs)
 
     @cached_property
     def _answers(self) -> list[int]:
@@ -174,4 +175,4 @@ class Examples(Value):
         for example, answer in zip(self.pool, self._answers, strict=True):
             texts[answer] = texts[answer] or [example.output.replace("_", " ")]
             texts[answer].append(example.input)
-        return Index([" ".join(parts) for parts in texts.values()])
+        return Index([" ".join(parts) for parts in texts.values()], self.by_pairs)

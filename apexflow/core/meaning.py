@@ -19,10 +19,10 @@ Vector = NDArray[np.float64]
 
 
 class Meaning:
-    """A pool of examples: each one's text, its embedding, and the number of its answer."""
+    """A pool of examples: each one's words, its embedding, and the number of its answer."""
 
-    def __init__(self, texts: Sequence[str], vectors: Sequence[ArrayLike], answers: Sequence[int]) -> None:
-        self._words, self._answers = Index(texts), np.array(answers)
+    def __init__(self, words: Index, vectors: Sequence[ArrayLike], answers: Sequence[int]) -> None:
+        self._words, self._answers = words, np.array(answers)
         # Some models put all texts close together. Seen from the pool's centre, every model spreads them.
         self._centre = np.mean(np.array(vectors), axis=0)
         self._directions = np.array([self._direction(each) for each in vectors])

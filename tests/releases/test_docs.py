@@ -10,10 +10,12 @@ import pytest
 from apexflow.core.settings import Settings
 from apexflow.releases.client import load
 from apexflow.store.inbox import drain
-from tests.releases.shipping import BUILT_IN, BY_ANSWER, INPUTS, RICH, ship, with_rule
+from tests.releases.shipping import BUILT_IN, BY_ANSWER, INPUTS, POOL, RICH, ship, with_rule
 from tests.world import World
 
 DOCS = Path(__file__).parents[2] / "docs"
+JAPANESE = (*POOL[:-1], POOL[-1].model_copy(update={"input": "私の自転車はどこですか"}))
+BY_PAIRS = RICH.with_value("examples", RICH.setup.examples.but(pool=JAPANESE, by_answer=True, by_pairs=True))
 
 
 def blocks(page, language):
@@ -52,7 +54,7 @@ def test_the_python_example_of_export_runs(world, apexflow):
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
-@pytest.mark.parametrize("profile", [RICH, BY_ANSWER])
+@pytest.mark.parametrize("profile", [RICH, BY_ANSWER, BY_PAIRS])
 def test_the_javascript_renders_what_python_does(world, apexflow, profile):
     ship(world.store, with_rule("Old."))
     ship(world.store, profile, share=0.8, agent=BUILT_IN)

@@ -7,11 +7,12 @@ from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
+from apexflow.core.trace import Trace
 from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed
 from apexflow.runtime.doctor.trials import NO_TRACES
 from apexflow.slots.examples import SLOT
-from apexflow.slots.examples.choosing import covering, finds_answers, gather, retrievals
+from apexflow.slots.examples.choosing import covering, finds_answers, gather, retrievals, without_calls
 from tests.releases.shipping import POOL, ROWS, calling
 
 
@@ -88,3 +89,35 @@ def test_a_fixed_example_that_does_not_fit_keeps_no_other_out():
     pool = [each.model_copy(update={"output": f"Answer {n}"}) for n, each in enumerate(POOL[:6])]
     pool[0] = pool[0].model_copy(update={"input": "word " * 1000})
     assert set(covering(pool, 500, seed=0)) == set(pool[1:])
+
+
+@pytest.mark.parametrize(
+    ("actions", "output", "count"),
+    [
+        (None, "It comes on Friday.", 1),
+        ("call track(5)\nresult track: Friday", "It comes on Friday.", 0),
+        ("call cancel(5)", "I will cancel it.", 0),
+        ("call cancel({})", '{"name": "cancel", "arguments": {}}', 1),
+    ],
+)
+def test_a_reply_that_rests_on_a_tool_is_no_example(actions, output, count):
+    run = Trace(id="a", task="My order is 5.", input_hash="a", actions=actions, output=output, outcome=1)
+    assert len(gather([], [run], None, 1000)) == count
+
+
+def test_an_agent_that_is_given_tools_is_shown_no_call_as_text():
+    pool = [*calling(POOL[:2], ["track", "cancel"]), POOL[2]]
+    assert without_calls(pool, Profile(prompt="")) == pool
+    assert without_calls(pool, Profile(prompt="", tools=[{"name": "track"}])) == [POOL[2]]
+
+
+def test_chinese_words_of_two_characters_find_their_examples_where_readers_can():
+    words = ["快递", "退款", "发票", "密码"]
+    pool = [
+        each.model_copy(update={"input": f"我的{w}不对", "output": w})
+        for each, w in zip(POOL, words, strict=False)
+    ]
+    [new], [old] = (retrievals(pool, 2000, by_answer=True, by_pairs=on)[:1] for on in (True, False))
+    assert [new.choose(f"请看{word}吧", embed)[-1].output for word in words] == words
+    assert [Profile(prompt="", examples=each).setup.export_version for each in (new, old)] == [3, 1]
+    assert not retrievals(POOL, 2000, by_answer=True, by_pairs=True)[0].by_pairs

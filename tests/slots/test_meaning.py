@@ -17,6 +17,7 @@ from apexflow.core.examples import Example, Examples, Source
 from apexflow.core.meaning import RIDGE, Meaning
 from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
+from apexflow.core.similarity import Index
 from apexflow.core.values import input_hash
 from apexflow.models import download, embedder
 from apexflow.models.embedder import embed, pinned
@@ -126,7 +127,7 @@ def test_a_task_cannot_find_its_own_answer_through_the_regression(scripted):
 def test_leaving_examples_out_gives_the_regression_on_the_others():
     texts = [each.input for each in WORDS]
     answers = np.array([MEANS[text] for text in texts])
-    meaning = Meaning(texts, list(map(vector, texts)), answers)
+    meaning = Meaning(Index(texts), list(map(vector, texts)), answers)
     likeness, kept = np.array([meaning.likeness(text, vector(text)) for text in texts]), slice(2, None)
     weights = np.linalg.solve(likeness[kept, kept] + RIDGE * np.eye(38), likeness[0, kept])
     assert meaning.support(likeness[0], [0, 1]) == pytest.approx(np.bincount(answers[kept], weights)[answers])

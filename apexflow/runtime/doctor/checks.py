@@ -39,11 +39,16 @@ from apexflow.runtime.doctor.trials import (
     until_one_scores,
 )
 from apexflow.runtime.opening import prepare_run
+from apexflow.slots.examples.choosing import gather, what_repeats
 from apexflow.store.store import Store
 
 ALL_ZERO = (
     "If that answer is right, change `scorer` or `expected`, or what the agent returns as `output`. "
     "If it is wrong, the loop can start from here."
+)
+NO_EMBEDDER = (
+    "they are found by the words that they share with a request. Where answers repeat, as yours do, "
+    "setting `embedder` under [loop] often finds better ones"
 )
 IGNORES_MODEL = (
     f"Your agent answered a request for the model `{NO_SUCH_MODEL}`. Make sure that it calls the `model` "
@@ -99,6 +104,7 @@ class Visit:
         writer = self._writer(profile)
         self._sharing()
         self._embedders(profile)
+        self._lack_of_embedder(domains)
         if profile is None or not self._variables(profile, domains):
             return None
         for domain in domains:
@@ -148,7 +154,7 @@ class Visit:
                 found = [
                     count(len(entries), slot_named(slot).noun) for slot, entries in live.items() if entries
                 ]
-                passed(" and ".join(found) or "no rule or principle is live there")
+                passed(" and ".join(found) or "no rule or principle can be taken from there yet")
 
     def _embedders(self, profile: Profile | None) -> None:
         """The one that is set, and any other that the live release still uses."""
@@ -158,6 +164,12 @@ class Visit:
                 embed(name, "")
                 when = "for the live release" if name in live else "once a release uses it"
                 passed(f"production needs it {when}. {how_to_fetch(name)}")
+
+    def _lack_of_embedder(self, domains: list[Domain]) -> None:
+        loop = self.settings.loop
+        pools = (gather(domain.train, (), None, loop.prompt_tokens) for domain in domains)
+        if "examples" in loop.slots and not loop.embedder and any(map(what_repeats, pools)):
+            self.checks.append(Item(name="examples", ok=True, detail=NO_EMBEDDER))
 
     def _variables(self, profile: Profile, domains: list[Domain]) -> bool:
         if not (domains and (names := ", ".join(profile.own.variables))):

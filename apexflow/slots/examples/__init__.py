@@ -12,7 +12,7 @@ from apexflow.models.embedder import pinned
 
 NO_EXAMPLES = (
     "No training task or trace can be an example: that takes a known answer and one short turn of text, "
-    "which says all without an image, a file or variables."
+    "which says all without an image, a file or variables. With `tools`, a call is no example."
 )
 
 
@@ -27,9 +27,9 @@ class ExamplesSlot(Slot[Examples]):
         from apexflow.slots.examples.choosing import (
             covering,
             finds_answers,
+            nearest_allowed,
             of_others,
             pool_of,
-            retrievals,
             room_for_examples,
         )
 
@@ -38,7 +38,7 @@ class ExamplesSlot(Slot[Examples]):
         room = room_for_examples(evidence)
         fixed = (*of_others(current.fixed, evidence), *covering(own, room // 2, evidence.seed))
         pool = (*of_others(current.pool, evidence), *own)
-        near = retrievals(pool, room, by_answer=evidence.format_version > 1, embedder=evidence.embedder)
+        near = nearest_allowed(pool, room, evidence)
         # Fixed examples are quicker, since a server reuses them, so they lead unless nearness tells.
         leads = near and finds_answers(near[0])
         place = sum(each.by_answer == near[0].by_answer for each in near) if leads else 0
@@ -53,11 +53,12 @@ class ExamplesSlot(Slot[Examples]):
 
     def draft(self, evidence: Evidence) -> Examples | None:
         """The paper has none, and those that an exam has passed are kept."""
-        from apexflow.slots.examples.choosing import NEAREST, POOL, gather
+        from apexflow.slots.examples.choosing import NEAREST, POOL, gather, without_calls
 
         if evidence.method is Method.PAPER or evidence.parent.value(self.name) != self.default:
             return None
         pool = gather((), evidence.pool.answered(POOL, evidence.seed), None, evidence.token_cap // NEAREST[0])
+        pool = without_calls(pool, evidence.parent)
         embedder = evidence.embedder and pinned(evidence.embedder)
         return Examples(pool=tuple(pool), nearest=NEAREST[0], embedder=embedder) if pool else None
 
@@ -80,7 +81,9 @@ class ExamplesSlot(Slot[Examples]):
             way = current
         else:
             way = Examples(
-                nearest=max(new.nearest, current.nearest), by_answer=new.by_answer or current.by_answer
+                nearest=max(new.nearest, current.nearest),
+                by_answer=new.by_answer or current.by_answer,
+                by_pairs=new.by_pairs or current.by_pairs,
             )
         return way.but(
             fixed=merge_items(old.fixed, new.fixed, current.fixed, lambda each: each.source.input_hash),

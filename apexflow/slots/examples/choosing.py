@@ -15,11 +15,12 @@ from apexflow.core.chat import NOTE
 from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import EMBEDDER_FORMAT, TASK_SOURCE, Example, Examples, Source
+from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.render import example_tokens, input_turns
 from apexflow.core.scan import is_clean
 from apexflow.core.settings import Settings
-from apexflow.core.similarity import Index
+from apexflow.core.similarity import PAIR, Index
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.core.values import input_hash, normalise
@@ -55,7 +56,14 @@ def gather(
 
 def pool_of(evidence: Evidence) -> list[Example]:
     traces, contract = evidence.pool.answered(POOL, 0), evidence.contracts.get(evidence.domain)
-    return _without_few_long(gather(evidence.train, traces, contract, evidence.token_cap), evidence)
+    pool = gather(evidence.train, traces, contract, evidence.token_cap)
+    return _without_few_long(without_calls(pool, evidence.parent), evidence)
+
+
+def without_calls(pool: list[Example], parent: Profile) -> list[Example]:
+    """An example is text. A model that is given tools would learn to write its calls out in its reply,
+    where a scorer finds them and production does not."""
+    return [each for each in pool if not (parent.own.tools and calls_in(each.output))]
 
 
 def _without_few_long(pool: list[Example], evidence: Evidence) -> list[Example]:
@@ -83,25 +91,34 @@ def check_embedder(store: Store, settings: Settings) -> None:
         embed(pinned(name), "")
 
 
+def nearest_allowed(pool: Sequence[Example], token_cap: int, evidence: Evidence) -> list[Examples]:
+    """In the ways that production's readers know."""
+    version = evidence.format_version
+    return retrievals(
+        pool, token_cap, by_answer=version > 1, embedder=evidence.embedder, by_pairs=version > 2
+    )
+
+
 def retrievals(
-    pool: Sequence[Example], token_cap: int, *, by_answer: bool, embedder: str = ""
+    pool: Sequence[Example], token_cap: int, *, by_answer: bool, embedder: str = "", by_pairs: bool = False
 ) -> list[Examples]:
     """A few of the nearest, and more of them, as far as they fit."""
     sizes = accumulate(sorted(map(example_tokens, pool), reverse=True))
     if not (most := sum(size <= token_cap for size in sizes)):
         return []
-    way = _best_way(pool, by_answer, embedder and pinned(embedder))
+    by_pairs = by_pairs and any(PAIR.search(each.input) for each in pool)
+    plain = Examples(pool=tuple(pool), nearest=1, by_pairs=by_pairs)
+    way = _best_way(plain, by_answer, embedder and pinned(embedder))
     few, *more = sorted({count if most == len(pool) else min(count, most) for count in NEAREST})
     # By meaning and answer, all examples have one answer. More are of use only if they give a choice.
     mixed = way.but(by_answer=False) if way.embedder else way
     return [way.but(nearest=few), *(mixed.but(nearest=count) for count in more)]
 
 
-def _best_way(pool: Sequence[Example], by_answer: bool, embedder: str) -> Examples:
+def _best_way(plain: Examples, by_answer: bool, embedder: str) -> Examples:
     """The way to tell what is near that finds the right answer most often, and of equals the simplest.
     Where nothing repeats, nothing can be counted, and the owner's embedder is used."""
-    plain = Examples(pool=tuple(pool), nearest=1)
-    if not (kind := _what_repeats(pool)):
+    if not (kind := what_repeats(plain.pool)):
         return plain.but(embedder=embedder)
     grouping = dict.fromkeys((False, by_answer and kind is normalise))  # It groups whole answers.
     ways = product(dict.fromkeys(("", embedder)), grouping)
@@ -130,7 +147,7 @@ def _hits(examples: Examples, compared: Callable[[str], str]) -> float:
     return fmean(map(hit, examples.pool[:: math.ceil(len(examples.pool) / PROBED)]))
 
 
-def _what_repeats(examples: Sequence[Example]) -> Callable[[str], str] | None:
+def what_repeats(examples: Sequence[Example]) -> Callable[[str], str] | None:
     """What sorts the examples into kinds: their whole answer, or else which of several tools they call."""
     for kind, fewest in ((normalise, 1), (_tools_or_text, 2)):
         if fewest <= len({kind(each.output) for each in examples}) <= len(examples) / 2:
@@ -142,7 +159,7 @@ def covering(examples: Sequence[Example], token_cap: int, seed: int) -> tuple[Ex
     """The most typical example of each answer or tool in turn or, if none repeats, ones unlike the rest."""
     if not examples:
         return ()
-    if kind := _what_repeats(examples):
+    if kind := what_repeats(examples):
         alike: defaultdict[str, list[Example]] = defaultdict(list)
         for example in examples:
             alike[kind(example.output)].append(example)
@@ -194,10 +211,12 @@ def _from_trace(trace: Trace) -> Example | None:
     has_variables = trace.source == "self" and any(step.role == NOTE for step in trace.messages[:1])
     if has_variables or LABEL.search(trace.task):
         return None
+    answer, steps = trace.expected or trace.output or "", trace.steps
+    # Without its calls, a reply would teach the agent to say what it has neither looked up nor done.
+    if any(step.role == "tool" for step in steps) or (any(s.calls for s in steps) and not calls_in(answer)):
+        return None
     source = Source(trace=trace.id, input_hash=trace.input_hash)
-    return Example(
-        input=trace.task, output=trace.expected or trace.output or "", source=source, domain=trace.domain
-    )
+    return Example(input=trace.task, output=answer, source=source, domain=trace.domain)
 
 
 def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool:

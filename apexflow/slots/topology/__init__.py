@@ -21,12 +21,11 @@ class TopologySlot(Slot[Topology]):
 
     def propose(self, evidence: Evidence) -> list[Topology]:
         """A staged graph first, then the fewest nodes. The structural score orders graphs of one size."""
-        from apexflow.slots.examples.choosing import of_others, pool_of, retrievals
+        from apexflow.slots.examples.choosing import nearest_allowed, of_others, pool_of
 
         current = evidence.parent.value(self.name)
         pool = (*of_others(current.cases.pool, evidence), *pool_of(evidence))
-        by_answer = evidence.format_version > 1
-        near = retrievals(pool, evidence.token_cap, by_answer=by_answer, embedder=evidence.embedder)
+        near = nearest_allowed(pool, evidence.token_cap, evidence)
         cases = next(iter(near), Examples())
         has_contract = evidence.domain in evidence.contracts
         graphs = sorted(

@@ -40,6 +40,12 @@ def test_a_sound_workspace_passes_on_a_few_training_runs_and_stays_as_it_was(wor
     assert found["outlook"]["detectable_points"] == pytest.approx(14, abs=1)
 
 
+@pytest.mark.parametrize("slots", [["examples"], ["rules"]])
+def test_an_embedder_is_suggested_where_examples_are_tried_and_answers_repeat(world, apexflow, slots):
+    world.set(loop={"slots": slots})
+    assert ("setting `embedder`" in apexflow(world.folder, "doctor").out) == (slots == ["examples"])
+
+
 def test_the_likely_calls_are_within_a_factor_of_two_of_a_ticks(world, apexflow):
     world.set(loop={"slots": ["rules", "examples"]})
     likely = apexflow(world.folder, "doctor", "--json").json["outlook"]["tick_calls"]
