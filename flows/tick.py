@@ -10,7 +10,7 @@ from apexflow.loop.tick import run_ticks
 from apexflow.loop.trail import SelfImproveReport
 from apexflow.runtime.dask import spread
 from apexflow.runtime.idle import begin, is_known_idle, mark_reported, open_and_note
-from apexflow.runtime.notices import NOTHING_NEW
+from apexflow.runtime.notices import NOTHING_NEW, has_news
 from apexflow.store.store import Store
 from apexflow.tasks.step import Tasks, is_scheduled, patiently
 
@@ -37,6 +37,8 @@ def unless_idle(
                     report = run_ticks(on_workers, span, tasks)
                 mark_reported(store)
                 return report
+    if has_news(store):
+        Tasks(store).publish(None)
     say(NOTHING_NEW)
     return SelfImproveReport(ticks=[], live=store.release("live").number, stopped=NOTHING_NEW)
 

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 from prefect import Flow, flow
@@ -13,11 +15,12 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from apexflow.core.settings import settings_path
+from apexflow.core.state import State
 from apexflow.runtime.home import needs_rebuilding, results_folder
-from apexflow.runtime.notices import conclusion
+from apexflow.runtime.notices import conclusion, failure
 from apexflow.store.store import Store
-from apexflow.tasks.artifacts import rebuild
-from apexflow.tasks.progress import advised, advising, shown_in_prefect
+from apexflow.tasks.artifacts import emit, rebuild
+from apexflow.tasks.progress import Stopped, advised, advising, shown_in_prefect
 from apexflow.tasks.step import Tasks
 
 Given = ParamSpec("Given")
@@ -32,7 +35,7 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
         def in_workspace(*arguments: Given.args, **named: Given.kwargs) -> Any:
             store = _keep_results_in_workspace()
             before = store.state()
-            with shown_in_prefect(), advising():
+            with _failure_told(store, name, before), shown_in_prefect(), advising():
                 result = graph(*arguments, **named)
                 if needs_rebuilding(store):
                     Tasks(store).run("renew artifacts", rebuild, store, 1)
@@ -46,6 +49,17 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
         return made
 
     return decorate
+
+
+@contextmanager
+def _failure_told(store: Store, name: str, state: State) -> Iterator[None]:
+    """Otherwise a broken night would look like a quiet one."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, Stopped):
+            emit(store, failure(name, state), datetime.now(UTC))
+        raise
 
 
 def _form(graph: Callable[..., Any]) -> inspect.Signature:

@@ -1,6 +1,7 @@
 """Artifacts and events: a view of the store. Each run adds a version under the same keys."""
 
 import uuid
+from datetime import datetime
 from itertools import islice
 
 from prefect.artifacts import create_markdown_artifact
@@ -23,7 +24,7 @@ from apexflow.runtime.advice import page_in_ui
 from apexflow.runtime.deployments import slug
 from apexflow.runtime.home import mark_rebuilt
 from apexflow.runtime.last_cycle import keep_cycle, last_cycle
-from apexflow.runtime.notices import has_news, mark_announced, notices, unannounced
+from apexflow.runtime.notices import Notice, has_news, mark_announced, notices, since_then, unannounced
 from apexflow.store.store import Store
 
 DESCRIPTIONS = {
@@ -98,18 +99,24 @@ def rebuild(store: Store, ticks: int) -> None:
 
 def _emit_events(store: Store) -> None:
     """An event's id comes from its commit, so the server drops one that two runs both send."""
-    name, commits = slug(store.workspace), unannounced(store)
+    commits = unannounced(store)
     for commit in commits:
         for notice in notices(commit):
-            emit_event(
-                notice.event,
-                resource={
-                    "prefect.resource.id": f"apexflow.{name}.release.{notice.release}",
-                    "prefect.resource.name": f"{name} release {notice.release}",
-                    "apexflow.workspace": name,
-                },
-                payload={**notice.model_dump(exclude={"event"}), "time": commit.time.isoformat()},
-                id=uuid.uuid5(uuid.NAMESPACE_URL, f"{name} {commit.time} {notice.event} {notice.release}"),
-            )
+            message = notice.message + since_then(commit, commits[-1])
+            emit(store, notice.model_copy(update={"message": message}), commit.time)
     if commits:
         mark_announced(store, commits[-1])
+
+
+def emit(store: Store, notice: Notice, time: datetime) -> None:
+    name = slug(store.workspace)
+    emit_event(
+        notice.event,
+        resource={
+            "prefect.resource.id": f"apexflow.{name}.release.{notice.release}",
+            "prefect.resource.name": f"{name} release {notice.release}",
+            "apexflow.workspace": name,
+        },
+        payload={**notice.model_dump(exclude={"event"}), "time": time.isoformat()},
+        id=uuid.uuid5(uuid.NAMESPACE_URL, f"{name} {time} {notice.event} {notice.release}"),
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from apexflow.core.records import Cause, Move, Status
+from apexflow.core.records import Cause, Move, Origin, Release, Status
 from apexflow.core.state import State
 from apexflow.core.values import Value, count
 from apexflow.ingest.ingest import Ingested
@@ -23,6 +23,7 @@ HOW = {
     Cause.PROMOTED: "it did no worse in production",
     Cause.BASELINE: "the prompt or the agent has changed",
 }
+HARMS_AGENT = "what was learned does harm with your changed agent, so this is the prompt alone"
 
 
 class Notice(Value):
@@ -49,11 +50,7 @@ def mark_announced(store: Store, commit: Commit) -> None:
 def notices(commit: Commit) -> Iterator[Notice]:
     release, move, tick = commit.events.release, commit.events.move, commit.events.tick
     if release and not move:
-        unproved = "is not proved" if release.adoptions else "has had no exam"
-        exam = f"passed the exam by {release.gain}" if release.gain else unproved
-        if saving := release.saving:
-            exam = f"{saving}, is proved to lose less than {saving.margin:g} points"
-        message = f"Release {release.number} {exam}, and waits for approval."
+        message = f"Release {release.number} {_evidence(release)}, and waits for approval."
         yield Notice(event="apexflow.release.staged", release=release.number, message=message)
     if (proof := commit.events.proof) and not move:
         begun = f"Release {proof.release} is on trial in production, with {proof.share:.0%} of the traffic."
@@ -64,11 +61,43 @@ def notices(commit: Commit) -> Iterator[Notice]:
             message = f"Release {number} is rolled back, and release {move.release} is live ({move.reason})."
             yield Notice(event="apexflow.release.rolled-back", release=number, message=message)
     if move and move.cause in HOW and commit.state.moves > 1:  # The first move changes nothing in production.
-        message = f"{is_live(move)}: {move.reason if proof else HOW[move.cause]}.{_warning(move)}"
+        how = HARMS_AGENT if release and _found_harm(release) else HOW[move.cause]
+        message = f"{is_live(move)}: {move.reason if proof else how}.{_warning(move)}"
         yield Notice(event="apexflow.release.live", release=move.release, message=message)
     if tick and any(each.status is Status.DEMOTED for each in commit.events.statuses):
         message = f"Release {tick.live} stays live. Tick {tick.number} dropped what was adopted, as harmful."
         yield Notice(event="apexflow.profile.demoted", release=tick.live, message=message)
+
+
+def _evidence(release: Release) -> str:
+    if release.origin is Origin.BASELINE:
+        gain = next((f" at {check.gain}" for check in release.checks if check.gain), "")
+        if _found_harm(release):
+            return f"holds your edit, which failed its test{gain}"
+        return "holds your edit" + f", tested{gain}" * bool(gain)
+    if saving := release.saving:
+        return f"{saving}, is proved to lose less than {saving.margin:g} points"
+    unproved = "is not proved" if release.adoptions else "has had no exam"
+    return f"passed the exam by {release.gain}" if release.gain else unproved
+
+
+def _found_harm(release: Release) -> bool:
+    return release.origin is Origin.BASELINE and any(c.status == Status.DEMOTED for c in release.checks)
+
+
+def since_then(commit: Commit, latest: Commit) -> str:
+    """Events that are sent together can arrive in any order."""
+    live = latest.state.live
+    is_overtaken = commit.state.moves < latest.state.moves
+    return f" Since then, release {live.release} has gone live." if live and is_overtaken else ""
+
+
+def failure(flow: str, state: State) -> Notice:
+    """Not the error's words, which may quote a trace."""
+    message = f"A run of {flow} has failed. Its page in Prefect says why."
+    return Notice(
+        event="apexflow.run.failed", release=state.live.release if state.live else 0, message=message
+    )
 
 
 def _warning(move: Move) -> str:
@@ -89,9 +118,14 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
             return True, result.stopped
         case SelfImproveReport():
             spent = f"{count(len(result.ticks), 'tick')}, {spending(result.cost, result.spent)}."
+            if after.plan:
+                spent = f"{spent} " * bool(result.ticks) + f"Tick {after.plan.tick} is unfinished."
             if before.plan and before.plan.tick in (tick.number for tick in result.ticks):
                 spent += f" Tick {before.plan.tick} had been cut off, and was finished first."
-            return False, f"{_released(result, after.live)} {spent} {result.stopped or ''}".strip()
+            return (
+                False,
+                f"{_released(result, before.live, after.live)} {spent} {result.stopped or ''}".strip(),
+            )
         case Ingested(read=0, updated=0, from_inbox=0, refused=()):
             return True, "There are no new logs."
         case Ingested():
@@ -114,17 +148,18 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
     return False, None
 
 
-def _released(report: SelfImproveReport, live: Move | None) -> str:
+def _released(report: SelfImproveReport, before: Move | None, live: Move | None) -> str:
+    stays = f"Release {report.live} {'is now' if before and before.release != report.live else 'stays'} live."
     if not report.releases:
         staged = (
             "Nothing was released"
             if report.staged is None
             else f"Release {report.staged} is staged with no proof"
         )
-        return f"Release {report.live} stays live. {staged}."
+        return f"{stays} {staged}."
     latest = report.releases[-1]
     if live and live.release == latest:
         return f"{is_live(live)}."
     if live and latest in live.rolled_back:
         return f"Release {latest} was rolled back."
-    return f"Release {report.live} stays live. Release {latest} passed the exam, and waits for approval."
+    return f"{stays} Release {latest} passed the exam, and waits for approval."

@@ -5,6 +5,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from apexflow import recursive_self_improve, self_improve
 from apexflow.cli.prefect_home import announce
+from apexflow.core.errors import InputError
 from apexflow.flows.artifacts import artifacts
 from apexflow.flows.cycle import cycle
 from apexflow.flows.tick import exam, improve
@@ -78,7 +79,17 @@ def test_each_move_is_announced_once_even_if_the_server_was_down(world, events, 
     announce(world.store)
     told = [(event.event.removeprefix("apexflow.release."), event.payload["release"]) for event in events]
     assert told == [("staged", 1), ("live", 1), ("rolled-back", 1)]
+    assert ["release 0 has gone live" in event.payload["message"] for event in events] == [True, True, False]
     assert len(versions(world, "health")) == 1
+
+
+def test_a_failed_run_is_an_event_that_quotes_nothing(world, events):
+    (world.folder / "main.jsonl").write_text("private words")
+    with pytest.raises(InputError):
+        improve(str(world.folder))
+    assert [(each.event, each.payload["message"]) for each in events] == [
+        ("apexflow.run.failed", "A run of improve has failed. Its page in Prefect says why.")
+    ]
 
 
 def test_a_demotion_is_an_event(tmp_path, writer, events):
@@ -109,6 +120,9 @@ def test_a_run_is_idle_until_something_is_new(tmp_path, writer):
     assert improve(str(tmp_path), only_if_new=True).ticks
 
 
-def test_a_scheduled_exam_looks_again_only_once(world):
+def test_a_scheduled_exam_looks_again_only_once_and_sends_what_is_waiting(world, events):
     assert exam(str(world.folder), only_if_new=True).ticks
     assert exam(str(world.folder), only_if_new=True).stopped.startswith("Nothing new")
+    (home.home(world.store) / "announced").unlink()
+    events.clear()
+    assert not exam(str(world.folder), only_if_new=True).ticks and events

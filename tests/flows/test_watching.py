@@ -155,7 +155,7 @@ def test_a_broken_file_does_not_silence_a_rollback(world, monkeypatch):
     age(broken, 3600)
     with pytest.raises(InputError, match=r"b\.parquet"):
         ingest(str(world.folder))
-    assert sent[-1] == "apexflow.release.rolled-back"
+    assert sent[-2:] == ["apexflow.release.rolled-back", "apexflow.run.failed"]
 
 
 def test_watching_the_workspace_itself_is_refused(world):

@@ -34,3 +34,11 @@ def test_a_cycle_that_stages_nothing_new_is_idle():
     assert conclusion(report, State(), staged) == (False, "Release 1 is staged, with no exam yet.")
     idle, message = conclusion(report, staged, staged)
     assert idle and message.startswith("Nothing new is staged")
+
+
+def test_a_run_that_stops_in_its_first_tick_does_not_claim_no_calls(tmp_path):
+    world = World(tmp_path, tasks=120, loop={"max_cost": 1})
+    world.answer = lambda request: {"output": "wrong", "cost": 0.1}
+    report = self_improve(world.store, propose=offering("Always be GOOD."))
+    message = conclusion(report, State(), world.store.state())[1]
+    assert "Tick 1 is unfinished" in message and "0 calls" not in message
