@@ -42,6 +42,12 @@ def unrotated(name: str) -> str:
     return re.sub(r"[.-]\d[\d_-]{0,20}(\.gz|\.zstd?)?$", "", name)
 
 
+def rotation(name: str) -> tuple[str, int]:
+    """The date after a rotated log's name, or else its number, which grows with its age."""
+    digits = re.sub(r"\D", "", name.removeprefix(unrotated(name)))
+    return (digits, 0) if len(digits) >= len("260131") else ("", int(digits or 0))
+
+
 def format_of(path: Path) -> str:
     return Path(re.sub(r"\.(gz|zstd?)$", "", unrotated(path.name.lower()))).suffix.removeprefix(".")
 

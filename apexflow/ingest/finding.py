@@ -1,11 +1,12 @@
 """The log files that paths, folders and patterns stand for."""
 
 import glob
-from collections.abc import Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from pathlib import Path
 
 from apexflow.core.errors import InputError
-from apexflow.files.rows import READERS, format_of, unrotated
+from apexflow.files.rows import READERS, format_of, rotation, unrotated
 
 UNTELLING_SUFFIXES = ("log", "txt")
 OWN = (
@@ -36,7 +37,7 @@ def find_logs(
             )
         logs += found
         passed_over += [file for file in files if format_of(file) not in suffixes]
-    return [*dict.fromkeys(logs)], passed_over, {*logs} - named
+    return _oldest_first([*dict.fromkeys(logs)]), passed_over, {*logs} - named
 
 
 def _matches(path: Path) -> list[Path]:
@@ -44,26 +45,32 @@ def _matches(path: Path) -> list[Path]:
         return [path]
     # Path.glob takes no absolute pattern.
     if found := glob.glob(str(path.expanduser()), recursive=True):  # noqa: PTH207
-        return _in_order(map(Path, found))
+        return sorted(map(Path, found))
     cause = "matches no file" if glob.escape(str(path)) != str(path) else "does not exist"
     raise InputError(f"{path} {cause}. Give the path of a log file, or of a folder of them.")
 
 
 def _visible_files(folder: Path) -> list[Path]:
     """Not those that start with a dot, nor the locks that Excel leaves beside an open workbook."""
-    return _in_order(
+    return sorted(
         path
         for path in folder.rglob("*")
         if path.is_file() and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )
 
 
-def _in_order(paths: Iterable[Path]) -> list[Path]:
-    """By name, and the rotations of one log from the oldest on, so that a later score wins."""
+def _oldest_first(logs: list[Path]) -> list[Path]:
+    """The rotations of one log change places, so that a later score wins. Copying changes a file's time, so
+    their names tell their order."""
 
-    def place(path: Path) -> tuple[Path, bool, int, Path]:
-        name = unrotated(path.name)
-        is_rotated = name != path.name and path.is_file()
-        return path.parent / name, not is_rotated, path.stat().st_mtime_ns if is_rotated else 0, path
+    def log_of(path: Path) -> Path:
+        return path.parent / unrotated(path.name)
 
-    return sorted(paths, key=place)
+    def age(path: Path) -> tuple[bool, str, int]:
+        date, number = rotation(path.name)
+        return path == log_of(path), date, -number
+
+    rotations: defaultdict[Path, deque[Path]] = defaultdict(deque)
+    for path in sorted(logs, key=age):
+        rotations[log_of(path)].append(path)
+    return [rotations[log_of(path)].popleft() for path in logs]

@@ -8,7 +8,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.trace import LateScore, Logged, Trace, key_of
 from apexflow.core.values import Value
-from apexflow.files.rows import unrotated
+from apexflow.files.rows import rotation, unrotated
 from apexflow.ingest.finding import find_logs
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.reading import FileRead, Reading
@@ -134,10 +134,12 @@ def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:
         for score, row in scores:
             file, comma, line = row.place.partition(", ")
             place, value = key_of(unrotated(file) + comma + line, name), key_of(*score)
-            both = key_of(place, value)  # A log's rotations share their places, each with its own score.
-            if before.get(place) != value and not (unrotated(file) != file and both in before):
+            # A log's rotations share their places, each with its own score. Only a dated one keeps its name.
+            renamed, dated = key_of(place, value, ""), key_of(place, value, rotation(file)[0])
+            was_read = unrotated(file) != file and (renamed in before or dated in before)
+            if not was_read and read.get(place, before.get(place)) != value:
                 news[name] = news.get(name, LateScore()).then(score)
-                read[place] = read[both] = value
+                read[place] = read[dated] = value
     return len(news) if preview or not news else table.rescore(news, read)
 
 

@@ -7,6 +7,7 @@ from apexflow import load
 from apexflow.core.errors import InputError
 from apexflow.flows.ingest import ingest
 from apexflow.ingest.finding import find_logs
+from apexflow.ingest.ingest import ingest as ingest_files
 from apexflow.runtime.home import KEPT_DAYS, home
 from apexflow.runtime.watch import take_in_watched
 from apexflow.tasks import artifacts
@@ -112,12 +113,25 @@ def test_the_latest_score_wins_however_often_its_log_is_rotated(world):
     assert outcomes(world) == {"a": 0}
 
 
-@pytest.mark.parametrize("given", ["logs", "logs/*"])
-def test_the_rotations_of_a_log_are_read_from_the_oldest_on(world, given):
-    names = ["a.jsonl.2", "a.jsonl.1", "a.jsonl"]
-    for number, name in enumerate(names):
-        age(log(world, name, "one"), 100 - number)
-    assert [path.name for path in find_logs([world.folder / given], world.store.folder, None)[0]] == names
+def test_a_dated_log_may_give_a_score_that_an_earlier_day_gave(world):
+    world.settings["schedule"].pop("map.outcome")
+    world.set()
+    logs = world.folder / "logs"
+    write_jsonl(logs / "runs.jsonl", [{"id": "a", "task": "a"}])
+    for day, outcome in enumerate((0, 1, 0), 1):
+        write_jsonl(logs / f"scores.jsonl-2026010{day}", [{"id": "a", "outcome": outcome}])
+        take_in_watched(world.store)
+        assert outcomes(world) == {"a": outcome}
+    assert ingest_files(world.store.traces, [logs], {}).updated == 0
+
+
+@pytest.mark.parametrize("ends", [(".10.gz", ".2", ""), ("-20251231", "-20260101", "")])
+def test_the_rotations_of_a_log_are_read_from_the_oldest_on_whatever_their_times(world, ends):
+    paths = [log(world, f"a.jsonl{end}", "one") for end in ends]
+    for number, path in enumerate(paths):
+        age(path, 100 + number)
+    for given in ([world.folder / "logs"], [world.folder / "logs/*"], paths[::-1]):
+        assert find_logs(given, world.store.folder, None)[0] == paths
 
 
 def test_scores_whose_runs_never_come_fail_no_later_ingest(world):
