@@ -39,12 +39,16 @@ def test_a_long_rule_with_another_number_or_a_not_is_no_duplicate_but_only_one_m
 
 
 @pytest.mark.parametrize(("one", "other"), [("cancel_order", "refund_order"), ("cancelOrder", "refundOrder")])
-def test_the_same_advice_for_two_tools_is_two_rules(one, other):
-    rule = "Before calling {}, look up the order, confirm its status and ask the customer to agree.".format
+@pytest.mark.parametrize(
+    "start", ["Before calling {},", "For {},", "Call `{}` only after you", "Never call {} until you"]
+)
+def test_the_same_advice_for_two_tools_is_two_rules(start, one, other):
+    rule = f"{start} look up the order, confirm its status and ask the customer to agree.".format
     assert not clashes(rule(one), rule(other))
     assert clashes(rule(one), rule(one).replace("look up", "look at"))
 
 
-def test_two_labels_for_one_case_are_one_rule():
-    rule = "When a customer says that their wallet went missing on a trip abroad, answer with {}.".format
+@pytest.mark.parametrize("end", ["answer with {}", 'label it as "{}"', "the intent is `{}`"])
+def test_two_labels_for_one_case_are_one_rule(end):
+    rule = f"When a customer says that their wallet went missing on a trip abroad, {end}.".format
     assert clashes(rule("card_lost"), rule("card_stolen"))

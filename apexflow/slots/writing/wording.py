@@ -12,11 +12,10 @@ PADDED_FROM = 4
 
 NEGATION = re.compile(r"\b(never|not|no|cannot|avoid|refrain|without)\b|n['\u2019]t\b")
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-CONDITION = re.compile(
-    r"\b(?i:when|whenever|if|before|after|until|unless)\b[^,;.:]*?\b([a-z]+(?:_|[A-Z])\w+)"
-)
-"""The tool or field that a rule applies to, as in "before calling cancel_order". A name in another place may
-be the very answer on which two rules disagree."""
+NAME = re.compile(r"\b[a-z]+(?:_|[A-Z])\w+")
+"""The tool or field that a rule applies to, as in "before calling cancel_order"."""
+ANSWER = re.compile(r"\b(?i:with|as|label|answer|reply|say|category|intent)(?: is)?:? \W?" + NAME.pattern)
+"""A name that is the very answer on which two rules disagree."""
 FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -86,7 +85,7 @@ def _stem(word: str) -> str:
 
 def clashes(one: str, other: str) -> bool:
     """Whether two entries say the same thing, or one says its opposite, so that only one should stand."""
-    if _each_has_its_own(CONDITION, one, other):
+    if _each_has_its_own(NAME, ANSWER.sub("", one), ANSWER.sub("", other)):
         return False
     first, second = sorted(map(content_words, (one, other)), key=len)
     if first == second:
