@@ -175,6 +175,7 @@ def _draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
             loop.seed,
             cycle.method,
             loop.embedder,
+            format_version=cycle.store.format_version(cycle.settings.production.format),
         )
         value = slot_named(slot).draft(evidence)
     cycle.store.causes.add(evidence.causes)

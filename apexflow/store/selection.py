@@ -23,6 +23,7 @@ SPARE = 2000
 
 PAPER_FAILED = "regexp_matches(lesson, '(?i)error|fail|wrong|mistake')"
 FAILED = f"(coalesce(outcome, inferred_outcome) < {FAILURE_BELOW}) IS TRUE"
+ANSWERED = f"answer = 2 OR (answer = 1 AND outcome >= {FAILURE_BELOW})"
 DRAW = "md5_number_lower(id || $seed)"
 NEWER = f"serial // {GROUP_ROWS} DESC"
 """Among equals, those stored lately come first. That also keeps the chosen rows in few row groups."""
@@ -102,10 +103,9 @@ class TracePool:
 
     def answered(self, limit: int, seed: int) -> list[Trace]:
         """A sample of distinct inputs with a known answer: `expected`, or else a success's `output`."""
-        where = f"answer = 2 OR (answer = 1 AND outcome >= {FAILURE_BELOW})"
         queries = (
             f"""
-            WITH {_shortlist(where, "answer", thorough=thorough)}
+            WITH {_shortlist(ANSWERED, "answer", thorough=thorough)}
             SELECT serial FROM shortlist
             QUALIFY row_number() OVER (
                 PARTITION BY input_hash ORDER BY answer DESC, timestamp DESC, outcome DESC, id) = 1
@@ -113,6 +113,15 @@ class TracePool:
             for thorough in (False, True)
         )
         return self._first(limit, queries, seed=str(seed))
+
+    def answers_to(self, input_hashes: Sequence[str]) -> list[Trace]:
+        """For each of these inputs, the best logged run with a known answer."""
+        query = f"""
+            SELECT serial FROM pool
+            WHERE input_hash IN (SELECT unnest($keys)) AND ({ANSWERED}) AND source IS DISTINCT FROM 'self'
+            QUALIFY row_number() OVER (
+                PARTITION BY input_hash ORDER BY answer DESC, outcome DESC, timestamp DESC, id) = 1"""
+        return self._first(len(input_hashes), [query], keys=input_hashes) if input_hashes else []
 
     def _varied(self, limit: int, seed: int, *, where: str, merit: str) -> list[Trace]:
         """Tasks that differ only in their numbers, as automated ones do, take turns with all the others."""

@@ -1,7 +1,12 @@
 import json
 
+from apexflow.core.evidence import Evidence
+from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
+from apexflow.core.settings.agent import DomainSettings
 from apexflow.evaluation.loading import read_holdout
+from apexflow.evaluation.task_file import read_task_file
+from apexflow.slots.examples.choosing import pool_of
 from apexflow.store.selection import TracePool
 
 CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "efgh", strict=True)]
@@ -64,3 +69,13 @@ def test_with_no_traces_nothing_is_written(store, run):
     said = run("tasks", "--from-traces")
     assert said.status == 1 and "apexflow ingest" in said.err
     assert not (store.workspace / "tasks.jsonl").exists()
+
+
+def test_a_task_whose_answer_was_looked_up_is_no_example(store, take, run):
+    looked_up = {"actions": "call track(5)\nresult track: Friday", "output": "On Friday."}
+    take([{"task": f"Where is parcel {n}?", "outcome": 1, **looked_up} for n in "ab"] + LOG[:1])
+    run("tasks", "--from-traces")
+    tasks = read_task_file(store.workspace, store.workspace / "tasks.jsonl", "main", DomainSettings())
+    pool = TracePool(store.traces, store.traces.pin())
+    evidence = Evidence("examples", Profile(prompt=""), pool, None, 2000, 0, train=tasks)
+    assert (len(tasks), [each.output for each in pool_of(evidence)]) == (3, ["right"])

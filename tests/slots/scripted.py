@@ -62,6 +62,9 @@ class Pool:
     def successes(self, limit, seed):
         return self.passed[:limit]
 
+    def answered(self, limit, seed):
+        return self.passed[:limit]
+
     def good_runs(self, failed):
         return []
 

@@ -14,6 +14,7 @@ from apexflow.runtime.doctor.trials import NO_TRACES
 from apexflow.slots.examples import SLOT
 from apexflow.slots.examples.choosing import covering, finds_answers, gather, retrievals, without_calls
 from tests.releases.shipping import POOL, ROWS, calling
+from tests.slots.scripted import drafted
 
 
 def test_a_task_with_an_image_makes_no_example():
@@ -108,7 +109,8 @@ def test_a_reply_that_rests_on_a_tool_is_no_example(actions, output, count):
 def test_an_agent_that_is_given_tools_is_shown_no_call_as_text():
     pool = [*calling(POOL[:2], ["track", "cancel"]), POOL[2]]
     assert without_calls(pool, Profile(prompt="")) == pool
-    assert without_calls(pool, Profile(prompt="", tools=[{"name": "track"}])) == [POOL[2]]
+    pool.append(POOL[3].model_copy(update={"output": '{"name": "Ann"}'}))
+    assert without_calls(pool, Profile(prompt="", tools=[{"name": "track"}, {"name": "cancel"}])) == pool[2:]
 
 
 def test_chinese_words_of_two_characters_find_their_examples_where_readers_can():
@@ -121,3 +123,9 @@ def test_chinese_words_of_two_characters_find_their_examples_where_readers_can()
     assert [new.choose(f"请看{word}吧", embed)[-1].output for word in words] == words
     assert [Profile(prompt="", examples=each).setup.export_version for each in (new, old)] == [3, 1]
     assert not retrievals(POOL, 2000, by_answer=True, by_pairs=True)[0].by_pairs
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_cycle_finds_chinese_words_in_the_same_way(version):
+    run = Trace(id="a", task="我的快递不对", input_hash="a", output="快递", outcome=1)
+    assert drafted("examples", None, [run], format_version=version)[0].by_pairs == (version == 3)

@@ -53,14 +53,17 @@ class ExamplesSlot(Slot[Examples]):
 
     def draft(self, evidence: Evidence) -> Examples | None:
         """The paper has none, and those that an exam has passed are kept."""
-        from apexflow.slots.examples.choosing import NEAREST, POOL, gather, without_calls
+        from apexflow.slots.examples.choosing import NEAREST, POOL, gather, has_pairs, without_calls
 
         if evidence.method is Method.PAPER or evidence.parent.value(self.name) != self.default:
             return None
         pool = gather((), evidence.pool.answered(POOL, evidence.seed), None, evidence.token_cap // NEAREST[0])
         pool = without_calls(pool, evidence.parent)
         embedder = evidence.embedder and pinned(evidence.embedder)
-        return Examples(pool=tuple(pool), nearest=NEAREST[0], embedder=embedder) if pool else None
+        if not pool:
+            return None
+        by_pairs = evidence.format_version > 2 and has_pairs(pool)
+        return Examples(pool=tuple(pool), nearest=NEAREST[0], embedder=embedder, by_pairs=by_pairs)
 
     def learned(self, value: Examples) -> tuple[Example, ...]:
         return *value.fixed, *value.pool

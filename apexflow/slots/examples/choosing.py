@@ -22,6 +22,7 @@ from apexflow.core.scan import is_clean
 from apexflow.core.settings import Settings
 from apexflow.core.similarity import PAIR, Index
 from apexflow.core.task import Task
+from apexflow.core.tools import fields_of
 from apexflow.core.trace import Trace
 from apexflow.core.values import input_hash, normalise
 from apexflow.evaluation.scorers.tool_calls import calls_in
@@ -56,14 +57,18 @@ def gather(
 
 def pool_of(evidence: Evidence) -> list[Example]:
     traces, contract = evidence.pool.answered(POOL, 0), evidence.contracts.get(evidence.domain)
-    pool = gather(evidence.train, traces, contract, evidence.token_cap)
+    logged = evidence.pool.answers_to([key for task in evidence.train for key in task.logged_as])
+    looked_up = {trace.input_hash for trace in logged if _rests_on_a_tool(trace)}
+    tasks = [task for task in evidence.train if looked_up.isdisjoint(task.logged_as)]
+    pool = gather(tasks, traces, contract, evidence.token_cap)
     return _without_few_long(without_calls(pool, evidence.parent), evidence)
 
 
 def without_calls(pool: list[Example], parent: Profile) -> list[Example]:
     """An example is text. A model that is given tools would learn to write its calls out in its reply,
     where a scorer finds them and production does not."""
-    return [each for each in pool if not (parent.own.tools and calls_in(each.output))]
+    names = {fields_of(tool).get("name") for tool in parent.own.tools}
+    return [each for each in pool if not (names and names & {call.name for call in calls_in(each.output)})]
 
 
 def _without_few_long(pool: list[Example], evidence: Evidence) -> list[Example]:
@@ -106,13 +111,16 @@ def retrievals(
     sizes = accumulate(sorted(map(example_tokens, pool), reverse=True))
     if not (most := sum(size <= token_cap for size in sizes)):
         return []
-    by_pairs = by_pairs and any(PAIR.search(each.input) for each in pool)
-    plain = Examples(pool=tuple(pool), nearest=1, by_pairs=by_pairs)
+    plain = Examples(pool=tuple(pool), nearest=1, by_pairs=by_pairs and has_pairs(pool))
     way = _best_way(plain, by_answer, embedder and pinned(embedder))
     few, *more = sorted({count if most == len(pool) else min(count, most) for count in NEAREST})
     # By meaning and answer, all examples have one answer. More are of use only if they give a choice.
     mixed = way.but(by_answer=False) if way.embedder else way
     return [way.but(nearest=few), *(mixed.but(nearest=count) for count in more)]
+
+
+def has_pairs(pool: Sequence[Example]) -> bool:
+    return any(PAIR.search(each.input) for each in pool)
 
 
 def _best_way(plain: Examples, by_answer: bool, embedder: str) -> Examples:
@@ -209,14 +217,20 @@ def _from_trace(trace: Trace) -> Example | None:
     if sum(step.role == "user" for step in trace.steps) > 1 or trace.step_group:
         return None
     has_variables = trace.source == "self" and any(step.role == NOTE for step in trace.messages[:1])
-    if has_variables or LABEL.search(trace.task):
-        return None
-    answer, steps = trace.expected or trace.output or "", trace.steps
-    # Without its calls, a reply would teach the agent to say what it has neither looked up nor done.
-    if any(step.role == "tool" for step in steps) or (any(s.calls for s in steps) and not calls_in(answer)):
+    if has_variables or LABEL.search(trace.task) or _rests_on_a_tool(trace):
         return None
     source = Source(trace=trace.id, input_hash=trace.input_hash)
-    return Example(input=trace.task, output=answer, source=source, domain=trace.domain)
+    return Example(input=trace.task, output=_answer(trace), source=source, domain=trace.domain)
+
+
+def _answer(trace: Trace) -> str:
+    return trace.expected or trace.output or ""
+
+
+def _rests_on_a_tool(trace: Trace) -> bool:
+    """Without its calls, a reply would teach the agent to say what it has neither looked up nor done."""
+    has_calls = any(step.calls for step in trace.steps)
+    return any(step.role == "tool" for step in trace.steps) or (has_calls and not calls_in(_answer(trace)))
 
 
 def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool:
