@@ -34,8 +34,7 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
         @functools.wraps(graph)
         def in_workspace(*arguments: Given.args, **named: Given.kwargs) -> Any:
             store = _keep_results_in_workspace()
-            before = store.state()
-            with _failure_told(store, name, before), shown_in_prefect(), advising():
+            with _failure_told(store, name) as before, shown_in_prefect(), advising():
                 result = graph(*arguments, **named)
                 if needs_rebuilding(store):
                     Tasks(store).run("renew artifacts", rebuild, store, 1)
@@ -52,10 +51,11 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
 
 
 @contextmanager
-def _failure_told(store: Store, name: str, state: State) -> Iterator[None]:
-    """Otherwise a broken night would look like a quiet one."""
+def _failure_told(store: Store, name: str) -> Iterator[State]:
+    """Otherwise a broken night would look like a quiet one. Gives the state before the run."""
+    state = State()
     try:
-        yield
+        yield (state := store.state())
     except Exception as error:
         if not isinstance(error, Stopped):
             emit(store, failure(name, state), datetime.now(UTC))

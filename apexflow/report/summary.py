@@ -192,8 +192,8 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
     if note := _edit_note(store):
         yield note
     with suppress(InputError, OSError):
-        served = read_export(store.workspace / EXPORT_FILE)
-        if (served.release, bool(served.rest)) != (number, bool(state.live.trial)):
+        exported, served = read_export(store.workspace / EXPORT_FILE), state.serving or state.live
+        if (exported.release, bool(exported.rest)) != (served.release, bool(served.trial)):
             yield f"{EXPORT_FILE} is out of date. If production reads it, run `apexflow export` again."
     last = next((each.release for each in read_applied(store.folder)), None)
     if last not in (None, number):

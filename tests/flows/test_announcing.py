@@ -83,8 +83,10 @@ def test_each_move_is_announced_once_even_if_the_server_was_down(world, events, 
     assert len(versions(world, "health")) == 1
 
 
-def test_a_failed_run_is_an_event_that_quotes_nothing(world, events):
-    (world.folder / "main.jsonl").write_text("private words")
+@pytest.mark.parametrize("broken", ["main.jsonl", "data/journal/00000001.json"])
+def test_a_failed_run_is_an_event_that_quotes_nothing(world, events, broken):
+    (world.folder / broken).parent.mkdir(parents=True, exist_ok=True)
+    (world.folder / broken).write_text("private words")
     with pytest.raises(InputError):
         improve(str(world.folder))
     assert [(each.event, each.payload["message"]) for each in events] == [

@@ -63,6 +63,7 @@ def test_a_staged_release_takes_its_share_and_then_all_once_it_is_proved(world, 
     assert "0 of at most 200 keys" in " ".join(apexflow(world.folder, "status").out.split())
     apexflow(world.folder, "export")
     assert json.loads((world.folder / "release.json").read_text())["rest"]["release"] == 0
+    assert "out of date" not in apexflow(world.folder, "status").out
     serve(world, 0.2, 0.9)
     assert (served_now(world), statuses(world)) == ({1}, ["baseline", "passed"])
     assert world.store.state().spent == 0
