@@ -12,7 +12,7 @@ from apexflow.core.answers import object_in
 from apexflow.core.errors import ApexflowError, InputError
 from apexflow.core.spend import Price, Spend, known_sum
 from apexflow.core.tools import Tool
-from apexflow.core.values import Value, digest
+from apexflow.core.values import Value, added_later, digest
 
 Message = dict[str, Any]
 """A chat turn, with `role` and `content`."""
@@ -52,6 +52,8 @@ class Reply(Value):
     complete: bool = True
     """False when the model was stopped before the end of its answer."""
     usage: Usage = Usage()
+    called_none: bool = added_later(default=False)
+    """True when its server was sent tools, and reported no call."""
 
     @property
     def is_blank(self) -> bool:

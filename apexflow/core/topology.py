@@ -22,6 +22,8 @@ class Node(StrEnum):
 
 
 CHECKS = (Node.REVIEW, Node.VERIFY)
+FREE = (Node.RESEARCH, Node.VERIFY)
+"""The nodes that call no model."""
 
 
 class LoopBack(Value):

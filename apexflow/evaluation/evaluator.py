@@ -18,7 +18,7 @@ from apexflow.core.task import Task
 from apexflow.core.values import as_text, derive_seed, digest
 from apexflow.evaluation.agents.agent import Agent, RunFailed
 from apexflow.evaluation.meter import Meter
-from apexflow.evaluation.result import Result, Scored
+from apexflow.evaluation.result import Result, Scored, Void
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import Scorer
 
@@ -149,6 +149,8 @@ class Evaluator:
         return self._scored(scorer, task, result, self.meter).score
 
     def _scored(self, scorer: Scorer, task: Task, result: Result, meter: Meter) -> Scored:
+        if isinstance(result, Void):
+            return Scored(score=0)
         if isinstance(scorer.score, Judge):
             return scorer.score.metered(meter)(task, result)
         if not scorer.costly:

@@ -73,6 +73,10 @@ class Result(Value):
         )
 
 
+class Void(Result):
+    """A run that would do nothing in production. It scores 0, whatever a scorer could find in its output."""
+
+
 class Scored(Value):
     score: float
     feedback: str | None = None

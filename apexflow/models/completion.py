@@ -67,8 +67,12 @@ class Completion(BaseModel):
         return self._turn.refusal or (reason if reason.startswith(("content_filter", "refusal")) else None)
 
     @property
+    def calls(self) -> str:
+        return calls_as_text(calls_of(dict(self._turn)))
+
+    @property
     def text(self) -> str:
-        return calls_as_text(calls_of(dict(self._turn))) or self._turn.content or ""
+        return self.calls or self._turn.content or ""
 
     @property
     def reasoning(self) -> str:

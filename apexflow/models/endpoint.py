@@ -166,7 +166,7 @@ class _Call:
             raise NoAnswer(f"{self._where} declined to answer: {self._shown(got.refusal)}")
         if got.finished and not reply.text.strip():
             raise _Empty
-        return reply
+        return reply.model_copy(update={"called_none": bool(request.get("tools")) and not got.calls})
 
     def _post(self, request: dict[str, Any]) -> Completion:
         settings, client = self.model.settings, self.model.client()

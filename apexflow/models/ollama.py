@@ -82,7 +82,9 @@ class OllamaModel(Model):
             wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS, exp_base=3),
             reraise=True,
         )
-        return _read_reply(retrying(connect(self.host, self.timeout).chat_uncut, body))
+        response = retrying(connect(self.host, self.timeout).chat_uncut, body)
+        called_none = bool(body.get("tools")) and not response.message.tool_calls
+        return _read_reply(response).model_copy(update={"called_none": called_none})
 
     def _explain(self, error: Exception, request: ChatRequest) -> ApexflowError:
         where = f"Model {self.name} at {shown(self.host)}"

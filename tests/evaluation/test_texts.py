@@ -204,6 +204,15 @@ def test_the_built_in_agent_sends_its_tools_to_ollama(tmp_path):
     assert request["messages"][2]["tool_calls"][0]["function"]["arguments"] == {"id": 6}
 
 
+def test_a_call_that_is_written_out_where_tools_are_offered_scores_nothing(tmp_path):
+    written = f"<tool_call>{json.dumps(CALLED)}</tool_call>"
+    with FakeService(lambda request: completion(written)) as service:
+        scores = [built_in_score(tmp_path, {"url": service.url, "name": "big"}) for _ in range(2)]
+    assert (scores, len(service.requests)) == ([0, 0], 1)
+    with FakeOllama(lambda request: written) as server:
+        assert built_in_score(tmp_path, {"host": server.host, "name": "agent"}) == 0
+
+
 def test_a_model_that_takes_no_tools_is_told_of_them(tmp_path):
     def reply(request):
         return Failure(400, "agent does not support tools") if "tools" in request else json.dumps(CALLED)

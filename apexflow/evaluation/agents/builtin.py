@@ -13,11 +13,12 @@ from apexflow.core.progress import say
 from apexflow.core.render import cases_note, chat
 from apexflow.core.task import Task
 from apexflow.core.tools import as_functions, in_words
-from apexflow.core.topology import Node
+from apexflow.core.topology import FREE, Node
 from apexflow.core.values import as_text
 from apexflow.evaluation.agents.agent import RunFailed, setup_for
 from apexflow.evaluation.meter import Meter, MeteredModel
-from apexflow.evaluation.result import Result
+from apexflow.evaluation.result import Result, Void
+from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed
 from apexflow.store.calls import Role
 
@@ -29,7 +30,7 @@ NOTES = {
 }
 REVIEW = 'Check your answer against the instructions. Reply in JSON: "ok", and the "problem" if there is one.'
 SUMMARIZE = "Give the final answer alone, in the form that the instructions ask for."
-FREE = (Node.RESEARCH, Node.VERIFY)
+WRITTEN_OUT = "It wrote a call into its reply as text, so no tool would run."
 
 
 class Review(BaseModel):
@@ -74,7 +75,7 @@ class Execution:
         self.enforced = self.contract if self.graph.holds_output else None
         self.notes: dict[Node, str] = {}
         self.retries: list[Message] = []
-        self.draft = ""
+        self.draft, self.called_none = "", False
         self.steps: list[str] = []
 
     def finish(self) -> Result:
@@ -91,6 +92,9 @@ class Execution:
                     at = self.graph.stage_of(loop.target)
                     break
         actions = "\n".join(self.steps) if self.steps[1:] else None
+        offered = {tool["function"]["name"] for tool in self.tools}
+        if self.called_none and any(call.name in offered for call in calls_in(self.draft)):
+            return Void(output=self.draft, actions=actions, spent=self.model.spent, feedback=WRITTEN_OUT)
         return Result(output=self.draft, actions=actions, spent=self.model.spent)
 
     def _step(self, node: Node, notes: Mapping[Node, str]) -> str | None:
@@ -138,6 +142,7 @@ class Execution:
             temperature=self.agent.temperature,
             seed=self.seed,
         )
+        self.called_none = reply.called_none
         if not reply.complete and most == self.agent.max_tokens:
             say(
                 f"Warning: some replies of {self.model.name} were cut off at {most:,} tokens, and are scored "
