@@ -117,6 +117,7 @@ def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
 def export(path: Output = Path(EXPORT_FILE), release: Release = "live", as_json: Json = False) -> None:
     """Write a release as one JSON file, which `load` or any other language can render from."""
     from apexflow.releases.moves import exported
+    from apexflow.report.graph import left_to_production
 
     store = released()
     _check_replaceable(path, FORMAT, "an exported release")
@@ -129,6 +130,8 @@ def export(path: Output = Path(EXPORT_FILE), release: Release = "live", as_json:
     lines = [f"Wrote release {served.release} ({status}) to {path.resolve()}"]
     if served.rest:
         lines.append(f"It has {served.share:.0%} of the traffic, and release {served.rest.release} the rest.")
+    if all_of and (note := left_to_production(store, all_of[served.release].release)):
+        lines.append(note)
     if served.model and is_tuned(served.model):
         lines.append(f"It names the model {served.model}, which is in Ollama and not in the file.")
     lines += [

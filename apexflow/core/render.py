@@ -87,6 +87,11 @@ def is_other_chat(given: JsonValue) -> bool:
     )
 
 
+def starts_with_prompt(given: JsonValue) -> bool:
+    first = given[0] if isinstance(given, list) and given else None
+    return isinstance(first, dict) and first.get("role") in ("system", "developer")
+
+
 def _content(given: JsonValue) -> JsonValue:
     """Content parts, such as a text beside an image, stay as they are: only the owner's model knows them."""
     parts = given if isinstance(given, list) else []

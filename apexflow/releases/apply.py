@@ -234,5 +234,5 @@ def _caveats(store: Store, history: History, profile: Profile) -> Iterator[str]:
         is_proved = history.status is ReleaseStatus.PASSED
         yield (
             f"The release's {lacking} cannot be written into files."
-            f"{proof * is_proved} `load` and `apexflow export` serve the whole release."
+            f"{proof * is_proved} `load` and `apexflow export` hold the whole release."
         )

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from apexflow.core.errors import InputError
 from apexflow.core.records import Move
-from apexflow.core.render import OTHER_CHAT, is_other_chat
+from apexflow.core.render import OTHER_CHAT, is_other_chat, starts_with_prompt
 from apexflow.core.values import as_text, digest, input_hash
 from apexflow.releases.served import Served, ServedRequest, read_export
 from apexflow.releases.serving import no_release, serve_live
@@ -76,6 +76,10 @@ RETRY_AFTER = 1.0
 """Seconds between tries at a store that cannot be read, and between looks while a release is embedded."""
 LONGEST_READ = 30.0
 """Seconds after which a thread that began to read is given up on, as it must be after a fork."""
+SECOND_PROMPT = (
+    "apexflow was given a chat that starts with a system turn, and sends it after the release's prompt. "
+    "If it is your own copy of the prompt, leave it out, since it would undo the release's edits."
+)
 log = logging.getLogger("apexflow")
 
 
@@ -131,6 +135,8 @@ class Live:
             self._warn_once(f"apexflow was given no `variables`, and leaves unfilled: {names}")
         if is_other_chat(given):
             self._warn_once(f"apexflow was given an input that {OTHER_CHAT}")
+        elif starts_with_prompt(given):
+            self._warn_once(SECOND_PROMPT)
         request = served.render(
             given, domain, to_jsonable_python(variables and dict(variables), fallback=str)
         )

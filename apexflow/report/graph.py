@@ -3,7 +3,7 @@
 from apexflow.core.errors import InputError
 from apexflow.core.records import Release
 from apexflow.core.settings import read_settings
-from apexflow.core.topology import Node, Topology
+from apexflow.core.topology import FREE, Node, Topology
 from apexflow.releases.serving import BUILT_IN
 from apexflow.report.page import Bullets, Code, Heading, Page
 from apexflow.store.store import Store
@@ -15,10 +15,28 @@ NOT_RUN = (
 
 
 def runs_graph(store: Store, release: Release) -> bool:
+    return release.agent.startswith(BUILT_IN) or _follows_graph(store)
+
+
+def _follows_graph(store: Store) -> bool:
     try:
-        return release.agent.startswith(BUILT_IN) or read_settings(store.workspace).agent.follows_graph
+        return read_settings(store.workspace).agent.follows_graph
     except InputError:
         return False
+
+
+def left_to_production(store: Store, release: Release) -> str:
+    """Of a graph that was tested with the built-in agent, which production does not run."""
+    graph = store.profile(release.profile).setup.topology
+    further = [str(node) for node in graph.nodes if node not in (*FREE, Node.CODE)]
+    further += ["a second try"] * bool(graph.loops)
+    if not (further and release.agent.startswith(BUILT_IN)) or _follows_graph(store):
+        return ""
+    return (
+        f"Release {release.number} was tested with further model calls ({', '.join(further)}), which "
+        "`render` does not make. Make them in production and set `follows_graph = true` under [agent], "
+        'or else roll back and leave "topology" out of `slots`.'
+    )
 
 
 def jobs(graph: Topology) -> dict[Node, str]:

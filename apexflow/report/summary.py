@@ -15,6 +15,7 @@ from apexflow.releases.history import History, exam_score, histories
 from apexflow.releases.moves import undone_by
 from apexflow.releases.proving import on_trial
 from apexflow.releases.served import EXPORT_FILE, read_export
+from apexflow.report.graph import left_to_production
 from apexflow.report.page import Bullets, Heading, Page
 from apexflow.report.requests import adds_line
 from apexflow.store.applied import read_applied
@@ -189,8 +190,7 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
         yield f"`apexflow approve {number}` gives it all of the traffic now."
     if waiting:
         yield _decide(waiting[0], state)
-    if note := _edit_note(store):
-        yield note
+    yield from filter(None, (_edit_note(store), left_to_production(store, live.release)))
     with suppress(InputError, OSError):
         exported, served = read_export(store.workspace / EXPORT_FILE), state.serving or state.live
         if (exported.release, bool(exported.rest)) != (served.release, bool(served.trial)):

@@ -13,6 +13,7 @@ from apexflow.core.model import Reply
 from apexflow.core.settings import Settings
 from apexflow.core.spend import Spend
 from apexflow.core.task import Task
+from apexflow.core.topology import Node, Topology
 from apexflow.evaluation.agents.builtin import BuiltinAgent, Execution
 from apexflow.evaluation.agents.outside import request_for
 from apexflow.releases import client
@@ -127,6 +128,23 @@ def test_a_chat_in_another_form_is_warned_of_once(world, caplog, turns, warnings
     for _ in range(2):
         live.render(turns, variables={"product": "bicycles"})
     assert ["OpenAI's chat form" in message for message in caplog.messages] == [True] * warnings
+
+
+def test_a_chat_that_brings_a_second_prompt_is_warned_of(world, caplog):
+    ship(world.store, with_rule("One."))
+    chat = [{"role": "system", "content": PROMPT}, {"role": "user", "content": "hi"}]
+    load(world.folder).render(chat, variables={"product": "bicycles"})
+    assert caplog.messages == [client.SECOND_PROMPT]
+
+
+@pytest.mark.parametrize(("first", "is_told"), [(Node.PLAN, True), (Node.RESEARCH, False)])
+def test_calls_that_production_must_add_are_told_of(world, apexflow, first, is_told):
+    graph = Topology(stages=((first,), (Node.CODE,)))
+    ship(world.store, with_rule("One.").with_value("topology", graph), agent=BUILT_IN_PREFIX + "small")
+    for command in ("status", "export"):
+        assert (
+            "further model calls (plan)" in " ".join(apexflow(world.folder, command).out.split())
+        ) == is_told
 
 
 def test_status_says_when_the_exported_file_is_out_of_date(world, apexflow):

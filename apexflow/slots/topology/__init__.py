@@ -33,7 +33,10 @@ class TopologySlot(Slot[Topology]):
             key=lambda graph: (len(graph.nodes), len(graph.loops), -structural_score(graph)),
         )
         staged = [evidence.staged.value(self.name)] if evidence.staged else []
-        return [equip(graph, evidence.contracts, cases) for graph in (*staged, *graphs)]
+        equipped = [equip(graph, evidence.contracts, cases) for graph in (*staged, *graphs)]
+        # A server holds a reply to a schema or lets it call a tool, so production could not send both.
+        has_tools = evidence.parent.own.tools or any(task.tools for task in evidence.train)
+        return [each for each in equipped if not (has_tools and each.holds_output and each.contracts)]
 
     def draft(self, evidence: Evidence) -> Topology:
         current = evidence.parent.value(self.name)
