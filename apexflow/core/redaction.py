@@ -158,6 +158,13 @@ def find_sensitive(text: str) -> list[str]:
     return sorted(_hide(text)[1])
 
 
+def marks_in(text: str, beyond: str = "") -> list[str]:
+    """The marks of redaction that `text` has and `beyond` lacks. What they stood for is lost, so an answer
+    that has them is not right, and an agent that is taught them would write them out."""
+    marks = dict.fromkeys(f"[{shape.kind}]" for shape in SHAPES)
+    return [mark for mark in marks if mark in text and mark not in beyond]
+
+
 def redact_cells(columns: Sequence[str], cells: Sequence[str]) -> list[str]:
     """For a row that does not line up with its header: hides each cell that may be in a sensitive column."""
     hidden, surplus = list(cells), len(cells) - len(columns)

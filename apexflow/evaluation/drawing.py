@@ -3,14 +3,17 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import count
+from itertools import count as counting
 from pathlib import Path
 from typing import Any
 
 from apexflow.core.errors import InputError
+from apexflow.core.redaction import marks_in
 from apexflow.core.settings import Settings, read_settings
+from apexflow.core.settings.agent import AgentSettings
 from apexflow.core.trace import FAILURE_BELOW, Trace
-from apexflow.core.values import Value, input_hash
+from apexflow.core.values import Value, count, input_hash
+from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.store.duck import connect
 from apexflow.store.files import write_text
 from apexflow.store.inbox import drain
@@ -34,6 +37,11 @@ DRAWN = f"""
 HASHES = """
     SELECT task, list(DISTINCT input_hash) FROM traces WHERE task IN (SELECT unnest($tasks::VARCHAR[]))
     GROUP BY task"""
+STEPS = (
+    "The built-in agent runs no tool, so it could only make such an answer up. "
+    "Add --steps, or name your own agent under [agent]."
+)
+Hashes = dict[str, list[str]]
 
 
 class Drawn(Value):
@@ -43,6 +51,7 @@ class Drawn(Value):
     domain: str
     in_use: bool
     """Whether the domain reads this file already."""
+    notes: list[str]
 
 
 def task_id_of(text: str) -> str:
@@ -53,12 +62,16 @@ def draw_tasks(store: Store, limit: int, domain: str | None = None, answered: bo
     """With `answered`, only inputs with a known answer."""
     check_domain(store.workspace, domain)
     drain(store)
-    if not (tasks := _tasks(store, limit, domain, answered)):
+    traces, hashes = _best_runs(store, limit, domain, answered)
+    answers, notes = _answers(traces, read_settings(store.workspace).agent)
+    if not (
+        tasks := [task for task in _tasks(traces, answers, hashes) if "expected" in task or not answered]
+    ):
         raise InputError(
             f"There are no traces{' with a known answer' if answered else ''} to draw tasks from. "
-            "Add some with `apexflow ingest PATH`."
+            + (" ".join(notes) or "Add some with `apexflow ingest PATH`.")
         )
-    return write_tasks(store.workspace, tasks, domain)
+    return write_tasks(store.workspace, tasks, domain, notes)
 
 
 def check_domain(workspace: Path, domain: str | None) -> None:
@@ -67,7 +80,7 @@ def check_domain(workspace: Path, domain: str | None) -> None:
         raise InputError(f"There is no domain {domain!r}. Choose from: {', '.join(domains)}.")
 
 
-def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None) -> Drawn:
+def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None, notes: list[str]) -> Drawn:
     """Writes a new file, or replaces the samples."""
     domains = read_settings(workspace).domain_settings
     text = "".join(json.dumps(task, ensure_ascii=False) + "\n" for task in tasks)
@@ -81,23 +94,52 @@ def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None
         with_expected=sum("expected" in task for task in tasks),
         domain=name,
         in_use=path in own,
+        notes=notes,
     )
 
 
-def _tasks(store: Store, limit: int, domain: str | None, answered: bool) -> list[dict[str, Any]]:
+def _best_runs(store: Store, limit: int, domain: str | None, answered: bool) -> tuple[list[Trace], Hashes]:
     pinned = store.traces.pin()
     with connect() as connection:
         store.traces.attach(connection, pinned)
         rows = connection.execute(DRAWN, {"limit": limit, "domain": domain, "answered": answered}).fetchall()
         traces = store.traces.fetch([name for (name,) in rows], pinned)
         hashes = dict(connection.execute(HASHES, {"tasks": [trace.task for trace in traces]}).fetchall())
+    return traces, hashes
+
+
+def _tasks(traces: list[Trace], answers: dict[str, str], hashes: Hashes) -> list[dict[str, Any]]:
     tasks: dict[str, dict[str, Any]] = {}
-    for trace in sorted(traces, key=lambda trace: (not trace.expected, not _answer(trace))):
+    for trace in sorted(traces, key=lambda trace: (trace.id not in answers, not trace.expected)):
         name = task_id_of(trace.task)
-        fields = {"id": name, "input": trace.task, "expected": _answer(trace), "group": trace.task_id}
+        fields = {"id": name, "input": trace.task, "expected": answers.get(trace.id), "group": trace.task_id}
         task = tasks.setdefault(name, {key: value for key, value in fields.items() if value})
         task["logged_as"] = sorted({*task.get("logged_as", ()), *hashes[trace.task]})
-    return [task for task in tasks.values() if "expected" in task or not answered]
+    return list(tasks.values())
+
+
+def _answers(traces: list[Trace], agent: AgentSettings) -> tuple[dict[str, str], list[str]]:
+    """By the trace's id, less those that would reward a wrong reply, and what the owner is told of that."""
+    answers, notes = {trace.id: answer for trace in traces if (answer := _answer(trace))}, []
+    if lost := {each.id for each in traces if marks_in(answers.get(each.id, ""), beyond=each.task)}:
+        notes.append(
+            f"Left out {count(len(lost), 'answer')} with a redacted detail that the input lacks, "
+            "such as an email address."
+        )
+    if called := {each.id for each in traces if each.id in answers and rests_on_a_tool(each)}:
+        if not agent.outside and agent.tools:
+            lost |= called
+            notes.append(f"Left out {count(len(called), 'answer')} that came after a call to a tool. {STEPS}")
+        elif not agent.outside:
+            notes.append(f"{count(len(called), 'answer').capitalize()} came after a call to a tool. {STEPS}")
+    return {name: answer for name, answer in answers.items() if name not in lost}, notes
+
+
+def rests_on_a_tool(trace: Trace) -> bool:
+    """Without its calls, such a reply would teach the agent to say what it has neither looked up nor done."""
+    if any(step.role == "tool" for step in trace.steps):
+        return True
+    return any(step.calls for step in trace.steps) and not calls_in(trace.expected or trace.output or "")
 
 
 def _answer(trace: Trace) -> str | None:
@@ -110,7 +152,7 @@ def _places(workspace: Path, own: list[Path]) -> Iterator[Path]:
     if len(own) == 1 and own[0].suffix == ".jsonl":
         yield own[0]
     yield workspace / "tasks-from-traces.jsonl"
-    yield from (workspace / f"tasks-from-traces-{number}.jsonl" for number in count(2))
+    yield from (workspace / f"tasks-from-traces-{number}.jsonl" for number in counting(2))
 
 
 def _is_free(path: Path, text: str) -> bool:

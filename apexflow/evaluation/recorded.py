@@ -12,6 +12,7 @@ import tomlkit
 
 from apexflow.core.chat import ChatMessage
 from apexflow.core.errors import InputError
+from apexflow.core.redaction import marks_in
 from apexflow.core.settings import STARTER_PROMPT, read_settings, settings_path
 from apexflow.core.tools import Tool
 from apexflow.core.trace import Trace
@@ -23,7 +24,6 @@ from apexflow.store.store import Store
 CHATS = "FROM latest WHERE messages IS NOT NULL AND source IS DISTINCT FROM 'self' AND release IS NULL"
 LATEST = f"SELECT id {CHATS} ORDER BY timestamp DESC NULLS LAST, serial DESC LIMIT 300"
 ANY = f"""SELECT 1 {CHATS} AND (tools IS NOT NULL OR starts_with(messages, '[{{"role":"system"')) LIMIT 1"""
-HIDDEN = ("[email]", "[secret]", "[card]", "[iban]", "[ssn]", "[phone]")
 
 
 class Taken(NamedTuple):
@@ -133,7 +133,7 @@ def _take_prompt(workspace: Path, prompt: str, runs: str, taken: Taken) -> None:
             f"Wrote the system prompt of {runs} to {name}. Your own was left alone. "
             f'To use this one, set prompt = "{name}" under [agent].'
         )
-    if marks := [mark for mark in HIDDEN if mark in prompt]:
+    if marks := marks_in(prompt):
         taken.notes.append(
             f"Traces are redacted, so it holds {', '.join(marks)}. Put back what belongs there."
         )

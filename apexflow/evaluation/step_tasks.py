@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from apexflow.core.chat import NOTE, ChatMessage
 from apexflow.core.errors import InputError
 from apexflow.core.model import TOKENS_PER_TURN, count_tokens
-from apexflow.core.redaction import redact
+from apexflow.core.redaction import marks_in, redact
 from apexflow.core.render import Setup
 from apexflow.core.settings import Settings, read_settings, read_text
 from apexflow.core.settings.agent import HOSTED_CONTEXT
@@ -87,7 +87,6 @@ class DrawnSteps(Drawn):
     other_prompt: int
     """The conversations that were held under another system prompt than the workspace's."""
     scorer: str
-    notes: list[str]
 
 
 def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bool = False) -> DrawnSteps:
@@ -132,7 +131,7 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
         _row(step, groups[step.trace.id], offered[step.trace.id], own, values[step.trace.id])
         for step in chosen
     ]
-    drawn = write_tasks(workspace, rows, domain)
+    drawn = write_tasks(workspace, rows, domain, notes)
     scorer = settings.domain_settings[drawn.domain].scorer
     if drawn.in_use and scorer == "exact":
         set_key(workspace, ("domains", drawn.domain, "scorer"), scorer := "step")
@@ -146,7 +145,6 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
         too_long=len(steps) - len(fitting),
         other_prompt=sum(bool(system_prompt_of(trace)) and values[trace.id] is None for trace in used),
         scorer=scorer,
-        notes=notes,
     )
 
 
@@ -227,18 +225,21 @@ def _sendable(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
 
 
 def good_steps(trace: Trace) -> Iterator[LoggedStep]:
-    """A call that failed is no right answer, and one whose arguments are not JSON cannot be compared."""
+    """A call that failed is no right answer, and one whose arguments are not JSON cannot be compared. Nor can
+    a turn with a redacted detail that neither the user nor a tool has given."""
     turns = list(_sendable(trace.conversation))
     failed, key, tokens, is_asked = failed_calls(turns), "", 0, False
-    offered = _names(trace.tools)
+    offered, marks = _names(trace.tools), ""
     for at, each in enumerate(turns):
         if offered and at not in failed and any(call.name not in offered for call in each.calls):
             return  # From here on the log mixes in the turns of another agent.
         is_right = at not in failed and all(isinstance(call.arguments, dict) for call in each.calls)
         is_turn = is_asked and each.role == "assistant" and turns[at - 1].role != "assistant"
-        if is_turn and is_right and (each.calls or each.text.strip()):
-            yield LoggedStep(trace, turns, at, key, tokens)
         said = " ".join([each.role, each.text, *(f"{call.name} {call.written}" for call in each.calls)])
+        new_marks = marks_in(said, beyond=marks)
+        if is_turn and is_right and (each.calls or each.text.strip()) and not new_marks:
+            yield LoggedStep(trace, turns, at, key, tokens)
+        marks += "".join(new_marks) * (each.role != "assistant")
         key, is_asked = input_hash(f"{key} {said}"), is_asked or each.role == "user"
         tokens += count_tokens(said) + TOKENS_PER_TURN * (1 + 2 * len(each.calls))
 

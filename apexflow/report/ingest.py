@@ -102,7 +102,8 @@ def forgotten_page(gone: Forgotten) -> Page:
 def drawn_page(drawn: Drawn) -> Page:
     page: Page = [
         f"Wrote {count(drawn.tasks, 'task')} to {drawn.file}, {drawn.with_expected:,} with an expected "
-        "answer. Read it, and correct what is wrong."
+        "answer. Read it, and correct what is wrong.",
+        *drawn.notes,
     ]
     if not drawn.in_use:
         page.append(

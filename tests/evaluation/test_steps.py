@@ -10,6 +10,7 @@ from apexflow import Store
 from apexflow.core.examples import TASK_SOURCE, Entry, Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
+from apexflow.core.trace import Trace
 from apexflow.evaluation.agents.outside import request_for
 from apexflow.evaluation.conversations import group_names
 from apexflow.evaluation.evaluator import Evaluation
@@ -17,7 +18,9 @@ from apexflow.evaluation.loading import find_scorer, read_domains, read_holdout
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.evaluation.splits import record_splits
+from apexflow.evaluation.step_tasks import good_steps
 from apexflow.evaluation.task_file import read_task_file
+from apexflow.files.transcript import steps_of
 from apexflow.releases.own_texts import read_own
 from tests.releases.shipping import ship
 from tests.world import set_baseline, write_jsonl
@@ -310,3 +313,15 @@ def test_tau_bench_trials_are_mostly_found_without_their_ids(shared, shop):
     for trace in good:
         groups[trace.task_id].add(names[trace.id])
     assert sum(len(each) > 1 for each in groups.values()) <= 3 and len(set(names.values())) >= 25
+
+
+def test_a_turn_with_a_redacted_detail_is_a_step_only_after_the_user_gave_one():
+    turns = [
+        said("user", "Forward it."),
+        *called("forward", {"to": "[email]"}, "sent"),
+        said("assistant", "It went to [email]."),
+        said("user", "Send a copy to [email]."),
+        *called("forward", {"to": "[email]"}, "sent"),
+    ]
+    run = Trace(id="a", task="Forward it.", input_hash="a", messages=steps_of(turns))
+    assert [step.at for step in good_steps(run)] == [5]

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from apexflow.core.evidence import Evidence
 from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
@@ -79,3 +81,24 @@ def test_a_task_whose_answer_was_looked_up_is_no_example(store, take, run):
     pool = TracePool(store.traces, store.traces.pin())
     evidence = Evidence("examples", Profile(prompt=""), pool, None, 2000, 0, train=tasks)
     assert (len(tasks), [each.output for each in pool_of(evidence)]) == (3, ["right"])
+
+
+def test_an_answer_with_a_redacted_detail_is_expected_only_where_the_input_has_it(store, take, run):
+    asked = ("Where do I write?", "Write to jo@home.example.")
+    take([{"task": task, "output": "Mail jo@home.example", "outcome": 1} for task in asked])
+    assert "Left out 1 answer with a redacted detail" in run("tasks", "--from-traces").out
+    assert written(store.workspace / "tasks.jsonl") == {asked[0]: None, "Write to [email].": "Mail [email]"}
+
+
+@pytest.mark.parametrize(
+    ("agent", "expected", "is_told"),
+    [('tools = "tools.json"', None, True), ("", "Done.", True), ('run = "a:b"', "Done.", False)],
+)
+def test_the_built_in_agent_is_not_expected_to_claim_what_a_tool_did(
+    store, take, run, agent, expected, is_told
+):
+    (store.workspace / "apexflow.toml").write_text(f"[agent]\n{agent}")
+    actions = "call cancel(5)\nresult cancel: ok"
+    take([{"task": "Cancel it.", "actions": actions, "output": "Done.", "outcome": 1}])
+    assert ("came after a call" in run("tasks", "--from-traces").out) == is_told
+    assert written(store.workspace / "tasks.jsonl") == {"Cancel it.": expected}

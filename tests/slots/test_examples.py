@@ -129,3 +129,18 @@ def test_chinese_words_of_two_characters_find_their_examples_where_readers_can()
 def test_a_cycle_finds_chinese_words_in_the_same_way(version):
     run = Trace(id="a", task="我的快递不对", input_hash="a", output="快递", outcome=1)
     assert drafted("examples", None, [run], format_version=version)[0].by_pairs == (version == 3)
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer", "count"),
+    [
+        ("Where do I write?", "Mail returns@shop.example.", 0),
+        ("Write to jo@home.example.", "I wrote to jo@home.example.", 1),
+        ("How long have I got?", "You have 30 days.", 0),
+        ("Have I got 30 days?", "You have 30 days.", 1),
+        ("What does it cost?", "300 dollars.", 1),
+    ],
+)
+def test_an_answer_with_a_mark_or_a_variables_value_that_its_input_lacks_is_no_example(asked, answer, count):
+    task = Task(id="a", input=asked, expected=answer, variables={"days": 30})
+    assert len(gather([task], [], None, 1000)) == count

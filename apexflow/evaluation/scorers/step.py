@@ -24,7 +24,7 @@ The answer takes the same step as the reference: it asks for the same things, st
 amounts, and agrees to or refuses the same request. Wording, order and courtesies do not matter."""
 LIMITS = (
     "The score is step agreement: how often the agent does what it did at that point of a good conversation. "
-    "It cannot show that a conversation ends well, "
+    "It cannot show that a conversation ends well, it does not read words that come with a call, "
     "and it counts any other step as wrong, even a better one."
 )
 TURNS_SHOWN, TURN_BYTES = 4, 1200

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import nlargest
@@ -16,7 +17,7 @@ from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import EMBEDDER_FORMAT, TASK_SOURCE, Example, Examples, Source
 from apexflow.core.profile import Profile
-from apexflow.core.redaction import redact
+from apexflow.core.redaction import marks_in, redact
 from apexflow.core.render import example_tokens, input_turns
 from apexflow.core.scan import is_clean
 from apexflow.core.settings import Settings
@@ -24,7 +25,8 @@ from apexflow.core.similarity import PAIR, Index
 from apexflow.core.task import Task
 from apexflow.core.tools import fields_of
 from apexflow.core.trace import Trace
-from apexflow.core.values import input_hash, normalise
+from apexflow.core.values import as_text, input_hash, normalise
+from apexflow.evaluation.drawing import rests_on_a_tool
 from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed, pinned
 from apexflow.store.store import Store
@@ -58,7 +60,7 @@ def gather(
 def pool_of(evidence: Evidence) -> list[Example]:
     traces, contract = evidence.pool.answered(POOL, 0), evidence.contracts.get(evidence.domain)
     logged = evidence.pool.answers_to([key for task in evidence.train for key in task.logged_as])
-    looked_up = {trace.input_hash for trace in logged if _rests_on_a_tool(trace)}
+    looked_up = {trace.input_hash for trace in logged if rests_on_a_tool(trace)}
     tasks = [task for task in evidence.train if looked_up.isdisjoint(task.logged_as)]
     pool = gather(tasks, traces, contract, evidence.token_cap)
     return _without_few_long(without_calls(pool, evidence.parent), evidence)
@@ -202,7 +204,17 @@ def _unlike(examples: Sequence[Example], seed: int) -> list[Example]:
 def _is_one_text(task: Task) -> bool:
     """An example is one turn of text: without its image or its variables, it would teach the wrong thing."""
     fields: JsonValue = [task.variables, task.input if isinstance(task.input, dict) else None]
-    return not (input_turns(task.input)[1:] or task.is_more_than_words or names_a_file(fields))
+    return not (
+        input_turns(task.input)[1:] or task.is_more_than_words or names_a_file(fields) or _tells_a_value(task)
+    )
+
+
+def _tells_a_value(task: Task) -> bool:
+    """Whether an answer has the value of a variable, which is another in another request."""
+    values = filter(None, (normalise(as_text(value)) for value in task.variables.values()))
+    patterns = [re.compile(rf"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])") for value in values]
+    answers, asked = normalise("\n".join(task.answers)), normalise(task.text)
+    return any(each.search(answers) and not each.search(asked) for each in patterns)
 
 
 def _from_task(task: Task) -> Iterator[Example]:
@@ -217,20 +229,10 @@ def _from_trace(trace: Trace) -> Example | None:
     if sum(step.role == "user" for step in trace.steps) > 1 or trace.step_group:
         return None
     has_variables = trace.source == "self" and any(step.role == NOTE for step in trace.messages[:1])
-    if has_variables or LABEL.search(trace.task) or _rests_on_a_tool(trace):
+    if has_variables or LABEL.search(trace.task) or rests_on_a_tool(trace):
         return None
-    source = Source(trace=trace.id, input_hash=trace.input_hash)
-    return Example(input=trace.task, output=_answer(trace), source=source, domain=trace.domain)
-
-
-def _answer(trace: Trace) -> str:
-    return trace.expected or trace.output or ""
-
-
-def _rests_on_a_tool(trace: Trace) -> bool:
-    """Without its calls, a reply would teach the agent to say what it has neither looked up nor done."""
-    has_calls = any(step.calls for step in trace.steps)
-    return any(step.role == "tool" for step in trace.steps) or (has_calls and not calls_in(_answer(trace)))
+    source, answer = Source(trace=trace.id, input_hash=trace.input_hash), trace.expected or trace.output or ""
+    return Example(input=trace.task, output=answer, source=source, domain=trace.domain)
 
 
 def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool:
@@ -238,4 +240,5 @@ def _is_fit(example: Example, contract: Contract | None, token_cap: int) -> bool
         example_tokens(example) <= token_cap // 2
         and not (contract and contract.breach(example.output))
         and is_clean(example.text)
+        and not marks_in(example.output, beyond=example.input)
     )

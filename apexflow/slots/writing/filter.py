@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Entry, Source
-from apexflow.core.redaction import redact
+from apexflow.core.redaction import marks_in, redact
 from apexflow.core.scan import flaws
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
@@ -103,6 +103,8 @@ class EntryFilter:
             return "it was cut off, or holds the writer's own markup"
         if flaw := next(flaws(entry, self._evidence.parent.own.whole, self._traces), None):
             return f"it {flaw}"
+        if marks := marks_in(added, beyond=self._evidence.parent.own.whole):
+            return f"it holds {marks[0]}, a mark of redaction that real requests do not have"
         copied = next((word for word in WORD.findall(added) if word in self._particulars), None)
         if copied := copied or next((each for each in self._requests if each in normalise(added)), None):
             return f'it copies "{clip(copied, 40)}" from the runs of one customer'
