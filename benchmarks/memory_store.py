@@ -68,6 +68,9 @@ class NoTraces:
     def add(self, traces: Iterable[Trace]) -> int:
         return 0
 
+    def fetch(self, ids: Iterable[str]) -> list[Trace]:
+        return []
+
     def pin(self) -> tuple[str, ...]:
         return ()
 
