@@ -136,11 +136,12 @@ def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:
             place, value = key_of(unrotated(file) + comma + line, name), key_of(*score)
             # A log's rotations share their places, each with its own score. Only a dated one keeps its name.
             renamed, dated = key_of(place, value, ""), key_of(place, value, rotation(file)[0])
-            was_read = unrotated(file) != file and (renamed in before or dated in before)
-            if not was_read and read.get(place, before.get(place)) != value:
+            if unrotated(file) != file and (renamed in before or dated in before):
+                continue
+            if read.get(place, before.get(place)) != value:
                 news[name] = news.get(name, LateScore()).then(score)
-                read[place] = read[dated] = value
-    return len(news) if preview or not news else table.rescore(news, read)
+            read[place] = read[dated] = value
+    return len(news) if preview or not (news or read.keys() - before.keys()) else table.rescore(news, read)
 
 
 def _check(reading: Reading, known: set[str], unnamed: set[Path]) -> list[Path]:

@@ -113,12 +113,13 @@ def test_the_latest_score_wins_however_often_its_log_is_rotated(world):
     assert outcomes(world) == {"a": 0}
 
 
-def test_a_dated_log_may_give_a_score_that_an_earlier_day_gave(world):
+@pytest.mark.parametrize("scores", [(0, 1, 0), (0, 0, 1)])
+def test_a_dated_log_may_give_a_score_that_an_earlier_day_gave(world, scores):
     world.settings["schedule"].pop("map.outcome")
     world.set()
     logs = world.folder / "logs"
     write_jsonl(logs / "runs.jsonl", [{"id": "a", "task": "a"}])
-    for day, outcome in enumerate((0, 1, 0), 1):
+    for day, outcome in enumerate(scores, 1):
         write_jsonl(logs / f"scores.jsonl-2026010{day}", [{"id": "a", "outcome": outcome}])
         take_in_watched(world.store)
         assert outcomes(world) == {"a": outcome}
