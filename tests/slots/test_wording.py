@@ -40,7 +40,14 @@ def test_a_long_rule_with_another_number_or_a_not_is_no_duplicate_but_only_one_m
 
 @pytest.mark.parametrize(("one", "other"), [("cancel_order", "refund_order"), ("cancelOrder", "refundOrder")])
 @pytest.mark.parametrize(
-    "start", ["Before calling {},", "For {},", "Call `{}` only after you", "Never call {} until you"]
+    "start",
+    [
+        "Before calling {},",
+        "For {},",
+        "Before you act with {},",
+        "Call `{}` only after you",
+        "Never call {} until you",
+    ],
 )
 def test_the_same_advice_for_two_tools_is_two_rules(start, one, other):
     rule = f"{start} look up the order, confirm its status and ask the customer to agree.".format
@@ -48,7 +55,7 @@ def test_the_same_advice_for_two_tools_is_two_rules(start, one, other):
     assert clashes(rule(one), rule(one).replace("look up", "look at"))
 
 
-@pytest.mark.parametrize("end", ["answer with {}", 'label it as "{}"', "the intent is `{}`"])
+@pytest.mark.parametrize("end", ["answer with {}", 'label it as "{}"', "route it to `{}`", "say {} at once"])
 def test_two_labels_for_one_case_are_one_rule(end):
     rule = f"When a customer says that their wallet went missing on a trip abroad, {end}.".format
     assert clashes(rule("card_lost"), rule("card_stolen"))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Iterable, Iterator
 
 from apexflow.core.values import normalise
 
@@ -14,8 +15,8 @@ NEGATION = re.compile(r"\b(never|not|no|cannot|avoid|refrain|without)\b|n['\u201
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 NAME = re.compile(r"\b[a-z]+(?:_|[A-Z])\w+")
 """The tool or field that a rule applies to, as in "before calling cancel_order"."""
-ANSWER = re.compile(r"\b(?i:with|as|label|answer|reply|say|category|intent)(?: is)?:? \W?" + NAME.pattern)
-"""A name that is the very answer on which two rules disagree."""
+CONDITION = re.compile(r"\b(?:when|whenever|if|before|after|until|unless|for)\b", re.I)
+ANSWERING = re.compile(r"\b(?:answer|reply|respond|say|label|classify)\b", re.I)
 FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -43,7 +44,7 @@ def content_words(text: str) -> frozenset[str]:
 def similarity(one: str, other: str) -> float:
     """The cosine of their content words, or 0 when they differ in a negation, an opposite or a number."""
     first, second = content_words(one), content_words(other)
-    if not first & second or _opposed(one, other) or _each_has_its_own(NUMBER, one, other):
+    if not first & second or _opposed(one, other) or _each_has_its_own(NUMBER.findall, one, other):
         return 0.0
     return len(first & second) / math.sqrt(len(first) * len(second))
 
@@ -66,10 +67,19 @@ def _opposed(one: str, other: str) -> bool:
     return swapped or _negated(one) != _negated(other)
 
 
-def _each_has_its_own(kind: re.Pattern[str], one: str, other: str) -> bool:
+def _each_has_its_own(find: Callable[[str], Iterable[str]], one: str, other: str) -> bool:
     """A number or a name that only one of them has is added detail."""
-    first, second = (set(kind.findall(text)) for text in (one, other))
+    first, second = (set(find(text)) for text in (one, other))
     return bool(first - second and second - first)
+
+
+def _subjects(rule: str) -> Iterator[str]:
+    """Its names, less an answer on which two rules may disagree: one that ends it or is to be given."""
+    for name in NAME.finditer(rule):
+        clause = re.split(r"[,;.]", rule[: name.start()])[-1]
+        is_answer = ANSWERING.search(clause) or not re.search(r"\w", rule[name.end() :])
+        if CONDITION.search(clause) or not is_answer:
+            yield name[0]
 
 
 def _negated(text: str) -> bool:
@@ -85,7 +95,7 @@ def _stem(word: str) -> str:
 
 def clashes(one: str, other: str) -> bool:
     """Whether two entries say the same thing, or one says its opposite, so that only one should stand."""
-    if _each_has_its_own(NAME, ANSWER.sub("", one), ANSWER.sub("", other)):
+    if _each_has_its_own(_subjects, one, other):
         return False
     first, second = sorted(map(content_words, (one, other)), key=len)
     if first == second:
