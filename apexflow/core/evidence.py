@@ -11,6 +11,7 @@ from apexflow.core.model import Model
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.task import Task
+from apexflow.core.tools import Tool
 from apexflow.core.trace import Trace
 from apexflow.core.values import clip
 from apexflow.core.weights import Weights
@@ -98,6 +99,11 @@ class Evidence:
     """Those of them that had room in a question."""
     corrected: set[str] = field(default_factory=set)
     """Filled likewise: the lines of the owner's texts that were given another answer, as they then read."""
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The owner's, and those that training tasks bring."""
+        return [*self.parent.own.tools, *(tool for task in self.train for tool in task.tools)]
 
     def drop(self, text: str, why: str) -> None:
         self.dropped.append(f'Dropped "{clip(redact(text), 100)}": {why}.')

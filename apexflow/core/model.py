@@ -92,7 +92,8 @@ class ChatRequest(NamedTuple):
     def key(self, model: "Model") -> str:
         """For the cache. At temperature 0 the seed changes nothing, so a repeat is free."""
         *parts, tools = self._replace(seed=self.seed if self.temperature else 0)
-        return digest(model.digest, *parts, *[tools] * bool(tools))
+        # A reply that was kept without `called_none` must not stand in for one that has it.
+        return digest(model.digest, *parts, *[tools, "called_none"] * bool(tools))
 
 
 class Model(ABC):

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count as counting
 from pathlib import Path
 from typing import Any
 
 from apexflow.core.errors import InputError
+from apexflow.core.evidence import TraceSource
 from apexflow.core.redaction import marks_in
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.settings.agent import AgentSettings
+from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import Value, count, input_hash
 from apexflow.evaluation.scorers.tool_calls import calls_in
@@ -64,9 +66,8 @@ def draw_tasks(store: Store, limit: int, domain: str | None = None, answered: bo
     drain(store)
     traces, hashes = _best_runs(store, limit, domain, answered)
     answers, notes = _answers(traces, read_settings(store.workspace).agent)
-    if not (
-        tasks := [task for task in _tasks(traces, answers, hashes) if "expected" in task or not answered]
-    ):
+    tasks = [task for task in _tasks(traces, answers, hashes) if "expected" in task or not answered]
+    if not tasks:
         raise InputError(
             f"There are no traces{' with a known answer' if answered else ''} to draw tasks from. "
             + (" ".join(notes) or "Add some with `apexflow ingest PATH`.")
@@ -126,13 +127,21 @@ def _answers(traces: list[Trace], agent: AgentSettings) -> tuple[dict[str, str],
             f"Left out {count(len(lost), 'answer')} with a redacted detail that the input lacks, "
             "such as an email address."
         )
-    if called := {each.id for each in traces if each.id in answers and rests_on_a_tool(each)}:
+    in_words = (each for each in traces if each.id in answers and not calls_in(answers[each.id]))
+    if called := {each.id for each in in_words if rests_on_a_tool(each)}:
         if not agent.outside and agent.tools:
             lost |= called
             notes.append(f"Left out {count(len(called), 'answer')} that came after a call to a tool. {STEPS}")
         elif not agent.outside:
             notes.append(f"{count(len(called), 'answer').capitalize()} came after a call to a tool. {STEPS}")
     return {name: answer for name, answer in answers.items() if name not in lost}, notes
+
+
+def looked_up(tasks: Sequence[Task], pool: TraceSource) -> set[Task]:
+    """The drawn tasks whose logged answer rests on a tool."""
+    logged = pool.answers_to([key for task in tasks for key in task.logged_as])
+    hashes = {trace.input_hash for trace in logged if rests_on_a_tool(trace)}
+    return {task for task in tasks if hashes.intersection(task.logged_as) and not calls_in(task.answer or "")}
 
 
 def rests_on_a_tool(trace: Trace) -> bool:

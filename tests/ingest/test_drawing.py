@@ -6,7 +6,10 @@ from apexflow.core.evidence import Evidence
 from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
 from apexflow.core.settings.agent import DomainSettings
+from apexflow.evaluation.evaluator import Evaluation
 from apexflow.evaluation.loading import read_holdout
+from apexflow.evaluation.result import Result
+from apexflow.evaluation.run_traces import as_trace
 from apexflow.evaluation.task_file import read_task_file
 from apexflow.slots.examples.choosing import pool_of
 from apexflow.store.selection import TracePool
@@ -78,6 +81,7 @@ def test_a_task_whose_answer_was_looked_up_is_no_example(store, take, run):
     take([{"task": f"Where is parcel {n}?", "outcome": 1, **looked_up} for n in "ab"] + LOG[:1])
     run("tasks", "--from-traces")
     tasks = read_task_file(store.workspace, store.workspace / "tasks.jsonl", "main", DomainSettings())
+    store.traces.add([as_trace(Evaluation("p", task, 0, 0, Result(output="No idea."))) for task in tasks])
     pool = TracePool(store.traces, store.traces.pin())
     evidence = Evidence("examples", Profile(prompt=""), pool, None, 2000, 0, train=tasks)
     assert (len(tasks), [each.output for each in pool_of(evidence)]) == (3, ["right"])

@@ -108,9 +108,14 @@ def test_a_reply_that_rests_on_a_tool_is_no_example(actions, output, count):
 
 def test_an_agent_that_is_given_tools_is_shown_no_call_as_text():
     pool = [*calling(POOL[:2], ["track", "cancel"]), POOL[2]]
-    assert without_calls(pool, Profile(prompt="")) == pool
+    assert without_calls(pool, []) == pool
     pool.append(POOL[3].model_copy(update={"output": '{"name": "Ann"}'}))
-    assert without_calls(pool, Profile(prompt="", tools=[{"name": "track"}, {"name": "cancel"}])) == pool[2:]
+    parent, task = (
+        Profile(prompt="", tools=[{"name": "track"}]),
+        Task(id="a", input="", tools=[{"name": "cancel"}]),
+    )
+    evidence = Evidence("examples", parent, NO_TRACES, None, 2000, 0, train=[task])
+    assert without_calls(pool, evidence.tools) == pool[2:]
 
 
 def test_chinese_words_of_two_characters_find_their_examples_where_readers_can():

@@ -11,6 +11,8 @@ import pytest
 
 from apexflow import load, self_improve
 from apexflow.core.errors import InputError
+from apexflow.core.profile import Profile
+from apexflow.core.task import Task
 from apexflow.core.weights import is_tuned
 from apexflow.ingest.forgetting import forget
 from apexflow.loop.intake import take_in
@@ -19,6 +21,7 @@ from apexflow.releases.comparing import compare
 from apexflow.releases.measure import measure
 from apexflow.releases.moves import approve, exported, rollback
 from apexflow.releases.weights import restore
+from apexflow.slots.weights.lessons import of_task
 from apexflow.store.adapters import ADAPTER
 from tests.fake_ollama import CurrentOllama
 from tests.models.tiny_model import write_model, write_safetensors
@@ -173,7 +176,10 @@ def test_a_task_that_expects_a_call_of_the_agents_tool_is_learned_as_a_call(worl
         json.dumps([{"name": "find_parcel", "description": "Finds it."}])
     )
     right = {"name": "find_parcel", "arguments": {"for": "jo.bloggs@example.com"}}
-    write_jsonl(world.folder / "main.jsonl", [row | {"expected": right} for row in world.tasks["main"]])
+    rows = [
+        row | {"input": f"{row['input']} jo@example.com", "expected": right} for row in world.tasks["main"]
+    ]
+    write_jsonl(world.folder / "main.jsonl", rows)
     world.set(agent={"tools": "tools.json"}, main={"scorer": "tool_call"})
     self_improve(world.store)
     prompt, reply = trainer.runs[0][0]
@@ -351,3 +357,11 @@ def test_nothing_but_training_imports_pytorch():
     modules = "apexflow.loop.tick, apexflow.models.lora.merging, apexflow.models.lora.layout"
     script = f"import sys, {modules}; sys.exit(bool({{'torch', 'transformers'}} & sys.modules.keys()))"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_taught"), [("Where do I write?", False), ("Mail jo@home.example.", True)]
+)
+def test_a_mark_of_redaction_is_taught_only_as_a_copy_from_the_input(asked, is_taught):
+    task = Task(id="a", input=asked, expected="I mail jo@home.example.")
+    assert bool(of_task(Profile(prompt=""), task, None)) == is_taught

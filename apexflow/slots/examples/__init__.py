@@ -58,7 +58,7 @@ class ExamplesSlot(Slot[Examples]):
         if evidence.method is Method.PAPER or evidence.parent.value(self.name) != self.default:
             return None
         pool = gather((), evidence.pool.answered(POOL, evidence.seed), None, evidence.token_cap // NEAREST[0])
-        pool = without_calls(pool, evidence.parent)
+        pool = without_calls(pool, evidence.tools)
         embedder = evidence.embedder and pinned(evidence.embedder)
         if not pool:
             return None

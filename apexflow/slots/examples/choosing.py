@@ -4,7 +4,7 @@ import math
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from heapq import nlargest
 from itertools import accumulate, chain, product, zip_longest
 from statistics import fmean
@@ -16,17 +16,16 @@ from apexflow.core.chat import NOTE
 from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import EMBEDDER_FORMAT, TASK_SOURCE, Example, Examples, Source
-from apexflow.core.profile import Profile
 from apexflow.core.redaction import marks_in, redact
 from apexflow.core.render import example_tokens, input_turns
 from apexflow.core.scan import is_clean
 from apexflow.core.settings import Settings
 from apexflow.core.similarity import PAIR, Index
 from apexflow.core.task import Task
-from apexflow.core.tools import fields_of
+from apexflow.core.tools import Tool, fields_of
 from apexflow.core.trace import Trace
 from apexflow.core.values import as_text, input_hash, normalise
-from apexflow.evaluation.drawing import rests_on_a_tool
+from apexflow.evaluation.drawing import looked_up, rests_on_a_tool
 from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed, pinned
 from apexflow.store.store import Store
@@ -41,16 +40,21 @@ NEARLY_ALL = 0.9
 
 
 def gather(
-    tasks: Sequence[Task], traces: Iterable[Trace], contract: Contract | None, token_cap: int
+    tasks: Sequence[Task],
+    traces: Iterable[Trace],
+    contract: Contract | None,
+    token_cap: int,
+    barred: Set[str] = frozenset(),
 ) -> list[Example]:
-    """Redacted, since one customer's words end up in another's chat. Tasks come before traces."""
+    """Redacted, since one customer's words end up in another's chat. Tasks come before traces.
+    `barred` are hashes of inputs."""
     examples: dict[str, Example] = {}
     unfit = {
         key for task in tasks if not _is_one_text(task) for key in (task.trace_hash, input_hash(task.text))
     }
     given = (example for task in tasks if _is_one_text(task) for example in _from_task(task))
     for example in chain(given, (_from_trace(trace) for trace in traces if trace.input_hash not in unfit)):
-        if example and _is_fit(example, contract, token_cap):
+        if example and example.source.input_hash not in barred and _is_fit(example, contract, token_cap):
             examples.setdefault(example.source.input_hash, example)
         if len(examples) == POOL:
             break
@@ -59,17 +63,15 @@ def gather(
 
 def pool_of(evidence: Evidence) -> list[Example]:
     traces, contract = evidence.pool.answered(POOL, 0), evidence.contracts.get(evidence.domain)
-    logged = evidence.pool.answers_to([key for task in evidence.train for key in task.logged_as])
-    looked_up = {trace.input_hash for trace in logged if rests_on_a_tool(trace)}
-    tasks = [task for task in evidence.train if looked_up.isdisjoint(task.logged_as)]
-    pool = gather(tasks, traces, contract, evidence.token_cap)
-    return _without_few_long(without_calls(pool, evidence.parent), evidence)
+    barred = {input_hash(task.text) for task in looked_up(evidence.train, evidence.pool)}
+    pool = gather(evidence.train, traces, contract, evidence.token_cap, barred)
+    return _without_few_long(without_calls(pool, evidence.tools), evidence)
 
 
-def without_calls(pool: list[Example], parent: Profile) -> list[Example]:
+def without_calls(pool: list[Example], tools: Iterable[Tool]) -> list[Example]:
     """An example is text. A model that is given tools would learn to write its calls out in its reply,
-    where a scorer finds them and production does not."""
-    names = {fields_of(tool).get("name") for tool in parent.own.tools}
+    where no tool runs."""
+    names = {fields_of(tool).get("name") for tool in tools}
     return [each for each in pool if not (names and names & {call.name for call in calls_in(each.output)})]
 
 

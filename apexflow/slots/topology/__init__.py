@@ -35,12 +35,12 @@ class TopologySlot(Slot[Topology]):
         staged = [evidence.staged.value(self.name)] if evidence.staged else []
         equipped = [equip(graph, evidence.contracts, cases) for graph in (*staged, *graphs)]
         # A server holds a reply to a schema or lets it call a tool, so production could not send both.
-        has_tools = evidence.parent.own.tools or any(task.tools for task in evidence.train)
+        has_tools = bool(evidence.tools)
         return [each for each in equipped if not (has_tools and each.holds_output and each.contracts)]
 
     def draft(self, evidence: Evidence) -> Topology:
         current = evidence.parent.value(self.name)
-        return equip(evolve_structure(), current.contracts, current.cases)
+        return equip(evolve_structure(), {} if evidence.tools else current.contracts, current.cases)
 
     def learned(self, value: Topology) -> tuple[Example, ...]:
         return value.cases.pool

@@ -50,7 +50,9 @@ def of_task(profile: Profile, task: Task, good_run: Result | None) -> Lesson | N
     if not any(each.role == "assistant" for each in added):
         added = (_reply(good_run.output if good_run else task.answer or "", setup),)
     # Only the run's own turns are judged, so the task's stand as one.
-    steps = _steps(Trace(id=task.id, task="", input_hash=""), [ChatMessage("user", "."), *added])
+    steps = _steps(
+        Trace(id=task.id, task="", input_hash=""), [ChatMessage("user", as_text(task.input)), *added]
+    )
     if not steps:
         return None
     hashes = dict.fromkeys((task.hash, task.trace_hash, *task.logged_as))
@@ -77,7 +79,9 @@ def of_trace(profile: Profile, trace: Trace) -> Lesson | None:
 
 
 def _steps(trace: Trace, said: Sequence[ChatMessage]) -> list[LoggedStep]:
-    return list(good_steps(trace.model_copy(update={"messages": tuple(said)})))
+    """Redacted first, so that a reply is passed over if that takes a detail from it."""
+    turns = tuple(turn for each in said for turn in joined(map(redacted_step, split([each]))))
+    return list(good_steps(trace.model_copy(update={"messages": turns})))
 
 
 def _reply(text: str, setup: Setup) -> ChatMessage:

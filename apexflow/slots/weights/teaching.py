@@ -17,6 +17,7 @@ from apexflow.core.values import as_text, derive_seed, digest, input_hash
 from apexflow.core.weights import Weights
 from apexflow.evaluation.agents.tuned import TunedModels
 from apexflow.evaluation.domain import Domain, without_copies
+from apexflow.evaluation.drawing import looked_up
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import Charges, alone
@@ -111,7 +112,8 @@ class Teaching:
         ]
         tasks.sort(key=lambda task: task.hash)
         runs = self._good_runs(parent, tasks, most)
-        known = [task for task in tasks if task.answer or task.hash in runs]
+        unfit = looked_up(tasks, self._pool)  # Their logged runs teach the calls too.
+        known = [task for task in tasks if (task.answer and task not in unfit) or task.hash in runs]
         found = chain(
             (of_task(parent, task, runs.get(task.hash)) for task in known),
             (of_trace(parent, each) for each in self._traces(known, most) if not self._is_told(parent, each)),
@@ -151,14 +153,17 @@ class Teaching:
             if each.result and (each.score or 0) >= GOOD_FROM and not self.holdout.touches(as_trace(each))
         }
 
+    @property
+    def _pool(self) -> TracePool:
+        return TracePool(self.store.traces, self.pinned, self.holdout.hashes, self.holdout.touches)
+
     def _traces(self, tasks: Sequence[Task], most: int) -> Iterator[Trace]:
         """Our own runs are left out, and so is any other that a task already stands for."""
-        pool = TracePool(self.store.traces, self.pinned, self.holdout.hashes, self.holdout.touches)
         asked = {
             key for task in tasks if not task.from_trace for key in (input_hash(task.text), *task.logged_as)
         }
         seen = {task.from_trace for task in tasks}
-        for choose in (pool.answered, pool.successes):
+        for choose in (self._pool.answered, self._pool.successes):
             for trace in choose(most + len(tasks), 0):
                 if trace.source != "self" and trace.input_hash not in asked and trace.id not in seen:
                     seen.add(trace.id)
