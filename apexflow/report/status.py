@@ -40,6 +40,7 @@ class Standing(Value):
 
 
 def standing(store: Store) -> Standing:
+    store = store.so_far()
     state = store.state()
     found = Standing(
         **store.traces.count().model_dump(),
@@ -68,6 +69,7 @@ def _changes(store: Store, adoption: Adoption) -> list[str]:
 
 
 def status_page(store: Store) -> Page:
+    store = store.so_far()
     state, all_of, traces = store.state(), histories(store), store.traces.count()
     page = summary_page(store, all_of=all_of)
     own = traces.traces - store.traces.count_logged()[0]

@@ -65,6 +65,7 @@ def summary_page(
     store: Store, news: Sequence[str] = (), first: str | None = None, all_of: list[History] | None = None
 ) -> Page:
     """`news` is what the run that has just ended did."""
+    store = store.so_far()
     found = summarise(store, all_of := all_of or histories(store), first)
     page: Page = [Heading(found.headline), *news, *found.notes]
     if (move := store.state().live) and found.before is not None:

@@ -72,6 +72,7 @@ class QueryStore(Store):
 
 
 def query_rows(store: Store, query: str) -> pa.Table:
+    store = store.so_far()
     with connect() as connection:
         try:
             kinds = [statement.type for statement in connection.extract_statements(query)]

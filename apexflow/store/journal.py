@@ -178,6 +178,21 @@ class Journal:
         return self.folder / f"{number:08}.json"
 
 
+class JournalSoFar(Journal):
+    """Only for reading. It ends where the journal did when this was made."""
+
+    def __init__(self, journal: Journal) -> None:
+        super().__init__(journal.folder)
+        self._length = len(journal)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def check(self) -> list[Link]:
+        self._links = super().check()[: self._length]
+        return self._links
+
+
 @until_changed
 def _link(path: str) -> Link:
     data = Path(path).read_bytes()

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,7 +21,7 @@ from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
 from apexflow.store.causes import Causes
 from apexflow.store.files import AlteredError, write_text
-from apexflow.store.journal import Commit, Journal
+from apexflow.store.journal import Commit, Journal, JournalSoFar
 from apexflow.store.shown import Shown
 
 if TYPE_CHECKING:
@@ -53,6 +54,12 @@ class Store:
     @property
     def is_empty(self) -> bool:
         return not len(self.journal)
+
+    def so_far(self) -> "Store":
+        """For a page that reads the record several times, while a run may be adding to it."""
+        view = copy(self)
+        view.journal = JournalSoFar(self.journal)
+        return view
 
     def state(self) -> State:
         return self.journal.state()

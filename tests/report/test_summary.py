@@ -8,9 +8,11 @@ from apexflow.releases.moves import approve, rollback
 from apexflow.report.html.document import document
 from apexflow.report.page import Bullets, Heading
 from apexflow.report.releases import log_page
+from apexflow.report.status import status_page
 from apexflow.report.summary import summary_page
 from apexflow.report.ticks import run_page, tick_page
 from apexflow.runtime.notices import conclusion
+from apexflow.store.journal import Journal
 from tests.releases.shipping import ship, with_rule
 from tests.world import World, offering
 
@@ -86,3 +88,19 @@ def test_after_the_owners_edit_the_proof_that_it_builds_on_is_still_named(world)
     page = document(world.store)
     assert "Release 3 is live" in page and "It builds on release 2, which passed the exam with +" in page
     assert "none is proved" not in page
+
+
+@pytest.mark.parametrize("page", [status_page, summary_page, document])
+def test_a_release_that_lands_while_a_page_is_made_is_left_for_the_next(tmp_path, monkeypatch, page):
+    world, read = World(tmp_path), Journal.having
+    ship(world.store, with_rule("One."))
+
+    def read_then_release(journal, *events):
+        found = read(journal, *events)
+        with monkeypatch.context() as patch:
+            patch.setattr(Journal, "having", read)
+            ship(world.store, with_rule(f"Rule {world.store.state().releases}."))
+        return found
+
+    monkeypatch.setattr(Journal, "having", read_then_release)
+    assert "Release 1 is live" in str(page(world.store))

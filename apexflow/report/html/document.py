@@ -26,6 +26,7 @@ MARK = "apexflow report"
 
 
 def document(store: Store) -> str:
+    store = store.so_far()
     sealed = read_sealed(store, settings := read_settings(store.workspace))
     training = TrainingRuns(store, sealed)
     releases, ticks = stories(store, sealed, training), list(store.ticks())[::-1]
