@@ -4,16 +4,18 @@ import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
+from apexflow.core.redaction import marks_in
 from apexflow.core.render import OTHER_CHAT, is_other_chat
 from apexflow.core.settings import Settings, read_text
 from apexflow.core.settings.agent import TIMEOUT, DomainSettings
 from apexflow.core.task import Task
-from apexflow.core.values import clip, digest
+from apexflow.core.values import as_text, clip, digest
 from apexflow.evaluation.agents.function import find_function, function_name
 from apexflow.evaluation.contracts import check_answers, given_contract, infer_contract, infer_tool_contract
 from apexflow.evaluation.domain import Domain, Split, check_sizes
@@ -142,7 +144,7 @@ def _domain(
     name: str, splits: Splits, scorer: Scorer, contract: Contract | None, *, needs_exam: bool
 ) -> Domain:
     train, validation, exam = map(scorer.prepare, splits.tasks.values())
-    notes = [*splits.notes, *_answer_notes(name, scorer, train)]
+    notes = [*splits.notes, *_answer_notes(name, scorer, train), *islice(_mark_notes(name, train), 1)]
     notes += [f"Task {clip(t.id, 40)} of {name} {OTHER_CHAT}" for t in train if is_other_chat(t.input)][:1]
     domain = Domain(
         name, scorer, train, validation, exam, contract or _inferred_contract(scorer, train), notes=notes
@@ -156,6 +158,15 @@ def _domain(
 def _inferred_contract(scorer: Scorer, train: Sequence[Task]) -> Contract | None:
     """One tool's arguments say nothing of another's, so no schema is drawn from calls."""
     return infer_tool_contract(train) if scorer.write else infer_contract(train)
+
+
+def _mark_notes(name: str, train: Sequence[Task]) -> Iterator[str]:
+    for task in train:
+        if marks := marks_in(task.answer or "", beyond=as_text([task.input, task.variables])):
+            yield (
+                f"Task {clip(task.id, 40)} of {name} expects {marks[0]}, a mark of redaction, so a right "
+                "reply may score 0. Put back what belongs there, or remove such tasks."
+            )
 
 
 def _answer_notes(domain: str, scorer: Scorer, train: Sequence[Task]) -> Iterator[str]:

@@ -7,12 +7,13 @@ from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
 from apexflow.core.settings.agent import DomainSettings
 from apexflow.evaluation.evaluator import Evaluation
-from apexflow.evaluation.loading import read_holdout
+from apexflow.evaluation.loading import read_domains, read_holdout
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.evaluation.task_file import read_task_file
 from apexflow.slots.examples.choosing import pool_of
 from apexflow.store.selection import TracePool
+from tests.world import World, write_jsonl
 
 CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "efgh", strict=True)]
 LOG = [
@@ -106,3 +107,14 @@ def test_the_built_in_agent_is_not_expected_to_claim_what_a_tool_did(
     take([{"task": "Cancel it.", "actions": actions, "output": "Done.", "outcome": 1}])
     assert ("came after a call" in run("tasks", "--from-traces").out) == is_told
     assert written(store.workspace / "tasks.jsonl") == {"Cancel it.": expected}
+
+
+@pytest.mark.parametrize(("asked", "notes"), [("", 1), ("[email]", 0)])
+def test_a_task_file_that_expects_a_mark_of_redaction_is_warned_of(tmp_path, asked, notes):
+    world = World(tmp_path)
+    rows = [
+        row | {"input": f"{row['input']} {asked}", "expected": "Mail [email]"} for row in world.tasks["main"]
+    ]
+    write_jsonl(tmp_path / "main.jsonl", rows)
+    (domain,) = read_domains(world.store, read_settings(tmp_path))
+    assert sum("a mark of redaction" in note for note in domain.notes) == notes
