@@ -1,6 +1,7 @@
 """The record as SQL views. Their columns are public: one may be added, but never changed."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -72,7 +73,8 @@ class QueryStore(Store):
 
 
 def query_rows(store: Store, query: str) -> pa.Table:
-    store = store.so_far()
+    with suppress(InputError):  # Only a query that needs a damaged journal fails.
+        store = store.so_far()
     with connect() as connection:
         try:
             kinds = [statement.type for statement in connection.extract_statements(query)]

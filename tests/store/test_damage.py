@@ -190,3 +190,10 @@ def test_with_no_data_the_prompt_alone_comes_with_a_warning(store, apexflow, com
     shutil.rmtree(store.folder)
     ran = apexflow(store.workspace, command, "--json")
     assert ran.json["release"] == 0 and "found no release" in ran.err
+
+
+def test_a_damaged_journal_spoils_only_the_queries_that_need_it(store):
+    max((store.folder / "journal").glob("*.json")).write_text("{")
+    assert list(store.sql("SELECT 1 AS n").n) == [1]
+    with pytest.raises(InputError, match="missing or damaged"):
+        store.sql("FROM releases")
