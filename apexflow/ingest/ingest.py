@@ -136,7 +136,10 @@ def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:
             place, value = key_of(unrotated(file) + comma + line, name), key_of(*score)
             # A log's rotations share their places, each with its own score. Only a dated one keeps its name.
             renamed, dated = key_of(place, value, ""), key_of(place, value, rotation(file)[0])
-            if unrotated(file) != file and (renamed in before or dated in before):
+            if unrotated(file) != file and before.get(dated) == value:
+                continue
+            if dated != renamed and read.get(renamed, before.get(renamed)) == value:
+                read[renamed], read[dated] = 0, value  # It was read before it got its date.
                 continue
             if read.get(place, before.get(place)) != value:
                 news[name] = news.get(name, LateScore()).then(score)

@@ -114,13 +114,17 @@ def test_the_latest_score_wins_however_often_its_log_is_rotated(world):
 
 
 @pytest.mark.parametrize("scores", [(0, 1, 0), (0, 0, 1)])
-def test_a_dated_log_may_give_a_score_that_an_earlier_day_gave(world, scores):
+@pytest.mark.parametrize("is_read_live", [False, True])
+def test_a_dated_log_may_give_a_score_that_an_earlier_day_gave(world, scores, is_read_live):
     world.settings["schedule"].pop("map.outcome")
     world.set()
     logs = world.folder / "logs"
     write_jsonl(logs / "runs.jsonl", [{"id": "a", "task": "a"}])
     for day, outcome in enumerate(scores, 1):
-        write_jsonl(logs / f"scores.jsonl-2026010{day}", [{"id": "a", "outcome": outcome}])
+        path = write_jsonl(logs / "scores.jsonl", [{"id": "a", "outcome": outcome}])
+        if is_read_live and day == 1:
+            take_in_watched(world.store)
+        path.rename(logs / f"scores.jsonl-2026010{day}")
         take_in_watched(world.store)
         assert outcomes(world) == {"a": outcome}
     assert ingest_files(world.store.traces, [logs], {}).updated == 0
