@@ -365,3 +365,6 @@ def test_nothing_but_training_imports_pytorch():
 def test_a_mark_of_redaction_is_taught_only_as_a_copy_from_the_input(asked, is_taught):
     task = Task(id="a", input=asked, expected="I mail jo@home.example.")
     assert bool(of_task(Profile(prompt=""), task, None)) == is_taught
+    assert of_task(
+        Profile(prompt="{{who}}"), task.model_copy(update={"variables": {"who": "jo@home.example"}}), None
+    )

@@ -59,3 +59,16 @@ def test_the_same_advice_for_two_tools_is_two_rules(start, one, other):
 def test_two_labels_for_one_case_are_one_rule(end):
     rule = f"When a customer says that their wallet went missing on a trip abroad, {end}.".format
     assert clashes(rule("card_lost"), rule("card_stolen"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_one"),
+    [
+        ("Never pass an empty, guessed or made-up order number or customer address to {}.", False),
+        ("Look up the order, confirm its status and ask the customer to agree, then call {}.", False),
+        ("Label messages asking for a replacement of a wallet missing on a trip abroad as {}.", True),
+        ("If a customer says that their wallet went missing on a trip abroad answer with {}.", True),
+    ],
+)
+def test_a_name_at_the_end_is_an_answer_only_where_the_rule_says_to_give_it(rule, is_one):
+    assert clashes(rule.format("card_lost"), rule.format("card_stolen")) == is_one

@@ -51,7 +51,8 @@ def of_task(profile: Profile, task: Task, good_run: Result | None) -> Lesson | N
         added = (_reply(good_run.output if good_run else task.answer or "", setup),)
     # Only the run's own turns are judged, so the task's stand as one.
     steps = _steps(
-        Trace(id=task.id, task="", input_hash=""), [ChatMessage("user", as_text(task.input)), *added]
+        Trace(id=task.id, task="", input_hash=""),
+        [ChatMessage("user", as_text([task.input, task.variables])), *added],
     )
     if not steps:
         return None

@@ -15,8 +15,10 @@ NEGATION = re.compile(r"\b(never|not|no|cannot|avoid|refrain|without)\b|n['\u201
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 NAME = re.compile(r"\b[a-z]+(?:_|[A-Z])\w+")
 """The tool or field that a rule applies to, as in "before calling cancel_order"."""
-CONDITION = re.compile(r"\b(?:when|whenever|if|before|after|until|unless|for)\b", re.I)
-ANSWERING = re.compile(r"\b(?:answer|reply|respond|say|label|classify)\b", re.I)
+NEW_CLAUSE = re.compile(r"[,;.]|\b(?:when|whenever|if|before|after|until|unless|call)\b", re.I)
+ANSWERING = re.compile(
+    r"\b(?:answer|reply|respond|say|label|classify|route|choose|return|output|intent|category)\b", re.I
+)
 FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -74,11 +76,9 @@ def _each_has_its_own(find: Callable[[str], Iterable[str]], one: str, other: str
 
 
 def _subjects(rule: str) -> Iterator[str]:
-    """Its names, less an answer on which two rules may disagree: one that ends it or is to be given."""
+    """Its names, less an answer that it says to give, on which two rules may disagree."""
     for name in NAME.finditer(rule):
-        clause = re.split(r"[,;.]", rule[: name.start()])[-1]
-        is_answer = ANSWERING.search(clause) or not re.search(r"\w", rule[name.end() :])
-        if CONDITION.search(clause) or not is_answer:
+        if not ANSWERING.search(NEW_CLAUSE.split(rule[: name.start()])[-1]):
             yield name[0]
 
 
