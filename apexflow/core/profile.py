@@ -108,6 +108,10 @@ class Profile(Value):
         learned = ((slot, each) for slot, value in self._values() for each in slot.learned(value))
         return {(slot.noun, each.id): each for slot, each in learned if isinstance(each, Entry)}
 
+    def ids_beyond(self, *others: "Profile | None") -> set[str]:
+        """The ids of its entries that none of the others has."""
+        return {name for _, name in set(self.entries()).difference(*(p.entries() for p in others if p))}
+
     def all_examples(self) -> list[Example]:
         return [each for each in self.learned() if isinstance(each, Example)]
 

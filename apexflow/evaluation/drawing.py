@@ -128,12 +128,12 @@ def _answers(traces: list[Trace], agent: AgentSettings) -> tuple[dict[str, str],
             "such as an email address."
         )
     in_words = (each for each in traces if each.id in answers and not calls_in(answers[each.id]))
-    if called := {each.id for each in in_words if rests_on_a_tool(each)}:
-        if not agent.outside and agent.tools:
+    if not agent.outside and (called := {each.id for each in in_words if rests_on_a_tool(each)}):
+        if agent.tools:
             lost |= called
             notes.append(f"Left out {count(len(called), 'answer')} that came after a call to a tool. {STEPS}")
-        elif not agent.outside:
-            notes.append(f"{count(len(called), 'answer').capitalize()} came after a call to a tool. {STEPS}")
+        else:
+            notes.append(f"{count(len(called), 'answer')} came after a call to a tool. {STEPS}")
     return {name: answer for name, answer in answers.items() if name not in lost}, notes
 
 

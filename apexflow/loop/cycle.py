@@ -180,8 +180,8 @@ def _draft(cycle: Cycle, pin: Pin, slot: str) -> Draft:
         value = slot_named(slot).draft(evidence)
     cycle.store.causes.add(evidence.causes)
     profile = None if value is None else Profile(prompt="").with_value(slot, value)
-    written = profile.entries().keys() - pin.base.entries().keys() if profile else set()
-    note_reading(cycle.store, cycle.holdout, {name for _, name in written}, evidence.shown)
+    written = profile.ids_beyond(pin.base) if profile else set()
+    note_reading(cycle.store, cycle.holdout, written, evidence.shown)
     return Draft(slot=slot, profile=profile, dropped=tuple(evidence.dropped))
 
 

@@ -58,11 +58,6 @@ def evolve(runner: Runner, proposer: Proposer, tuner: Tuner, plan: Plan, slot: s
     return store.once(plan, stage, Attempt, work)
 
 
-def _only_in(profile: Profile, *others: Profile | None) -> set[str]:
-    """The ids of entries."""
-    return {name for _, name in set(profile.entries()).difference(*(p.entries() for p in others if p))}
-
-
 @dataclass
 class Evolution(Search[Profile]):
     proposer: Proposer
@@ -144,7 +139,7 @@ class Evolution(Search[Profile]):
         best, _ = self._race(entrants, watched)
         if asks_writer:
             best = self._second_try(evidence, best, watched)
-            written, replaced = _only_in(best, self.parent, evidence.staged), _only_in(self.parent, best)
+            written, replaced = best.ids_beyond(self.parent, evidence.staged), self.parent.ids_beyond(best)
             note_reading(self.store, self.proposer.holdout, written, evidence.shown, replaced)
         known = self.parent.entries()
         added = [redact(entry.shown) for key, entry in best.entries().items() if key not in known]

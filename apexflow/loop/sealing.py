@@ -35,8 +35,7 @@ def note_reading(
 def fit_for_exam(store: Store, holdout: Holdout, profile: Profile, live: str) -> Profile:
     """Without what quotes or cites a held-out task, or is not live and was written in sight of one."""
     profile = holdout.clean(profile, store.cited_traces(profile.learned()))
-    new = profile.entries().keys() - store.profile(live).entries().keys()
-    unfit = _written_in_sight(store, holdout, {name for _, name in new})
+    unfit = _written_in_sight(store, holdout, profile.ids_beyond(store.profile(live)))
     return profile.keeping(lambda part: not (isinstance(part, Entry) and part.id in unfit))
 
 
