@@ -13,7 +13,8 @@ import typer
 
 from apexflow.store.cache import Cache
 from apexflow.store.files import write_text
-from benchmarks.peers.models import MODELS, models_in
+from benchmarks.llama_cpp import PORT
+from benchmarks.peers.models import models_in
 from benchmarks.peers.results import table
 from benchmarks.peers.sets import SOURCES, load
 from benchmarks.peers.trial import SYSTEMS, Trial, trial
@@ -24,12 +25,13 @@ def main(
     sets: Annotated[list[str] | None, typer.Option("--set", help=", ".join(SOURCES))] = None,
     systems: Annotated[list[str] | None, typer.Option("--system", help=", ".join(SYSTEMS))] = None,
     seeds: int = 1,
-    models: Annotated[Path, typer.Option(help="Other models need another FOLDER.")] = MODELS,
+    models: Annotated[Path | None, typer.Option(help="Other models need another FOLDER.")] = None,
+    port: int = PORT,
 ) -> None:
     def path(name: str, system: str, seed: int) -> Path:
         return folder / "trials" / f"{name}-{system}-{seed}.json"
 
-    with models_in(models) as opened:
+    with models_in(models, port) as opened:
         for seed, name, system in itertools.product(range(seeds), sets or SOURCES, systems or SYSTEMS):
             if path(name, system, seed).exists():
                 continue

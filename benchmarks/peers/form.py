@@ -19,8 +19,9 @@ from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import pinned
 from apexflow.slots.examples.choosing import NEAREST, gather
 from apexflow.store.cache import Cache
+from benchmarks.llama_cpp import PORT
 from benchmarks.peers.counting import Budget
-from benchmarks.peers.models import MODELS, models_in
+from benchmarks.peers.models import models_in
 from benchmarks.peers.ours import DEFAULTS, answering
 from benchmarks.peers.sets import EMBEDDER, TaskSet, load
 
@@ -54,11 +55,11 @@ def profiles(tasks: TaskSet, rows: list[Task]) -> dict[str, Profile]:
     }
 
 
-def main(folder: Path, models: Path = MODELS) -> None:
+def main(folder: Path, models: Path | None = None, port: int = PORT) -> None:
     tasks = load("bfcl", 0)
     rows = [*tasks.domain.train, *tasks.domain.validation]
     answers = {name: answering(tasks, profile) for name, profile in profiles(tasks, rows).items()}
-    with models_in(models) as opened:
+    with models_in(models, port) as opened:
         agent = Budget(opened.agent(), opened.writer(), Cache(folder / "replies"), sys.maxsize).agent
         # Task by task, since a model server can then reuse a prompt that two profiles share.
         found = [{name: kind(tasks, t, answer(t, agent)) for name, answer in answers.items()} for t in rows]

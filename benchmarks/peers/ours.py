@@ -102,6 +102,11 @@ def as_advised(tasks: TaskSet, budget: Budget, *, live: bool = False) -> Guess:
     return loop(tasks.resplit(), budget, live=live, slots=slots, embedder=EMBEDDER)
 
 
+def without_exam(tasks: TaskSet, budget: Budget) -> Guess:
+    """As a peer works: every task and call goes to the search, and so nothing can be released."""
+    return loop(tasks.as_for_peers(), budget, embedder=EMBEDDER)
+
+
 def _slots_paid_for(tasks: TaskSet) -> int:
     return tasks.source.calls // (2 * LEAST_CALLS)
 

@@ -12,6 +12,7 @@ NAMES = {
     "working": "apexflow, best guess",
     "live": "apexflow, released",
     "defaults": "apexflow, defaults",
+    "no-exam": "apexflow, no exam",
     "dspy": "DSPy",
     "gepa": "GEPA",
 }

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,8 +31,10 @@ class Source:
     scorer: str = "exact"
     max_tokens: int = 20
     calls: int = 240
-    second_draw: int = 0
-    """If it is set, the test is this many of the rows that the first draw left, which was scored before."""
+    later_draws: tuple[int, ...] = ()
+    """Their sizes. Each is from the rows that the earlier ones left, and the last is the test."""
+    more_tests: Sequence[Row] = ()
+    """Rows that only a later draw may take."""
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,29 @@ class TaskSet:
         more of an exam than the calls could run, at two for a task. All else is for training."""
         train, validation, exam = (list(split) for _, split in self.domain.splits())
         kept, examined = MOST_VALIDATED, self.source.calls // 2
-        parts = [[*train, *validation[kept:], *exam[examined:]], validation[:kept], exam[:examined]]
+        train += [*validation[kept:], *exam[examined:]]
+        return self._split_into([train, validation[:kept], exam[:examined]])
+
+    def as_for_peers(self) -> "TaskSet":
+        return self._split_into([*self.for_peers(), []])
+
+    def _split_into(self, parts: list[list[Task]]) -> "TaskSet":
         return replace(self, domain=_domain(self.domain.name, parts, self.source.scorer))
 
 
 def load(name: str, seed: int) -> TaskSet:
     """The seed moves no task between the test rows and the rest."""
     source = SOURCES[name]()
-    rows, tests = (distinct(to_task(row, name, name) for row in part) for part in (source.rows, source.tests))
+    rows, tests, later = (
+        distinct(to_task(row, name, name) for row in part)
+        for part in (source.rows, source.tests, [*source.tests, *source.more_tests])
+    )
     test = random.Random(0).sample(tests, TESTS)
     held = {task.hash for task in test}
-    if source.second_draw:
-        given = held | {task.hash for task in rows}
-        test = random.Random(0).sample([task for task in tests if task.hash not in given], source.second_draw)
+    used = held | {task.hash for task in rows}
+    for size in source.later_draws:
+        test = random.Random(0).sample([task for task in later if task.hash not in used], size)
+        used |= {task.hash for task in test}
     test.sort(key=lambda task: task.text)  # A model server can then reuse what one row shares with the last.
     rest = [task for task in random.Random(0).sample(rows, len(rows)) if task.hash not in held][:MOST_TASKS]
     parts = [[task for task in rest if split_of(task) is split] for split in Split]
@@ -92,15 +104,16 @@ def _clinc() -> Source:
     rows = list({row["input"]: row for row in rows}.values())  # One message is there with two labels.
     labels = ", ".join(sorted({row["expected"] for row in rows}))
     prompt = f"Classify the user's message as one of: {labels}.\nReply with the label only."
-    return Source(prompt, rows, tests, second_draw=2 * TESTS)
+    return Source(prompt, rows, tests, later_draws=(300,))
 
 
 def _house_rules() -> Source:
-    return Source(public.ROUTE, *_unscored(*public.house_rules()))
+    rows, tests = public.house_rules()
+    return Source(public.ROUTE, *_unscored(rows, tests), later_draws=(210,), more_tests=tests)
 
 
 def _metatool() -> Source:
-    return Source(public.tool_choice_prompt(), *_unscored(*public.tool_choice()), second_draw=TESTS)
+    return Source(public.tool_choice_prompt(), *_unscored(*public.tool_choice()), later_draws=(150, 600))
 
 
 def _unscored(rows: list[Row], tests: list[Row]) -> tuple[list[Row], list[Row]]:

@@ -16,6 +16,7 @@ SYSTEMS: dict[str, Callable[[TaskSet, Budget], Guess]] = {
     "working": ours.as_advised,
     "live": partial(ours.as_advised, live=True),
     "defaults": ours.loop,
+    "no-exam": ours.without_exam,
     "dspy": with_dspy.optimise,
     "gepa": with_gepa.optimise,
 }
