@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count as counting
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ DRAWN = f"""
         QUALIFY row_number() OVER (
             PARTITION BY input_hash ORDER BY known DESC, outcome DESC, timestamp DESC, serial DESC) = 1)
     SELECT id FROM best WHERE known > 0 OR NOT $answered
-    ORDER BY row_number() OVER (PARTITION BY form ORDER BY known = 0, input_hash), input_hash LIMIT $limit"""
+    ORDER BY row_number() OVER (PARTITION BY form ORDER BY known = 0, input_hash), input_hash"""
 # Inputs that differ only in what was redacted are one task.
 HASHES = """
     SELECT task, list(DISTINCT input_hash) FROM traces WHERE task IN (SELECT unnest($tasks::VARCHAR[]))
@@ -43,6 +43,8 @@ STEPS = (
     "The built-in agent runs no tool, so it could only make such an answer up. "
     "Add --steps, or name your own agent under [agent]."
 )
+BATCH = 5000
+"""The fewest runs that are read at once, since each reading goes through the whole table."""
 Hashes = dict[str, list[str]]
 
 
@@ -64,8 +66,10 @@ def draw_tasks(store: Store, limit: int, domain: str | None = None, answered: bo
     """With `answered`, only inputs with a known answer."""
     check_domain(store.workspace, domain)
     drain(store)
-    traces, hashes = _best_runs(store, limit, domain, answered)
-    answers, notes = _answers(traces, read_settings(store.workspace).agent)
+    agent, pinned = read_settings(store.workspace).agent, store.traces.pin()
+    traces = _enough(_best_runs(store, pinned, max(limit, BATCH), domain, answered), limit, agent, answered)
+    answers, notes = _answers(traces, agent)
+    hashes = _hashes(store, pinned, traces)
     tasks = [task for task in _tasks(traces, answers, hashes) if "expected" in task or not answered]
     if not tasks:
         raise InputError(
@@ -99,14 +103,32 @@ def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None
     )
 
 
-def _best_runs(store: Store, limit: int, domain: str | None, answered: bool) -> tuple[list[Trace], Hashes]:
-    pinned = store.traces.pin()
+def _best_runs(
+    store: Store, pinned: Sequence[str], batch: int, domain: str | None, answered: bool
+) -> Iterator[Trace]:
     with connect() as connection:
         store.traces.attach(connection, pinned)
-        rows = connection.execute(DRAWN, {"limit": limit, "domain": domain, "answered": answered}).fetchall()
-        traces = store.traces.fetch([name for (name,) in rows], pinned)
-        hashes = dict(connection.execute(HASHES, {"tasks": [trace.task for trace in traces]}).fetchall())
-    return traces, hashes
+        found = connection.execute(DRAWN, {"domain": domain, "answered": answered})
+        while rows := found.fetchmany(batch):
+            yield from store.traces.fetch([name for (name,) in rows], pinned)
+
+
+def _enough(runs: Iterable[Trace], limit: int, agent: AgentSettings, answered: bool) -> list[Trace]:
+    """The first runs that make `limit` tasks. Any whose answer is left out are kept for the notes."""
+    taken, names = [], set()
+    for run in (run for run in runs if _answer(run) or not answered):
+        taken.append(run)
+        if not answered or run.id in _answers([run], agent)[0]:
+            names.add(task_id_of(run.task))
+        if len(names) == limit:
+            break
+    return taken
+
+
+def _hashes(store: Store, pinned: Sequence[str], traces: list[Trace]) -> Hashes:
+    with connect() as connection:
+        store.traces.attach(connection, pinned)
+        return dict(connection.execute(HASHES, {"tasks": [trace.task for trace in traces]}).fetchall())
 
 
 def _tasks(traces: list[Trace], answers: dict[str, str], hashes: Hashes) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ from apexflow.core.evidence import Evidence
 from apexflow.core.profile import Profile
 from apexflow.core.settings import read_settings
 from apexflow.core.settings.agent import DomainSettings
+from apexflow.evaluation import drawing
 from apexflow.evaluation.evaluator import Evaluation
 from apexflow.evaluation.loading import read_domains, read_holdout
 from apexflow.evaluation.result import Result
@@ -40,6 +41,24 @@ def test_inputs_are_distinct_and_only_a_correction_or_a_recorded_success_is_expe
     }
     drawn = run("tasks", "--from-traces", "--answered", "--json").json
     assert written(store.workspace / drawn["file"]) == {"a": "right", "b": "corrected"}
+
+
+@pytest.mark.parametrize(
+    ("no_task", "flags"),
+    [
+        (lambda n: {"messages": [{"role": "user", "content": f"chat {n}"}, *CHAT[1:]]}, ["--answered"]),
+        (lambda n: {"task": f"mail {n}", "output": "Write to jo@home.example"}, ["--answered"]),
+        (lambda n: {"task": f"I am {n}@home.example", "output": "Hello"}, []),
+    ],
+    ids=["a chat", "a redacted answer", "the same input once redacted"],
+)
+def test_runs_that_make_no_task_do_not_use_up_the_limit(store, take, run, monkeypatch, no_task, flags):
+    monkeypatch.setattr(drawing, "BATCH", 7)
+    names = [f"{a}{b}" for a in "abcdef" for b in "ghijkl"]
+    rows = [*map(no_task, names), *({"task": f"order {n}", "output": "right"} for n in range(6))]
+    take([row | {"outcome": 1} for row in rows])
+    drawn = run("tasks", "--from-traces", "--limit", "5", "--json", *flags).json
+    assert drawn["tasks"] == drawn["with_expected"] == 5
 
 
 def test_samples_are_replaced_and_the_owners_tasks_never(store, take, run):
