@@ -46,7 +46,7 @@ def find_scorer(
                 f'Unknown scorer {given!r}. Use {", ".join(SCORERS)}, step, judge or "module:name".'
             )
         return SCORERS[given]
-    function = find_function(workspace, given) if isinstance(given, str) else given
+    function = find_function(workspace, given, timeout) if isinstance(given, str) else given
     try:
         code = inspect.getsource(function)
     except (OSError, TypeError):

@@ -8,24 +8,36 @@ from pathlib import Path
 from typing import Any
 
 from apexflow.core.errors import InputError
+from apexflow.core.settings.agent import TIMEOUT
 from apexflow.core.settings.credentials import hide
 from apexflow.evaluation.agents.agent import RunFailed
-from apexflow.evaluation.agents.children import marking, watched
 from apexflow.evaluation.agents.limits import awaited, count_output, limited
 from apexflow.evaluation.agents.outside import Busy, OutsideAgent, Request
-from apexflow.models.programs import TooLong, TooSlow
+from apexflow.models.programs import MOST_BYTES, TooLong, TooSlow
+
+IMPORT_SECONDS = 600
+"""The least time that an import gets. It may load a model, and so take far longer than a run."""
 
 
-def find_function(workspace: Path, name: str) -> Callable[..., Any]:
+def find_function(workspace: Path, name: str, timeout: float = TIMEOUT) -> Callable[..., Any]:
     """Imports `module:name`, looking in the workspace first."""
     module = name.partition(":")[0]
     own = workspace / f"{module}.py"
     if own.is_file() and getattr(sys.modules.get(module), "__file__", None) != str(own):
         sys.modules.pop(module, None)  # Another workspace's module of the same name.
     sys.path[:] = [str(workspace), *(entry for entry in sys.path if entry != str(workspace))]
+    seconds = max(timeout, IMPORT_SECONDS)
     try:
-        with marking(), watched():
-            function: Callable[..., Any] = pkgutil.resolve_name(name)
+        function: Callable[..., Any] = limited(lambda: pkgutil.resolve_name(name), seconds, in_place=True)
+    except TooSlow:
+        raise InputError(
+            f"Importing {name!r} did not end in {seconds:g} s. Check what the module waits for as it loads, "
+            "or raise `timeout` under [agent] beyond that."
+        ) from None
+    except TooLong:
+        raise InputError(
+            f"Importing {name!r} printed more than {MOST_BYTES // 10**6} MB. Have the module print less."
+        ) from None
     except (Exception, SystemExit) as error:
         raise InputError(
             f"Cannot import {name!r}: {type(error).__name__}: {hide(str(error))}. "

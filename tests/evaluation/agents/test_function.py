@@ -3,11 +3,13 @@ import sys
 import threading
 import traceback
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from apexflow.core.errors import InputError, OutageError
+from apexflow.evaluation.agents import function
 from apexflow.evaluation.agents.function import find_function
 from apexflow.evaluation.loading import find_scorer
 from apexflow.evaluation.scorers.scorer import SCORERS
@@ -190,3 +192,26 @@ def test_a_credential_in_an_import_error_is_hidden(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"bad key \[hidden\]") as raised:
         find_function(tmp_path, "leaky:answer")
     assert "made-up-value" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize("role", ["agent", "scorer", "scorer in a thread"])
+def test_an_import_that_hangs_is_stopped_and_named(tmp_path, monkeypatch, evaluate, role):
+    monkeypatch.setattr(function, "IMPORT_SECONDS", 0.01)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    module = f"hung_{role.replace(' ', '_')}"
+    (tmp_path / f"{module}.py").write_text("import time\nfor _ in range(2000): time.sleep(0.01)")
+    name = f"{module}:answer"
+    with ThreadPoolExecutor() as pool, pytest.raises(InputError, match=rf"{name}.*0\.05 s.*`timeout`"):
+        if role == "agent":
+            evaluate(run=name, timeout=0.05)
+        elif role == "scorer":
+            find_scorer(tmp_path, name, timeout=0.05)
+        else:
+            pool.submit(find_scorer, tmp_path, name, timeout=0.05).result()
+
+
+def test_an_import_may_take_longer_than_a_run_and_stays_in_the_main_thread(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    code = "import threading, time\ntime.sleep(0.2)\nwhere = threading.current_thread()\nget = lambda: where"
+    (tmp_path / "slow_start.py").write_text(code)
+    assert find_function(tmp_path, "slow_start:get", timeout=0.01)() is threading.main_thread()
