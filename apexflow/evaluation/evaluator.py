@@ -58,6 +58,8 @@ class Evaluator:
     """Held for each run, and shared with the evaluators that work beside this one."""
     done: list[Evaluation] = field(default_factory=list)
     _outages: list[OutageError] = field(default_factory=list)
+    _judge_outages: dict[str, dict[str, OutageError]] = field(default_factory=dict)
+    """By scorer and task, until the judge answers. A run that needs no judge cannot show it is back."""
     _reserved: int = 0
     _told: bool = False
 
@@ -118,6 +120,8 @@ class Evaluator:
     def _one(self, profile: Profile, task: Task, seed: int) -> Evaluation:
         if len(outages := self._outages) >= OUTAGES_IN_A_ROW:
             raise outages[-1]
+        if len(of_judge := self._judge_outages.get(self.scorers[task.domain].name, {})) >= OUTAGES_IN_A_ROW:
+            raise [*of_judge.values()][-1]
         meter = self.meter.running(profile.id)
         try:
             with self.at_once:
@@ -152,11 +156,21 @@ class Evaluator:
         if isinstance(result, Void):
             return Scored(score=0)
         if isinstance(scorer.score, Judge):
-            return scorer.score.metered(meter)(task, result)
+            return self._judged(scorer.name, scorer.score.metered(meter), task, result)
         if not scorer.costly:
             return _checked(scorer, task, result)
         key = digest(scorer.name, task, result)
         return self.meter.cache.remember(key, Scored, lambda: _checked(scorer, task, result))
+
+    def _judged(self, name: str, judge: Judge, task: Task, result: Result) -> Scored:
+        try:
+            scored = judge(task, result)
+        except OutageError as error:
+            self._judge_outages.setdefault(name, {})[task.hash] = error
+            raise
+        if judge.has_answered:
+            self._judge_outages.pop(name, None)
+        return scored
 
 
 def _checked(scorer: Scorer, task: Task, result: Result) -> Scored:

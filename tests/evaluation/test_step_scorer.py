@@ -4,14 +4,20 @@ import json
 
 import pytest
 
+from apexflow.core.errors import OutageError
 from apexflow.core.model import Model, Reply
+from apexflow.core.profile import Profile
 from apexflow.core.task import Task
-from apexflow.evaluation.evaluator import Evaluation
+from apexflow.evaluation.agents.function import FunctionAgent
+from apexflow.evaluation.evaluator import Evaluation, Evaluator
+from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.run_traces import as_trace
+from apexflow.evaluation.scorers.scorer import Scorer
 from apexflow.evaluation.scorers.step import RUBRIC, StepJudge
 from apexflow.slots.examples.choosing import gather
 from apexflow.slots.writing.runs import shown_run
+from apexflow.store.cache import Cache
 from tests.evaluation.test_steps import called, said
 
 ASKED = [said("user", "Yes."), said("assistant", "Sure?"), said("user", "Yes.")]
@@ -92,3 +98,36 @@ def test_a_later_step_is_no_example_of_how_to_answer_the_first_turn():
     task = Task(id="a#3", input=turns, expected=[CANCEL], from_trace="a", group="a")
     trace = as_trace(Evaluation("p", task, 0, 0, Result(output="No.")))
     assert gather([task], [trace], None, 2000) == []
+
+
+class Down(Agreeing):
+    """For the tasks that end in one of these."""
+
+    def __init__(self, *endings):
+        super().__init__()
+        self.endings = endings
+
+    def answer(self, request):
+        reply = super().answer(request)
+        if self.read[-1]["task"].endswith(self.endings):
+            raise OutageError("The judge is down.")
+        return reply
+
+
+def run_steps(folder, judge, numbers, ran):
+    """As a race does. Only the even steps are in words, and so need the judge."""
+    tasks = [Task(id=f"t{n}", input=f"step {n}", expected=[CANCEL] if n % 2 else "Hello.") for n in numbers]
+    agent = FunctionAgent(lambda request: ran.append(request) or "Hi.", "1", 60)
+    scorers = {tasks[0].domain: Scorer("step", StepJudge(RUBRIC, judge), calls=1)}
+    return Evaluator(agent, scorers, Meter(Cache(folder), "test", 1000)).run(Profile(prompt="P"), tasks, 0)
+
+
+def test_a_judge_that_is_down_stops_the_run_though_other_steps_need_no_judge(tmp_path):
+    with pytest.raises(OutageError, match="The judge is down"):
+        run_steps(tmp_path, Down(*"02468"), range(100), ran := [])
+    assert len(ran) == 5
+
+
+@pytest.mark.parametrize("numbers", [range(40), [0, 1] * 4], ids=["now and then", "on one task"])
+def test_a_judge_that_fails_on_some_tasks_is_not_taken_to_be_down(tmp_path, numbers):
+    assert sum(each.score is None for each in run_steps(tmp_path, Down("0"), numbers, [])) == 4

@@ -77,6 +77,11 @@ class Judge:
         assert self.model, "with_judge comes first"
         return replace(self, model=MeteredModel(_OnlyFindings(self.model), meter, Role.JUDGE, _KeptFinding))
 
+    @property
+    def has_answered(self) -> bool:
+        """Whether its model has given a reply since `metered`."""
+        return isinstance(self.model, MeteredModel) and self.model.spent.calls > 0
+
     def __call__(self, task: Task, result: Result) -> Scored:
         assert self.model, "with_judge comes first"
         try:
