@@ -72,7 +72,7 @@ def status_page(store: Store) -> Page:
     store = store.so_far()
     state, all_of, traces = store.state(), histories(store), store.traces.count()
     page = summary_page(store, all_of=all_of)
-    own = traces.traces - store.traces.count_logged()[0]
+    own = traces.traces - store.traces.count(logged=True).traces
     ours = f" That includes {own:,} from apexflow's own runs of your agent." * bool(own)
     page.append(f"Traces: {traces.traces:,}, with {count(traces.failures, 'recorded failure')}.{ours}")
     if state.live is None:

@@ -147,7 +147,7 @@ class TraceTable:
             return self.fetch([name for (name,) in connection.execute(query, [size]).fetchall()])
 
     def count_logged(self) -> tuple[int, int]:
-        """The traces that are not the loop's own, and a number that rises when one is scored or changed."""
+        """For cache keys: it changes when a trace that is not the loop's own is added, scored or changed."""
         with connect() as connection:
             self.attach(connection)
             query = """SELECT count(*), count(outcome) + coalesce(sum(version), 0)
