@@ -19,6 +19,7 @@ from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.store.duck import connect
 from apexflow.store.files import write_text
 from apexflow.store.inbox import drain
+from apexflow.store.selection import IS_BEST_RUN, KNOWN
 from apexflow.store.store import Store
 
 SAMPLE_LINE = re.compile(r'\{"id": "sample-\d+", "input": "What is \d+ \+ \d+\?", "expected": "\d+"\}')
@@ -27,12 +28,9 @@ SAMPLE_LINE = re.compile(r'\{"id": "sample-\d+", "input": "What is \d+ \+ \d+\?"
 # The best run of each input. Inputs that differ only in their numbers take turns with all the others.
 DRAWN = f"""
     WITH best AS (
-        SELECT id, form, input_hash,
-            if(answer = 2, 2, (answer = 1 AND outcome >= {FAILURE_BELOW}) IS TRUE) AS known
-        FROM latest
+        SELECT id, form, input_hash, {KNOWN} AS known FROM latest
         WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)
-        QUALIFY row_number() OVER (
-            PARTITION BY input_hash ORDER BY known DESC, outcome DESC, timestamp DESC, serial DESC) = 1)
+        QUALIFY {IS_BEST_RUN})
     SELECT id FROM best WHERE known > 0 OR NOT $answered
     ORDER BY row_number() OVER (PARTITION BY form ORDER BY known = 0, input_hash), input_hash"""
 # Inputs that differ only in what was redacted are one task.

@@ -24,6 +24,10 @@ SPARE = 2000
 PAPER_FAILED = "regexp_matches(lesson, '(?i)error|fail|wrong|mistake')"
 FAILED = f"(coalesce(outcome, inferred_outcome) < {FAILURE_BELOW}) IS TRUE"
 ANSWERED = f"answer = 2 OR (answer = 1 AND outcome >= {FAILURE_BELOW})"
+KNOWN = f"if({ANSWERED}, answer, 0)"
+IS_BEST_RUN = f"""row_number() OVER (
+    PARTITION BY input_hash ORDER BY {KNOWN} DESC, outcome DESC, timestamp DESC, serial DESC) = 1"""
+"""Of its input: the run that a task is drawn from."""
 DRAW = "md5_number_lower(id || $seed)"
 NEWER = f"serial // {GROUP_ROWS} DESC"
 """Among equals, those stored lately come first. That also keeps the chosen rows in few row groups."""
@@ -119,8 +123,7 @@ class TracePool:
         query = f"""
             SELECT serial FROM pool
             WHERE input_hash IN (SELECT unnest($keys)) AND ({ANSWERED}) AND source IS DISTINCT FROM 'self'
-            QUALIFY row_number() OVER (
-                PARTITION BY input_hash ORDER BY answer DESC, outcome DESC, timestamp DESC, id) = 1"""
+            QUALIFY {IS_BEST_RUN}"""
         return self._first(len(input_hashes), [query], keys=input_hashes) if input_hashes else []
 
     def _varied(self, limit: int, seed: int, *, where: str, merit: str) -> list[Trace]:
