@@ -8,10 +8,10 @@ from apexflow.core.errors import InputError
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.trace import LateScore, Logged, Trace, key_of
 from apexflow.core.values import Value
-from apexflow.files.rows import rotation, unrotated
 from apexflow.ingest.finding import find_logs
 from apexflow.ingest.mapping import FieldMap
 from apexflow.ingest.reading import FileRead, Reading
+from apexflow.ingest.scores_read import ScoresRead
 from apexflow.ingest.tally import ReadCounts, problem
 from apexflow.store.aside import AsideFile
 from apexflow.store.traces import TraceTable, staging
@@ -126,25 +126,13 @@ def _counted(
 
 
 def _rescore(table: TraceTable, tally: ReadCounts, preview: bool) -> int:
-    """A score that was read before in the same place is passed over, since a later one may have followed."""
-    before = table.scores_read()
+    read = ScoresRead(table.scores_read())
     news: dict[str, LateScore] = {}
-    read: dict[int, int] = {}
     for name, scores in tally.scores.items():
         for score, row in scores:
-            file, comma, line = row.place.partition(", ")
-            place, value = key_of(unrotated(file) + comma + line, name), key_of(*score)
-            # A log's rotations share their places, each with its own score. Only a dated one keeps its name.
-            renamed, dated = key_of(place, value, ""), key_of(place, value, rotation(file)[0])
-            if unrotated(file) != file and before.get(dated) == value:
-                continue
-            if dated != renamed and read.get(renamed, before.get(renamed)) == value:
-                read[renamed], read[dated] = 0, value  # It was read before it got its date.
-                continue
-            if read.get(place, before.get(place)) != value:
+            if read.take(name, score, row.place):
                 news[name] = news.get(name, LateScore()).then(score)
-            read[place] = read[dated] = value
-    return len(news) if preview or not (news or read.keys() - before.keys()) else table.rescore(news, read)
+    return len(news) if preview or not (news or read.has_grown) else table.rescore(news, read.now)
 
 
 def _check(reading: Reading, known: set[str], unnamed: set[Path]) -> list[Path]:
