@@ -4,7 +4,8 @@ import random
 import sys
 
 from apexflow.core.stats.difference import Difference, difference
-from apexflow.core.stats.pairs import Pair, score_interval
+from apexflow.core.stats.pairs import Pair
+from benchmarks.intervals import with_interval
 
 AGENTS = {
     "coin flips": lambda draw: float(draw.random() < 0.5),
@@ -30,5 +31,4 @@ if __name__ == "__main__":
         for tasks in (10, 30, 100):
             for domains in (1, 3):
                 rate = called_different(agent, tasks, domains, runs)
-                low, high = score_interval(rate, runs)
-                print(f"{agent}, {tasks} tasks in {domains}: {rate:.1%} ({low:.1%} to {high:.1%})")
+                print(f"{agent}, {tasks} tasks in {domains}: {with_interval(rate, runs, '.1%')}")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from apexflow import Store
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.ingest.ingest import ingest
+from benchmarks.intervals import with_interval
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,6 @@ LOGS = {
 KEYWORDS = "'(?i)error|fail|wrong|mistake'"
 RULES = {
     "inferred": "inferred_outcome < 0.5",
-    "the paper's keywords, in the lesson": f"regexp_matches(lesson, {KEYWORDS})",
     "the paper's keywords, in steps and output": f"regexp_matches(concat(actions, output), {KEYWORDS})",
     "all failed": "true",
 }
@@ -46,10 +46,10 @@ def main() -> None:
         assert set(guesses.index) == set(failed.index)
         for rule, flagged in guesses.items():
             right = (flagged & failed).sum()
-            precision = f"{right / flagged.sum():.2f}" if flagged.any() else "none"
+            precision = with_interval(right / flagged.sum(), flagged.sum()) if flagged.any() else "none"
             print(
                 f"| {name} | {failed.sum()} of {len(failed):,} | {rule} | {flagged.sum():,} | {precision} "
-                f"| {right / failed.sum():.2f} |"
+                f"| {with_interval(right / failed.sum(), failed.sum())} |"
             )
 
 

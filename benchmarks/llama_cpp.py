@@ -1,4 +1,4 @@
-"""Serves a model at 4 bits with llama.cpp, which on a processor is several times as fast as Ollama at 8."""
+"""Serves a model at 4 bits with llama.cpp, which on a processor is faster than Ollama at 8."""
 
 import os
 import shutil

@@ -17,9 +17,9 @@ import numpy as np
 from apexflow.core.records import Cause, Move, Origin, Release, Status
 from apexflow.core.settings.loop import ProductionSettings
 from apexflow.core.state import Events, State
-from apexflow.core.stats.pairs import score_interval
 from apexflow.core.stats.proof import Contest, Visit
 from apexflow.releases.proving import next_proof
+from benchmarks.intervals import with_interval
 
 DAYS = 3
 """In which a trial's keys arrive, if each has an outcome."""
@@ -122,12 +122,12 @@ def main() -> None:
         draw, runs = np.random.default_rng([given.seed, row]), max(1, round(given.scale * runs))
         results = [run(draw, traffic, points, candidates) for _ in range(runs)]
         keys, plainly = [took for took, _ in results if took], sum(each for _, each in results)
-        low, high = score_interval(len(keys) / runs, runs)
+        promoted, plain = (with_interval(count / runs, runs, ".1%") for count in (len(keys), plainly))
         useless = [f"{candidates - bool(points)} useless"] * (candidates > bool(points))
         tried = ", then ".join(useless + [f"one of +{points}"] * bool(points))
         print(
-            f"| {traffic.name} | {tried} | {runs} | {len(keys) / runs:.1%} ({low:.1%} to {high:.1%}) "
-            f"| {f'{median(keys):,.0f}' if points and keys else ''} | {plainly / runs:.0%} |",
+            f"| {traffic.name} | {tried} | {runs} | {promoted} "
+            f"| {f'{median(keys):,.0f}' if points and keys else ''} | {plain} |",
             flush=True,
         )
 

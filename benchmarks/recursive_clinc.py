@@ -1,6 +1,6 @@
 """One recursive run on a real model, over CLINC150's banking and travel intents.
 
-    APEXFLOW_SHARED=... python benchmarks/recursive_clinc.py WORKSPACE [MINUTES]
+    APEXFLOW_SHARED=... python -m benchmarks.recursive_clinc WORKSPACE [MINUTES]
 
 It stops after MINUTES, and the same command goes on. Once the run has ended, it scores the owner's prompt and
 the live release on `test-` rows, which the loop never saw.
@@ -92,11 +92,10 @@ def main(folder: str, minutes: str | None = None) -> None:
     store, config = Store(folder), SelfImproveConfig(max_minutes=minutes)
     if not store.folder.exists():
         make_workspace(store.workspace)
-    recursion = store.state().recursion
-    if not (recursion and recursion.finished):
-        report = recursive_self_improve(store, config, outer_rounds=OUTER_ROUNDS)
-        print(f"{len(report.ticks)} ticks and {report.cost} calls so far. Run it again to go on.")
-        return
+    if not ((recursion := store.state().recursion) and recursion.finished):
+        recursive_self_improve(store, config, outer_rounds=OUTER_ROUNDS)
+    if not ((recursion := store.state().recursion) and recursion.finished):
+        sys.exit(f"It has run {store.state().ticks} ticks so far. Run it again to go on.")
     ticks = list(store.ticks())[::-1]
     page = [block for tick in ticks for block in (*tick_page(tick), budget_table(tick))]
     print(to_markdown([*page, *numbers_page(ticks[-1].numbers), *policy_page(recursion.rounds)]))

@@ -21,7 +21,6 @@ from unittest.mock import patch
 from apexflow.core.profile import Profile
 from apexflow.core.records import Look
 from apexflow.core.settings import Settings
-from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
 from apexflow.core.texts import Texts
 from apexflow.evaluation.domain import Domain
@@ -35,6 +34,7 @@ from apexflow.loop.runner import Runner
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_tick
 from apexflow.tuning.slots import NumberSlots
+from benchmarks.intervals import with_interval
 from benchmarks.memory_store import MemoryStore
 
 Outcome = tuple[bool, int]
@@ -197,8 +197,8 @@ def one_run(row: Row, seed: int) -> tuple[LoopOutcome, Outcome, Outcome, Outcome
 
 
 def share(outcomes: Sequence[Outcome | LoopOutcome]) -> str:
-    low, high = score_interval(rate := fmean(each[0] for each in outcomes), len(outcomes))
-    return f"{rate:.1%} ({low:.1%} to {high:.1%}); {round(fmean(each[1] for each in outcomes), -2):,.0f}"
+    rate = with_interval(fmean(each[0] for each in outcomes), len(outcomes), ".1%")
+    return f"{rate}; {round(fmean(each[1] for each in outcomes), -2):,.0f}"
 
 
 def chosen_rows(rows: Mapping[str, HasRuns], seed: int) -> list[tuple[str, range]]:

@@ -11,7 +11,7 @@ from statistics import median
 
 from apexflow.core.settings.loop import ProductionSettings
 from apexflow.core.stats.exam import judge
-from apexflow.core.stats.pairs import score_interval
+from benchmarks.intervals import with_interval
 
 DAY = 500
 """Traces. Both releases do better by day than by night."""
@@ -37,9 +37,8 @@ def main(runs: int = 1000) -> None:
                 outcomes = traffic(random.Random(f"{share} {points} {run}"), share, points, served)
                 if judge(outcomes, ProductionSettings().traces).worse:
                     took.append((len(served), sum(served)))
-            low, high = score_interval(len(took) / runs, runs)
             traces = ", ".join(f"{median(column):.0f}" for column in zip(*took, strict=True))
-            print(f"| {share:.0%} | {points} | {len(took) / runs:.1%} ({low:.1%} to {high:.1%}) | {traces} |")
+            print(f"| {share:.0%} | {points} | {with_interval(len(took) / runs, runs, '.1%')} | {traces} |")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """What words alone can teach, with real models and the examples slot off.
 
-    APEXFLOW_SHARED=... python -m benchmarks.words FOLDER SET [--seed N] [--model TOML] [--ceiling]
+    APEXFLOW_SHARED=... python -m benchmarks.words FOLDER SET [--seed N] [--serve NAME] [--ceiling]
 
-`--model` is a file with the [model] table, and any [agent] table. `--ceiling` runs no loop: it scores the
-prompt that holds the true mapping. Test rows are scored once, after the loop has ended.
+`--ceiling` runs no loop: it scores the prompt that holds the true mapping. Test rows are scored once, after
+the loop has ended.
 """
 
 import argparse
@@ -12,10 +12,13 @@ import random
 import time
 from pathlib import Path
 
+import tomlkit
+
 from apexflow import Store, self_improve
 from apexflow.core.profile import describe
 from apexflow.core.stats.pairs import gain_of, pair
 from apexflow.releases.measure import measure
+from benchmarks.llama_cpp import PORT, served
 from benchmarks.public_tasks import (
     ROUTE,
     TEAM_OF,
@@ -80,16 +83,26 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("set", choices=SETS)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--serve", default="HuggingFaceTB/SmolLM3-3B", help="the writer and the agent")
+    parser.add_argument("--port", type=int, default=PORT)
+    parser.add_argument("--model", type=Path, help="or else a file with [model], and any [agent] table")
     parser.add_argument("--ticks", type=int, default=2, help="the most; it stops at the first release")
     parser.add_argument("--ceiling", action="store_true")
     given = parser.parse_args()
+    if given.model:
+        return run(given, given.model.read_text())
+    with served(given.serve, 4096, given.port) as model:
+        agent = {"max_tokens": 8, "model": model | {"extra": {"stop": ["\n\n"]}}}
+        return run(given, tomlkit.dumps({"model": model, "agent": agent}))
+
+
+def run(given: argparse.Namespace, models: str) -> None:
     prompt, slot, rows, tests = SETS[given.set](given.seed)
     store, began = Store(given.folder), time.time()
     rows, tests = drawn_for_words(rows, tests, given.seed)
     files = {
         "prompt.md": with_mapping(TEAM_OF) if given.ceiling else prompt,
-        "apexflow.toml": given.model.read_text() + LOOP.format(slot=slot, seed=given.seed),
+        "apexflow.toml": models + LOOP.format(slot=slot, seed=given.seed),
         "tasks.jsonl": "".join(json.dumps(row) + "\n" for row in rows),
         "tests.jsonl": "".join(json.dumps(row) + "\n" for row in (rows[:36] if given.ceiling else tests)),
     }

@@ -12,6 +12,7 @@ from pathlib import Path
 from apexflow.core.similarity import Index, highest
 from apexflow.core.task import Task
 from apexflow.slots.failures.labels import Labels
+from benchmarks.intervals import with_interval
 
 TRAINING, PLANTED, RIGHT = 300, 0.05, 0.8
 
@@ -39,4 +40,5 @@ def simulate(path: Path, seed: int) -> Iterator[tuple[bool, bool]]:
 if __name__ == "__main__":
     found = Counter(each for path in sys.argv[1:] for seed in range(3) for each in simulate(Path(path), seed))
     for planted, kind in ((True, "wrong labels"), (False, "failed tasks with a right label")):
-        print(f"Pointed out: {found[planted, True]} of {found[planted, True] + found[planted, False]} {kind}")
+        doubted, whole = found[planted, True], found[planted, True] + found[planted, False]
+        print(f"Pointed out: {doubted} of {whole} {kind}, {with_interval(doubted / whole, whole, '.1%')}")

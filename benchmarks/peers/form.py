@@ -12,13 +12,13 @@ import typer
 
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
-from apexflow.core.stats.pairs import score_interval
 from apexflow.core.task import Task
 from apexflow.core.topology import Node, Topology
 from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import pinned
 from apexflow.slots.examples.choosing import NEAREST, gather
 from apexflow.store.cache import Cache
+from benchmarks.intervals import with_interval
 from benchmarks.llama_cpp import PORT
 from benchmarks.peers.counting import Budget
 from benchmarks.peers.models import models_in
@@ -65,8 +65,7 @@ def main(folder: Path, models: Path | None = None, port: int = PORT) -> None:
         found = [{name: kind(tasks, t, answer(t, agent)) for name, answer in answers.items()} for t in rows]
     for name in answers:
         counts = Counter(each[name] for each in found)
-        low, high = score_interval(share := counts[KINDS[0]] / len(rows), len(rows))
-        title = f"{name}: {share:.2f} ({low:.2f} to {high:.2f}) of {len(rows)} tasks"
+        title = f"{name}: {with_interval(counts[KINDS[0]] / len(rows), len(rows))} of {len(rows)} tasks"
         print(title, *(f"{each}: {counts[each]}" for each in KINDS), sep="\n  ")
 
 

@@ -7,9 +7,9 @@ import random
 import sys
 from statistics import fmean
 
-from apexflow.core.stats.pairs import score_interval
 from apexflow.models.embedder import embed
 from apexflow.slots.examples.choosing import gather, retrievals
+from benchmarks.intervals import with_interval
 from benchmarks.peers.sets import EMBEDDER, load
 
 MOST_ROWS = 500
@@ -29,7 +29,7 @@ def main() -> None:
                 score = fmean(
                     examples.choose(row["input"], embed)[-1].output == row["expected"] for row in rows
                 )
-                cells.append("{:.2f} ({:.2f} to {:.2f})".format(score, *score_interval(score, len(rows))))
+                cells.append(with_interval(score, len(rows)))
             print(f"| {name} | {len(rows)} | {len(pool)} | {' | '.join(cells)} |")
 
 

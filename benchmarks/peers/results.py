@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from apexflow.core.stats.pairs import gain_of, pair, score_interval
+from apexflow.core.stats.pairs import gain_of, pair
+from benchmarks.intervals import with_interval
 from benchmarks.peers.trial import Trial
 
 NAMES = {
@@ -27,15 +28,14 @@ def table(trials: Sequence[Trial]) -> str:
         grouped.setdefault((each.tasks, each.system), []).append(each)
     rows = [HEADER.split("|"), ["---"] * (HEADER.count("|") + 1)]
     for (name, system), seeds in grouped.items():
-        score = fmean(scores := _by_row(seeds))
-        low, high = score_interval(score, len(scores))
+        scores = _by_row(seeds)
         claims = [each.claim for each in seeds if each.claim is not None]
         rows.append(
             [
                 name,
                 NAMES[system],
                 str(len(seeds)),
-                f"{score:.2f} ({low:.2f} to {high:.2f})",
+                with_interval(fmean(scores), len(scores)),
                 *("" if system == ours else _lead(grouped.get((name, ours)), seeds) for ours in LEADERS),
                 f"{fmean(claims):+.0f}" if claims else "",
                 seeds[0].change,
