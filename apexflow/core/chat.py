@@ -30,6 +30,10 @@ class ToolCall(NamedTuple):
             return self.written
         return parsed
 
+    def as_json(self) -> dict[str, JsonValue]:
+        """As task files and scorers have it."""
+        return {"name": self.name, "arguments": self.arguments}
+
 
 class ChatMessage(NamedTuple):
     role: str

@@ -118,10 +118,9 @@ class State(Record):
                 "proofs": self.proofs if proof.status else (*self.proofs, proof.level),
                 "last_proof": proof,
             }
+        has_passed = any(each and each.status is Status.PASSED for each in (look, proof))
         # A pass within a margin is easier than a gain, and gives none of the error budget back.
-        if any(each and each.status is Status.PASSED for each in (look, proof)) and not (
-            look and look.saving
-        ):
+        if has_passed and not (look and look.saving):
             new |= {"looks": (), "proofs": ()}
         if tick := events.tick:
             new |= self._after_tick(tick)

@@ -38,7 +38,7 @@ def as_functions(tools: Iterable[Tool]) -> tuple[Tool, ...]:
 
 def calls_as_text(calls: Iterable[ToolCall]) -> str:
     """One call as a JSON object, and several as a list, which the `tool_call` scorer reads. None is ""."""
-    made = [{"name": call.name, "arguments": call.arguments} for call in calls]
+    made = [call.as_json() for call in calls]
     return json.dumps(made if made[1:] else made[0], ensure_ascii=False) if made else ""
 
 

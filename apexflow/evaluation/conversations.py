@@ -64,8 +64,9 @@ def group_names(traces: Sequence[Trace]) -> dict[str, str]:
         *_sharing(unnamed, lambda trace: [input_hash(t) for t in own[trace.id] if is_telling(t)][:1]),
     ):
         size = sum(linked.subset_size(root) for root in {linked[name] for name in members})
-        for name in members if len(members) <= most and size <= 2 * most else ():
-            linked.merge(members[0], name)
+        if len(members) <= most and size <= 2 * most:
+            for name in members:
+                linked.merge(members[0], name)
     names: dict[str, str] = {}
     for trace in sorted(traces, key=lambda t: (not t.task_id, not t.group, t.task_id or t.group or t.id)):
         names.setdefault(linked[trace.id], trace.task_id or trace.group or trace.id)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsFloat
 
@@ -83,6 +83,14 @@ class Evaluator:
 
     def run_jobs(self, jobs: Sequence[Job]) -> list[Evaluation]:
         """They begin in the order given. With one seed, two profiles get the same seed on each task."""
+        results = self._side_by_side(jobs) if self.concurrency > 1 else self._in_turn(jobs)
+        self.done += results
+        return results
+
+    def _in_turn(self, jobs: Sequence[Job]) -> list[Evaluation]:
+        return [self._noticed(self._one(job)) for job in jobs]
+
+    def _side_by_side(self, jobs: Sequence[Job]) -> list[Evaluation]:
         stops: list[Exception] = []
 
         def unless_stopped(job: Job) -> Evaluation:
@@ -90,22 +98,19 @@ class Evaluator:
             if stops:
                 raise stops[0]
             try:
-                return self._one(job.profile, job.task, derive_seed(job.seed, job.task.hash))
+                return self._one(job)
             except Exception as error:
                 stops.append(error)
                 raise
 
-        with ExitStack() as stack:
-            if self.concurrency > 1:
-                pool = ThreadPoolExecutor(self.concurrency)
-                # At a limit, the runs in flight are waited for, so that what was paid for is kept.
-                stack.push(
-                    lambda _, error, __: pool.shutdown(isinstance(error, LimitReached), cancel_futures=True)
-                )
-            done = pool.map(unless_stopped, jobs) if self.concurrency > 1 else map(unless_stopped, jobs)
-            results = list(map(self._noticed, done))
-        self.done += results
-        return results
+        pool = ThreadPoolExecutor(self.concurrency)
+        try:
+            return list(map(self._noticed, pool.map(unless_stopped, jobs)))
+        except LimitReached:
+            pool.shutdown(cancel_futures=True)  # It waits for the runs in flight, which are paid for.
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def run_twice_if_missing(self, jobs: Sequence[Job]) -> list[Evaluation]:
         """Gives each missing result a second chance, as far as the meter allows."""
@@ -117,7 +122,9 @@ class Evaluator:
             done[at] = each
         return done
 
-    def _one(self, profile: Profile, task: Task, seed: int) -> Evaluation:
+    def _one(self, job: Job) -> Evaluation:
+        profile, task = job.profile, job.task
+        seed = derive_seed(job.seed, task.hash)
         if len(outages := self._outages) >= OUTAGES_IN_A_ROW:
             raise outages[-1]
         if len(of_judge := self._judge_outages.get(self.scorers[task.domain].name, {})) >= OUTAGES_IN_A_ROW:

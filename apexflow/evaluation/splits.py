@@ -55,7 +55,8 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
     for task, wanted in placed:
         split = min(claims.get(task.unit) or [split_of(task)], key=ORDER.index)
         found[task.domain].tasks[split].append(task)
-        moved[task.domain] += [task] * (wanted not in (None, split))
+        if wanted not in (None, split):
+            moved[task.domain].append(task)
     for name, splits in found.items():
         splits.notes += _notes(name, splits, moved[name], sets)
     return found
@@ -70,9 +71,8 @@ def record_splits(store: Store, domains: Sequence[Domain]) -> bool:
 def _record(table: PlacedTasks, domains: Sequence[Domain]) -> bool:
     old = {row.hash: row for row in table.read()}
     rows = dict(old)
-    for split, task in (
-        (split, task) for each in domains for split, tasks in each.splits() for task in tasks
-    ):
+    placed = ((split, task) for each in domains for split, tasks in each.splits() for task in tasks)
+    for split, task in placed:
         for key in filter(None, (task.hash, _conversation(task))):
             if not (row := rows.get(key)):
                 rows[key] = _row(task, split)._replace(hash=key)

@@ -239,7 +239,8 @@ def good_steps(trace: Trace) -> Iterator[LoggedStep]:
         new_marks = marks_in(said, beyond=marks)
         if is_turn and is_right and (each.calls or each.text.strip()) and not new_marks:
             yield LoggedStep(trace, turns, at, key, tokens)
-        marks += "".join(new_marks) * (each.role != "assistant")
+        if each.role != "assistant":
+            marks += "".join(new_marks)
         key, is_asked = input_hash(f"{key} {said}"), is_asked or each.role == "user"
         tokens += count_tokens(said) + TOKENS_PER_TURN * (1 + 2 * len(each.calls))
 
@@ -271,7 +272,7 @@ def _row(
         "id": step.id,
         "group": group,
         "from_trace": step.trace.id,
-        "expected": [{"name": call.name, "arguments": call.arguments} for call in turn.calls] or turn.text,
+        "expected": [call.as_json() for call in turn.calls] or turn.text,
         "input": [each.to_openai() for each in step.turns[: step.at]],
     }
     extra = {"variables": variables, "tools": _names(tools) != _names(own) and tools}

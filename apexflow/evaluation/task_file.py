@@ -102,7 +102,7 @@ def _reply_in(content: Any) -> JsonValue:
     if steps is None:
         return _cell(content)
     calls = (call for step in steps for call in step.calls)
-    return [{"name": call.name, "arguments": call.arguments} for call in calls] or _cell(text_of(content))
+    return [call.as_json() for call in calls] or _cell(text_of(content))
 
 
 def _name_of(column: str, named: Collection[str], where: str) -> str:

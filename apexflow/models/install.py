@@ -38,7 +38,7 @@ def install_ollama(say: Callable[[str], None]) -> Path:
                     "Check the network, or install it from https://ollama.com/download."
                 ) from error
             finished.touch()
-    return prefix / "bin" / ("ollama.exe" if os.name == "nt" else "ollama")
+    return prefix / "bin" / "ollama"
 
 
 async def _install(prefix: Path) -> None:

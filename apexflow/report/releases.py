@@ -5,6 +5,7 @@ from typing import Any
 
 from apexflow.core.examples import Entry
 from apexflow.core.profile import Profile, describe
+from apexflow.core.proof import Proof
 from apexflow.core.records import Cause, Move, Origin
 from apexflow.core.values import Value, clip
 from apexflow.releases.history import History, histories, measured, readable_profile
@@ -56,29 +57,30 @@ def log_page(store: Store, numbers: Sequence[int]) -> Page:
 
 def log_records(store: Store, numbers: Sequence[int]) -> list[dict[str, Any]]:
     all_of, means = histories(store), per_request(store)
-    return [
-        {
-            "number": number,
-            "status": each.status,
-            "live": each.live,
-            "time": each.time,
-            "base": each.release.base,
-            "replaced": each.replaced,
-            "changes": diff(store, None, number).changes if before and profile else None,
-            "entries": [entry for _, entry in _new_entries(before, profile)] if before and profile else None,
-            "gain": each.release.gain,
-            "saving": each.release.saving,
-            "model": (profile and profile.setup.model) or each.release.model,
-            "added_tokens": profile and profile.added_tokens,
-            "per_request": means.get(each.release.profile),
-            "rings": each.release.checks,
-            "moves": each.moves,
-            "proof": each.proof,
-        }
-        for number in numbers
-        for each in [all_of[number]]
-        for before, profile in [_profiles(store, all_of, number)]
-    ]
+    return [_record(store, all_of, number, means) for number in numbers]
+
+
+def _record(store: Store, all_of: list[History], number: int, means: dict[str, PerRequest]) -> dict[str, Any]:
+    each = all_of[number]
+    before, profile = _profiles(store, all_of, number)
+    return {
+        "number": number,
+        "status": each.status,
+        "live": each.live,
+        "time": each.time,
+        "base": each.release.base,
+        "replaced": each.replaced,
+        "changes": diff(store, None, number).changes if before and profile else None,
+        "entries": [entry for _, entry in _new_entries(before, profile)] if before and profile else None,
+        "gain": each.release.gain,
+        "saving": each.release.saving,
+        "model": (profile and profile.setup.model) or each.release.model,
+        "added_tokens": profile and profile.added_tokens,
+        "per_request": means.get(each.release.profile),
+        "rings": each.release.checks,
+        "moves": each.moves,
+        "proof": each.proof,
+    }
 
 
 def health_line(health: float, score: float | None) -> str:
@@ -115,13 +117,19 @@ def _release_page(store: Store, all_of: list[History], number: int, means: dict[
             f"In the exam the score went from {release.gain.before:.2f} to {release.gain.after:.2f}. "
             "The exam stops as soon as a gain is proved, so the new score can be too high."
         )
-    if proof := each.proof:
-        cut_short = f"Its trial against release {proof.against} in production was cut short."
-        is_open = proof == store.state().open_proof
-        page.append(on_trial(store, proof) if is_open else how_it_ended(proof) if proof.status else cut_short)
+    if each.proof:
+        page.append(_trial_line(store, each.proof))
     if after:
         page.append(health_line(health_of(after), measured(all_of, number)))
     return [*page, Bullets([_move_line(number, move) for move in each.moves])] if each.moves else page
+
+
+def _trial_line(store: Store, proof: Proof) -> str:
+    if proof == store.state().open_proof:
+        return on_trial(store, proof)
+    if proof.status:
+        return how_it_ended(proof)
+    return f"Its trial against release {proof.against} in production was cut short."
 
 
 def _profiles(store: Store, all_of: list[History], number: int) -> tuple[Profile | None, Profile | None]:

@@ -78,8 +78,7 @@ def _at_exit() -> None:
 
 with suppress(RuntimeError):  # The main thread has already ended.
     threading._register_atexit(_at_exit)  # type: ignore[attr-defined]
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_sweeper.let_go)
+os.register_at_fork(after_in_child=_sweeper.let_go)
 
 
 class Children:

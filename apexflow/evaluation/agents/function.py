@@ -117,8 +117,6 @@ def _joined(pieces: list[Any]) -> str:
         raise RunFailed("the agent's output is a stream that is empty, or has been read already")
     if all(isinstance(piece, bytes) for piece in pieces):
         return b"".join(pieces).decode(errors="replace")
-    for odd in (piece for piece in pieces if not isinstance(piece, str)):
-        raise RunFailed(
-            f"the agent's output is a stream of {type(odd).__name__}: yield the text of each piece"
-        )
+    if odd := [type(piece).__name__ for piece in pieces if not isinstance(piece, str)]:
+        raise RunFailed(f"the agent's output is a stream of {odd[0]}: yield the text of each piece")
     return "".join(pieces)

@@ -61,7 +61,7 @@ def limited(function: Callable[[], Any], timeout: float, *, in_place: bool = Fal
     its module opened. There a timer also stops what holds Python's lock, such as a runaway regex.
     """
     call, is_main = _Call(timeout), threading.current_thread() is threading.main_thread()
-    can_time = is_main and hasattr(signal, "setitimer") and not any(signal.getitimer(signal.ITIMER_REAL))
+    can_time = is_main and not any(signal.getitimer(signal.ITIMER_REAL))
     try:
         with marking(), _prints_counted():
             return (_timed if in_place and can_time else _in_thread)(call, function)

@@ -69,7 +69,7 @@ def said(output: str) -> str:
     last = max((at for at, step in enumerate(steps) if step.role == "assistant" and step.text), default=0)
     words = [_aloud(step.text) for step in steps[last : last + 1] if step.role == "assistant"]
     waiting = [] if any(step.role == "tool" for step in steps[last:]) else steps[last:]
-    calls = [{"name": call.name, "arguments": call.arguments} for step in waiting for call in step.calls]
+    calls = [call.as_json() for step in waiting for call in step.calls]
     return "\n".join([*filter(None, words), *(json.dumps(call, ensure_ascii=False) for call in calls)])
 
 

@@ -77,7 +77,7 @@ def step_taken(task: Task, result: Result) -> str:
     added = joined(result.added_to(steps_of(input_turns(task.input))))
     if not (turn := next((each for each in added if each.role == "assistant"), None)):
         return said(result.output)
-    calls = [{"name": call.name, "arguments": call.arguments} for call in turn.calls]
+    calls = [call.as_json() for call in turn.calls]
     return json.dumps(calls, ensure_ascii=False) if calls else said(turn.text)
 
 

@@ -21,40 +21,48 @@ def recognises(record: Fields) -> bool:
 
 def split(record: Fields) -> Iterator[tuple[Any, tuple[str, Any]]]:
     """What is said is logged twice: as an item sent to the model, and as an event shown to the user."""
-    # Early versions wrote items with no wrapper.
-    sort, item = (
-        (record["type"], mapping(record["payload"])) if "payload" in record else ("response_item", record)
-    )
-    kind, time = str(item.get("type")), record.get("timestamp")
+    if "payload" in record:
+        sort, item = record["type"], mapping(record["payload"])
+    else:  # Early versions wrote items with no wrapper.
+        sort, item = "response_item", record
+    time = record.get("timestamp")
     if sort == "session_meta" or ("instructions" in record and "type" not in record):
         prompt = first_of(item, "base_instructions", "instructions")
         yield item.get("id"), ("both", Turn(time, {"role": "system", "content": prompt}))
-    elif sort == "response_item" and kind == "message":
-        yield None, ("item", Turn(time, item))
-    elif sort == "response_item" and kind.endswith("_call"):
-        call = item | {"type": "function_call", "name": item.get("name") or kind.removesuffix("_call")}
-        yield None, ("both", Turn(time, call))
-    elif sort == "response_item" and kind.endswith("_output"):
-        output = first_of(item, "output", "tools")
-        failed = EXITED.search(text_of(output))
-        reply = {"type": "function_call_output", "call_id": item.get("call_id"), "output": output}
-        yield None, ("both", Turn(time, reply | {"is_error": bool(failed)}))
     elif sort == "response_item" and "type" in item:
-        speaker = {"role": "other agent"} if kind == "agent_message" else {}
-        yield None, ("both", Turn(None, item | speaker, keyed={}))
+        yield None, _item(item, time)
     elif sort == "turn_context":
         yield None, ("both", Turn(None, {"model": item.get("model")}))
     elif totals := mapping(item.get("info")).get("total_token_usage") or item.get("thread_token_usage"):
         yield None, ("totals", usage_of({"usage": totals}))
-    elif sort == "event_msg" and kind in SPEAKERS:
-        yield (None, ("event", Turn(time, {"role": SPEAKERS[kind], "content": item.get("message")})))
-    elif sort == "event_msg" and kind == "error":
-        yield None, ("both", Turn(time, ChatMessage("error", text_of(item.get("message")))))
-    elif sort == "event_msg" and kind == "turn_aborted":
-        yield (
-            None,
-            ("both", Turn(time, ChatMessage("error", f"the turn was {item.get('reason') or 'aborted'}"))),
-        )
+    elif sort == "event_msg" and (event := _event(item, time)):
+        yield None, event
+
+
+def _item(item: Fields, time: Any) -> tuple[str, Turn]:
+    kind = str(item["type"])
+    if kind == "message":
+        return "item", Turn(time, item)
+    if kind.endswith("_call"):
+        call = item | {"type": "function_call", "name": item.get("name") or kind.removesuffix("_call")}
+        return "both", Turn(time, call)
+    if kind.endswith("_output"):
+        output = first_of(item, "output", "tools")
+        reply = {"type": "function_call_output", "call_id": item.get("call_id"), "output": output}
+        return "both", Turn(time, reply | {"is_error": bool(EXITED.search(text_of(output)))})
+    speaker = {"role": "other agent"} if kind == "agent_message" else {}
+    return "both", Turn(None, item | speaker, keyed={})
+
+
+def _event(item: Fields, time: Any) -> tuple[str, Turn] | None:
+    kind = str(item.get("type"))
+    if kind in SPEAKERS:
+        return "event", Turn(time, {"role": SPEAKERS[kind], "content": item.get("message")})
+    if kind == "error":
+        return "both", Turn(time, ChatMessage("error", text_of(item.get("message"))))
+    if kind == "turn_aborted":
+        return "both", Turn(time, ChatMessage("error", f"the turn was {item.get('reason') or 'aborted'}"))
+    return None
 
 
 def join(pieces: list[tuple[str, Any]]) -> LoggedRun:

@@ -33,52 +33,12 @@ class EntryFilter:
     def __init__(self, evidence: Evidence, traces: Sequence[Trace]) -> None:
         evidence.studied.update({trace.id: trace for trace in traces})
         self._evidence, self._traces = evidence, evidence.studied
-        traces = list(self._traces.values())
-        texts: dict[str, list[str]] = defaultdict(list)
-        for trace in traces:
-            name = trace.step_group or trace.task_id or trace.input_hash
-            texts[name] += (text for text in trace.texts() if text != trace.lesson)
-            # A lesson's short numbers and names are the owner's policy, but an id in it is a customer's.
-            texts[name] += (
-                word for word in re.findall(NUMBERED, trace.lesson or "") if len(word) >= SHORTEST_ID
-            )
-        for task in evidence.train:
-            own_name = task.id if task.id in texts else input_hash(task.text)
-            texts[(task.from_trace and task.group) or own_name].append(task.text)
-        requests = (normalise(own[0]) for own in texts.values() if len(own[0].split()) >= FEWEST_QUOTED_WORDS)
+        studied = list(self._traces.values())
+        texts = _texts_by_task(studied, evidence.train)
+        requests = (normalise(own[0]) for own in texts if len(own[0].split()) >= FEWEST_QUOTED_WORDS)
         shared = _shared_questions(evidence.train)
         self._requests = [each for each in requests if each not in shared]
-        answers = Counter([*(task.answer for task in evidence.train), *(trace.expected for trace in traces)])
-        owners = [
-            evidence.parent.setup.texts.whole,
-            str(evidence.parent.tools),
-            *(str(trace.tools) for trace in traces),
-            *(step.tool for trace in traces for step in trace.steps if step.calls),
-            logged_prompt(traces),
-            *(
-                answer
-                for answer, times in answers.items()
-                if answer and times > 1 and len(answer.split()) < 4
-            ),
-        ]
-        known = {word.lower() for text in set(owners) for word in WORD.findall(text)}
-        lower = {
-            word
-            for own in texts.values()
-            for text in own
-            for word in WORD.findall(text)
-            if word.isalpha() and word.islower()
-        }
-        spread = Counter(
-            word for own in texts.values() for word in {w for t in own for w in PARTICULAR.findall(t)}
-        )
-        self._particulars = {
-            word
-            for word, tasks in spread.items()
-            if tasks <= _most_of_one_customer(word, len(texts))
-            and word.lower() not in known
-            and word.lower() not in lower
-        }
+        self._particulars = _particulars(texts, _owners_words(evidence, studied))
 
     def entry(self, text: str, traces: Iterable[Trace], cause: str = "") -> Entry | None:
         text = text.strip() if "\n" in text.strip() else LIST_MARK.sub("", " ".join(text.split()))
@@ -137,3 +97,42 @@ def behind(text: str, shown: Mapping[Trace, str]) -> list[Trace]:
     weights = {trace: sum(1 / spread[word] for word in sorted(words)) for trace, words in shared.items()}
     best = max(weights.values(), default=0)
     return sorted((trace for trace in shown if weights[trace] >= best / 2), key=lambda trace: -weights[trace])
+
+
+def _texts_by_task(traces: Sequence[Trace], train: Sequence[Task]) -> list[list[str]]:
+    texts: dict[str, list[str]] = defaultdict(list)
+    for trace in traces:
+        name = trace.step_group or trace.task_id or trace.input_hash
+        texts[name] += (text for text in trace.texts() if text != trace.lesson)
+        # A lesson's short numbers and names are the owner's policy, but an id in it is a customer's.
+        texts[name] += (word for word in re.findall(NUMBERED, trace.lesson or "") if len(word) >= SHORTEST_ID)
+    for task in train:
+        own_name = task.id if task.id in texts else input_hash(task.text)
+        texts[(task.from_trace and task.group) or own_name].append(task.text)
+    return list(texts.values())
+
+
+def _owners_words(evidence: Evidence, traces: Sequence[Trace]) -> set[str]:
+    """Those of the prompts, the tools and the labels, in lower case."""
+    answers = Counter([*(task.answer for task in evidence.train), *(trace.expected for trace in traces)])
+    texts = {
+        evidence.parent.setup.texts.whole,
+        str(evidence.parent.tools),
+        *(str(trace.tools) for trace in traces),
+        *(step.tool for trace in traces for step in trace.steps if step.calls),
+        logged_prompt(traces),
+        *(answer for answer, times in answers.items() if answer and times > 1 and len(answer.split()) < 4),
+    }
+    return {word.lower() for text in texts for word in WORD.findall(text)}
+
+
+def _particulars(texts: list[list[str]], owners: set[str]) -> set[str]:
+    """The names and numbers that are one customer's. A word that is also written in lower case is no name."""
+    words = (word for own in texts for text in own for word in WORD.findall(text))
+    known = owners | {word for word in words if word.isalpha() and word.islower()}
+    spread = Counter(word for own in texts for word in {w for text in own for w in PARTICULAR.findall(text)})
+    return {
+        word
+        for word, tasks in spread.items()
+        if tasks <= _most_of_one_customer(word, len(texts)) and word.lower() not in known
+    }
