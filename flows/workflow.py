@@ -65,7 +65,8 @@ def _failure_told(store: Store, name: str) -> Iterator[State]:
 def _form(graph: Callable[..., Any]) -> inspect.Signature:
     """What a deployment's form is made from. It would submit a default of None and then refuse it, so a
     factory keeps that out of the schema. Runs go by the function's own signature."""
-    signature, empty = inspect.signature(graph), Field(default_factory=lambda: None)
+    signature = inspect.signature(graph)
+    empty = Field(default_factory=lambda: None)
     parameters = [
         each.replace(annotation=Annotated[each.annotation, empty], default=empty)
         if each.default is None

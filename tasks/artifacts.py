@@ -50,7 +50,9 @@ class Artifacts:
         create_markdown_artifact(to_markdown(page_in_ui([*self.summary, *page])), key, DESCRIPTIONS[name])
 
     def overview(self) -> None:
-        store, live, state = self.store, self.store.release("live"), self.store.state()
+        store = self.store
+        live = self.store.release("live")
+        state = self.store.state()
         on_trial = [store.release(proof.release)] if (proof := state.open_proof) else []
         shown = [*on_trial, *waiting_releases(self.all_of, state), live]
         self.add("health", releases_page(store, self.all_of))

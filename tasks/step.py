@@ -46,7 +46,8 @@ class Tasks(Steps):
     def run(
         self, label: str, step: Callable[Given, Returned], /, *given: Given.args, **named: Given.kwargs
     ) -> Returned:
-        task, quoted = _task(label, step, [*given, *named.values()]), {k: quote(v) for k, v in named.items()}
+        task = _task(label, step, [*given, *named.values()])
+        quoted = {k: quote(v) for k, v in named.items()}
         [result] = self._results([task(*map(quote, given), wait_for=self._last, return_state=True, **quoted)])
         return cast(Returned, result)
 

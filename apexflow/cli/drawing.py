@@ -66,7 +66,8 @@ class Bars:
 
     @contextmanager
     def track(self, label: str, total: int | None) -> Iterator[Advance]:
-        bar, told = self.bars.add_task(printable(label), total=total), time.monotonic()
+        bar = self.bars.add_task(printable(label), total=total)
+        told = time.monotonic()
 
         def advance(amount: int) -> None:
             nonlocal told

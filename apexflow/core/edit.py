@@ -21,7 +21,7 @@ class Edit(Entry):
 
     @property
     def id(self) -> str:
-        return digest(self.old, self.text, *[self.where] * (self.where != PROMPT))[:8]
+        return digest(self.old, self.text, *([self.where] if self.where != PROMPT else []))[:8]
 
     @property
     def shown(self) -> str:

@@ -99,12 +99,12 @@ class Examples(Value):
     """The model that tells what a text means. With one, `by_answer` puts the likeliest answer first."""
 
     def __str__(self) -> str:
-        ways = " and ".join(["meaning"] * bool(self.embedder) + ["answer"] * self.by_answer)
-        near = f"the {self.nearest} nearest of {len(self.pool)}" + f" by {ways}" * bool(ways)
-        return (
-            ", and ".join([f"{len(self.fixed)} fixed"] * bool(self.fixed) + [near] * bool(self.nearest))
-            or "none"
-        )
+        ways = [name for name, used in (("meaning", self.embedder), ("answer", self.by_answer)) if used]
+        parts = [f"{len(self.fixed)} fixed"] if self.fixed else []
+        if self.nearest:
+            by = f" by {' and '.join(ways)}" if ways else ""
+            parts.append(f"the {self.nearest} nearest of {len(self.pool)}{by}")
+        return ", and ".join(parts) or "none"
 
     def keeping(self, wanted: Callable[[Example], bool]) -> "Examples":
         fixed, pool = (tuple(filter(wanted, part)) for part in (self.fixed, self.pool))

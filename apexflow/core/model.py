@@ -93,7 +93,7 @@ class ChatRequest(NamedTuple):
         """For the cache. At temperature 0 the seed changes nothing, so a repeat is free."""
         *parts, tools = self._replace(seed=self.seed if self.temperature else 0)
         # A reply that was kept without `called_none` must not stand in for one that has it.
-        return digest(model.digest, *parts, *[tools, "called_none"] * bool(tools))
+        return digest(model.digest, *parts, *([tools, "called_none"] if tools else []))
 
 
 class Model(ABC):

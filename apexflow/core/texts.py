@@ -81,8 +81,10 @@ class Texts:
     def differences(self, other: "Texts") -> list[str]:
         """What is not the same in the two, in words."""
         names = [name for name in self.named | other.named if self.named.get(name) != other.named.get(name)]
-        titles = map(text_title, [PROMPT] * (self.prompt != other.prompt) + names)
-        return [*titles, *["the list of tools"] * (self.tools != other.tools)]
+        if self.prompt != other.prompt:
+            names.insert(0, PROMPT)
+        titles = [text_title(name) for name in names]
+        return titles if self.tools == other.tools else [*titles, "the list of tools"]
 
 
 def text_title(name: str) -> str:

@@ -46,7 +46,9 @@ def paired(
     """
     olds: list[Evaluation] = []
     news: list[Evaluation] = []
-    at, size, cost = 0, max(BATCH, evaluator.concurrency), repeats * evaluator.cost(before, after)
+    at = 0
+    size = max(BATCH, evaluator.concurrency)
+    cost = repeats * evaluator.cost(before, after)
     seeds = [seed, *(derive_seed(seed, "repeat", n) for n in range(1, repeats))]
     while batch := _affordable(units[at : at + math.ceil(size / repeats)], evaluator.meter.left, cost):
         at += len(batch)
@@ -131,7 +133,8 @@ def _check_answering(evaluator: Evaluator, profile: Profile, done: Sequence[Eval
     if not _too_many_missing(done):
         return
     _check_alive(evaluator, profile, done, seed)
-    missing, size = [each.task.id for each in done if each.score is None], max(len(done), GRACE)
+    missing = [each.task.id for each in done if each.score is None]
+    size = max(len(done), GRACE)
     if score_interval(len(missing) / size, size)[0] > MOST_MISSING:
         raise _outage(done, f" Other tasks work; among those that do not are {', '.join(missing[:5])}.")
 

@@ -141,7 +141,8 @@ def _tasks(traces: list[Trace], answers: dict[str, str], hashes: Hashes) -> list
 
 def _answers(traces: list[Trace], agent: AgentSettings) -> tuple[dict[str, str], list[str]]:
     """By the trace's id, less those that would reward a wrong reply, and what the owner is told of that."""
-    answers, notes = {trace.id: answer for trace in traces if (answer := _answer(trace))}, []
+    answers = {trace.id: answer for trace in traces if (answer := _answer(trace))}
+    notes = []
     if lost := {each.id for each in traces if marks_in(answers.get(each.id, ""), beyond=each.task)}:
         notes.append(
             f"Left out {count(len(lost), 'answer')} with a redacted detail that the input lacks, "

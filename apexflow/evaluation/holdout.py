@@ -51,7 +51,8 @@ class Holdout:
         """From each domain's training, validation and exam tasks."""
         training = [task for train, _, _ in domains for task in train]
         sealed = [task for _, validation, exam in domains for task in (*validation, *exam)]
-        steps, whole = [task for task in sealed if task.from_trace], [t for t in sealed if not t.from_trace]
+        steps = [task for task in sealed if task.from_trace]
+        whole = [t for t in sealed if not t.from_trace]
         self._steps = SealedSteps([task for task in training if task.from_trace], steps)
         known = {answer for task in training for answer in _answers(task)}
         answers = [answer for task in whole for answer in _answers(task) - known]

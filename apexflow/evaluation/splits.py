@@ -138,7 +138,8 @@ def _with_copies(tasks: Sequence[Task]) -> tuple[list[Task], list[list[Task]]]:
     alike = [list(each.values()) for each in by_words.values() if len(each) > 1]
     apart = {key: text for each in alike for key, text in _differences(each).items()}
     ordered, copies = copies_among(_updated(task, apart=apart.get(task.hash)) for task in tasks)
-    sets, units = [[ordered[at] for at in each] for each in copies.sets], dict[str, str]()
+    sets = [[ordered[at] for at in each] for each in copies.sets]
+    units = dict[str, str]()
     for members in (each for each in sets if len({task.hash for task in each}) > 1):
         # By a second hash: the lowest of the first would put most sets in training.
         first = min(members, key=lambda task: (task.group is None, digest(task.hash)))

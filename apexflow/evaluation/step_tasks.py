@@ -241,7 +241,8 @@ def good_steps(trace: Trace) -> Iterator[LoggedStep]:
             yield LoggedStep(trace, turns, at, key, tokens)
         if each.role != "assistant":
             marks += "".join(new_marks)
-        key, is_asked = input_hash(f"{key} {said}"), is_asked or each.role == "user"
+        key = input_hash(f"{key} {said}")
+        is_asked = is_asked or each.role == "user"
         tokens += count_tokens(said) + TOKENS_PER_TURN * (1 + 2 * len(each.calls))
 
 

@@ -36,7 +36,8 @@ def columns_of(steps: Sequence[ChatMessage], tools: Any = None) -> Fields:
 
 def with_chat(trace: Trace, chat: Conversation) -> Trace:
     """Where the log has the request or the reply beside the chat, that is put in its place."""
-    opening, steps = [*map(redacted_step, chat.opening)], [*map(redacted_step, chat.steps)]
+    opening = [*map(redacted_step, chat.opening)]
+    steps = [*map(redacted_step, chat.steps)]
     is_asked = any(step.role == "user" for step in opening)
     whole = trace.whole(opening, steps if steps or is_asked else trace.steps)
     is_told = is_asked and steps and lines_of(steps) == trace.actions
@@ -89,7 +90,8 @@ def _tools(logged: str) -> tuple[Fields, ...]:
     for each in objects([*map(unpack, listed)] if isinstance(listed, list) else listed):
         for tool in objects(first_of(each, "function_declarations", "functionDeclarations") or each):
             fields = mapping(first_of(tool, "function", "toolSpec")) or tool
-            name, about = first_of(fields, "name", "title"), fields.get("description")
+            name = first_of(fields, "name", "title")
+            about = fields.get("description")
             schema = mapping(first_of(fields, *SCHEMAS))
             if (
                 name

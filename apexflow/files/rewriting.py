@@ -33,7 +33,7 @@ def respelled(written: str, text: str) -> str:
     """The plain `text`. A line that `written` has too keeps its ending, and others get the usual one."""
     old, new = LINE.findall(written.removeprefix(BOM)), LINE.findall(text)
     ((usual, _),) = Counter(NEWLINE.findall(written) or ["\n"]).most_common(1)
-    lines = [BOM] * written.startswith(BOM)
+    lines = [BOM] if written.startswith(BOM) else []
     matcher = difflib.SequenceMatcher(None, [NEWLINE.sub("\n", line) for line in old], new, autojunk=False)
     for kind, start, end, new_start, new_end in matcher.get_opcodes():
         others = (line.replace("\n", usual) for line in new[new_start:new_end])
@@ -47,7 +47,8 @@ def with_descriptions(written: str, texts: Texts, new: Mapping[str, str]) -> str
     for name, text in new.items():
         if (old := texts.by_name[name]) == text:
             continue
-        texts, string = texts.changed({name: text}), json.dumps(text, ensure_ascii=escapes)
+        texts = texts.changed({name: text})
+        string = json.dumps(text, ensure_ascii=escapes)
         # The same words may describe a parameter, or another tool.
         places = (found.span() for found in JSON_STRING.finditer(written) if json.loads(found[0]) == old)
         tries = (written[:start] + string + written[end:] for start, end in places)

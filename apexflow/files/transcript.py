@@ -207,7 +207,9 @@ def _called(fields: Fields, tools: dict[str, str]) -> Iterator[ChatMessage]:
     if fields.get("state") == "output-denied":
         error = mapping(fields.get("approval")).get("reason") or "denied"
     # An image is no text.
-    returned = first_of(fields, "output", "outputs", "results", *["result"] * (name != "image_generation"))
+    returned = first_of(
+        fields, "output", "outputs", "results", *(["result"] if name != "image_generation" else [])
+    )
     if held := [each for part in objects(returned) for each in _acts(part, tools) if each.role == "tool"]:
         yield from held  # Gemini CLI
     elif returned is not None or error or fields.get("status") == "failed":

@@ -131,7 +131,8 @@ def _choose(store: Store, ids: Sequence[str], where: str | None, text: str | Non
 
 def _quoting(traces: Sequence[Trace], text: str | None) -> Callable[[str], bool]:
     """Whether a text, which may be JSON, names one of the traces or repeats its task."""
-    ids, starts = {trace.id for trace in traces}, defaultdict[str, list[str]](list)
+    ids = {trace.id for trace in traces}
+    starts = defaultdict[str, list[str]](list)
     for quote in (each for trace in traces for each in (trace.id, trace.task) if len(each) >= SHORTEST_QUOTE):
         for form in _spellings(quote):
             starts[form[:SHORTEST_QUOTE]].append(form)
@@ -159,7 +160,8 @@ def _spellings(text: str) -> set[str]:
 
 def _drawn_from(traces: Sequence[Trace]) -> Callable[[Source], bool]:
     """Whether a source is one of the traces, one of their steps, or a task that has one of their inputs."""
-    ids, hashes = {trace.id for trace in traces}, {trace.input_hash for trace in traces}
+    ids = {trace.id for trace in traces}
+    hashes = {trace.input_hash for trace in traces}
     drawn = {task_id_of(trace.task) for trace in traces}
 
     def is_drawn(source: Source) -> bool:
@@ -193,7 +195,8 @@ def _trained_on(store: Store, is_drawn: Callable[[Source], bool]) -> dict[str, l
 
 def _task_files(store: Store, traces: Sequence[Trace]) -> list[str]:
     """Tasks that `tasks --from-traces` drew carry the hashes of their traces, and steps their ids."""
-    hashes, ids = {trace.input_hash for trace in traces}, {trace.id for trace in traces}
+    hashes = {trace.input_hash for trace in traces}
+    ids = {trace.id for trace in traces}
 
     def holds_one(text: str) -> bool:
         return bool(hashes.intersection(text.split('"')) or ids & set(map(json.loads, STEP_OF.findall(text))))

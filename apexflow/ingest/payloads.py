@@ -69,7 +69,9 @@ def _items(items: list[Any], depth: int) -> list[Any]:
     if any(item["type"] == "text" for item in others):  # These are the parts of one message.
         return [{"role": "user" if {*map(role_of, known)} == {"tool"} else "assistant", "content": items}]
     return [
-        each for item, chat in zip(items, chats, strict=True) for each in chat or [item] * (item in others)
+        each
+        for item, chat in zip(items, chats, strict=True)
+        for each in chat or ([item] if item in others else [])
     ]
 
 

@@ -139,7 +139,8 @@ class Reading:
                 self._put_aside([file], bad_row(where, _reason(importer, error), record))
 
     def _joined(self, gathered: Gathered, reader: ColumnReader) -> Logged | None:
-        importer, files = (IMPORTERS[gathered.importer], [self.files[number] for number in gathered.files])
+        importer = IMPORTERS[gathered.importer]
+        files = [self.files[number] for number in gathered.files]
         where = f"{gathered.where}, run {gathered.id:.60}" if gathered.id else gathered.where
         try:
             run = importer.join(gathered.pieces)

@@ -26,7 +26,8 @@ class ScoresRead:
         file, comma, line = where.partition(", ")
         log, (date, _) = unrotated(file), rotation(file)
         place, value = key_of(log + comma + line, trace_id), key_of(*score)
-        seen, seen_undated = key_of(place, value, date), key_of(place, value, "")
+        seen = key_of(place, value, date)
+        seen_undated = key_of(place, value, "")
         if file != log and self.before.get(seen) == value:
             return False
         self.now[seen] = value

@@ -39,11 +39,9 @@ class Combined(Record):
 def combine(runner: Runner, token_cap: int, plan: Plan, attempts: Sequence[Attempt]) -> Combined:
     def work() -> Combined:
         limit = int(SHARE * (plan.total - sum(attempt.cost for attempt in attempts)))
-        winners, start, domains = (
-            sum(map(_has_won, attempts)),
-            store.profile(plan.start),
-            runner.domains_of(plan),
-        )
+        winners = sum(map(_has_won, attempts))
+        start = store.profile(plan.start)
+        domains = runner.domains_of(plan)
         with runner.evaluator(plan.tick, f"{plan.id} combine", "combine", limit) as evaluator:
             stack = Stack(store, domains, token_cap, plan, evaluator, start, winners * len(domains) - 1)
             decided = [stack.add(each) if _has_won(each) else each for each in attempts]
@@ -84,10 +82,14 @@ class Stack:
     adoptions: tuple[Adoption, ...] = ()
 
     def add(self, attempt: Attempt) -> Attempt:
-        store, slot, spent = self.store, attempt.slot, self.evaluator.meter.spent
+        store = self.store
+        slot = attempt.slot
+        spent = self.evaluator.meter.spent
         assert attempt.candidate
         self.evaluator.meter.purpose = Purpose(attempt.tick, attempt.key)
-        start, candidate, stacked = store.profile(self.plan.start), store.profile(attempt.candidate), self.top
+        start = store.profile(self.plan.start)
+        candidate = store.profile(attempt.candidate)
+        stacked = self.top
         # Another model brings with it what it was taught in other slots.
         taught = (name for name in map(slot_name, changed_slots(start, candidate)) if name != slot_name(slot))
         for name in (slots := (slot, *taught)):

@@ -199,10 +199,8 @@ def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
             profile = profile if barred & set(added_marks(profile, fitted)) else fitted
     profile = cycle.holdout.clean(profile)
     dropped = tuple(dict.fromkeys(line for each in drafts for line in each.dropped))
-    counts, new = (
-        cycle.store.traces.count(pin.files),
-        profile.keeping(lambda e: e not in pin.base.entries().values()),
-    )
+    counts = cycle.store.traces.count(pin.files)
+    new = profile.keeping(lambda e: e not in pin.base.entries().values())
     release = _stage(cycle, profile, digest(pin, cycle.method, profile.id), dropped).number
     try_staged(cycle.store, cycle.settings)
     proof = cycle.store.state().open_proof

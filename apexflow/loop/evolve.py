@@ -101,7 +101,8 @@ class Evolution(Search[Profile]):
 
     def _taught(self, pupil: Profile, watched: Sequence[Evaluation]) -> Profile:
         """Another model learns from its own failures, on training tasks, before it is judged."""
-        meter, passed = self.evaluator.meter, {each.task.id: each.score or 0 for each in watched}
+        meter = self.evaluator.meter
+        passed = {each.task.id: each.score or 0 for each in watched}
         tasks = [each.task for each in race_sample(watched)][: meter.left // 4 // self.evaluator.cost(pupil)]
         runs = [each for each in self.evaluator.run(pupil, tasks, self.train_seed) if each.score is not None]
         teachers = [slot for slot in map(find_slot, self.proposer.slots) if slot and slot.teaches]
@@ -120,7 +121,8 @@ class Evolution(Search[Profile]):
                 again = evaluator.run(taught, tasks, self.train_seed)
                 pairs = (pair([old.score], [new.score]) for old, new in zip(runs, again, strict=False))
                 if Tally.of(pairs, price(evaluator, pupil, taught)).verdict() is Verdict.ADOPT:
-                    pupil, runs = taught, [each for each in again if each.score is not None]
+                    pupil = taught
+                    runs = [each for each in again if each.score is not None]
         return pupil
 
     def _better(self, watched: Sequence[Evaluation]) -> Profile:
@@ -139,7 +141,8 @@ class Evolution(Search[Profile]):
         best, _ = self._race(entrants, watched)
         if asks_writer:
             best = self._second_try(evidence, best, watched)
-            written, replaced = best.ids_beyond(self.parent, evidence.staged), self.parent.ids_beyond(best)
+            written = best.ids_beyond(self.parent, evidence.staged)
+            replaced = self.parent.ids_beyond(best)
             note_reading(self.store, self.proposer.holdout, written, evidence.shown, replaced)
         known = self.parent.entries()
         added = [redact(entry.shown) for key, entry in best.entries().items() if key not in known]

@@ -54,7 +54,8 @@ def take_in(
     preview: bool = False,
 ) -> Ingested:
     """Also takes in what production has recorded. `scoring` is by default the workspace's."""
-    settings, ingested = (read_settings(store.workspace), Ingested(preview=() if preview else None))
+    settings = read_settings(store.workspace)
+    ingested = Ingested(preview=() if preview else None)
     recorded = 0 if preview else drain(store)  # First, since the logs may hold outcomes for these.
     if paths:
         with track("Reading logs", None) as advance:

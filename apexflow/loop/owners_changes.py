@@ -42,7 +42,8 @@ def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> St
         elif broken and broken.status is not Status.PASSED:
             status, reason = broken.status, broken.reason
         elif not tally.pairs or too_many_missing(tally.pairs):
-            status, reason = Status.FLAGGED, missing_note(evaluator.done) or "no calls were left to test it"
+            status = Status.FLAGGED
+            reason = missing_note(evaluator.done) or "no calls were left to test it"
         else:
             status, reason = Status.PASSED, "it is not shown to be worse"
         return Check(

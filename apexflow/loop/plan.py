@@ -96,7 +96,7 @@ class Planner:
 
     def news(self, state: State) -> str:
         """A hash of all that there is to learn from. Our own runs on training tasks are no news."""
-        allowed = [self.format_version] * (self.format_version > 1)
+        allowed = [self.format_version] if self.format_version > 1 else []
         return digest(self.setting, state.staged, state.barred, [self.store.traces.count_logged()], *allowed)
 
     def _drop_unfit(self, state: State) -> list[str]:
@@ -116,12 +116,11 @@ class Planner:
         if left.exhausted and not look and not self.exam.production_follows:
             return Stop(reason=_exhausted(left))
         notes = [] if look else self._drop_unfit(state)
-        held, admitted = self.store.state().adoptions, ADMITTED[None if span.again else self.loop.min_exam]
+        held = self.store.state().adoptions
+        admitted = ADMITTED[None if span.again else self.loop.min_exam]
         if look:
-            adoptions, start = (
-                [each for each in state.adoptions if each.attempt in look.attempts],
-                look.candidate,
-            )
+            adoptions = [each for each in state.adoptions if each.attempt in look.attempts]
+            start = look.candidate
         elif self.exam.domains:
             adoptions = [each for each in held if each.status in admitted - {Status.DEMOTED}]
             start = self._working_profile(state.live.profile, adoptions)

@@ -85,7 +85,7 @@ def release(
             notes=(
                 *notes_on_changes(store, plan.tick),
                 *plan.notes,
-                *[OVERTAKEN] * (state.moves != plan.moves),
+                *([OVERTAKEN] if state.moves != plan.moves else []),
             ),
             last=bool(measured) and all(attempt.nothing_failed for attempt in measured) and not goes_on,
             judged=settled.statuses,

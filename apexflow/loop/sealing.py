@@ -24,7 +24,8 @@ def note_reading(
 ) -> None:
     """An entry also rests on what was read for those that it replaces, and for itself if it is not new.
     A run that is held out by now does not count, since nothing that came of it was shown again."""
-    shown, logged = store.shown.read(), {trace.id for trace in read if trace.source != "self"}
+    shown = store.shown.read()
+    logged = {trace.id for trace in read if trace.source != "self"}
     inherited = set[str]().union(*(shown.get(name, ()) for name in replaced))
     earlier = {name: inherited.union(shown.get(name, ())) for name in written}
     sealed = _sealed(store, holdout, earlier.values())

@@ -34,7 +34,8 @@ def _unproved(store: Store, settings: Settings, exam: Exam, state: State) -> Rel
     left, tick = exam.allowance(state, state.retired), _last_judged(store)
     if not tick or tick.live != state.live.release or exam.open_look(state, left):
         return None
-    gain, plan = _gain(tick), next(plan for plan in store.plans() if plan.tick == tick.number)
+    gain = _gain(tick)
+    plan = next(plan for plan in store.plans() if plan.tick == tick.number)
     assert gain
     is_worth_it = left.is_small or (settings.production.prove and gain.points > 0)
     made = {each.profile for each in store.releases() if each.base == tick.live}

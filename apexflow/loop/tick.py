@@ -41,7 +41,11 @@ def run_ticks(run: Run, span: TickRange, steps: Steps) -> SelfImproveReport:
 
 
 def run_tick(run: Run, span: TickRange, n: int, steps: Steps) -> Tick | Stop:
-    store, settings, loop, runner, tuner = run.store, run.settings, run.settings.loop, run.runner, run.tuner
+    store = run.store
+    settings = run.settings
+    loop = run.settings.loop
+    runner = run.runner
+    tuner = run.tuner
     steps.run(f"{n} refresh", refresh, store, run.domains, run.holdout, settings)
     steps.run(f"{n} owner's changes", try_changes, runner, settings, run.own, n)
     evidence = steps.run(f"{n} snapshot", snapshot, store)

@@ -29,7 +29,8 @@ class CommandModel(Model):
 
     def answer(self, request: ChatRequest) -> Reply:
         self.check_fit(request)
-        form, began = None if request.schema is None else Form(request.schema), time.perf_counter()
+        form = None if request.schema is None else Form(request.schema)
+        began = time.perf_counter()
         messages = in_words(request.messages, request.tools)
         question = _as_one_text(form.told(messages) if form else messages)
         written = self._run(question)

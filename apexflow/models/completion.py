@@ -84,7 +84,8 @@ class Completion(BaseModel):
 
     def used(self, prompt_tokens: int) -> Usage:
         """`prompt_tokens` is our estimate, for a server that counts nothing."""
-        counts, seen = self.usage or TokenCounts(), count_tokens(self.reasoning + self.text)
+        counts = self.usage or TokenCounts()
+        seen = count_tokens(self.reasoning + self.text)
         money = counts.money
         if not counts.prompt_tokens:
             return Usage(input_tokens=prompt_tokens, output_tokens=seen, estimated=True, money=money)

@@ -93,7 +93,8 @@ def _precision(tensor: LocalTensor) -> Precision:
 
 
 def _encode(tensor: LocalTensor, order: np.ndarray, change: Change | None) -> np.ndarray:
-    rows, precision = np.asarray(tensor.mmap_bytes()).reshape(len(order), -1), _precision(tensor)
+    rows = np.asarray(tensor.mmap_bytes()).reshape(len(order), -1)
+    precision = _precision(tensor)
     pieces = []
     for start in range(0, len(order), ROWS_AT_ONCE):
         chosen = order[start : start + ROWS_AT_ONCE]

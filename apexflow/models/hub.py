@@ -67,10 +67,8 @@ def _import(
                 f"Update Ollama, or name a quantisation that is one file, as in hf:{repository}:Q4_K_M."
             )
         say(f"Using its file {chosen[0]}")
-        name, parts = (
-            imported_name(repository, quantization or AS_PUBLISHED),
-            download_gguf(repository, chosen),
-        )
+        name = imported_name(repository, quantization or AS_PUBLISHED)
+        parts = download_gguf(repository, chosen)
     elif quantization in ("", CONVERTED):
         convert(download_safetensors(repository, files), scratch)
         name, parts = imported_name(repository), [scratch]

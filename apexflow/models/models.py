@@ -29,7 +29,8 @@ class Models(ExitStack):
     def agent(self, *also: str | None) -> Model:
         """With the other `models` behind it, and those that are named here."""
         agent = self._settings.agent
-        model, at_once = self._open(own := self._settings.model.or_else(agent.model)), agent.concurrency
+        model = self._open(own := self._settings.model.or_else(agent.model))
+        at_once = agent.concurrency
         if isinstance(model, Spread) and at_once < len(model.models):
             say(f"To keep all {len(model.models)} hosts at work, raise `concurrency` under [agent] to match.")
         choices = {name: own.or_else(name) for name in also if name and not is_tuned(name)}

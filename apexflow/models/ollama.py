@@ -111,7 +111,8 @@ def as_ollama_turn(turn: Message) -> Message:
 
 
 def _read_reply(response: ollama.ChatResponse) -> Reply:
-    message, finished = response.message, bool(response.done) and response.done_reason != "length"
+    message = response.message
+    finished = bool(response.done) and response.done_reason != "length"
     usage = Usage(input_tokens=response.prompt_eval_count or 0, output_tokens=response.eval_count or 0)
     text = calls_as_text(calls_of(message.model_dump())) or message.content or ""
     return without_reasoning(text, finished=finished, reasoned=message.thinking, usage=usage)

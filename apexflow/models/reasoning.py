@@ -40,11 +40,13 @@ def without_reasoning(
 
     Where the server does not count the reasoning's tokens, they are its share of the output by length.
     """
-    usage, reasoning = usage or Usage(), reasoned if isinstance(reasoned, str) else " " * bool(reasoned)
+    usage = usage or Usage()
+    reasoning = reasoned if isinstance(reasoned, str) else (" " if reasoned else "")
     # Some chat templates open the tag themselves, so the reply holds only its end, on a line of its own.
     if text.lstrip().startswith("<think>") or "\n</think>" in text:
         inline, _, text = text.partition("</think>")
-        reasoning, text = reasoning + inline.replace("<think>", "").strip(), text.lstrip()
+        reasoning = reasoning + inline.replace("<think>", "").strip()
+        text = text.lstrip()
         reasoned = True
     if reasoning and not usage.reasoning_tokens:
         share = len(reasoning) / (len(reasoning) + len(text))

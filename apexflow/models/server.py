@@ -99,12 +99,15 @@ def open_ollama(host: str | None, say: Callable[[str], None]) -> Iterator[Ollama
 @contextmanager
 def _start(say: Callable[[str], None]) -> Iterator[Ollama]:
     if users_own := shutil.which("ollama"):
-        program, settings, pull = Path(users_own), {}, "ollama serve & sleep 3; ollama pull"
+        program = Path(users_own)
+        settings = {}
+        pull = "ollama serve & sleep 3; ollama pull"
     else:
         program = install_ollama(say)
         store = os.environ.get("OLLAMA_MODELS") or str(cache_folder() / "models")
         # This is the CPU build, which reads a prompt more slowly with flash attention.
-        settings, typed = {"OLLAMA_MODELS": store, "OLLAMA_FLASH_ATTENTION": "0"}, shlex.quote(str(program))
+        settings = {"OLLAMA_MODELS": store, "OLLAMA_FLASH_ATTENTION": "0"}
+        typed = shlex.quote(str(program))
         pull = f"OLLAMA_MODELS={shlex.quote(store)} {typed} serve & sleep 3; {typed} pull"
         if sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi"):
             say("This is Ollama's CPU build. To be sure of your GPU, install https://ollama.com/download")

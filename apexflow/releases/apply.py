@@ -39,7 +39,8 @@ class Applied(Value):
 
 def apply(store: Store, which: int | str = "live", to: Path | None = None) -> Applied:
     settings, release = read_settings(store.workspace), store.release(which)
-    profile, history = store.profile(release.profile), histories(store)[release.number]
+    profile = store.profile(release.profile)
+    history = histories(store)[release.number]
     check_text(store, release, "be applied")
     with store.writing() as state:
         to = to or _last_target(store)
@@ -67,7 +68,8 @@ def apply(store: Store, which: int | str = "live", to: Path | None = None) -> Ap
 def is_reverted(store: Store, number: int) -> bool:
     """Whether the files are again as they were before this release was applied, as after `git revert`."""
     with suppress(InputError):
-        settings, profile = read_settings(store.workspace), store.profile(store.release(number).profile)
+        settings = read_settings(store.workspace)
+        profile = store.profile(store.release(number).profile)
         if (own := read_own(store, settings)) == profile.own:
             return bool(Rewrite(store, settings, number, profile, own).changes(_last_target(store)))
     return False
@@ -165,7 +167,8 @@ class Rewrite:
         return found
 
     def _tools(self, path: Path) -> bytes:
-        written, found = read_exactly(path), read_files(self.store, self.settings)
+        written = read_exactly(path)
+        found = read_files(self.store, self.settings)
         wanted, base, own = self.profile.setup.texts, self.profile.own, self.own
         names = [name for name in own.by_name if name.startswith(TOOL)]
         if base.tools != own.tools and wanted.tools != found.tools:
@@ -218,7 +221,9 @@ def _bytes(path: Path) -> bytes:
 
 def _caveats(store: Store, history: History, profile: Profile) -> Iterator[str]:
     """Where the files now differ from what is served, or from what was proved."""
-    number, live, setup = history.release.number, store.state().live, profile.setup
+    number = history.release.number
+    live = store.state().live
+    setup = profile.setup
     assert live
     if tried := store.state().open_proof:
         yield f"Release {tried.release} is being proved in production, and files take no part in that trial."

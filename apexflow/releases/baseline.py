@@ -114,7 +114,8 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     live, number = store.profile(state.live.profile), state.releases
     if live.own == own:
         return None
-    edited, approve = on_texts(store, live, own), f"`apexflow approve {number}` puts it live."
+    edited = on_texts(store, live, own)
+    approve = f"`apexflow approve {number}` puts it live."
     what, last = " and ".join(live.own.differences(own)), last_edit(store)
     if store.profile(last.release.profile).own == own:
         if last.moves or last.release.profile == edited.id:

@@ -134,7 +134,7 @@ def _given(store: Store, settings: Settings, path: Path, name: str | None) -> tu
     # The exam stays the one that the file was checked against.
     record_splits(store, [Domain(given.name, given.scorer, train, held, exam) for train, held, exam in own])
     gone = len(given.tasks) - len(kept.tasks)
-    return [kept], [f"{gone:,} of the tasks in {path.name} are left out, since they {why}."] * bool(gone)
+    return [kept], [f"{gone:,} of the tasks in {path.name} are left out, since they {why}."] if gone else []
 
 
 def _run(

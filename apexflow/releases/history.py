@@ -98,7 +98,8 @@ def last_edit(store: Store) -> History:
     def is_edit(each: History) -> bool:
         if (base := each.release.base) is None:
             return True
-        new, old = readable_profile(store, each), readable_profile(store, all_of[base])
+        new = readable_profile(store, each)
+        old = readable_profile(store, all_of[base])
         if not new or (old and old.own == new.own):
             return False
         return each.release.origin is Origin.BASELINE or bool(each.moves)

@@ -128,6 +128,7 @@ def _score(number: int, done: list[Evaluation]) -> Score:
     """Tasks of one group count as one in the interval."""
     check_results(done, "There is no score")
     scores = [each.score for each in done if each.score is not None]
-    mean, units = fmean(scores), len({each.task.unit for each in done if each.score is not None})
+    mean = fmean(scores)
+    units = len({each.task.unit for each in done if each.score is not None})
     interval, missing = score_interval(mean, units), len(done) - len(scores)
     return Score(release=number, score=round(mean, 4), interval=interval, tasks=len(scores), missing=missing)

@@ -93,7 +93,8 @@ def _candidate(store: Store, state: State) -> Release | None:
 
 def _check_may_go_alone(store: Store, state: State, release: Release, settings: Settings) -> None:
     assert state.live
-    live, profile = store.profile(state.live.profile), store.profile(release.profile)
+    live = store.profile(state.live.profile)
+    profile = store.profile(release.profile)
     has_must_pass = any(domain.must_pass for domain in settings.domain_settings.values())
     if {release.profile, *added_marks(live, profile)} & set(state.barred):
         why = "It holds something that was rolled back"
@@ -140,7 +141,9 @@ def next_proof(state: State, release: Release, production: ProductionSettings) -
 def on_trial(store: Store, proof: Proof) -> str:
     counted = read_counted(store, proof)
     waiting = len(counted.worse.keys() - counted.better.keys())
-    held_up = f" {waiting:,} more wait for the outcomes of earlier runs, up to `wait_hours`." * bool(waiting)
+    held_up = (
+        f" {waiting:,} more wait for the outcomes of earlier runs, up to `wait_hours`." if waiting else ""
+    )
     return (
         f"Release {proof.release} has {proof.share:.0%} of the traffic, and takes all of it if it is proved "
         f"better than release {proof.against}. {len(counted.better):,} of at most {proof.keys:,} keys "
@@ -152,7 +155,8 @@ def _review(store: Store, production: ProductionSettings) -> None:
     with store.writing() as state:
         if not (proof := state.open_proof) or not (finding := _judge(store, proof, production)):
             return
-        ended, release = proof.ending(finding.status, finding.reason), store.release(proof.release)
+        ended = proof.ending(finding.status, finding.reason)
+        release = store.release(proof.release)
         events = Events(proof=ended)
         if finding.status is Status.DEMOTED:
             events = moves.withdrawing(store, ended)

@@ -94,7 +94,8 @@ class Served(Value):
         """With no `variables`, the caller fills them in."""
         texts = self.own if variables is None else self.own.filled(variables, "The call of `render`")
         system_prompt = texts.prompt + self.learned
-        identity, known = input_hash(as_text(given)), domain or self.default_domain or ""
+        identity = input_hash(as_text(given))
+        known = domain or self.default_domain or ""
         # The caller may change what it is given, so nothing here is shared with another request.
         topology, schema = json.loads(json.dumps([self.topology, self.output_schemas.get(known)]))
         if any(contract.get("tool_call") for contract in topology.get("contracts", {}).values()):

@@ -54,7 +54,8 @@ def _served(store: Store, number: int, profile: Profile, release: Release | None
     enforced = graph.contracts if graph.holds_output else {}
     researches = Node.RESEARCH in graph.nodes and graph.stage_of(Node.RESEARCH) < graph.stage_of(Node.CODE)
     schemas = {domain: contract for domain, contract in enforced.items() if not contract.tool_call}
-    built_in, model = bool(release and release.agent.startswith(BUILT_IN)), model_of(store, profile, release)
+    built_in = bool(release and release.agent.startswith(BUILT_IN))
+    model = model_of(store, profile, release)
     return Served(
         version=3 if model else profile.setup.export_version,
         model=model,

@@ -57,9 +57,11 @@ def _model(name: str, base: Side) -> Side:
     """What was trained is a model of its own, which would be run in place of the one that is named."""
     if not (model := name.removeprefix(MODEL).strip()):
         raise InputError(f"{name!r} names no model. {FORMS}")
-    profile, title = base.profile.with_value("model", model), f"the model {model}, with {base.title}"
+    profile = base.profile.with_value("model", model)
+    title = f"the model {model}, with {base.title}"
     for slot in (slot for slot in SLOTS if slot.trains and profile.value(slot.name) != slot.default):
-        profile, title = profile.with_value(slot.name, slot.default), f"{title} less its {slot.name}"
+        profile = profile.with_value(slot.name, slot.default)
+        title = f"{title} less its {slot.name}"
     return Side(title, profile)
 
 
@@ -73,7 +75,8 @@ def _texts(store: Store, settings: Settings, name: str, release: Side | None) ->
         with TemporaryDirectory() as folder:
             try:
                 then = _checked_out(Revision(store.workspace, name.removeprefix(GIT)), settings, Path(folder))
-                title, own = f"your files at {name.removeprefix(GIT)}", read(then)
+                title = f"your files at {name.removeprefix(GIT)}"
+                own = read(then)
             except InputError as error:
                 raise InputError(f"{name}: {error}".replace(f"{folder}/", "")) from error
         if then.agent_name != settings.agent_name:
@@ -81,10 +84,13 @@ def _texts(store: Store, settings: Settings, name: str, release: Side | None) ->
     elif _is_own(store, settings, Path(name)):
         title, own = "your files as they are now", read(settings)
     else:
-        title, own = f"{name} as the prompt", read(settings, _prompt(Path(name), settings))
+        title = f"{name} as the prompt"
+        own = read(settings, _prompt(Path(name), settings))
     if not release:
         return Side(title, Profile.bare(own), note=note)
-    learned = f", with what {release.title} learned" * (release.profile != Profile.bare(release.profile.own))
+    learned = (
+        f", with what {release.title} learned" if release.profile != Profile.bare(release.profile.own) else ""
+    )
     return Side(title + learned, on_texts(store, release.profile, own), note=note)
 
 

@@ -25,7 +25,9 @@ def releases_page(store: Store, all_of: list[History], most: int = SHOWN) -> Pag
 
 
 def _row(store: Store, all_of: list[History], each: History) -> dict[str, object]:
-    number, gain, profile = each.release.number, each.release.gain, readable_profile(store, each)
+    number = each.release.number
+    gain = each.release.gain
+    profile = readable_profile(store, each)
     score = exam_score(all_of, number)
     return {
         "release": number,

@@ -20,7 +20,7 @@ VERDICTS = {
 
 
 def comparison_page(found: Compared) -> Page:
-    where = f" in {' and '.join(found.worse_in)}" * bool(found.worse_in)
+    where = f" in {' and '.join(found.worse_in)}" if found.worse_in else ""
     return [
         Heading(VERDICTS[found.verdict] + where),
         _summary(found),
@@ -76,8 +76,10 @@ def _task(task: Turned) -> str:
     """Long answers are shown from where they part."""
     shared = Prefix.similarity(task.a.output, task.b.output)
     start = shared - SHARED_START if shared > 2 * SHARED_START else 0
-    a, b = ("…" * bool(start) + each.output[start:] or "(nothing)" for each in (task.a, task.b))
-    scores = f" (score {task.a.score:.2f} to {task.b.score:.2f})" * (abs(task.a.score - task.b.score) < 1)
+    a, b = (("…" if start else "") + each.output[start:] or "(nothing)" for each in (task.a, task.b))
+    scores = (
+        f" (score {task.a.score:.2f} to {task.b.score:.2f})" if abs(task.a.score - task.b.score) < 1 else ""
+    )
     feedback = min(task.a, task.b, key=lambda each: each.score).feedback
     lines = {"input": task.input, "right": task.expected, "A": a, "B": b, "feedback": feedback}
     return labelled(task.id + scores, lines)

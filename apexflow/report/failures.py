@@ -63,10 +63,12 @@ def headline(found: Mistakes) -> str:
 
 
 def failures_page(found: Mistakes) -> Page:
-    page: Page = [headline(found) + f" {found.missing:,} more gave no result." * bool(found.missing)]
+    page: Page = [headline(found) + (f" {found.missing:,} more gave no result." if found.missing else "")]
     several, listed = len({group.domain for group in found.causes}) > 1, 0
     for group in found.causes[:SHOWN_CAUSES]:
-        where = f" of {group.domain}" * several + ", as the writer found" * group.diagnosed
+        where = f" of {group.domain}" if several else ""
+        if group.diagnosed:
+            where += ", as the writer found"
         page += [Heading(f"{count(len(group.tasks), 'task')}{where}: {group.cause}")]
         page += map(_task, tasks := group.tasks[: SHOWN_DOUBTS if group.tasks[0].doubt else SHOWN_TASKS])
         listed += len(tasks)
@@ -75,7 +77,7 @@ def failures_page(found: Mistakes) -> Page:
 
 def _task(task: Mistake) -> Block:
     lines = {"input": task.input, "answer": task.output or "(nothing)", "right": task.expected}
-    title = task.id + f" (score {task.score:.2f})" * bool(task.score)
+    title = task.id + (f" (score {task.score:.2f})" if task.score else "")
     return Code(labelled(title, lines | {"feedback": task.feedback, "doubt": task.doubt}))
 
 

@@ -29,7 +29,8 @@ def left_to_production(store: Store, release: Release) -> str:
     """Of a graph that was tested with the built-in agent, which production does not run."""
     graph = store.profile(release.profile).setup.topology
     further = [str(node) for node in graph.nodes if node not in (*FREE, Node.CODE)]
-    further += ["a second try"] * bool(graph.loops)
+    if graph.loops:
+        further.append("a second try")
     if not (further and release.agent.startswith(BUILT_IN)) or _follows_graph(store):
         return ""
     return (
@@ -56,12 +57,13 @@ def jobs(graph: Topology) -> dict[Node, str]:
 def topology_page(store: Store, release: Release) -> Page:
     if not runs_graph(store, release):
         return [NOT_RUN]
-    graph, is_live = store.profile(release.profile).setup.topology, release == store.release("live")
+    graph = store.profile(release.profile).setup.topology
+    is_live = release == store.release("live")
     steps = zip((("task",), *graph.stages), (*graph.stages, ("answer",)), strict=True)
     edges = [f"{source} --> {target}" for before, after in steps for source in before for target in after]
     edges += [f"{loop.source} -. failed .-> {loop.target}" for loop in graph.loops]
     return [
-        Heading(f"The steps of release {release.number}" + ", which is not live" * (not is_live)),
+        Heading(f"The steps of release {release.number}" + ("" if is_live else ", which is not live")),
         Code("\n    ".join(["flowchart LR", "task([task])", "answer([answer])", *edges]), "mermaid"),
         Bullets([f"{node} {jobs(graph)[node]}" for node in dict.fromkeys(graph.nodes)]),
     ]

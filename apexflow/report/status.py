@@ -54,7 +54,8 @@ def standing(store: Store) -> Standing:
     )
     if (live := state.live) is None:
         return found
-    score, health = measured(histories(store), live.release), health_of(store.profile(live.profile))
+    score = measured(histories(store), live.release)
+    health = health_of(store.profile(live.profile))
     return found.model_copy(
         update={"live": live.release, "trial": live.trial, "score": score, "health": health}
     )
@@ -62,7 +63,8 @@ def standing(store: Store) -> Standing:
 
 def _changes(store: Store, adoption: Adoption) -> list[str]:
     try:
-        parent, candidate = store.profile(adoption.parent), store.profile(adoption.candidate)
+        parent = store.profile(adoption.parent)
+        candidate = store.profile(adoption.candidate)
     except AlteredError as error:
         return [f"~ {error}"]
     return describe(parent, parent.with_value(adoption.slot, candidate.value(adoption.slot)))
@@ -70,10 +72,12 @@ def _changes(store: Store, adoption: Adoption) -> list[str]:
 
 def status_page(store: Store) -> Page:
     store = store.so_far()
-    state, all_of, traces = store.state(), histories(store), store.traces.count()
+    state = store.state()
+    all_of = histories(store)
+    traces = store.traces.count()
     page = summary_page(store, all_of=all_of)
     own = traces.traces - store.traces.count(logged=True).traces
-    ours = f" That includes {own:,} from apexflow's own runs of your agent." * bool(own)
+    ours = f" That includes {own:,} from apexflow's own runs of your agent." if own else ""
     page.append(f"Traces: {traces.traces:,}, with {count(traces.failures, 'recorded failure')}.{ours}")
     if state.live is None:
         return page

@@ -173,7 +173,7 @@ def _waits(store: Store, release: Release, live: Move) -> str:
     else:
         what = "is staged, and " + ("is not proved" if release.is_staged_by_tick else "has taken no exam")
     undone = len(undone_by(store, release, live.profile))
-    warning = f" It would undo {count(undone, 'change')} that release {live.release} has." * bool(undone)
+    warning = f" It would undo {count(undone, 'change')} that release {live.release} has." if undone else ""
     needs = release.notes if release.is_staged_by_tick else ()
     return " ".join([f"Release {release.number} {what}.{warning}", *needs])
 
@@ -193,7 +193,8 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
         yield _decide(waiting[0], state)
     yield from filter(None, (_edit_note(store), left_to_production(store, live.release)))
     with suppress(InputError, OSError):
-        exported, served = read_export(store.workspace / EXPORT_FILE), state.serving or state.live
+        exported = read_export(store.workspace / EXPORT_FILE)
+        served = state.serving or state.live
         if (exported.release, bool(exported.rest)) != (served.release, bool(served.trial)):
             yield f"{EXPORT_FILE} is out of date. If production reads it, run `apexflow export` again."
     last = next((each.release for each in read_applied(store.folder)), None)
@@ -201,7 +202,8 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
         yield f"Release {last} was the last to be applied. `apexflow apply` writes release {number}."
     elif last == number and is_reverted(store, number):
         yield f"Your files no longer hold release {number}, which is live. `apexflow apply` writes it again."
-        yield from ["`apexflow rollback` withdraws it."] * bool(number)
+        if number:
+            yield "`apexflow rollback` withdraws it."
 
 
 def _decide(release: Release, state: State) -> str:

@@ -83,7 +83,7 @@ def check_line(check: Check) -> str:
 
 
 def check_reason(check: Check) -> str:
-    where = " of validation" * check.is_exam_not_taken
+    where = " of validation" if check.is_exam_not_taken else ""
     return check.reason.removeprefix(f"{NO_LOOK}: ") + (f"; {check.gain}{where}" if check.gain else "")
 
 

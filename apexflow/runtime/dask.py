@@ -107,7 +107,8 @@ class OnDask:
                 future = self._client.submit(_work, self._workspace, job, pure=False)
                 outcome, charges = future.result(self._patience * self.most_calls(profile))
         except KilledWorker as error:
-            outcome, charges = RunFailed(f"the Dask worker died: {error}"), Charges(failed=[task.hash])
+            outcome = RunFailed(f"the Dask worker died: {error}")
+            charges = Charges(failed=[task.hash])
         except (CancelledError, TimeoutError) as error:
             raise OutageError("The Dask cluster gave no answer. Check that it is running.") from error
         meter.charge(charges)

@@ -70,7 +70,8 @@ def _note(store: Store) -> Path:
 
 def begin(planner: Planner, ticks: int, again: bool) -> TickRange:
     """A run that was cut off after its last commit, before it could report, is not taken for finished."""
-    marker, last = _marker(planner.store), _settled(planner, next(planner.store.plans(), None))
+    marker = _marker(planner.store)
+    last = _settled(planner, next(planner.store.plans(), None))
     if last and marker.exists() and marker.read_text() == digest(ticks, again, last.span):
         say("The run that was cut off had finished its ticks. Here is its report.")
         return last.span
@@ -91,10 +92,8 @@ def nothing_new(planner: Planner, *, again: bool = False) -> bool:
             say(note)
         if offers.entries:
             return False
-    last, look = (
-        _settled(planner, next((p for p in store.plans() if again or p.targets), None)),
-        store.state().last_look,
-    )
+    last = _settled(planner, next((p for p in store.plans() if again or p.targets), None))
+    look = store.state().last_look
     return bool(last and (last.span.again or not again) and not (look and look.status is None))
 
 

@@ -48,7 +48,9 @@ def mark_announced(store: Store, commit: Commit) -> None:
 
 
 def notices(commit: Commit) -> Iterator[Notice]:
-    release, move, tick = commit.events.release, commit.events.move, commit.events.tick
+    release = commit.events.release
+    move = commit.events.move
+    tick = commit.events.tick
     if release and not move:
         message = f"Release {release.number} {_evidence(release)}, and waits for approval."
         yield Notice(event="apexflow.release.staged", release=release.number, message=message)
@@ -74,7 +76,7 @@ def _evidence(release: Release) -> str:
         gain = next((f" at {check.gain}" for check in release.checks if check.gain), "")
         if _found_harm(release):
             return f"holds your edit, which failed its test{gain}"
-        return "holds your edit" + f", tested{gain}" * bool(gain)
+        return "holds your edit" + (f", tested{gain}" if gain else "")
     if saving := release.saving:
         return f"{saving}, is proved to lose less than {saving.margin:g} points"
     unproved = "is not proved" if release.adoptions else "has had no exam"
@@ -119,7 +121,7 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
         case SelfImproveReport():
             spent = f"{count(len(result.ticks), 'tick')}, {spending(result.cost, result.spent)}."
             if after.plan:
-                spent = f"{spent} " * bool(result.ticks) + f"Tick {after.plan.tick} is unfinished."
+                spent = (f"{spent} " if result.ticks else "") + f"Tick {after.plan.tick} is unfinished."
             if before.plan and before.plan.tick in (tick.number for tick in result.ticks):
                 spent += f" Tick {before.plan.tick} had been cut off, and was finished first."
             return (
@@ -129,7 +131,8 @@ def conclusion(result: object, before: State, after: State) -> tuple[bool, str |
         case Ingested(read=0, updated=0, from_inbox=0, refused=()):
             return True, "There are no new logs."
         case Ingested():
-            read, added = result.read + result.from_inbox, result.added + result.from_inbox
+            read = result.read + result.from_inbox
+            added = result.added + result.from_inbox
             aside = f" {count(result.set_aside, 'row')} could not be read." if result.set_aside else ""
             updated = f" Updated {count(result.updated, 'trace')}." if result.updated else ""
             left = f" {count(len(result.refused), 'file')} could not be read yet." if result.refused else ""

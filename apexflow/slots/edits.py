@@ -64,7 +64,9 @@ class EditsSlot(Slot[Edits]):
     def _write(self, evidence: Evidence) -> Edits:
         from apexflow.slots.writing.lines import ask_by_lines_or_freely
 
-        texts, edits, rejected = evidence.parent.setup.texts, [], set(map(normalise, evidence.rejected))
+        texts = evidence.parent.setup.texts
+        edits = []
+        rejected = set(map(normalise, evidence.rejected))
         if evidence.propose:
             fitting = _applying(offered := _ask_caller(evidence, texts), texts)[0]
             for edit in (each for each in offered if each not in fitting):
@@ -74,7 +76,7 @@ class EditsSlot(Slot[Edits]):
         for name, old, new, kept in ask_by_lines_or_freely(evidence):
             where = _placed(name, old, texts)
             edit = Edit(old=_as_written(old, texts.by_name[where]), where=where, **dict(new))
-            tried = "those very words were tried before" * (normalise(edit.shown) in rejected)
+            tried = "those very words were tried before" if normalise(edit.shown) in rejected else ""
             if kept.allows(edit, edit.flaw_in(texts) or tried):
                 texts = edit.applied(texts)
                 edits.append(edit)

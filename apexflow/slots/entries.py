@@ -76,7 +76,8 @@ class EntrySlot(Slot[Entries]):
                 if name in replaces or (entry and clashes(entry.text, current[name].text))
             ]
             if entry is None:
-                kept += [Change(None, tuple(gone))] * bool(gone)
+                if gone:
+                    kept.append(Change(None, tuple(gone)))
             elif entry.id in current or normalise(entry.text) in rejected:
                 evidence.drop(entry.text, "those very words were tried before")
             elif bare.with_value(self.name, [entry]).added_tokens > evidence.token_cap:
@@ -116,7 +117,7 @@ class EntrySlot(Slot[Entries]):
     def describe(self, old: Entries, new: Entries) -> list[str]:
         sides = (("-", _lacking(old, new)), ("+", _lacking(new, old)))
         return [
-            f"{sign} {self.noun}: {entry.shown}" + f" (shared from {entry.origin})" * bool(entry.origin)
+            f"{sign} {self.noun}: {entry.shown}" + (f" (shared from {entry.origin})" if entry.origin else "")
             for sign, entries in sides
             for entry in entries
         ]

@@ -149,7 +149,10 @@ class Journal:
                 link = _link(f"{self.folder}/{number:08}.json")
             except OSError:
                 return [], number
-            known = [*(later.previous for later in links[-1:]), *[head.hash] * (number == head.number)]
+            known = [
+                *(later.previous for later in links[-1:]),
+                *([head.hash] if number == head.number else []),
+            ]
             if any(each != link.hash for each in known):
                 return [], number
             if not known:
@@ -196,6 +199,7 @@ class JournalSoFar(Journal):
 @until_changed
 def _link(path: str) -> Link:
     data = Path(path).read_bytes()
-    previous, compact = PREVIOUS.search(data, 0, 300), data.replace(b'": {', b'":{')
+    previous = PREVIOUS.search(data, 0, 300)
+    compact = data.replace(b'": {', b'":{')
     found = tuple(name for name in INDEXED if b'"%s":{' % name.encode() in compact)
     return Link(hashlib.sha256(data).hexdigest(), previous[1].decode() if previous else None, found)

@@ -159,7 +159,8 @@ class TracePool:
     def _unsealed(self, connection: DuckDBPyConnection, serials: Sequence[int]) -> list[Trace]:
         if not serials:
             return []
-        columns, wanted = quoted(Trace.model_fields), ", ".join(map(str, serials))
+        columns = quoted(Trace.model_fields)
+        wanted = ", ".join(map(str, serials))
         query = f"SELECT serial, {columns} FROM latest WHERE serial IN ({wanted})"
         rows = connection.sql(query).to_arrow_table().to_pylist()
         found = {row["serial"]: trace_of(row) for row in rows}

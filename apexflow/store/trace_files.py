@@ -41,7 +41,8 @@ _NUMBER = re.compile(r"\b[a-f-]*\d[0-9a-f-]*|\d+")
 def row_of(logged: Logged, serial: int, version: int = 0, late: bool = False) -> dict[str, Any]:
     trace = logged.trace
     outcome, reason = infer(trace)
-    messages, tools = _json([each.to_openai() for each in trace.messages]), _json(trace.tools)
+    messages = _json([each.to_openai() for each in trace.messages])
+    tools = _json(trace.tools)
     later = (messages, tools, *(getattr(trace, name) for name in USAGE_FIELDS))
     return {
         **vars(trace),
@@ -75,7 +76,8 @@ def _json(items: Sequence[object]) -> str | None:
 
 def _quality(trace: Trace) -> int:
     """The paper's score, in tenths so that equal ones tie exactly."""
-    lesson, actions = len(trace.lesson or "") > 50, len(trace.actions or "") > 30
+    lesson = len(trace.lesson or "") > 50
+    actions = len(trace.actions or "") > 30
     return 4 * lesson + 3 * actions + 2 * bool(trace.files) + (trace.source != "self")
 
 

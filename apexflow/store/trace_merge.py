@@ -117,7 +117,8 @@ def plan_merge(connection: duckdb.DuckDBPyConnection) -> MergePlan:
     """Reads the views `staged`, `stored`, `latest` and `forgotten`."""
     match_growth(connection.execute(DISTINCT).execute(MATCHED))
     connection.execute(RETOLD)
-    changes, parts = connection.sql(CHANGES).to_arrow_table(), _count(connection, "parts")
+    changes = connection.sql(CHANGES).to_arrow_table()
+    parts = _count(connection, "parts")
     scores = (
         {run: LateScore(*score) for run, *score in connection.execute(PART_SCORES).fetchall()}
         if parts

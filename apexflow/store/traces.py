@@ -160,7 +160,8 @@ class TraceTable:
         with connect() as connection:
             self.attach(connection, pinned)
             query = "SELECT count(*), count(*) FILTER (outcome < ?) FROM traces"
-            query += " WHERE source IS DISTINCT FROM 'self'" * logged
+            if logged:
+                query += " WHERE source IS DISTINCT FROM 'self'"
             [(traces, failures)] = connection.execute(query, [FAILURE_BELOW]).fetchall()
         return Counts(traces=traces, failures=failures)
 

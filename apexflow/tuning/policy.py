@@ -67,7 +67,9 @@ class Archive:
 
     def score(self, at: int, end: int, value: Mapping[str, Any], seed: int) -> float:
         """What the tick would have earned. The seed draws whose turn it is, and resamples what followed."""
-        policy, slots, draw = ReallocationPolicy(**value), self.slots, random.Random(f"{seed} {at}")
+        policy = ReallocationPolicy(**value)
+        slots = self.slots
+        draw = random.Random(f"{seed} {at}")
         loop = self.loop.under(policy)
         calls = allot(
             self.ticks[at].before, slots, self._budgets_of(loop)[at], loop, draw.randrange(len(slots))
@@ -124,7 +126,8 @@ def evolve_policy(archive: Archive, effort: Effort, propose: Propose | None = No
         )
     train = [problem for ticks in windows[:-1] for problem in archive.problems(ticks)]
     bench = Bench("archive", train, archive.problems(windows[-1]), replayed=True)
-    spec, seed = _spec(archive), derive_seed(archive.loop.seed, SLOT, len(archive.ticks))
+    spec = _spec(archive)
+    seed = derive_seed(archive.loop.seed, SLOT, len(archive.ticks))
     try:
         found = Climb(SLOT, bench, spec.start, Trials(spec), effort, seed, propose).found()
     except Exception as error:

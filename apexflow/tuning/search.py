@@ -125,7 +125,8 @@ class Climb(Search[Numbers]):
 
     def _training_runs(self) -> list[SeededProblem]:
         """A sample small enough for every round's proposals to be run on all of it."""
-        seeds, calls = self.effort.seeds_of(Split.TRAIN, self.seed), CLIMB_SHARE * self.trials.limit
+        seeds = self.effort.seeds_of(Split.TRAIN, self.seed)
+        calls = CLIMB_SHARE * self.trials.limit
         proposals = PROPOSALS * self.effort.rounds * self.trials.spec.population
         ample = runs_within(self.bench.train, seeds, calls / (1 + proposals), self.seed)
         least = runs_within(self.bench.train, seeds, calls / 2, self.seed)[:FEWEST_RUNS]
@@ -171,7 +172,8 @@ class Climb(Search[Numbers]):
         return round(fmean(-math.inf if score is None else score for score in scores), 12)
 
     def _compare(self, start: Numbers, candidate: Numbers, bench: Bench, sharers: int) -> Tally:
-        seeds, calls = self.effort.seeds_of(Split.VALIDATION, self.seed), self.trials.left / sharers
+        seeds = self.effort.seeds_of(Split.VALIDATION, self.seed)
+        calls = self.trials.left / sharers
         units = units_within(bench, bench.validation, seeds, calls, self.seed)
         return self.trials.compare(start, candidate, units)
 

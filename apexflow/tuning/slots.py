@@ -74,7 +74,8 @@ class NumberSlots:
 
     def search(self, plan: Plan, slot: str, domain: str) -> Climb:
         others = {bench.name: bench for bench in self.benches(slot, plan.numbers)}
-        bench, trials = others.pop(domain), Trials(self.specs[slot], plan.calls_for(slot))
+        bench = others.pop(domain)
+        trials = Trials(self.specs[slot], plan.calls_for(slot))
         return Climb(
             slot, bench, plan.numbers[slot], trials, self.effort, derive_seed(plan.seed, slot, domain),
             self.propose, list(others.values()), plan.barred,
@@ -162,7 +163,8 @@ class Settling:
         """A slot has one value, so a second domain's winner has to beat the first's."""
         if attempt.verdict is not Verdict.ADOPT or attempt.numbers is None:
             return attempt
-        winners, numbers = self.winners.setdefault(attempt.slot, []), attempt.numbers
+        winners = self.winners.setdefault(attempt.slot, [])
+        numbers = attempt.numbers
         if winners:
             climb = self.tuner.search(self.plan, attempt.slot, attempt.domain)
             trials = Trials(climb.trials.spec, (self.calls - self.spent) // 2)
@@ -203,10 +205,8 @@ class Settling:
         status = status_after(admission.verdict, exam is not None) or value.status
         if exam or status is not value.status or value.tick == self.plan.tick:
             deciding = [c for c in checks if c is exam or admission.checks[c.name] is not Decision.PASS]
-            reason, marks = (
-                "; ".join(f"{c.name}: {c.reason}" for c in deciding),
-                (mark(value.slot, value.numbers),),
-            )
+            reason = "; ".join(f"{c.name}: {c.reason}" for c in deciding)
+            marks = (mark(value.slot, value.numbers),)
             self.statuses.append(
                 StatusChange(
                     attempt=value.attempt, slot=value.slot, status=status, reason=reason, marks=marks

@@ -106,7 +106,8 @@ def gain_between(pairs: Sequence[Pair]) -> Gain | None:
     if len(whole) < 2:
         return None
     leads = [100 * each.best for each in whole]
-    points, half = fmean(leads), stdtrit(len(leads) - 1, 0.975) * stdev(leads) / math.sqrt(len(leads))
+    points = fmean(leads)
+    half = stdtrit(len(leads) - 1, 0.975) * stdev(leads) / math.sqrt(len(leads))
     return Gain(
         points=round(points, 2),
         low=round(points - half, 2),
@@ -141,9 +142,11 @@ def examine_value(
     pairs = [pair for own in each.values() for pair in own]
     harmed = [name for name, own in each.items() if _p([-p.best for p in own]) <= DEMOTE_LEVEL / len(each)]
     if harmed or _p([-pair.best for pair in pairs]) <= DEMOTE_LEVEL:
-        status, reason = Status.DEMOTED, f"worse on {' and '.join(harmed or each)}"
+        status = Status.DEMOTED
+        reason = f"worse on {' and '.join(harmed or each)}"
     elif too_many_missing(pairs):
-        status, reason = Status.FLAGGED, f"more than a tenth of the results are missing: {trials.error}"
+        status = Status.FLAGGED
+        reason = f"more than a tenth of the results are missing: {trials.error}"
     elif _p([pair.worst for pair in pairs]) <= level:
         status, reason = Status.PASSED, "better"
     else:

@@ -126,7 +126,8 @@ def parse(kind: type[Parsed], given: object, where: str) -> Parsed:
 
 
 def _problem(table: type[BaseModel], error: str, location: tuple[int | str, ...], message: str) -> str:
-    key, message = ".".join(map(str, location)), message.removeprefix("Value error, ")
+    key = ".".join(map(str, location))
+    message = message.removeprefix("Value error, ")
     if error != "extra_forbidden":
         return f"`{key}`: {message}." if key else f"{message}."
     for part in location[:-1]:  # A part that is no field is a name of the owner's, such as a domain's.

@@ -130,7 +130,8 @@ class Contest:
             )
         if not 0 < new < keys:
             return "only one of them has outcomes"
-        rates, both = (sum(scored) / new, scored.count(False) / (keys - new)), len(scored) / keys
+        rates = (sum(scored) / new, scored.count(False) / (keys - new))
+        both = len(scored) / keys
         error = math.sqrt(both * (1 - both) * (1 / new + 1 / (keys - new)))
         if abs(rates[0] - rates[1]) > LOPSIDED_FROM * error:
             return (

@@ -60,7 +60,8 @@ def limited(function: Callable[[], Any], timeout: float, *, in_place: bool = Fal
     `in_place` keeps it in the main thread if this is that, where it may use signals, and connections that
     its module opened. There a timer also stops what holds Python's lock, such as a runaway regex.
     """
-    call, is_main = _Call(timeout), threading.current_thread() is threading.main_thread()
+    call = _Call(timeout)
+    is_main = threading.current_thread() is threading.main_thread()
     can_time = is_main and not any(signal.getitimer(signal.ITIMER_REAL))
     try:
         with marking(), _prints_counted():

@@ -84,7 +84,9 @@ def _aloud(text: str) -> str:
     kept, start, depth = list[str](), 0, 0
     for mark in THOUGHT_MARK.finditer(text):
         if mark[1] or mark[2]:
-            kept, start, depth = kept if depth else [], mark.end(), max(depth - 1, 0)
+            kept = kept if depth else []
+            start = mark.end()
+            depth = max(depth - 1, 0)
         else:
             kept += [] if depth else [text[start : mark.start()]]
             depth += 1

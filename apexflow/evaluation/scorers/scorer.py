@@ -93,7 +93,8 @@ def exact(task: Task, result: Result) -> float:
         values += _json_of(result.output, structures)
 
     def is_given(expected: JsonValue) -> bool:
-        value, text = _structure(expected) or expected, normalise(as_text(expected))
+        value = _structure(expected) or expected
+        text = normalise(as_text(expected))
         if not isinstance(value, str) and any(same(value, each) for each in values):
             return True
         # In a CSV file that pandas saved, 7 may have become 7.0.

@@ -38,7 +38,8 @@ class ToolCall(NamedTuple):
 
 
 def tool_call(task: Task, result: Result) -> float:
-    made, accepted = calls_in(result.output), map(_expected, accepted_in(task.expected))
+    made = calls_in(result.output)
+    accepted = map(_expected, accepted_in(task.expected))
     return float(any(wanted is not None and same_calls(wanted, made) for wanted in accepted))
 
 

@@ -109,18 +109,19 @@ def _span(fields: Fields) -> Span:
     attributes = conventions.flattened(mapping(mapping(fields.get("metadata")).get("attributes")))
     is_tool = conventions.kind_of(attributes) == "tool"
     kind = KINDS.get(fields.get("type", ""), "tool" if is_tool else "other")
-    name, given, returned = (str(fields.get("name") or ""), fields.get("input"), fields.get("output"))
+    name = str(fields.get("name") or "")
+    given = fields.get("input")
+    returned = fields.get("output")
     if kind == "tool":
         name, (told, answered) = (
             conventions.tool_name(attributes, name),
             conventions.exchange(attributes, (), kind),
         )
-        given, returned = (
-            given or told,
-            (answered or returned) if returned in (None, "", "{}") else returned,
-        )
+        given = given or told
+        returned = (answered or returned) if returned in (None, "", "{}") else returned
     error = str(fields.get("statusmessage") or "failed") if fields.get("level") == "ERROR" else None
-    start, parent = (time_of(fields.get("starttime")), fields.get("parentobservationid") or None)
+    start = time_of(fields.get("starttime"))
+    parent = fields.get("parentobservationid") or None
     setup = conventions.setup(attributes)
     end, usage = fields.get("endtime"), usage_of(fields | {"output": None})
     given, returned = given or None, returned or None

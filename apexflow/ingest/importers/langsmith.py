@@ -71,7 +71,8 @@ def _is_feedback(record: Fields) -> bool:
 
 
 def _span(run: Fields) -> Span:
-    kind, given = (KINDS.get(str(run.get("run_type")).lower(), "other"), unpack(run.get("inputs")))
+    kind = KINDS.get(str(run.get("run_type")).lower(), "other")
+    given = unpack(run.get("inputs"))
     if kind == "tool" and isinstance(given, dict) and given.keys() == {"input"}:
         given = unpack(given["input"])
     # An error holds a whole traceback, after a first line that says what it was.
@@ -81,7 +82,8 @@ def _span(run: Fields) -> Span:
         else None
     )
     name, start = str(run.get("name") or ""), time_of(run.get("start_time"))
-    parent, setup = run.get("parent_run_id"), mapping(run.get("extra")).get("invocation_params")
+    parent = run.get("parent_run_id")
+    setup = mapping(run.get("extra")).get("invocation_params")
     about = mapping(mapping(run.get("extra")).get("metadata"))
     usage = usage_of(run | {"model": about.get("ls_model_name"), "outputs": None})
     return Span(
@@ -109,7 +111,8 @@ def _ratings(feedback: list[Fields]) -> list[Rating]:
 
 def _summed(name: str, stats: Any) -> Rating:
     stats = mapping(stats)
-    counts, comments = (mapping(stats.get("values")), filter(None, stats.get("comments") or ()))
+    counts = mapping(stats.get("values"))
+    comments = filter(None, stats.get("comments") or ())
     value = max(counts, key=counts.__getitem__, default=None) if stats.get("avg") is None else stats["avg"]
     return Rating(name, value, "\n".join(comments))
 

@@ -36,7 +36,8 @@ def read(assessments: list[Fields]) -> tuple[list[Rating], Fields]:
     for each in sorted(assessments, key=_precedence):
         if each.get("valid") is False or str(each.get("assessment_id")) in overridden:
             continue
-        name, feedback = str(first_of(each, "assessment_name", "name") or ""), each.get("feedback")
+        name = str(first_of(each, "assessment_name", "name") or "")
+        feedback = each.get("feedback")
         if "expectation" in each and name in ANSWERS:
             expected["expected"] = _value(each["expectation"])
         else:

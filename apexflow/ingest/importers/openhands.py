@@ -24,7 +24,9 @@ def split(event: Fields) -> Iterator[tuple[None, Fields]]:
 
 
 def _turn(event: Fields) -> Turn:
-    kind, time, tool = event["kind"], event.get("timestamp"), event.get("tool_name")
+    kind = event["kind"]
+    time = event.get("timestamp")
+    tool = event.get("tool_name")
     if kind == "SystemPromptEvent":
         return Turn(None, {"role": "system", "content": event.get("system_prompt")})
     if kind == "MessageEvent":
@@ -33,7 +35,8 @@ def _turn(event: Fields) -> Turn:
         arguments = mapping(event.get("tool_call")).get("arguments") or event.get("action")
         call = {"id": event.get("id"), "name": tool, "arguments": arguments}
         return Turn(time, {"role": "assistant", "content": event.get("thought"), "tool_calls": [call]})
-    seen, refusal = mapping(event.get("observation")), first_of(event, "rejection_reason", "error")
+    seen = mapping(event.get("observation"))
+    refusal = first_of(event, "rejection_reason", "error")
     reply = {"role": "tool", "name": tool, "call_id": event.get("action_id")}
     return Turn(
         time, reply | {"content": refusal or seen.get("content"), "is_error": refusal or seen.get("is_error")}

@@ -113,7 +113,8 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
 
 def _end(piece: Fields) -> int | None:
     """Jaeger and Zipkin give a start and a duration, in microseconds."""
-    start, duration = first_of(piece, "starttime", "timestamp"), piece.get("duration")
+    start = first_of(piece, "starttime", "timestamp")
+    duration = piece.get("duration")
     return start + duration if isinstance(start, int) and isinstance(duration, int) else None
 
 

@@ -123,4 +123,4 @@ def _keys(made: ToolCall) -> list[Key]:
     """Its id, and its arguments however they are spaced, ordered or wrapped by a decorator."""
     arguments = unpack(made.written or "{}")
     arguments = mapping(arguments).get("kwargs") or unpack(mapping(arguments).get("input_str")) or arguments
-    return [*[("", made.id)] * bool(made.id), (made.name, json.dumps(arguments, sort_keys=True))]
+    return [*([("", made.id)] if made.id else []), (made.name, json.dumps(arguments, sort_keys=True))]

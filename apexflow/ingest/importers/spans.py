@@ -162,7 +162,8 @@ class _Tree:
 
     def output(self, steps: Sequence[ChatMessage]) -> str | None:
         answers = (said_by(span.output, "assistant") for span in self.outer if self._encloses_all(span))
-        given, said = next(filter(None, answers), None), last_said(steps, "assistant")
+        given = next(filter(None, answers), None)
+        said = last_said(steps, "assistant")
         if steps[-1:] and steps[-1].tool == "final_answer":
             said = plain_words(
                 steps[-1].calls[0].written if steps[-1].calls else steps[-1].text, ANSWER_FIELDS

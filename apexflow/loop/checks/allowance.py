@@ -92,7 +92,8 @@ class Exam:
         exam = [task for domain in self.domains for task in retire(domain, retired).exam]
         keys = {look.exam for look in state.looks}
         shared = {key: units_named(exam, set(self.store.get(Units, key).hashes)) for key in keys}
-        units, used = {task.unit for task in exam}, set[str]().union(*shared.values())
+        units = {task.unit for task in exam}
+        used = set[str]().union(*shared.values())
         return Allowance(
             units=Units(hashes=tuple(sorted({task.identity for task in exam}))),
             size=len(units),

@@ -100,7 +100,8 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
     seen = store.get(Seen, look.seen) if look.seen else Seen()
     scoring, _, reading = look.scoring.partition(" ")
     if reading != READING:  # An earlier version began it. Its runs come from the cache, and are scored again.
-        seen, look = Seen(repeats=seen.repeats), look.model_copy(update={"scoring": f"{scoring} {READING}"})
+        seen = Seen(repeats=seen.repeats)
+        look = look.model_copy(update={"scoring": f"{scoring} {READING}"})
     with runner.evaluator(plan.tick, f"{plan.id} exam", "exam", calls) as evaluator:
         while True:
             at = len(seen.passed)
@@ -115,10 +116,12 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
                 break
             seen = Seen(repeats=seen.repeats, passed=(*seen.passed, tuple(result.pairs)))
     runner.record(plan, "exam", evaluator.done)
-    status, reason = result.status, _within_margin(result, saving, at) if saving else result.reason
+    status = result.status
+    reason = _within_margin(result, saving, at) if saving else result.reason
     if status is not Status.DEMOTED and too_many_missing(result.pairs):
-        status, reason = Status.FLAGGED, missing_note(evaluator.done) or "too many results are missing"
-    repeated = f", and {seen.repeats} runs of each task" * (seen.repeats > 1)
+        status = Status.FLAGGED
+        reason = missing_note(evaluator.done) or "too many results are missing"
+    repeated = f", and {seen.repeats} runs of each task" if seen.repeats > 1 else ""
     return Examined(
         check=Check(
             name="exam",

@@ -62,7 +62,8 @@ def _run(
     }
     if not (check := checks[name]):
         return Consulted()
-    label, domains = name.replace("_", " "), list(runner.domains_of(plan).values())
+    label = name.replace("_", " ")
+    domains = list(runner.domains_of(plan).values())
     with runner.evaluator(plan.tick, f"{plan.id} checks", label, int(SHARE * comparison.left)) as evaluator:
         try:
             result = check(CheckInput(runner.store, comparison, domains, evaluator, settings.sample, seed))

@@ -34,7 +34,8 @@ class Layout:
     def _reply(self, reply: Message, tools: Sequence[Tool]) -> str:
         """What the template writes between two marks, as far as the token that ends a turn."""
         if (key := json.dumps(reply)) not in self._replies:
-            user, marked = {"role": "user", "content": MARK}, reply | {"content": MARK + reply["content"]}
+            user = {"role": "user", "content": MARK}
+            marked = reply | {"content": MARK + reply["content"]}
             between = self.text([user, marked, user], tools).split(MARK)[-2]
             written, end, _ = between.partition(self.tokenizer.eos_token or MARK)
             if not end:

@@ -133,7 +133,8 @@ class Training:
             loss += part.item() / tokens
         if not math.isfinite(loss):
             raise InputError("Training diverged. Lower `learning_rate` under [weights].")
-        rising, falling = (self.done + 1) / WARM_UP, (self.steps - self.done) / (1 - WARM_UP)
+        rising = (self.done + 1) / WARM_UP
+        falling = (self.steps - self.done) / (1 - WARM_UP)
         self.optimizer.param_groups[0]["lr"] = self.rate * min(rising, falling, self.steps) / self.steps
         torch.nn.utils.clip_grad_norm_(self.parameters, 1)
         self.optimizer.step()

@@ -29,7 +29,8 @@ def document(store: Store) -> str:
     store = store.so_far()
     sealed = read_sealed(store, settings := read_settings(store.workspace))
     training = TrainingRuns(store, sealed)
-    releases, ticks = stories(store, sealed, training), list(store.ticks())[::-1]
+    releases = stories(store, sealed, training)
+    ticks = list(store.ticks())[::-1]
     live = next((story for story in releases if story.history.live), None)
     summary = summarise(store, [story.history for story in releases])
     changed = live.changes_from(releases[summary.before]) if live and summary.before is not None else []

@@ -141,7 +141,9 @@ def stories(store: Store, sealed: Sealed, runs: TrainingRuns) -> list[Story]:
 
     def story(each: History) -> Story:
         release, base = each.release, all_of[each.release.base or 0].release
-        whole, before, after = profiles[release.number], clean[base.number], clean[release.number]
+        whole = profiles[release.number]
+        before = clean[base.number]
+        after = clean[release.number]
         prompt, examples = list[Change](), list[Example]()
         if before and after:
             prompt = _prompt_changes(_all_texts(before) if release.number else "", _all_texts(after), sealed)

@@ -141,8 +141,10 @@ class Visit:
 
     def _prompt(self) -> Profile | None:
         with self._check("prompt") as passed:
-            own, agent = read_own(self.store, self.settings), self.settings.agent
-            profile, files = live_profile(self.store, own), (agent.prompt, *agent.texts.values(), agent.tools)
+            own = read_own(self.store, self.settings)
+            agent = self.settings.agent
+            profile = live_profile(self.store, own)
+            files = (agent.prompt, *agent.texts.values(), agent.tools)
             passed(f"{', '.join(filter(None, files))}, about {count_tokens(own.whole):,} tokens")
             return profile
         return None
@@ -159,7 +161,8 @@ class Visit:
     def _embedders(self, profile: Profile | None) -> None:
         """The one that is set, and any other that the live release still uses."""
         with self._check("embedder") as passed:
-            given, live = self.settings.loop.embedder, profile.setup.embedders if profile else set()
+            given = self.settings.loop.embedder
+            live = profile.setup.embedders if profile else set()
             for name in sorted(live | {pinned(given)} if given else live):
                 embed(name, "")
                 when = "for the live release" if name in live else "once a release uses it"
@@ -200,7 +203,8 @@ class Visit:
     def _writer(self, profile: Profile | None) -> Spend:
         if slots := needs_writer(self.settings.loop.slots):
             with self._check("writer") as passed:
-                given, prompt = self.settings.model, profile.prompt if profile else ""
+                given = self.settings.model
+                prompt = profile.prompt if profile else ""
                 model = self.models.writer()
                 used = try_writer(model, prompt, slots, loads=not (given.url or given.command))
                 reasoning = f", {used.reasoning_tokens:,} of them reasoning" if used.reasoning_tokens else ""
@@ -284,7 +288,7 @@ def _cost(found: Outlook) -> str:
     tokens = f"It takes about {found.tick_tokens:,} tokens. " if found.tick_tokens else ""
     if found.tick_money is None or found.tick_money_at_most is None:
         return f"{tokens}What it costs is unknown. {HOW_TO_PRICE}"
-    gaps = f" That leaves out {' and '.join(found.unpriced)}, at no known price." * bool(found.unpriced)
+    gaps = f" That leaves out {' and '.join(found.unpriced)}, at no known price." if found.unpriced else ""
     return (
         f"{tokens}It costs about {money_text(found.tick_money)}, or {money_text(found.tick_money_at_most)} "
         f"with its whole budget, and more once it tries longer prompts.{gaps}"
@@ -292,7 +296,8 @@ def _cost(found: Outlook) -> str:
 
 
 def _gain(found: Outlook) -> str:
-    exam, points = f"{found.exam_tasks:,} independent tasks", found.detectable_points
+    exam = f"{found.exam_tasks:,} independent tasks"
+    points = found.detectable_points
     gain = f"With the exam's {exam}, a gain of about {points:.0f} points is released four times in five."
     if found.too_small:
         gain = f"Warning: the exam is too small. {gain} Few changes gain that much."

@@ -34,7 +34,8 @@ class ExamplesSlot(Slot[Examples]):
         )
 
         current, own = evidence.parent.value(self.name), pool_of(evidence)
-        evidence.dropped.extend([] if own else [NO_EXAMPLES])
+        if not own:
+            evidence.dropped.append(NO_EXAMPLES)
         room = room_for_examples(evidence)
         fixed = (*of_others(current.fixed, evidence), *covering(own, room // 2, evidence.seed))
         pool = (*of_others(current.pool, evidence), *own)

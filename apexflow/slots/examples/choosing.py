@@ -62,7 +62,8 @@ def gather(
 
 
 def pool_of(evidence: Evidence) -> list[Example]:
-    traces, contract = evidence.pool.answered(POOL, 0), evidence.contracts.get(evidence.domain)
+    traces = evidence.pool.answered(POOL, 0)
+    contract = evidence.contracts.get(evidence.domain)
     barred = {input_hash(task.text) for task in looked_up(evidence.train, evidence.pool)}
     pool = gather(evidence.train, traces, contract, evidence.token_cap, barred)
     return _without_few_long(without_calls(pool, evidence.tools), evidence)
@@ -233,7 +234,8 @@ def _from_trace(trace: Trace) -> Example | None:
     has_variables = trace.source == "self" and any(step.role == NOTE for step in trace.messages[:1])
     if has_variables or LABEL.search(trace.task) or rests_on_a_tool(trace):
         return None
-    source, answer = Source(trace=trace.id, input_hash=trace.input_hash), trace.expected or trace.output or ""
+    source = Source(trace=trace.id, input_hash=trace.input_hash)
+    answer = trace.expected or trace.output or ""
     return Example(input=trace.task, output=answer, source=source, domain=trace.domain)
 
 

@@ -107,14 +107,16 @@ def _diagnoses(store: Store, holdout: Holdout) -> dict[str, dict[str, str]]:
 
 def _diagnosis(run: Trace, diagnoses: Mapping[str, Mapping[str, str]]) -> str | None:
     """Another short answer is another mistake. Prose is never worded twice alike."""
-    earlier, said = diagnoses.get(run.input_hash, {}), normalise(run.output or "")
+    earlier = diagnoses.get(run.input_hash, {})
+    said = normalise(run.output or "")
     prose = (cause for answer, cause in earlier.items() if min(len(answer), len(said)) > LONGEST_LABEL)
     return earlier.get(said) or next(prose, None)
 
 
 def _by_symptom(runs: Mapping[Task, Trace]) -> dict[Task, str]:
     """Each run goes by the most telling symptom that another shares. The rest are clustered."""
-    left, named = {task: _symptoms(run) for task, run in runs.items()}, dict[Task, str]()
+    left = {task: _symptoms(run) for task, run in runs.items()}
+    named = dict[Task, str]()
     for level in range(max(map(len, left.values()), default=0)):
         counts = Counter(symptoms[level] for symptoms in left.values())
         named |= {task: name for task, each in left.items() if (name := each[level]) and counts[name] > 1}
@@ -131,7 +133,8 @@ def _by_symptom(runs: Mapping[Task, Trace]) -> dict[Task, str]:
 
 def _symptoms(run: Trace) -> tuple[str | None, ...]:
     said, right = (clip(text or "", LONGEST_LABEL) for text in (run.output, run.expected))
-    is_label, feedback = len(run.expected or "") <= LONGEST_LABEL, general(worded_lesson(run)) or None
+    is_label = len(run.expected or "") <= LONGEST_LABEL
+    feedback = general(worded_lesson(run)) or None
     swap = f'answers "{said}" where "{right}" is right' if right and is_label else None
     form = _form(run.output or "", run.expected or "")
     return (

@@ -49,7 +49,7 @@ class TopologySlot(Slot[Topology]):
         return value.model_copy(update={"cases": value.cases.keeping(wanted)})
 
     def describe(self, old: Topology, new: Topology) -> list[str]:
-        return [f"~ topology: {new}" + ", with other contracts or cases" * (str(old) == str(new))]
+        return [f"~ topology: {new}" + (", with other contracts or cases" if str(old) == str(new) else "")]
 
     def format_version(self, value: Topology) -> int:
         return Setup(Texts(""), topology=value).export_version

@@ -16,7 +16,11 @@ PACKAGES = ("torch", "transformers", "peft")
 
 
 class WeightsSlot(Slot[Weights | None]):
-    name, place, kind, default, since_format = "weights", 60, Weights | None, None, 3
+    name = "weights"
+    place = 60
+    kind = Weights | None
+    default = None
+    since_format = 3
     trains = True
 
     def apply(self, value: Weights | None, setup: Setup) -> Setup:

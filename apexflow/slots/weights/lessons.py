@@ -58,7 +58,8 @@ def of_task(profile: Profile, task: Task, good_run: Result | None) -> Lesson | N
         return None
     hashes = dict.fromkeys((task.hash, task.trace_hash, *task.logged_as))
     sources = [Source(trace=TASK_SOURCE + task.id, input_hash=each) for each in hashes]
-    turns, replies = [*asked, *steps[0].turns[1:]], [len(asked) + step.at - 1 for step in steps]
+    turns = [*asked, *steps[0].turns[1:]]
+    replies = [len(asked) + step.at - 1 for step in steps]
     return _lesson(setup.system_prompt, setup, turns, replies, sources)
 
 
@@ -87,7 +88,8 @@ def _steps(trace: Trace, said: Sequence[ChatMessage]) -> list[LoggedStep]:
 
 def _reply(text: str, setup: Setup) -> ChatMessage:
     """An answer that is calls of the agent's tools is learned as calls."""
-    offered, calls = {fields_of(tool).get("name") for tool in setup.texts.tools}, calls_in(text)
+    offered = {fields_of(tool).get("name") for tool in setup.texts.tools}
+    calls = calls_in(text)
     if calls and all(call.name in offered for call in calls):
         made = (ToolCall(call.name, as_text(call.arguments), f"call{n}") for n, call in enumerate(calls))
         return ChatMessage("assistant", calls=tuple(made))

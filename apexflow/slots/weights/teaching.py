@@ -71,7 +71,9 @@ class Teaching:
     def _weights(self, parent: Profile) -> Weights:
         from apexflow.models.lora.merging import fetch_base
 
-        name, adapters, meter = self.tuned.base.name, self.tuned.adapters, self.evaluator.meter
+        name = self.tuned.base.name
+        adapters = self.tuned.adapters
+        meter = self.evaluator.meter
         base, lessons = fetch_base(name), self._lessons(parent)
         if len(lessons) < BATCH:
             raise NothingToTrain(f"Training takes {BATCH} good runs or answers, and has {len(lessons)}.")
@@ -79,7 +81,8 @@ class Teaching:
         imprints = tuple(each.imprint for each in lessons)
         if earlier := self._trained_before(parent, setting, imprints):
             raise NothingToTrain(f"There are too few new runs and answers since {earlier.model} was trained.")
-        recipe, steps = digest(setting, imprints), steps_for(len(lessons), self.settings.weights.epochs)
+        recipe = digest(setting, imprints)
+        steps = steps_for(len(lessons), self.settings.weights.epochs)
         if steps > meter.left:
             raise NothingToTrain("No calls were left for training: raise `budget`.")
 

@@ -109,7 +109,9 @@ def _ask(
 def _runs(evidence: Evidence, *, of_failures: bool) -> list[Trace]:
     """The parent's own runs lead, those that a first try broke before all. Stored ones take turns by their
     mode. Our own older runs are left out, since they show what earlier profiles did."""
-    pool, count, seed = evidence.pool, IN_TICK if evidence.runs else IN_CYCLE, evidence.seed
+    pool = evidence.pool
+    count = IN_TICK if evidence.runs else IN_CYCLE
+    seed = evidence.seed
     stored = [[], []] if evidence.before else [pool.failures(count, seed), pool.successes(count, seed)]
     failures, successes = (
         [run for run in runs if run.source != "self" or not evidence.runs] for runs in stored
@@ -117,7 +119,8 @@ def _runs(evidence: Evidence, *, of_failures: bool) -> list[Trace]:
     own = sorted(
         evidence.runs, key=lambda run: (run.outcome or 0) - evidence.before.get(run.task_id or "", 0)
     )
-    failed, passed = [run for run in own if run.outcome != 1], [run for run in own if run.outcome == 1]
+    failed = [run for run in own if run.outcome != 1]
+    passed = [run for run in own if run.outcome == 1]
     if not of_failures:
         return beside_their_like([*passed, *in_turns(group_modes(successes, 3, seed))], [*failed, *failures])
     failed += in_turns(group_modes(failures, 3, seed))

@@ -43,7 +43,8 @@ class EntryFilter:
     def entry(self, text: str, traces: Iterable[Trace], cause: str = "") -> Entry | None:
         text = text.strip() if "\n" in text.strip() else LIST_MARK.sub("", " ".join(text.split()))
         entry = Entry(text=text, cause=self.cause(cause), sources=sources_of(traces))
-        return entry if self.allows(entry, "it is not an instruction" * (len(text.split()) < 2)) else None
+        flaw = "it is not an instruction" if len(text.split()) < 2 else ""
+        return entry if self.allows(entry, flaw) else None
 
     def allows(self, entry: Entry, known_flaw: str = "") -> bool:
         """If not, the evidence gets a line that says why."""

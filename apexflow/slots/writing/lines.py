@@ -53,7 +53,8 @@ def _ask_about_lines(evidence: Evidence) -> Iterator[Proposed]:
     lines = {line.subject: line for line in _lines(evidence, [*requests]) if line.subject} if requests else {}
     if len(lines) < 2 or count_tokens("\n".join(lines)) > evidence.writer.context // 2:
         return
-    line_of, kept = cache(partial(_line_of, evidence, lines)), EntryFilter(evidence, evidence.runs)
+    line_of = cache(partial(_line_of, evidence, lines))
+    kept = EntryFilter(evidence, evidence.runs)
     for line, right, own, others in islice(_in_doubt(lines.values(), requests), MOST_DOUBTS):
         if line not in map(line_of, own) and 2 * sum(line_of(each) == line for each in others) > len(others):
             failed = [run for run in evidence.runs if run.has_failed and run.expected == right]

@@ -36,7 +36,9 @@ def shown_run(trace: Trace, tokens: int) -> str:
     middle, room = later[:-LAST_STEPS], room - _size(last)
     while middle and (room := room - _size([middle[-1 if len(last) < 3 * (len(first) + 2) else 0]])) >= 0:
         last.insert(0, middle.pop()) if len(last) < 3 * (len(first) + 2) else first.append(middle.pop(0))
-    return "\n".join([*request, *first, *[f"[{len(middle)} steps left out]"] * bool(middle), *last, *reasons])
+    return "\n".join(
+        [*request, *first, *([f"[{len(middle)} steps left out]"] if middle else []), *last, *reasons]
+    )
 
 
 def logged_prompt(runs: Sequence[Trace]) -> str:

@@ -44,7 +44,8 @@ def ask_for_table(evidence: Evidence) -> Iterator[Change]:
     failed = [run for run in evidence.runs if run.has_failed and run.expected in requests]
     missed = [str(answer) for answer, _ in Counter(run.expected for run in failed).most_common(MOST_ANSWERS)]
     old = [entry for entry in evidence.parent.entries().values() if entry.text.startswith(HEADING)]
-    lines, kept = [line for each in old for line in each.text.splitlines()[1:]], EntryFilter(evidence, failed)
+    lines = [line for each in old for line in each.text.splitlines()[1:]]
+    kept = EntryFilter(evidence, failed)
     for answer in missed:
         own = [clip(run.task, 400) for run in failed if run.expected == answer]
         if not (topics := _topics(evidence, [*own, *requests[answer]])):

@@ -59,10 +59,8 @@ def repeats(new: str, old: str) -> bool:
 
 
 def _opposed(one: str, other: str) -> bool:
-    only_one, only_other = (
-        content_words(one) - content_words(other),
-        content_words(other) - content_words(one),
-    )
+    only_one = content_words(one) - content_words(other)
+    only_other = content_words(other) - content_words(one)
     swapped = any(
         _stem(a) in only_one and _stem(b) in only_other for pair in OPPOSITES for a, b in (pair, pair[::-1])
     )
