@@ -92,8 +92,12 @@ class ChatRequest(NamedTuple):
     def key(self, model: "Model") -> str:
         """For the cache. At temperature 0 the seed changes nothing, so a repeat is free."""
         *parts, tools = self._replace(seed=self.seed if self.temperature else 0)
-        # A reply that was kept without `called_none` must not stand in for one that has it.
-        return digest(model.digest, *parts, *([tools, "called_none"] if tools else []))
+        # Replies kept without `called_none`, or with no room for a label's wrapper, must not be used again.
+        if tools:
+            parts += [tools, "called_none"]
+        if self.schema and self.schema.get("type") != "object":
+            parts.append("room for a wrapper")
+        return digest(model.digest, *parts)
 
 
 class Model(ABC):

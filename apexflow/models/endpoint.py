@@ -28,7 +28,7 @@ FAULT_RETRIES = 2
 """After a 200 that holds an error or nothing. Fewer, since these may be paid for."""
 FIRST_WAIT_SECONDS = 1.0
 LOOSE_TOKENS = 256
-"""More room for a reply that its schema does not bound: it may come indented, fenced, or with remarks."""
+"""More room for a reply that may hold more than the answer: our wrapper, indents, a fence, or remarks."""
 BAD_REQUEST = (400, 413, 422)
 OUT_OF_TOKENS = "output limit was reached"
 """OpenAI may answer with these words and status 400 when reasoning has used up the limit."""
@@ -127,7 +127,7 @@ class _Call:
         return reply
 
     def _room(self, limit: int, dialect: Dialect) -> int:
-        if self.form is None or dialect.hold is Hold.WHOLE:
+        if self.form is None or (dialect.hold is Hold.WHOLE and not self.form.is_wrapped):
             return limit
         return min(limit + LOOSE_TOKENS, self.model.context - self.asked.tokens)
 

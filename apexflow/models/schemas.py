@@ -32,7 +32,7 @@ class Form:
     @property
     def whole(self) -> Schema:
         inner = dict(self.given)
-        if not self._is_wrapped:
+        if not self.is_wrapped:
             return inner
         definitions = {key: inner.pop(key) for key in DEFINITIONS if key in inner}
         return {**_closed({WRAPPER: inner}), **definitions}
@@ -60,10 +60,10 @@ class Form:
     def answer_in(self, text: str) -> str | None:
         """The JSON alone, as a model that was held to the given schema would write it."""
         found = object_in(text, self.whole)
-        return _json(json.loads(found)[WRAPPER]) if found and self._is_wrapped else found
+        return _json(json.loads(found)[WRAPPER]) if found and self.is_wrapped else found
 
     @property
-    def _is_wrapped(self) -> bool:
+    def is_wrapped(self) -> bool:
         return self.given.get("type") != "object"
 
 

@@ -28,6 +28,17 @@ def model_at(service, **keys):
         return models.writer()
 
 
+def test_a_label_is_not_cut_off_by_the_object_that_it_is_wrapped_in():
+    def fenced(request):
+        """As llama.cpp lets a model write it. A character stands for a token."""
+        whole = '```json\n{\n  "answer": "billing"\n}\n```'
+        return completion(whole[: request["max_tokens"]])
+
+    with FakeService(fenced) as service:
+        reply = model_at(service).chat(HELLO, max_tokens=9, schema={"type": "string", "enum": ["billing"]})
+    assert reply.text == '"billing"'
+
+
 def test_a_request_carries_the_limits_the_schema_and_the_owners_extras():
     schema = {"type": "object", "properties": {}}
     with FakeService(in_turn(completion("{}"))) as service:
