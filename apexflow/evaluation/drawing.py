@@ -26,13 +26,14 @@ SAMPLE_LINE = re.compile(r'\{"id": "sample-\d+", "input": "What is \d+ \+ \d+\?"
 """As `init` writes them. One that the owner has edited is the owner's."""
 
 # The best run of each input. Inputs that differ only in their numbers take turns with all the others.
+# The hash is hashed again, since it decides a task's split: the lowest would all be for training.
 DRAWN = f"""
     WITH best AS (
         SELECT id, form, input_hash, {KNOWN} AS known FROM latest
         WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)
         QUALIFY {IS_BEST_RUN})
     SELECT id FROM best WHERE known > 0 OR NOT $answered
-    ORDER BY row_number() OVER (PARTITION BY form ORDER BY known = 0, input_hash), input_hash"""
+    ORDER BY row_number() OVER (PARTITION BY form ORDER BY known = 0, md5(input_hash)), md5(input_hash)"""
 # Inputs that differ only in what was redacted are one task.
 HASHES = """
     SELECT task, list(DISTINCT input_hash) FROM traces WHERE task IN (SELECT unnest($tasks::VARCHAR[]))
@@ -40,6 +41,9 @@ HASHES = """
 STEPS = (
     "The built-in agent runs no tool, so it could only make such an answer up. "
     "Add --steps, or name your own agent under [agent]."
+)
+MUST_RUN_TOOLS = (
+    "To give them again, your agent must run its tools and get the same results. If it cannot, add --steps."
 )
 BATCH = 5000
 """The fewest runs that are read at once, since each reading goes through the whole table."""
@@ -149,8 +153,10 @@ def _answers(traces: list[Trace], agent: AgentSettings) -> tuple[dict[str, str],
             "such as an email address."
         )
     in_words = (each for each in traces if each.id in answers and not calls_in(answers[each.id]))
-    if not agent.outside and (called := {each.id for each in in_words if rests_on_a_tool(each)}):
-        if agent.tools:
+    if called := {each.id for each in in_words if rests_on_a_tool(each)}:
+        if agent.outside:
+            notes.append(f"{count(len(called), 'answer')} came after a call to a tool. {MUST_RUN_TOOLS}")
+        elif agent.tools:
             lost |= called
             notes.append(f"Left out {count(len(called), 'answer')} that came after a call to a tool. {STEPS}")
         else:

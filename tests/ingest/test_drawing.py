@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -115,16 +116,18 @@ def test_an_answer_with_a_redacted_detail_is_expected_only_where_the_input_has_i
 
 
 @pytest.mark.parametrize(
-    ("agent", "expected", "is_told"),
-    [('tools = "tools.json"', None, True), ("", "Done.", True), ('run = "a:b"', "Done.", False)],
+    ("agent", "expected", "told"),
+    [
+        ('tools = "tools.json"', None, "Left out 1 answer that came after a call"),
+        ("", "Done.", "The built-in agent runs no tool"),
+        ('run = "a:b"', "Done.", "your agent must run its tools"),
+    ],
 )
-def test_the_built_in_agent_is_not_expected_to_claim_what_a_tool_did(
-    store, take, run, agent, expected, is_told
-):
+def test_the_built_in_agent_is_not_expected_to_claim_what_a_tool_did(store, take, run, agent, expected, told):
     (store.workspace / "apexflow.toml").write_text(f"[agent]\n{agent}")
     actions = "call cancel(5)\nresult cancel: ok"
     take([{"task": "Cancel it.", "actions": actions, "output": "Done.", "outcome": 1}])
-    assert ("came after a call" in run("tasks", "--from-traces").out) == is_told
+    assert told in " ".join(run("tasks", "--from-traces").out.split())
     assert written(store.workspace / "tasks.jsonl") == {"Cancel it.": expected}
 
 
@@ -137,3 +140,11 @@ def test_a_task_file_that_expects_a_mark_of_redaction_is_warned_of(tmp_path, ask
     write_jsonl(tmp_path / "main.jsonl", rows)
     (domain,) = read_domains(world.store, read_settings(tmp_path))
     assert sum("a mark of redaction" in note for note in domain.notes) == notes
+
+
+def test_a_small_sample_of_a_large_log_fills_every_split_in_its_share(store, take):
+    words = ("".join(letters) for letters in itertools.product("bcdfgh", repeat=4))
+    take([{"task": f"{word} {word[::-1]}x", "output": "yes", "outcome": 1} for word in words])
+    drawing.draw_tasks(store, 200, answered=True)
+    (domain,) = read_domains(store, read_settings(store.workspace))
+    assert [len(tasks) / 200 for _, tasks in domain.splits()] == pytest.approx([0.3, 0.2, 0.5], abs=0.1)
