@@ -10,7 +10,7 @@ from apexflow.core.records import Adoption, Cause, Move, Release, Status, Trial
 from apexflow.core.scan import scan
 from apexflow.core.state import Events, State
 from apexflow.core.values import count
-from apexflow.releases.history import lineage
+from apexflow.releases.history import ReleaseStatus, histories, lineage
 from apexflow.releases.served import Served
 from apexflow.releases.serving import serve_live, serve_release
 from apexflow.store.files import AlteredError
@@ -42,9 +42,8 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
         is_being_proved = state.open_proof and state.open_proof.release == release.number
         move = go_live(state, release, Cause.APPROVED, 1 if is_being_proved else share)
         assert state.live
-        if undone := undone_by(store, release, state.live.profile):
-            reason = f"it undoes {count(len(undone), 'change')} that release {state.live.release} had"
-            move = move.model_copy(update={"reason": reason})
+        if undone := undone_by(store, release, state.live):
+            move = move.model_copy(update={"reason": undone})
         store.commit(Events(move=move, adoptions=not_in(release, state)))
     if undone:
         say(f"Warning: release {release.number} was not built on what was live, so {move.reason}.")
@@ -62,13 +61,18 @@ def warn_if_forgotten(store: Store, release: Release) -> None:
         )
 
 
-def undone_by(store: Store, release: Release, live: str) -> list[str]:
-    """The changes that have gone live since the release was made, and that it lacks."""
+def undone_by(store: Store, release: Release, live: Move) -> str:
+    """In words, what has changed in production since the release was made, and is not so in the release."""
+    built_on = histories(store)[release.base or 0]
     try:
-        base, own, now = map(store.profile, (store.release(release.base or 0).profile, release.profile, live))
+        base, own, now = map(store.profile, (built_on.release.profile, release.profile, live.profile))
     except AlteredError:  # A release that cannot be read must not stand in the way of another.
-        return []
-    return [line for line in describe(base, now) if line in describe(own, now)]
+        return ""
+    if not (undone := [line for line in describe(base, now) if line in describe(own, now)]):
+        return ""
+    if built_on.status is ReleaseStatus.ROLLED_BACK:
+        return f"it brings back changes of release {built_on.release.number}, which was rolled back"
+    return f"it undoes {count(len(undone), 'change')} that release {live.release} had"
 
 
 def not_in(release: Release, state: State) -> tuple[Adoption, ...]:

@@ -172,8 +172,8 @@ def _waits(store: Store, release: Release, live: Move) -> str:
         what += next((f". Its test gave {check.gain}" for check in release.checks if check.gain), "")
     else:
         what = "is staged, and " + ("is not proved" if release.is_staged_by_tick else "has taken no exam")
-    undone = len(undone_by(store, release, live.profile))
-    warning = f" It would undo {count(undone, 'change')} that release {live.release} has." if undone else ""
+    undone = undone_by(store, release, live)
+    warning = f" Warning: {undone}." if undone else ""
     needs = release.notes if release.is_staged_by_tick else ()
     return " ".join([f"Release {release.number} {what}.{warning}", *needs])
 

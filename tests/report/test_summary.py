@@ -59,6 +59,15 @@ def test_approving_an_older_draft_warns_and_shows_the_difference_from_what_was_l
     assert "What changed from release 2, which was live" in document(world.store)
 
 
+def test_a_draft_that_was_built_on_a_release_since_rolled_back_says_so(world, apexflow):
+    self_improve(world.store, propose=offering(GOOD))
+    draft = ship(world.store, with_rule(GOOD), origin=Origin.CYCLE)
+    rollback(world.store)
+    warning = "it brings back changes of release 2, which was rolled back"
+    assert warning in " ".join(apexflow(world.folder, "status").out.split())
+    assert warning in " ".join(apexflow(world.folder, "approve", draft).err.split())
+
+
 def test_approving_what_was_built_on_the_live_release_gives_no_warning(world):
     self_improve(world.store, propose=offering(GOOD))
     replacing = ship(world.store, with_rule(DRAFT), origin=Origin.CYCLE)
