@@ -33,6 +33,11 @@ def ingest_page(found: Ingested) -> Page:
         )
     elif unused := [name for name in found.scores if name not in found.fields["outcome"].split(", ")]:
         page.append(f"Scores that are not the outcome: {', '.join(unused)}. For one, add --map outcome=NAME.")
+    if "messages" in found.fields and "id" not in found.fields:
+        page.append(
+            "The chats have no id, so one that is logged again with more turns is stored twice. "
+            "If a field names each conversation, add --map id=FIELD."
+        )
     if parts := found.unknown_parts:
         kinds = ", ".join(f"{kind} ({number:,})" for kind, number in [*parts.items()][:IDS_SHOWN])
         page.append(f"Kept {count(sum(parts.values()), 'part')} of an unknown type, as JSON: {kinds}.")

@@ -4,6 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from apexflow.core.trace import USAGE_FIELDS, Trace
+from tests.world import write_jsonl
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "integer"}}}
 TOOL = {"type": "function", "function": {"name": "pay", "description": "Pays.", "parameters": SCHEMA}}
@@ -93,3 +94,10 @@ def test_forget_searches_what_was_said_and_rewrites_earlier_files(take, run, hel
     take([{"id": "new", "messages": chat()}])
     assert run("forget", "--containing", '"zoë"', "--json").json["traces"] == ["new", "old"]
     assert held("id") == [["kept"]]
+
+
+@pytest.mark.parametrize(("options", "is_told"), [((), True), (("--map", "id=conversation_id"), False)])
+def test_the_owner_is_told_that_chats_with_no_id_cannot_be_seen_to_grow(store, run, options, is_told):
+    chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    log = write_jsonl(store.workspace / "chats.jsonl", [{"conversation_id": "c1", "messages": chat}])
+    assert ("--map id=FIELD" in " ".join(run("ingest", log, *options).out.split())) == is_told
