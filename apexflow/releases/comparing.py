@@ -200,4 +200,4 @@ def _notes(store: Store, a: Side, b: Side, *, alike: bool, own_tasks: bool) -> I
         )
     live = store.state().live
     if live and store.profile(live.profile).learned() and not (a.profile.learned() or b.profile.learned()):
-        yield f"Neither side is given what release {live.release} learned. For that, give live as A."
+        yield f"What release {live.release} learned is added to neither side. For that, give live as A."

@@ -107,7 +107,7 @@ def test_what_was_learned_is_on_both_sides_or_on_neither(world, compare):
     for first, scores in (("live", 1), ("0", 0.5), ("prompt.md", 0.5)):
         found = compare(first, "idle.md")
         assert found["a"]["score"] == found["b"]["score"] == pytest.approx(scores, abs=0.15)
-    assert "Neither side is given what release 1 learned" in found["notes"][-1]
+    assert "What release 1 learned is added to neither side" in found["notes"][-1]
     assert "probably too high" in compare("0", "live")["notes"][0]
     commit(world.folder)
     apply(world.store, "live", None)

@@ -129,3 +129,12 @@ def test_a_wrong_tool_call_in_a_list_is_named_by_what_is_wrong_in_it(world, apex
     world.set(main={"scorer": "tool_call"})
     world.answer = lambda request: json.dumps([right | {"arguments": {"order": 8}}])
     assert "gets arguments wrong" in apexflow(world.folder, "failures", "--json").json["causes"][0]["cause"]
+
+
+def test_words_where_a_call_is_right_are_not_named_as_a_fault_of_form(world, apexflow):
+    right = {"name": "refund", "arguments": {"order": 7}}
+    write_jsonl(world.folder / "main.jsonl", [row | {"expected": right} for row in world.rows.values()])
+    world.set(main={"scorer": "tool_call"})
+    world.answer = lambda request: "Please see our help pages."
+    cause = apexflow(world.folder, "failures", "--json").json["causes"][0]["cause"]
+    assert cause == "calls no tool"

@@ -10,6 +10,7 @@ from apexflow.core.values import Value, clip, normalise
 from apexflow.evaluation.contracts import LONGEST_LABEL
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.scorers.replies import json_in, same
+from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.files.json_values import parse_whole
 from apexflow.slots.failures.grouping import group_modes, worded_lesson
 from apexflow.slots.failures.labels import Labels
@@ -17,6 +18,7 @@ from apexflow.slots.failures.naming import general, name_modes
 from apexflow.store.store import Store
 
 DOUBTED, OTHER = "the label looks wrong", "no cause in common"
+NO_CALL = "calls no tool"
 FEWEST_CLUSTERED = 8
 WORD = re.compile(r"-?\w+(?:[.,]\d+)*")
 
@@ -137,8 +139,9 @@ def _symptoms(run: Trace) -> tuple[str | None, ...]:
     feedback = general(worded_lesson(run)) or None
     swap = f'answers "{said}" where "{right}" is right' if right and is_label else None
     form = _form(run.output or "", run.expected or "")
+    fault = None if form == NO_CALL else form or swap  # The scorer's feedback says that already.
     return (
-        feedback and (form or swap) and f"{form or swap}; {feedback}",
+        feedback and fault and f"{fault}; {feedback}",
         feedback,
         form,
         swap,
@@ -156,7 +159,8 @@ def _form(output: str, expected: str) -> str | None:
                 return "gives several answers where one is right"
             got = got[0]  # A tool call often comes in a list.
         if not isinstance(got, dict):
-            return "does not answer with a JSON object"
+            is_call = any(call.name for call in calls_in(expected))
+            return NO_CALL if is_call else "does not answer with a JSON object"
         fields = [name for name in wanted if name not in got or not same(got[name], wanted[name])]
         return f"gets {clip(', '.join(fields), LONGEST_LABEL)} wrong" if fields else None
     bare, among = (f" {' '.join(WORD.findall(normalise(text)))} " for text in (expected, output))
