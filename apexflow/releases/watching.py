@@ -14,14 +14,17 @@ from apexflow.store.store import Store
 from apexflow.store.traces import TURNS
 
 # Runs that are not independent count once for each release: those of one input, and the turns of one chat.
+# Two keys are put on their sides apart, so each counts, even if both ask the same.
 OUTCOMES = f"""
     WITH inputs AS (
         SELECT id, release, outcome, timestamp,
-            coalesce("group" || [m.content FOR m IN {TURNS} IF m.role = 'user'][1], input_hash) AS chat
+            coalesce(
+                "group" || [m.content FOR m IN {TURNS} IF m.role = 'user'][1], concat("group", input_hash)
+            ) AS chat
         FROM traces
         WHERE release IN ($new, $old) AND outcome IS NOT NULL
             AND timestamp >= (SELECT min(timestamp) FROM traces WHERE release = $new)
-        QUALIFY row_number() OVER (PARTITION BY release, input_hash ORDER BY timestamp, id) = 1),
+        QUALIFY row_number() OVER (PARTITION BY release, "group", input_hash ORDER BY timestamp, id) = 1),
     runs AS (
         SELECT min(id) AS id, release, avg(outcome) AS outcome, min(timestamp) AS timestamp
         FROM inputs GROUP BY release, chat)

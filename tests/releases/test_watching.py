@@ -56,3 +56,13 @@ def test_the_turns_of_one_chat_count_once_with_their_mean(world):
     drain(world.store)
     gain = gain_of(watch(world.store, world.store.state().live, 1000)[1].pairs)
     assert (gain.tasks, gain.points) == (5, -75)
+
+
+def test_a_release_that_fails_the_commonest_request_is_worse(world):
+    ship(world.store, with_rule("New."), share=0.5)
+    live = load(world.folder)
+    for key in range(200):
+        request = live.render("Where is my order?" if key % 3 else f"Request {key}", key=key)
+        live.record(request, "Yes.", outcome=int(not (key % 3 and request["release"])))
+    drain(world.store)
+    assert watch(world.store, world.store.state().live, 1000)[1].worse
