@@ -89,3 +89,13 @@ def test_an_outcome_is_inferred_with_its_reason_unless_one_is_recorded(fields, o
     inferred, why = infer(trace("a", **fields))
     assert inferred == outcome and reason in why
     assert infer(trace("a", outcome=1, **fields)) == (None, None)
+
+
+def test_the_largest_mode_is_found_among_more_forms_than_the_sample_holds(store, monkeypatch):
+    monkeypatch.setattr(module, "SAMPLE", 40)
+    rare = [failed(a + b, f"Book {a} {b} seat", "gateway timed out", 1) for a in WORDS for b in WORDS]
+    common = [failed(n, f"Where is order {n}?", "tracking is down", 1) for n in range(600)]
+    store.traces.add([*rare, *common])
+    modes = failure_modes(store)
+    assert [mode.size for mode in modes if "order" in mode.examples[0].task] == [600]
+    assert sum(mode.size for mode in modes) == pytest.approx(1000, abs=5)

@@ -19,21 +19,26 @@ SAMPLE = 1000
 EXAMPLES, EXAMPLE_BYTES = 3, 160
 TREND_LEVEL = 0.05
 
-# Forms take turns, so that a flood of one hides no other. A weight undoes that, to give true sizes.
+# Forms take turns, so that a flood of one hides no other. A quarter of the sample goes by size, so that no
+# large form is missed. A weight undoes both, to give true sizes.
 SAMPLED = f"""
     WITH failed AS (
         SELECT id, form, timestamp > (SELECT median(timestamp) FROM traces) AS later
         FROM latest ANTI JOIN sealed USING (input_hash) WHERE {FAILED}),
-    forms AS (SELECT form, count(*) AS runs FROM failed GROUP BY form),
-    drawn AS (FROM forms ORDER BY md5_number_lower(form::VARCHAR) LIMIT $most),
+    forms AS (
+        SELECT form, count(*) AS runs, runs * $most // (4 * sum(runs) OVER ()) AS ahead
+        FROM failed GROUP BY form),
+    drawn AS (FROM forms ORDER BY ahead DESC, md5_number_lower(form::VARCHAR) LIMIT $most),
     sample AS (
         FROM failed JOIN drawn USING (form)
-        ORDER BY row_number() OVER (PARTITION BY form ORDER BY md5_number_lower(id)), md5_number_lower(id)
-        LIMIT $most)
-    SELECT id, later,
-        runs / count(*) OVER (PARTITION BY form)
-            * (SELECT sum(runs) FROM forms) / (SELECT sum(runs) FROM drawn)
-    FROM sample ORDER BY id"""
+        ORDER BY row_number() OVER (PARTITION BY form ORDER BY md5_number_lower(id)) - ahead,
+            md5_number_lower(id)
+        LIMIT $most),
+    small AS (
+        SELECT sum(runs) / sum(runs) FILTER (form IN (SELECT form FROM sample)) AS scale
+        FROM forms WHERE ahead = 0)
+    SELECT id, later, runs / count(*) OVER (PARTITION BY form) * if(ahead > 0, 1, scale)
+    FROM sample, small ORDER BY id"""
 LATER_SHARE = "SELECT avg((timestamp > (SELECT median(timestamp) FROM traces))::INT) FROM traces"
 
 
