@@ -19,20 +19,18 @@ from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.store.duck import connect
 from apexflow.store.files import write_text
 from apexflow.store.inbox import drain
-from apexflow.store.selection import IS_BEST_RUN, KNOWN
+from apexflow.store.selection import best_runs
 from apexflow.store.store import Store
 
 SAMPLE_LINE = re.compile(r'\{"id": "sample-\d+", "input": "What is \d+ \+ \d+\?", "expected": "\d+"\}')
 """As `init` writes them. One that the owner has edited is the owner's."""
 
+LOGGED = """latest
+    WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)"""
 # The best run of each input. Inputs that differ only in their numbers take turns with all the others.
 # The hash is hashed again, since it decides a task's split: the lowest would all be for training.
 DRAWN = f"""
-    WITH best AS (
-        SELECT id, form, input_hash, {KNOWN} AS known FROM latest
-        WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)
-        QUALIFY {IS_BEST_RUN})
-    SELECT id FROM best WHERE known > 0 OR NOT $answered
+    SELECT id FROM ({best_runs(LOGGED)}) WHERE known > 0 OR NOT $answered
     ORDER BY row_number() OVER (PARTITION BY form ORDER BY known = 0, md5(input_hash)), md5(input_hash)"""
 # Inputs that differ only in what was redacted are one task.
 HASHES = """

@@ -127,6 +127,11 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
             "Raise `context` under [model], or under the agent's own `model`."
         )
     chosen = _spread(fitting, groups, limit)
+    if _has_unscored(fitting) and not _has_unscored(chosen):
+        notes.append(
+            "Recorded successes filled the limit, so no conversation without an outcome was taken. "
+            "If only some kinds of request get an outcome, raise --limit to have the others too."
+        )
     rows = [
         _row(step, groups[step.trace.id], offered[step.trace.id], own, values[step.trace.id])
         for step in chosen
@@ -252,6 +257,10 @@ def _distinct(steps: Sequence[LoggedStep], groups: dict[str, str]) -> list[Logge
     for step in steps:
         same[step.key].append(step)
     return [each[0] for each in same.values() if len({groups[step.trace.id] for step in each}) == 1]
+
+
+def _has_unscored(steps: Sequence[LoggedStep]) -> bool:
+    return any(step.trace.outcome is None for step in steps)
 
 
 def _spread(steps: Sequence[LoggedStep], groups: dict[str, str], limit: int) -> list[LoggedStep]:

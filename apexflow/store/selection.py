@@ -24,18 +24,29 @@ SPARE = 2000
 PAPER_FAILED = "regexp_matches(lesson, '(?i)error|fail|wrong|mistake')"
 FAILED = f"(coalesce(outcome, inferred_outcome) < {FAILURE_BELOW}) IS TRUE"
 ANSWERED = f"answer = 2 OR (answer = 1 AND outcome >= {FAILURE_BELOW})"
-KNOWN = f"if({ANSWERED}, answer, 0)"
-IS_BEST_RUN = f"""row_number() OVER (
-    PARTITION BY input_hash ORDER BY {KNOWN} DESC, outcome DESC, timestamp DESC, serial DESC) = 1"""
-"""Of its input: the run that a task is drawn from."""
 DRAW = "md5_number_lower(id || $seed)"
-NEWER = f"serial // {GROUP_ROWS} DESC"
-"""Among equals, those stored lately come first. That also keeps the chosen rows in few row groups."""
 SHORTLIST = 10_000
 
 
-def _shortlist(where: str, merit: str, *, thorough: bool) -> str:
+def best_runs(traces: str) -> str:
+    """Of each input, the run that a task is drawn from: a correction, or else the answer whose successes
+    most outnumber its failures."""
+    return f"""
+        FROM (
+            SELECT serial, id, form, input_hash, outcome, timestamp, if({ANSWERED}, answer, 0) AS known,
+                sum(outcome - {FAILURE_BELOW}) OVER (PARTITION BY input_hash, hash(output)) AS votes
+            FROM {traces})
+        QUALIFY row_number() OVER (
+            PARTITION BY input_hash
+            ORDER BY known DESC, if(known = 1, votes, 0) DESC, outcome DESC, timestamp DESC, serial DESC
+        ) = 1"""
+
+
+def _shortlist(where: str, merit: str, *, thorough: bool, alike: int = 1) -> str:
     """The best traces, which alone are sorted. `merit` is a whole number from 0 to a million.
+
+    `place` counts down from the best merit in steps of `alike`, and `age` back from the last trace stored in
+    steps of a row group, which keeps the chosen rows in few of those. So the first step is always whole.
 
     A thorough list adds the best of each form, which a flood of automated or sealed traces cannot crowd out.
     It takes several times as long, so it is drawn only if the other falls short.
@@ -49,7 +60,9 @@ def _shortlist(where: str, merit: str, *, thorough: bool) -> str:
             (SELECT max(rank) AS top FROM ranks GROUP BY form ORDER BY top DESC LIMIT {SHORTLIST})"""
     return f"""
         shortlist AS (
-            SELECT *, {merit} AS merit FROM pool
+            SELECT *, (max({merit}) OVER () - ({merit}))::BIGINT // {alike} AS place,
+                (max(serial) OVER () - serial) // {GROUP_ROWS} AS age
+            FROM pool
             WHERE serial IN (SELECT rank % (1::BIGINT << 40) FROM ({best})))"""
 
 
@@ -77,11 +90,9 @@ class TracePool:
         return self._first(count, [query])
 
     def failures(self, limit: int, seed: int) -> list[Trace]:
-        """A sample of failures, latest weeks first. An inferred outcome counts where none is recorded."""
-        week = (
-            "greatest(coalesce(epoch_ms(timestamp) + 3 * 86400000, 0), 0) // (7 * 86400000)"  # From Monday.
-        )
-        return self._varied(limit, seed, where=FAILED, merit=week)
+        """A sample of failures, by weeks back from the latest. With no outcome, the inferred one counts."""
+        day = "greatest(coalesce(epoch_ms(timestamp), 0), 0) // 86400000"
+        return self._varied(limit, seed, where=FAILED, merit=day, alike=7)
 
     def successes(self, limit: int, seed: int) -> list[Trace]:
         """A sample of the best runs not known to have failed. A recorded outcome counts before quality."""
@@ -113,31 +124,29 @@ class TracePool:
             SELECT serial FROM shortlist
             QUALIFY row_number() OVER (
                 PARTITION BY input_hash ORDER BY answer DESC, timestamp DESC, outcome DESC, id) = 1
-            ORDER BY {NEWER}, md5_number_lower(input_hash || $seed), id"""
+            ORDER BY age, md5_number_lower(input_hash || $seed), id"""
             for thorough in (False, True)
         )
         return self._first(limit, queries, seed=str(seed))
 
     def answers_to(self, input_hashes: Sequence[str]) -> list[Trace]:
         """For each of these inputs, the best logged run with a known answer."""
-        query = f"""
-            SELECT serial FROM pool
-            WHERE input_hash IN (SELECT unnest($keys)) AND ({ANSWERED}) AND source IS DISTINCT FROM 'self'
-            QUALIFY {IS_BEST_RUN}"""
+        logged = "pool WHERE input_hash IN (SELECT unnest($keys)) AND source IS DISTINCT FROM 'self'"
+        query = f"SELECT serial FROM ({best_runs(logged)}) WHERE known > 0"
         return self._first(len(input_hashes), [query], keys=input_hashes) if input_hashes else []
 
-    def _varied(self, limit: int, seed: int, *, where: str, merit: str) -> list[Trace]:
+    def _varied(self, limit: int, seed: int, *, where: str, merit: str, alike: int = 1) -> list[Trace]:
         """Tasks that differ only in their numbers, as automated ones do, take turns with all the others."""
-        turn = f"row_number() OVER (PARTITION BY form ORDER BY merit DESC, {NEWER}, draw)"
+        turn = "row_number() OVER (PARTITION BY form ORDER BY place, age, draw)"
         queries = (
             f"""
-            WITH {_shortlist(where, merit, thorough=thorough)},
+            WITH {_shortlist(where, merit, thorough=thorough, alike=alike)},
             narrow AS (
-                SELECT serial, form, merit, {DRAW} AS draw FROM shortlist
+                SELECT serial, form, place, age, {DRAW} AS draw FROM shortlist
                 QUALIFY row_number() OVER (
-                    PARTITION BY input_hash ORDER BY merit DESC, draw) <= {RUNS_PER_INPUT})
+                    PARTITION BY input_hash ORDER BY place, draw) <= {RUNS_PER_INPUT})
             SELECT serial FROM narrow QUALIFY {thorough} OR {turn} = 1
-            ORDER BY {turn}, merit DESC, {NEWER}, draw"""
+            ORDER BY {turn}, place, age, draw"""
             for thorough in (False, True)
         )
         return self._first(limit, queries, seed=str(seed))

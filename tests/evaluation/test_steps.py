@@ -142,6 +142,7 @@ def test_a_call_that_failed_is_no_task_and_a_chat_ends_where_a_result_is_missing
 def test_conversations_with_no_outcome_come_last_and_are_named(shop):
     shop.take([{"id": "a", "messages": chat(1)}, {"id": "b", "messages": chat(2), "outcome": 1}])
     assert {row["from_trace"] for row in shop.draw("--limit", 2)} == {"b"}
+    assert "filled the limit" in shop.run("tasks", "--from-traces", "--steps", "--limit", 2).out
     assert {row["from_trace"] for row in shop.draw("--answered")} == {"b"}
     assert "No outcome is recorded for 1 conversation" in shop.run("tasks", "--from-traces", "--steps").out
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apexflow.core.values import input_hash
+from apexflow.store import selection
 from apexflow.store.selection import TracePool
 from apexflow.store.traces import TraceTable
 from tests.slots.scripted import trace
@@ -152,3 +153,26 @@ def test_an_empty_table_gives_empty_selections(pool_of):
     pool = pool_of([])
     assert everything(pool) == [[]] * 6
     assert pool.good_runs([]) == []
+
+
+def test_a_few_failures_on_a_monday_do_not_hide_those_of_the_days_before(pool_of):
+    words = [a + b + c for a in "bcdf" for b in "aeiu" for c in "lmnp"]
+    monday = datetime(2026, 1, 12, 9, tzinfo=UTC)
+    days = {"monday": monday, "friday": monday - timedelta(days=3), "old": monday - timedelta(days=30)}
+    runs = [trace(f"{day} {word}", outcome=0, timestamp=time) for day, time in days.items() for word in words]
+    assert {name.split()[0] for name in ids(pool_of(runs).failures(40, 0))} == {"monday", "friday"}
+
+
+def test_the_few_runs_that_begin_a_row_group_do_not_fill_a_sample(pool_of, monkeypatch):
+    monkeypatch.setattr(selection, "GROUP_ROWS", 100)
+    pool = pool_of([trace(n, output="yes", outcome=1) for n in range(120)])
+    assert sum(int(name) >= 100 for name in ids(pool.answered(20, 0))) < 10
+
+
+def test_one_stray_success_does_not_outvote_an_inputs_usual_answer(pool_of):
+    answers = [("delivery", 1)] * 5 + [("outage", 0)] * 3 + [("outage", 1)]
+    runs = [
+        trace(n, "Where is it?", output=output, outcome=outcome, timestamp=START + timedelta(days=n))
+        for n, (output, outcome) in enumerate(answers)
+    ]
+    assert [run.output for run in pool_of(runs).answers_to([runs[0].input_hash])] == ["delivery"]
