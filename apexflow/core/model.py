@@ -92,11 +92,11 @@ class ChatRequest(NamedTuple):
     def key(self, model: "Model") -> str:
         """For the cache. At temperature 0 the seed changes nothing, so a repeat is free."""
         *parts, tools = self._replace(seed=self.seed if self.temperature else 0)
-        # Replies kept without `called_none`, or with no room for a label's wrapper, must not be used again.
+        # A kept reply must not stand in if it lacks `called_none`, or had no room for a label's wrapper.
         if tools:
             parts += [tools, "called_none"]
         if self.schema and self.schema.get("type") != "object":
-            parts.append("room for a wrapper")
+            parts.append("wrapper")
         return digest(model.digest, *parts)
 
 

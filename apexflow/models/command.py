@@ -32,7 +32,7 @@ class CommandModel(Model):
         form = None if request.schema is None else Form(request.schema)
         began = time.perf_counter()
         messages = in_words(request.messages, request.tools)
-        question = _as_one_text(form.told(messages) if form else messages)
+        question = _as_one_text(form.told(form.shown(messages)) if form else messages)
         written = self._run(question)
         usage = Usage(
             input_tokens=count_tokens(question),

@@ -64,7 +64,10 @@ class EndpointModel(Model):
 
     def answer(self, request: ChatRequest) -> Reply:
         self.check_fit(request)
-        call = _Call(self, request, None if request.schema is None else Form(request.schema))
+        form = None if request.schema is None else Form(request.schema)
+        if form:
+            request = request._replace(messages=form.shown(request.messages))
+        call = _Call(self, request, form)
         try:
             reply = with_room_to_reason(self, request, call.send)
         except ApexflowError as error:

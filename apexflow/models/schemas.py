@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,11 @@ class Form:
         turns[at] = {**turns[at], "content": f"{turns[at]['content']}\n\n{words}"}
         return turns
 
+    def shown(self, messages: Sequence[Message]) -> list[Message]:
+        """The chat with its examples' answers as the reply must be. A small model that is shown one form
+        and held to another no longer follows the examples."""
+        return [_wrapped(turn) if self.is_wrapped else turn for turn in messages]
+
     def answer_in(self, text: str) -> str | None:
         """The JSON alone, as a model that was held to the given schema would write it."""
         found = object_in(text, self.whole)
@@ -65,6 +71,14 @@ class Form:
     @property
     def is_wrapped(self) -> bool:
         return self.given.get("type") != "object"
+
+
+def _wrapped(turn: Message) -> Message:
+    """An example's answer is JSON. The turns of a real chat are words, and stay as they are."""
+    if turn["role"] == "assistant":
+        with suppress(ValueError, TypeError, RecursionError):
+            return {**turn, "content": _json({WRAPPER: json.loads(turn["content"])})}
+    return turn
 
 
 def _portable(schema: object, root: Schema, lost: set[str], depth: int) -> Schema:

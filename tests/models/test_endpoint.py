@@ -39,6 +39,14 @@ def test_a_label_is_not_cut_off_by_the_object_that_it_is_wrapped_in():
     assert reply.text == '"billing"'
 
 
+def test_examples_are_shown_in_the_object_that_a_label_is_held_to():
+    chat = [*HELLO, {"role": "assistant", "content": '"a"'}, *HELLO, {"role": "assistant", "content": "Hi!"}]
+    with FakeService(in_turn(completion('{"answer": "a"}'))) as service:
+        model_at(service).chat([*chat, *HELLO], max_tokens=9, schema={"type": "string", "enum": ["a"]})
+    said = [turn["content"] for turn in service.requests[0]["messages"] if turn["role"] == "assistant"]
+    assert said == ['{"answer": "a"}', "Hi!"]
+
+
 def test_a_request_carries_the_limits_the_schema_and_the_owners_extras():
     schema = {"type": "object", "properties": {}}
     with FakeService(in_turn(completion("{}"))) as service:
