@@ -55,4 +55,4 @@ def _lead(ours: Sequence[Trial] | None, theirs: Sequence[Trial]) -> str:
     if not ours:
         return ""
     gain = gain_of([pair([a], [b]) for a, b in zip(_by_row(theirs), _by_row(ours), strict=True)])
-    return f"{gain.points:+.0f} ({gain.low:+.0f} to {gain.high:+.0f})"
+    return f"{gain.points:+z.0f} ({gain.low:+z.0f} to {gain.high:+z.0f})"
