@@ -15,6 +15,8 @@ from typing import Annotated, NamedTuple
 import httpx
 import typer
 
+from apexflow.store.files import atomic
+
 Get = Callable[[str], bytes]
 TOOLS = (
     *("ResearchFinder", "ResearchHelper", "TripTool", "TripAdviceTool", "MapTool", "HousePurchasingTool"),
@@ -152,10 +154,8 @@ def fetch(folder: Path, base_url: str) -> list[str]:
             if hashlib.sha256(made).hexdigest() != sha256:
                 problems.append(f"{path}: what {origin} gave differs from what our figures used.")
                 continue
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(".partial")
-            draft.write_bytes(made)
-            draft.replace(path)
+            with atomic(path) as draft:
+                draft.write_bytes(made)
     return problems
 
 
