@@ -63,15 +63,15 @@ def warn_if_forgotten(store: Store, release: Release) -> None:
 
 def undone_by(store: Store, release: Release, live: Move) -> str:
     """In words, what has changed in production since the release was made, and is not so in the release."""
-    built_on = histories(store)[release.base or 0]
     try:
-        base, own, now = map(store.profile, (built_on.release.profile, release.profile, live.profile))
+        built_on = store.release(release.base or 0)
+        base, own, now = map(store.profile, (built_on.profile, release.profile, live.profile))
     except AlteredError:  # A release that cannot be read must not stand in the way of another.
         return ""
     if not (undone := [line for line in describe(base, now) if line in describe(own, now)]):
         return ""
-    if built_on.status is ReleaseStatus.ROLLED_BACK:
-        return f"it brings back changes of release {built_on.release.number}, which was rolled back"
+    if histories(store)[built_on.number].status is ReleaseStatus.ROLLED_BACK:
+        return f"it brings back changes of release {built_on.number}, which was rolled back"
     return f"it undoes {count(len(undone), 'change')} that release {live.release} had"
 
 
