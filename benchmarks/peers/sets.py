@@ -113,7 +113,7 @@ def _house_rules() -> Source:
 
 
 def _metatool() -> Source:
-    return Source(public.tool_choice_prompt(), *_unscored(*public.tool_choice()), later_draws=(150, 600))
+    return Source(public.tool_choice_prompt(), *_unscored(*public.tool_choice()), later_draws=(150, 600, 574))
 
 
 def _unscored(rows: list[Row], tests: list[Row]) -> tuple[list[Row], list[Row]]:
