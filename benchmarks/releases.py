@@ -34,7 +34,7 @@ from apexflow.loop.runner import Runner
 from apexflow.loop.steps import Steps
 from apexflow.loop.tick import run_tick
 from apexflow.tuning.slots import NumberSlots
-from benchmarks.intervals import with_interval
+from benchmarks.intervals import mean_with_interval, with_interval
 from benchmarks.memory_store import MemoryStore
 
 Outcome = tuple[bool, int]
@@ -219,7 +219,7 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         for name, seeds in chosen:
             ours, *rivals = zip(*pool.map(partial(one_run, ROWS[name]), seeds), strict=True)
-            spent = f"{fmean(each[2] for each in ours):.1%}"
+            spent = mean_with_interval([each[2] for each in ours], ".1%")
             cells = name, len(seeds), share(ours), spent, *map(share, rivals)
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
