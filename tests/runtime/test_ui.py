@@ -36,9 +36,18 @@ from tests.runtime.workplace import Workplace, asks_for_rules, clean_environment
 from tests.world import write_jsonl
 
 PREFECT = str(Path(sys.executable).with_name("prefect"))
-OVERFLOW = """panel => Math.max(...[panel, ...panel.querySelectorAll('table, pre, p, li')].flatMap(each => [
-    each.scrollWidth - each.clientWidth,
-    each.getBoundingClientRect().right - panel.getBoundingClientRect().right]))"""
+# The UI can empty a panel to draw it again, so all is read in the one moment in which its heading shows.
+ONCE_DRAWN = """() => {
+    const heading = [...document.querySelectorAll('[role=tabpanel] h3')].find(each => each.checkVisibility())
+    const panel = heading?.closest('[role=tabpanel]')
+    return panel && {
+        text: panel.innerText,
+        markup: panel.querySelectorAll('img, a, b, strong, iframe, script').length,
+        overflow: Math.max(...[panel, ...panel.querySelectorAll('table, pre, p, li')].flatMap(each => [
+            each.scrollWidth - each.clientWidth,
+            each.getBoundingClientRect().right - panel.getBoundingClientRect().right])),
+    }
+}"""
 
 
 def submit(page, served, name):
@@ -204,13 +213,12 @@ def test_artifacts_fit_the_page_and_text_from_a_trace_stays_text(served, page, s
     shown = {}
     for name in ("blocks", "cycle", "release", "tick", "archive", "health", "topology"):
         page.goto(f"{served.url}/v2/artifacts/artifact/{served.versions(f'hostile-{name}')[0]['id']}")
-        panel = page.get_by_role("tabpanel", name="Artifact")
-        panel.locator("h3").first.wait_for()
-        shown[name] = panel.inner_text()
-        assert panel.locator("img, a, b, strong, iframe, script").count() == 0, name
-        assert name == "blocks" or panel.evaluate(OVERFLOW) <= 1, name
+        panel = page.wait_for_function(ONCE_DRAWN).json_value()
+        shown[name] = panel["text"]
+        assert panel["markup"] == 0, name
+        assert name == "blocks" or panel["overflow"] <= 1, name
         screenshot(f"artifact-{name}", 0.2)
-    panel.locator("svg").get_by_text("answer").wait_for()
+    page.get_by_role("tabpanel", name="Artifact").locator("svg").get_by_text("answer").wait_for()
     screenshot("topology")
     assert shown["cycle"].startswith("Release 0 is live") and shown["release"].startswith("Release 2 is live")
     assert not any("`apexflow" in text for text in shown.values())
