@@ -29,8 +29,8 @@ SHORTLIST = 10_000
 
 
 def best_runs(traces: str) -> str:
-    """Of each input, the run that a task is drawn from: a correction, or else the answer whose successes
-    most outnumber its failures."""
+    """Of each input, the run that a task or an example is drawn from: a correction, or else the answer
+    whose successes most outnumber its failures."""
     return f"""
         FROM (
             SELECT serial, id, form, input_hash, outcome, timestamp, if({ANSWERED}, answer, 0) AS known,
@@ -117,14 +117,14 @@ class TracePool:
         return list(dict.fromkeys(run for trace in failed if (run := good_run_of(trace, runs))))
 
     def answered(self, limit: int, seed: int) -> list[Trace]:
-        """A sample of distinct inputs with a known answer: `expected`, or else a success's `output`."""
+        """A sample of distinct inputs with a known answer, each by its best run."""
+        runs = "own WHERE serial IN (SELECT serial FROM own SEMI JOIN ages USING (input_hash))"
         queries = (
             f"""
-            WITH {_shortlist(ANSWERED, "answer", thorough=thorough)}
-            SELECT serial FROM shortlist
-            QUALIFY row_number() OVER (
-                PARTITION BY input_hash ORDER BY answer DESC, timestamp DESC, outcome DESC, id) = 1
-            ORDER BY age, md5_number_lower(input_hash || $seed), id"""
+            WITH {_shortlist(ANSWERED, "answer", thorough=thorough)},
+            ages AS (SELECT input_hash, min(age) AS age FROM shortlist GROUP BY input_hash)
+            SELECT serial FROM ({best_runs(runs)}) JOIN ages USING (input_hash)
+            ORDER BY age, md5_number_lower(input_hash || $seed)"""
             for thorough in (False, True)
         )
         return self._first(limit, queries, seed=str(seed))

@@ -175,4 +175,6 @@ def test_one_stray_success_does_not_outvote_an_inputs_usual_answer(pool_of):
         trace(n, "Where is it?", output=output, outcome=outcome, timestamp=START + timedelta(days=n))
         for n, (output, outcome) in enumerate(answers)
     ]
-    assert [run.output for run in pool_of(runs).answers_to([runs[0].input_hash])] == ["delivery"]
+    pool = pool_of(runs)
+    assert [run.output for run in pool.answers_to([runs[0].input_hash])] == ["delivery"]
+    assert [run.output for run in pool.answered(10, 0)] == ["delivery"]
