@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from apexflow import SelfImproveConfig, Spec, Store, load, self_improve
+from apexflow.runtime import home
 from tests.compatibility import program
 from tests.compatibility.commands import COMMANDS
 from tests.world import offering
@@ -97,6 +98,7 @@ def test_every_command_goes_on_and_writes_the_keys_that_it_wrote(
     old, expected, apexflow, writer, prefect_server, monkeypatch
 ):
     monkeypatch.setenv("OLLAMA_HOST", writer.host)
+    monkeypatch.setattr(home, "HISTORY_DAYS", 0)  # Whatever today is, its artifacts are due for renewal.
     written = {each: apexflow(old.workspace, *each.split(), "--json").json for each in COMMANDS}
     assert lost(expected["commands"], written) == []
     assert written["improve --ticks 1"]["releases"] == [4] and old.release("live").number == 4

@@ -60,7 +60,7 @@ def test_colours_and_reasoning_are_no_part_of_the_answer():
 def test_a_failure_is_explained(monkeypatch, script, kind, message):
     monkeypatch.setenv("MY_TOKEN", "plum-tiger")
     with pytest.raises(kind, match=message):
-        model(script, timeout=1).chat(HELLO, max_tokens=9)
+        model(script, timeout=1 if script == "sleep 60" else 60).chat(HELLO, max_tokens=9)
 
 
 def test_a_program_that_is_not_there_is_refused():

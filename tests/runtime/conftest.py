@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.served import plant_old_runs, serve
+from tests.runtime.served import FAR_DAY, plant_old_runs, serve
 from tests.runtime.workplace import Workplace, Writer
 from tests.world import write_jsonl
 
@@ -23,8 +23,8 @@ def served(tmp_path_factory, prefect_server):
             loop={"auto_release": False},
             schedule={
                 "watch": ["logs"],
-                "ingest": "0 4 1 * *",
-                "improve": "0 5 1 * *",
+                "ingest": f"0 4 {FAR_DAY} * *",
+                "improve": f"0 5 {FAR_DAY} * *",
                 "exam": "0 5 29 2 *",
                 "timezone": "Asia/Tokyo",
             },

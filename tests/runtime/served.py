@@ -19,6 +19,8 @@ from apexflow.runtime.home import home
 from tests.runtime.workplace import until
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+FAR_DAY = min((datetime.now(UTC) + timedelta(days=14)).day, 28)
+"""A day of the month on which a schedule is planned, but does not fire during the tests."""
 
 
 class Patient(httpx.HTTPTransport):
@@ -41,7 +43,9 @@ class Served:
         self.place, self.port, printed = place, free_port(), place.folder.parent / "serve.out"
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {"PREFECT_API_URL": f"{self.url}/api"}
-        self.api = httpx.Client(base_url=f"{self.url}/api", timeout=120, trust_env=False, transport=Patient())
+        # A kept connection could be reused just as the server closes it.
+        transport = Patient(limits=httpx.Limits(max_keepalive_connections=0))
+        self.api = httpx.Client(base_url=f"{self.url}/api", timeout=120, trust_env=False, transport=transport)
         with printed.open("w") as out:
             self.process = place.start("serve", "--port", self.port, env=env, stdout=out, stderr=out)
         until(lambda: "Serving." in printed.read_text() or self.process.poll() is not None, 600)

@@ -31,7 +31,7 @@ from apexflow.report.page import Bullets, Code, Heading, Table
 from apexflow.runtime.deployments import ENTRYPOINTS, POOL, prefect_yaml
 from apexflow.runtime.runner import deploy, report_killed_runs, schedule_lines
 from tests.fake_ollama import Failure
-from tests.runtime.served import planted_runs
+from tests.runtime.served import FAR_DAY, planted_runs
 from tests.runtime.workplace import Workplace, asks_for_rules, clean_environment, until
 from tests.world import write_jsonl
 
@@ -82,14 +82,18 @@ def test_the_ingest_schedule_fires_and_reads_the_watched_folder(served, ingested
 def test_optional_fields_are_plain_and_a_failure_gives_advice_for_the_ui(served, ingested, page, screenshot):
     (served.place.folder / "odd.jsonl").write_text('{"nothing": 1}')
     page.goto(served.links["ingest"])
-    page.get_by_text("By default, known from each file").wait_for()
+    form = until(lambda: "By default, known from each file" in (text := page.inner_text("body")) and text)
     screenshot("ingest")
-    assert "Property is type" not in page.inner_text("body")
+    assert "Property is type" not in form
     assert served.ended(submit(page, served, "as-it-is"))["state_name"] == "Idle"
     run = served.ended(served.start("ingest", paths=["odd.jsonl"], mapping=None))
     assert '{"task": "FIELD"} under Columns' in run["state"]["message"]
-    logs = until(lambda: served.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}}))
-    assert not any("--map" in each["message"] for each in logs)
+
+    def logged():
+        return str(served.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}}))
+
+    until(lambda: "under Columns" in logged())
+    assert "--map" not in logged()
 
 
 def test_what_was_set_in_the_ui_outlives_a_restart_and_serve_tells_of_it(served):
@@ -119,7 +123,7 @@ def test_what_was_set_in_the_ui_outlives_a_restart_and_serve_tells_of_it(served)
     assert found["parameters"] == {"workspace": str(served.place.folder), "method": "paper"}
     served.api.post(f"{path}/pause_deployment").raise_for_status()
     assert "is paused" in restart()[0]
-    assert 'ingest runs at "0 4 1 * *", Asia/Tokyo time.' in served.printed
+    assert f'ingest runs at "0 4 {FAR_DAY} * *", Asia/Tokyo time.' in served.printed
 
 
 def test_serve_deletes_runs_that_are_over_a_month_old(served):
@@ -316,10 +320,16 @@ def test_a_killed_run_is_marked_crashed_so_that_it_can_be_retried(served):
 
     ThreadPoolExecutor().submit(asyncio.run, hurry()).result()  # Playwright has this thread's loop.
     run = served.post("/flow_runs/", flow_id=served.deployment("tick")["flow_id"], state={"type": "RUNNING"})
-    beat = {"event": "prefect.flow-run.heartbeat", "id": str(uuid4())}
-    beat |= {"resource": {"prefect.resource.id": f"prefect.flow-run.{run['id']}"}}
-    served.api.post("/events", json=[{**beat, "occurred": datetime.now(UTC).isoformat()}]).raise_for_status()
-    assert served.ended(run)["state_type"] == "CRASHED"
+    resource = {"prefect.resource.id": f"prefect.flow-run.{run['id']}"}
+
+    def crashes_after_one_beat():
+        beat = {"event": "prefect.flow-run.heartbeat", "id": str(uuid4()), "resource": resource}
+        beat["occurred"] = datetime.now(UTC).isoformat()
+        served.api.post("/events", json=[beat]).raise_for_status()
+        with suppress(AssertionError):  # The server may not have loaded the automation yet.
+            return until(lambda: served.runs(id={"any_": [run["id"]]})[0]["state_type"] == "CRASHED", 45)
+
+    assert until(crashes_after_one_beat)
 
 
 @pytest.mark.parametrize("headers", [{"Host": "rebound.invalid"}, {"Origin": "http://page.invalid"}])

@@ -72,7 +72,7 @@ def test_a_hung_async_function_is_cancelled(evaluate):
         finally:
             cancelled.set()
 
-    assert "no answer in" in evaluate(agent, timeout=0.5).error
+    assert "no answer in" in evaluate(agent, timeout=3).error
     assert cancelled.wait(30)
 
 

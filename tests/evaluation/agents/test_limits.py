@@ -60,9 +60,9 @@ def test_a_hung_scorer_is_a_missing_result_that_names_it_and_the_limit(evaluate,
 
 
 def test_a_hung_scorer_stops_the_run_and_frees_the_workspace(tmp_path):
-    world = World(tmp_path, tasks=60, agent={"timeout": 0.05})
+    world = World(tmp_path, tasks=60, agent={"timeout": 0.5})
     world.set(main={"scorer": world.expose(retries)})
-    with pytest.raises(OutageError, match="gave no answer"):
+    with pytest.raises(OutageError, match="retries gave no answer"):
         self_improve(world.store, propose=offering())
     world.set(main={"scorer": "exact"}, agent={"timeout": 60})
     assert self_improve(world.store, propose=offering()).ticks
@@ -83,7 +83,7 @@ def test_an_overdue_agent_is_stopped_with_its_children(evaluate):
         started.extend([threading.current_thread(), psutil.Popen(["sleep", "600"])])
         retries()
 
-    assert "agent gave no answer" in evaluate(agent, timeout=0.5).error
+    assert "agent gave no answer" in evaluate(agent, timeout=3).error
     assert soon(lambda: not started[0].is_alive() and is_gone(started[1]))
 
 

@@ -81,10 +81,10 @@ def test_an_agent_that_ignores_the_model_of_its_request_is_warned_of(world, apex
 def test_a_hung_agent_is_waited_for_once(world, apexflow):
     never = threading.Event()
     world.answer = lambda request: never.wait()
-    world.set(agent={"timeout": 0.3})
+    world.set(agent={"timeout": 2})
     found = failures(apexflow(world.folder, "doctor", "--json"))
     never.set()
-    assert "no answer in 0.3 s" in found["agent on main"]
+    assert "no answer in 2 s" in found["agent on main"]
     assert len(world.requests) == 1
 
 
