@@ -1,9 +1,12 @@
 """Records in a sheet of an Excel workbook. Each cell is text, as it would be in CSV."""
 
+import math
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import date
+from datetime import date, datetime, time
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,7 @@ from apexflow.files.packed import check_expansion
 from apexflow.files.reading import Records, Wanted
 
 LAST_ROW = 1_048_576
+FIXED = re.compile(r"0(?:\.(?P<places>0+))?(?P<percent>%?)")
 
 
 def read_excel(path: Path, wanted: Wanted) -> Records:
@@ -25,23 +29,24 @@ def read_excel(path: Path, wanted: Wanted) -> Records:
         with _explained(path), warnings.catch_warnings(action="ignore"):
             check_expansion(path, sum(part.file_size for part in ZipFile(file).infolist()))
             book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        lines_of = partial(_lines, path=path, text=_shown if wanted.as_shown else _text)
         with closing(book):
-            tops = {sheet.title: [*islice(_lines(sheet, path), HEADER_WITHIN)] for sheet in book.worksheets}
+            tops = {sheet.title: [*islice(lines_of(sheet), HEADER_WITHIN)] for sheet in book.worksheets}
             headers = {name: find_header(top, wanted.columns) for name, top in tops.items() if top}
             cells = {name: header.cells for name, header in headers.items()}
             name = choose_table(cells, wanted.columns, wanted.table, path.name)
             if len(headers) > 1 and not wanted.table:
                 say(f"{path.name}: reading the sheet {name!r}, of {', '.join(headers)}.")
             width = len(cells[name])
-            lines = (GridLine(n, row + [""] * (width - len(row))) for n, row, _ in _lines(book[name], path))
+            lines = (GridLine(n, row + [""] * (width - len(row))) for n, row, _ in lines_of(book[name]))
             yield from records_under(headers[name], lines, path.name, "row")
 
 
-def _lines(sheet: Any, path: Path) -> Iterator[GridLine]:
+def _lines(sheet: Any, path: Path, text: Callable[[Any], str]) -> Iterator[GridLine]:
     with _explained(path):
         sheet.reset_dimensions()  # Some programs state a wrong size.
         for number, row in enumerate(islice(sheet.iter_rows(), LAST_ROW), 1):
-            cells = [_text(cell) for cell in row]
+            cells = [text(cell) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -56,6 +61,20 @@ def _text(cell: Any) -> str:
     if type(value) is int and set(cell.number_format) == {"0"}:  # 7, shown as 007.
         return str(value).zfill(len(cell.number_format))
     return str(value).strip()
+
+
+def _shown(cell: Any) -> str:
+    """A format that hides a part of the value is not followed. A date is always written year first."""
+    value, form = cell.value, (cell.number_format or "").lower()
+    if isinstance(value, datetime) and value.time() == time() and "h" not in form:
+        return value.date().isoformat()
+    if isinstance(value, time) and not value.second and ":ss" not in form:
+        return value.isoformat("minutes")
+    if type(value) in (int, float) and (fixed := FIXED.fullmatch(form)):
+        number, places = value * (100 if fixed["percent"] else 1), len(fixed["places"] or "")
+        digits = f"{number:.{places}f}" if math.isclose(number, round(number, places)) else f"{number:.12g}"
+        return digits + fixed["percent"]
+    return _text(cell)
 
 
 @contextmanager

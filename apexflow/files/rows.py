@@ -54,7 +54,7 @@ def format_of(path: Path) -> str:
 
 def read_rows(path: Path, columns: Collection[str] = ()) -> Iterator[Row]:
     """Stops at the first bad row. `columns` are the names hoped for, which tell a header from a title."""
-    for where, record in read_records(path, Wanted(columns), format=None):
+    for where, record in read_records(path, Wanted(columns, as_shown=True), format=None):
         if not isinstance(record, Bad):
             yield Row(where, record)
         elif record.is_total:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import zipfile
 from contextlib import closing
-from datetime import datetime
+from datetime import datetime, time
 
 import pyarrow as pa
 import pytest
@@ -59,6 +59,28 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
         {"id": "008", "input": "a", "passed": "True", "at": "2025-02-01T00:00:00"},
         {"id": "007", "input": "b", "passed": "0.5", "at": ""},
     ]
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "shown", "logged"),
+    [
+        (datetime(2024, 3, 5), "dd.mm.yyyy", "2024-03-05", "2024-03-05T00:00:00"),
+        (datetime(2024, 3, 5, 9), "dd.mm.yyyy", "2024-03-05T09:00:00", "2024-03-05T09:00:00"),
+        (time(9, 30), "hh:mm", "09:30", "09:30:00"),
+        (0.07, "0%", "7%", "0.07"),
+        (0.155, "0%", "15.5%", "0.155"),
+        (12.5, "0.00", "12.50", "12.5"),
+        (12.345, "0.00", "12.345", "12.345"),
+    ],
+)
+def test_an_answer_keeps_its_cells_format_and_a_log_does_not(tmp_path, value, form, shown, logged):
+    book = Workbook()
+    for row in (["input", "passed"], ["a", value]):
+        book.active.append(row)
+    book.active["B2"].number_format = form
+    book.save(path := tmp_path / "a.xlsx")
+    assert fields(path) == [{"input": "a", "passed": shown}]
+    assert [record["passed"] for _, record in read_records(path, Wanted(COLUMNS), None)] == [logged]
 
 
 def test_sheets_that_are_alike_must_be_chosen_between(tmp_path):
