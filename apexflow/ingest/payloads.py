@@ -42,6 +42,12 @@ SETTING = re.compile(
 """What a request to a model has beside its prompt."""
 HUMAN = re.compile(r"\n\n(Human|Assistant):")
 ANSWER_FIELDS = ("output", "answer", "final_output", "response", "result", "text", "content", "outputs")
+ABOUT_THE_RUN = re.compile(
+    r".*(id|time|timestamp|tokens|history|scratchpad|steps|reason|metadata|sources?|citations|url)"
+    r"|role|type|name|author|session|status|success|ok|latency.*|duration.*|cost|version|debug|verbose|tags"
+    r"|model.*|provider|system.*|instructions|temperature|top[pk]|seed|n|stop.*|stream.*|user|tools"
+)
+"""What a framework or a service keeps beside the words of a request or an answer."""
 DEEPEST = 8
 
 
@@ -128,11 +134,12 @@ def said_by(value: Any, speaker: str) -> str | None:
 
 
 def plain_words(value: Any, fields: tuple[str, ...]) -> str:
-    """The text under one of `fields`, or a request's only one. Failing that, all of it as JSON."""
+    """The text under one of `fields`, or a request's only one. Failing that, or if other fields say more,
+    all of it as JSON."""
     for _ in range(DEEPEST):
         inner = unpack(value := unquoted(value))
         if isinstance(inner, dict):
-            inner = first_of(inner, *fields) or (_only(inner) if fields is ASKED_FIELDS else None)
+            inner = _main_field(inner, fields) or (_only(inner) if fields is ASKED_FIELDS else None)
         elif isinstance(inner, list):
             inner = inner[0] if len(inner) == 1 and fields is ASKED_FIELDS else None
         else:
@@ -141,6 +148,20 @@ def plain_words(value: Any, fields: tuple[str, ...]) -> str:
             break
         value = inner
     return "" if unpack(value) in (None, {}, [], "null") else as_text(value).strip()
+
+
+def _main_field(given: dict[str, Any], fields: tuple[str, ...]) -> Any:
+    """None if its text is only a part, as a question is beside its options, or a result beside its unit."""
+    main = first_of(given, *fields)
+    other_side = {*ASKED_FIELDS, *ANSWER_FIELDS} - {*fields}
+    rest = (given[name] for name in given.keys() - other_side if not ABOUT_THE_RUN.fullmatch(fold(name)))
+    return None if isinstance(main, str) and any(each != main and _is_plain(each) for each in rest) else main
+
+
+def _is_plain(value: Any) -> bool:
+    """A text, a number or a list of them. A framework's own state is made of objects."""
+    items = value if isinstance(value, list) else [value]
+    return any(isinstance(item, str | int | float) and item != "" for item in items)
 
 
 def unquoted(value: Any) -> Any:

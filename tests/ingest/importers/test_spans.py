@@ -113,6 +113,22 @@ def test_a_chains_whole_input_counts_before_its_first_message(load):
     assert [each.text for each in trace.messages] == ["Hi", "Yes?", ASK, ANSWER] and trace.task == ASK
 
 
+@pytest.mark.parametrize(
+    ("given", "returned", "is_whole"),
+    [
+        ({"text": "Guten Tag", "target_lang": "ja"}, {"test": "HbA1c", "result": "6.1", "unit": "%"}, True),
+        ({"question": "Which?", "options": ["A", "B"]}, {"title": "Hi", "content": "Body"}, True),
+        ({"question": "Who?", "text": "A passage."}, {"answer": "7", "unit": "kg"}, True),
+        ({"input": ASK, "user_id": 7, "chat_history": []}, {"input": ASK, "output": ANSWER}, False),
+        ({"query": ASK, "model": "big", "note": ""}, {"result": ANSWER, "documents": [{"a": 1}]}, False),
+    ],
+)
+def test_fields_beside_the_words_are_kept_unless_they_are_about_the_run(load, given, returned, is_whole):
+    _, [trace] = load(spans({"input.value": json.dumps(given), "output.value": json.dumps(returned)}))
+    read = [json.loads(each) if is_whole else each for each in (trace.task, trace.output)]
+    assert read == ([given, returned] if is_whole else [ASK, ANSWER])
+
+
 def test_a_request_may_be_a_keyword_argument(load):
     _, [trace] = load(spans({"input.value": json.dumps({"args": [], "kwargs": {"question": ASK, "n": 1}})}))
     assert trace.task == ASK
