@@ -38,6 +38,8 @@ class Dialect:
     most: int | None = None
     """A limit that the endpoint takes, once it has refused a higher one."""
     signs: bool = False
+    tells: bool = False
+    """Whether the prompt gives the schema too, since the endpoint took it and did not keep to it."""
 
     @classmethod
     def first(cls, url: str, extra: Mapping[str, Any]) -> Self:
@@ -64,7 +66,7 @@ class Dialect:
         if schema:
             strict = {"name": "reply", "strict": True, "schema": schema}
             request["response_format"] = {"type": "json_schema", "json_schema": strict}
-        return request if is_all else request | {"messages": form.told(messages)}
+        return request if is_all and not self.tells else request | {"messages": form.told(messages)}
 
     def messages(self, asked: ChatRequest) -> list[Message]:
         return [

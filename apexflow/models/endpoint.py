@@ -122,7 +122,7 @@ class _Call:
             if self.form and (answer := self.form.answer_in(reply.text)):
                 reply = reply.model_copy(update={"text": answer})
             elif self.form and request["messages"] == dialect.messages(self.asked) and _ignores_schema(reply):
-                dialect = replace(dialect, hold=Hold.WORDS)
+                dialect = replace(dialect, tells=True)
                 continue
             break
         if dialect != known:
@@ -130,7 +130,7 @@ class _Call:
         return reply
 
     def _room(self, limit: int, dialect: Dialect) -> int:
-        if self.form is None or (dialect.hold is Hold.WHOLE and not self.form.is_wrapped):
+        if self.form is None or (dialect.hold is Hold.WHOLE and not (dialect.tells or self.form.is_wrapped)):
             return limit
         return min(limit + LOOSE_TOKENS, self.model.context - self.asked.tokens)
 

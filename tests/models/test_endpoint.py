@@ -47,6 +47,14 @@ def test_examples_are_shown_in_the_object_that_a_label_is_held_to():
     assert said == ['{"answer": "a"}', "Hi!"]
 
 
+def test_one_reply_that_breaks_its_schema_does_not_stop_the_schema_being_sent():
+    replies = ("?", '{"answer": "a"}', '{"answer": "a"}')
+    with FakeService(in_turn(*map(completion, replies))) as service:
+        for _ in range(2):
+            assert model_at(service).chat(HELLO, max_tokens=9, schema={"enum": ["a"]}).text == '"a"'
+    assert ["response_format" in request for request in service.requests] == [True] * 3
+
+
 def test_a_request_carries_the_limits_the_schema_and_the_owners_extras():
     schema = {"type": "object", "properties": {}}
     with FakeService(in_turn(completion("{}"))) as service:
