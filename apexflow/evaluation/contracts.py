@@ -3,8 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,14 @@ from apexflow.core.scan import is_clean
 from apexflow.core.settings import read_text
 from apexflow.core.settings.agent import DomainSettings
 from apexflow.core.task import Task
+from apexflow.core.values import clip, count
 
 MOST_CHOICES = 200
 MOST_UNSEEN = 0.1
 FEWEST_FOR_CHOICES = 20
 LONGEST_LABEL = 60
 MOST_CHECKED = 100
+ANY_PLAIN = ["string", "number", "boolean", "null"]
 DECIMAL = r"-?[0-9]+(\.[0-9]+)?"
 
 
@@ -43,12 +44,28 @@ def given_contract(workspace: Path, name: str, settings: DomainSettings) -> Cont
 
 def check_answers(name: str, contract: Contract, train: Sequence[Task]) -> None:
     """An agent that is held to the contract could never give an answer that breaks it."""
-    for task in train:
-        if task.answer and all(map(contract.breach, task.answers)):
-            raise InputError(
-                f"Task {task.id!r} expects {task.answer[:60]!r}, which breaks the contract of domain "
-                f"{name!r}. {contract.breach(task.answer)} Correct the task or the contract."
-            )
+    for task, answer in _ruled_out(contract, train):
+        raise InputError(
+            f"Task {task.id!r} expects {answer[:60]!r}, which breaks the contract of domain "
+            f"{name!r}. {contract.breach(answer)} Correct the task or the contract."
+        )
+
+
+def narrowness_notes(name: str, inferred: Contract, validation: Sequence[Task]) -> list[str]:
+    """No validation answer may shape a contract, but the owner can be told of those that it rules out."""
+    if inferred.tool_call or not (barred := list(_ruled_out(inferred, validation))):
+        return []
+    task, answer = barred[0]
+    return [
+        f"The form that the training answers of {name} have rules out the answer to "
+        f"{count(len(barred), 'validation task')}, such as {clip(task.id, 40)}. "
+        f"{clip(inferred.breach(answer) or '', 200)} A release that holds replies to that form could never "
+        "give such an answer. To allow it, give `choices`, `schema` or `pattern` under the domain."
+    ]
+
+
+def _ruled_out(contract: Contract, tasks: Sequence[Task]) -> Iterator[tuple[Task, str]]:
+    return ((task, task.answer) for task in tasks if task.answer and all(map(contract.breach, task.answers)))
 
 
 def infer_contract(train: Sequence[Task]) -> Contract | None:
@@ -57,7 +74,7 @@ def infer_contract(train: Sequence[Task]) -> Contract | None:
         return None
     if all(answer.startswith("{") for answer in answers):
         return _schema_contract(answers)
-    if choices := _choices(answers):
+    if choices := choices_among(answers):
         return Contract(choices=choices)
     return Contract(pattern=DECIMAL) if all(re.fullmatch(DECIMAL, answer) for answer in answers) else None
 
@@ -70,7 +87,7 @@ def infer_tool_contract(train: Sequence[Task]) -> Contract | None:
     return contract if sample and misfits <= MOST_UNSEEN * len(sample) else None
 
 
-def _choices(values: Sequence[str]) -> tuple[str, ...]:
+def choices_among(values: Sequence[str]) -> tuple[str, ...]:
     """Good-Turing: the share of values seen once estimates the chance that the next one is new."""
     counts = Counter(values)
     closed = len(counts) <= MOST_CHOICES and list(counts.values()).count(1) <= MOST_UNSEEN * len(values)
@@ -78,24 +95,33 @@ def _choices(values: Sequence[str]) -> tuple[str, ...]:
 
 
 def _schema_contract(answers: Sequence[str]) -> Contract | None:
+    """The answers are only a sample, so a whole number may be followed by one with cents."""
     builder = genson.SchemaBuilder(schema_uri=None)
     try:
-        values = list(map(json.loads, answers))
+        values = [json.loads(answer, parse_int=float) for answer in answers]
     except ValueError:
         return None
     for value in values:
         builder.add_object(value)
-    return Contract(json_schema=_with_choices(builder.to_schema(), values))
+    return Contract(json_schema=_adjusted(builder.to_schema(), values))
 
 
-def _with_choices(schema: dict[str, Any], values: Sequence[Any]) -> dict[str, Any]:
+def _adjusted(schema: dict[str, Any], values: Sequence[Any]) -> dict[str, Any]:
+    """A text that repeats is held to its labels, and a field that was never filled may be."""
+    if schema.get("type") == "null":
+        return {"type": ANY_PLAIN}
     if schema.get("type") == "string" and _are_labels(values):
         return schema | {"enum": sorted(set(values))}
-    if schema.get("type") == "array" and "items" in schema:
-        return schema | {"items": _with_choices(schema["items"], list(chain.from_iterable(values)))}
-    if schema.get("type") == "object" and "properties" in schema:
+    if "anyOf" in schema:
+        options = schema["anyOf"]
+        return {"anyOf": [each if each.keys() == {"type"} else _adjusted(each, values) for each in options]}
+    if "items" in schema:
+        items = [item for value in values if isinstance(value, list) for item in value]
+        return schema | {"items": _adjusted(schema["items"], items)}
+    if "properties" in schema:
+        objects = [value for value in values if isinstance(value, dict)]
         fields = {
-            name: _with_choices(field, [value[name] for value in values if name in value])
+            name: _adjusted(field, [each[name] for each in objects if name in each])
             for name, field in schema["properties"].items()
         }
         return schema | {"properties": fields}
@@ -106,7 +132,7 @@ def _are_labels(values: Sequence[str]) -> bool:
     """The commonest is left out of the count, or a note that is mostly empty would pass.
     Labels go into a release as they are, so none may hold what an example would be cleaned of."""
     ((commonest, _),) = Counter(values).most_common(1)
-    others = _choices([value for value in values if value != commonest])
+    others = choices_among([value for value in values if value != commonest])
     return (
         len(values) >= FEWEST_FOR_CHOICES
         and bool(others)

@@ -41,10 +41,10 @@ class Domain:
     """What the owner should know of how it was split."""
 
     def __post_init__(self) -> None:
-        """Its scorers are told the contract's choices."""
+        """Its scorers are told the labels that its answers choose among."""
         labels = self.contract.choices if self.contract else ()
-        object.__setattr__(self, "scorer", self.scorer.knowing(labels))
-        object.__setattr__(self, "audit", self.audit and self.audit.knowing(labels))
+        object.__setattr__(self, "scorer", self.scorer.knowing(labels, self.train))
+        object.__setattr__(self, "audit", self.audit and self.audit.knowing(labels, self.train))
 
     @property
     def tasks(self) -> list[Task]:

@@ -17,7 +17,13 @@ from apexflow.core.settings.agent import TIMEOUT, DomainSettings
 from apexflow.core.task import Task
 from apexflow.core.values import as_text, clip, digest
 from apexflow.evaluation.agents.function import find_function, function_name
-from apexflow.evaluation.contracts import check_answers, given_contract, infer_contract, infer_tool_contract
+from apexflow.evaluation.contracts import (
+    check_answers,
+    given_contract,
+    infer_contract,
+    infer_tool_contract,
+    narrowness_notes,
+)
 from apexflow.evaluation.domain import Domain, Split, check_sizes
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.scorers.judge import Judge
@@ -146,9 +152,9 @@ def _domain(
     train, validation, exam = map(scorer.prepare, splits.tasks.values())
     notes = [*splits.notes, *_answer_notes(name, scorer, train), *islice(_mark_notes(name, train), 1)]
     notes += [f"Task {clip(t.id, 40)} of {name} {OTHER_CHAT}" for t in train if is_other_chat(t.input)][:1]
-    domain = Domain(
-        name, scorer, train, validation, exam, contract or _inferred_contract(scorer, train), notes=notes
-    )
+    if inferred := None if contract else _inferred_contract(scorer, train):
+        notes += narrowness_notes(name, inferred, validation)
+    domain = Domain(name, scorer, train, validation, exam, contract or inferred, notes=notes)
     check_sizes(domain, needs_exam)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)

@@ -150,3 +150,22 @@ def test_a_text_field_whose_values_repeat_is_held_to_them():
 def test_notes_and_personal_details_do_not_become_labels(values):
     contract = infer_contract(answering(*({"field": value} for value in values)))
     assert contract.json_schema["properties"] == {"field": {"type": "string"}}
+
+
+def test_a_schema_allows_cents_and_a_value_where_the_sample_had_none():
+    answers = [{"total": 12, "vat": None, "payer": payer} for payer in (None, {"age": 3, "fax": None})]
+    contract = infer_contract(answering(*answers))
+    assert contract.breach('{"total": 2.5, "vat": "DE1", "payer": {"age": 0.5, "fax": 7}}') is None
+    assert contract.breach('{"total": 2, "vat": null, "payer": null}') is None
+    assert contract.breach('{"total": "2", "vat": null, "payer": null}')
+    assert contract.breach('{"total": 2, "vat": null, "payer": "Ann"}')
+
+
+def test_the_owner_is_told_of_validation_answers_that_an_inferred_contract_rules_out(tmp_path):
+    for name, start, answer in (("a", 0, "EUR"), ("b", 10, "CHF"), ("c", 20, "JPY")):
+        rows = [row | {"expected": answer} for row in make_tasks(10, start=start)]
+        write_jsonl(tmp_path / f"{name}.jsonl", rows)
+    files = ["a.jsonl", "b.jsonl", "c.jsonl"]
+    (note,) = read_domain(tmp_path, "d", DomainSettings(tasks=files)).notes
+    assert "rules out the answer to 10 validation tasks" in note
+    assert not read_domain(tmp_path, "d", DomainSettings(tasks=files, choices=["EUR", "CHF"])).notes

@@ -47,6 +47,19 @@ def score(scorer, expected, output):
         ("number", 42, "答案是42", 1),
         ("number", 1 / 3, "0.33333333", 1),
         ("number", 1, "none", 0),
+        ("number", "1.2 million", "1,200,000", 1),
+        ("number", "1.2 million", "1.2 billion", 0),
+        ("number", "3万円", "30,000円", 1),
+        ("number", "3万円", "3円", 0),
+        ("number", 35000, "3万5000円です", 1),
+        ("number", 125_000_000, "1億2千5百万", 1),
+        ("number", 30_000_000, "3천만 원", 1),
+        ("number", 1200, "USD1,200", 1),
+        ("number", 12.5, "EUR12.50", 1),
+        ("number", 0.125, "0,125", 1),
+        ("number", 1234, "\u0661\u066c\u0662\u0663\u0664", 1),
+        ("number", 5, "It is minus 5", 0),
+        ("number", 5, "10 minus 5 is 5", 1),
         ("json", {"a": "X", "b": {"c": 1, "d": 2}}, '{"a": "x", "b": {"c": 1}, "e": 0}', 2 / 3),
         ("json", '{"a": false}', '{"a": 0}', 0),
         ("json", {"a": None}, "{}", 0),
@@ -84,6 +97,7 @@ def test_a_call_is_read_as_each_framework_writes_it(output):
         (call("a", x=1), call("a", x="1"), 0),
         (call("a", x=1), [call("a", x=1)] * 2, 0),
         (call("a"), {"name": "a", "arguments": "{broken"}, 0),
+        ({"name": "a", "id": "1", "type": "tool_call"}, call("a"), 1),
         ([call("a"), call("b")], [call("b"), call("a")], 1),
         ([call("a"), call("b")], [call("a"), call("a")], 0),
         ([], "I cannot help with that.", 1),
@@ -105,7 +119,13 @@ def test_calls_must_match_one_for_one(expected, output, wanted):
     ("scorer", "expected", "message"),
     [
         ("exact", None, "has no `expected`"),
-        ("number", "0,5", "cannot read"),
+        ("number", "0,5", "a point and not a comma"),
+        ("number", "1.312 €", "a point and not a comma"),
+        ("number", "#DIV/0!", "cannot read"),
+        ("number", "(2500)", "cannot read"),
+        ("number", "2500-", "cannot read"),
+        ("tool_call", {"name": "weather", "params": {"city": "Oslo"}}, '"arguments"'),
+        ("tool_call", {"name": "weather", "city": "Oslo"}, '"arguments"'),
         ("number", "many", "cannot read"),
         ("json", "plain", "cannot read"),
         ("tool_call", "refund", "cannot read"),
@@ -135,3 +155,13 @@ def test_contains_fails_a_reply_that_lists_most_of_the_labels(labels, output, wa
     (domain,) = given_domains(None, {"d": [rows[:20], rows[20:]]}, SCORERS["contains"])
     task = next(task for task in domain.train if task.expected == labels[0])
     assert domain.scorer.score(task, Result(output=output)) == wanted
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_contains_fails_a_list_of_all_labels_where_a_task_has_several(count):
+    labels = [f"label {letter}{other}" for letter in "abcdefgh" for other in "abcde"][:count]
+    rows = [{"input": f"q {n}", "expected": [labels[n % count], labels[n // 3 % count]]} for n in range(200)]
+    (domain,) = given_domains(None, {"d": [rows[:120], rows[120:]]}, SCORERS["contains"])
+    task = domain.train[1]
+    replies = (", ".join(each) for each in (task.expected, labels))
+    assert [domain.scorer.score(task, Result(output=reply)) for reply in replies] == [1, 0]

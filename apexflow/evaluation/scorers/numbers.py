@@ -19,14 +19,35 @@ def _in_decimals(found: re.Match[str]) -> str:
     return f"{float(found[1] or 1) * (math.sqrt(float(found[2])) if found[2] else math.pi):.9f}"
 
 
+_UNITS = {"十십": 10, "百백": 100, "千천": 1000, "万萬만": 10**4, "億亿억": 10**8}
+_WORTH = {unit: worth for units, worth in _UNITS.items() for unit in units}
+_COUNT, _UNIT = r"\d{1,9}+(?:,\d{3}){0,2}(?:\.\d{1,9}+)?", f"[{''.join(_WORTH)}]"
+
+
+def _summed(found: re.Match[str]) -> str:
+    """Chinese, Japanese and Korean write 35,000 as 3万5000 or 3万5千. 万 multiplies all since the last 億."""
+    total = group = count = 0.0
+    for part in re.findall(f"{_COUNT}|{_UNIT}", found[0]):
+        if not (worth := _WORTH.get(part)):
+            count = float(part.replace(",", ""))
+        elif worth < 10**4:
+            group, count = group + count * worth, 0
+        else:
+            total, group, count = total + (group + count) * worth, 0, 0
+    return f"{total + group + count:.15g}"
+
+
 _SPELLINGS = (
+    (re.compile(r"(?![0-9])\d"), lambda digit: str(int(digit[0]))),
+    (re.compile(rf"(?<![\d.,])(?:{_COUNT}{_UNIT}{{1,2}}){{1,9}}(?:{_COUNT})?"), _summed),
+    (re.compile(r"\b(USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|Rs)\.?(?=\d)"), r"\1 "),
     (LATEX_WORDS, r"\1"),
     (re.compile(r"\{([,.])\}|(,)\\!"), r"\1\2"),
     (re.compile(r"\\[,;: ]"), " "),
     (re.compile(r"\\(?=[$%])"), ""),
     (re.compile(r"(-?)\\[dt]?frac(?:\{(-?[\d.]++)\}|(\d))(?:\{([\d.]++)\}|(\d))"), r" \1\2\3/\4\5"),
     (_IRRATIONAL, _in_decimals),
-    (re.compile(r"\bnegative (?=\d)", re.I), "-"),
+    (re.compile(r"(?:\bnegative|(?:^|(?<=\bis )|(?<=[:=] ))minus) (?=\d)", re.I), "-"),
     (re.compile(r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+"), lambda power: "^" + power[0].translate(_POWERS)),
     (re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])"), " "),
 )
@@ -38,7 +59,7 @@ NUMBER = re.compile(
         (?P<over> \d{1,9}+ (?:\.\d++)? ) / (?P<under> [1-9]\d{0,2}+ (?:\.\d++)? ) (?![\d/])
       | (?P<european>
             \d{1,3} (?: (?>(?:[. ]\d{3})+) ,\d++ | (?>(?:\.\d{3}){2,}) (?!\d) )  # 1.234,5 and 1.234.567
-          | (?<!\d,) \d++ , (?! \d{3}(?!\d) | \d++,\d ) \d++ )                     # 2,5, but no list.
+          | (?<!\d,) (?: 0, | \d++ , (?! \d{3}(?!\d) ) ) (?! \d++,\d ) \d++ )      # 2,5, but no list.
       | (?P<digits>
             (?: [1-9]\d{0,2} (?: (?:,\d\d){0,4} (?>(?:,\d{3})+) | (?>(?:[ ']\d{3}(?!\d))+) ) (?!\d) | \d++ )
             (?:\.\d++)? | \.\d++ ) )
@@ -57,6 +78,9 @@ UNFINISHED = re.compile(
     r"| ?(?:\\sqrt|√)|\. ++\w.{0,200}\n2\. ",
     re.I,
 )
+UNCLEAR = re.compile(r"^#[A-Z]|^\W{0,2}\([^a-z]*\)$|\d-$|^-?[1-9]\d{0,2}\.\d{3} ?(?:€|EUR)")
+"""A spreadsheet's error, a loss as an accountant writes it, and what may be a thousand euros or one."""
+PLAIN_NUMBER = "one number such as -1234.5, with a point and not a comma before its decimals"
 CONTRAST = re.compile(r"\b(?:but|however|instead|(?:so|then|therefore),? the total)\b", re.I)
 
 
@@ -94,8 +118,14 @@ def _value(found: re.Match[str]) -> float:
 
 def expected_number(text: str) -> float | None:
     """None unless it holds one number. An owner's 0,5 may as well be two."""
-    found = list(NUMBER.finditer(one_spelling(text)))
-    return _value(found[0]) if len(found) == 1 and not found[0]["european"] else None
+    found = list(NUMBER.finditer(text := one_spelling(text).strip()))
+    if len(found) != 1 or found[0]["european"] or UNCLEAR.search(text):
+        return None
+    return _value(found[0]) * _scale(text, found[0].end())
+
+
+def _scale(text: str, at: int) -> float:
+    return SCALES[word[1].lower()] if (word := SCALE.match(text, at)) else 1
 
 
 def final_number(reply: str) -> tuple[float, ...]:
@@ -113,8 +143,7 @@ def final_number(reply: str) -> tuple[float, ...]:
         turn.search(text, last.end) for turn in (SECOND_THOUGHT, CONTRAST)
     ):
         last = final
-    scale = SCALE.match(text, last.end)
-    return (last.value, last.value * SCALES[scale[1].lower()]) if scale else (last.value,)
+    return last.value, last.value * _scale(text, last.end)
 
 
 def is_close(one: float, other: float) -> bool:

@@ -1,7 +1,7 @@
 """Scorers: from a task and what the agent returned, to a number from 0 to 1."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,8 +11,9 @@ from apexflow.core.errors import InputError
 from apexflow.core.task import Task, accepted_in
 from apexflow.core.values import as_text, normalise
 from apexflow.evaluation.agents.agent import RunFailed
+from apexflow.evaluation.contracts import choices_among
 from apexflow.evaluation.result import Result, Scored
-from apexflow.evaluation.scorers.numbers import expected_number, final_number, is_close
+from apexflow.evaluation.scorers.numbers import PLAIN_NUMBER, expected_number, final_number, is_close
 from apexflow.evaluation.scorers.replies import (
     json_in,
     marked,
@@ -22,7 +23,7 @@ from apexflow.evaluation.scorers.replies import (
     tagged,
     unfenced,
 )
-from apexflow.evaluation.scorers.tool_calls import right_calls, tool_call
+from apexflow.evaluation.scorers.tool_calls import A_CALL, right_calls, tool_call
 from apexflow.evaluation.scorers.words import holds
 from apexflow.files.json_values import parse_whole
 
@@ -44,12 +45,15 @@ class Scorer:
     """A right answer, for a scorer whose `expected` only describes one."""
     lists_answers: bool = False
     """Whether a list is several accepted answers, and not itself the answer."""
+    reads: str = "an answer that is not empty"
+    """What `expected` must be, in words for the owner."""
 
-    def knowing(self, labels: Sequence[str]) -> "Scorer":
+    def knowing(self, choices: Sequence[str], train: Sequence[Task] = ()) -> "Scorer":
         """Given the labels among which a domain's answers choose. Only `contains` has a use for them."""
-        if labels and self.score is contains:
-            return replace(self, score=partial(contains, labels=labels))
-        return self
+        if self.score is not contains:
+            return self
+        labels = set(_items(choices)) or choices_among(_items(task.expected for task in train))
+        return replace(self, score=partial(contains, labels=sorted(labels))) if labels else self
 
     def prepare(self, tasks: Sequence[Task]) -> list[Task]:
         self.check(tasks)
@@ -78,7 +82,7 @@ class Scorer:
                 if not rights or self.score(task, Result(output=right)) not in (1, Scored(score=1)):
                     raise InputError(
                         f"Task {task.id!r} expects {right[:60]!r}, which the scorer {self.name!r} cannot "
-                        "read. Correct it, or choose another scorer."
+                        f"read. It takes {self.reads}. Correct it, or choose another scorer."
                     )
 
 
@@ -114,6 +118,11 @@ def contains(task: Task, result: Result, labels: Sequence[str] = ()) -> float:
 
     is_found = any(map(has_all, accepted_in(task.expected)))
     return float(is_found and not _lists_labels(reply, task, labels))
+
+
+def _items(answers: Iterable[JsonValue]) -> list[str]:
+    """Where an answer is a list of labels, each counts."""
+    return [as_text(item) for answer in answers for item in accepted_in(answer, lists=True)]
 
 
 def _lists_labels(reply: str, task: Task, labels: Sequence[str]) -> bool:
@@ -178,8 +187,8 @@ def own_score(task: Task, result: Result) -> float:
 SCORERS = {
     "exact": Scorer("exact", exact, needs_expected=True, lists_answers=True),
     "contains": Scorer("contains", contains, needs_expected=True),
-    "number": Scorer("number", number, needs_expected=True, lists_answers=True),
-    "json": Scorer("json", json_fields, needs_expected=True),
-    "tool_call": Scorer("tool_call", tool_call, needs_expected=True, write=right_calls),
+    "number": Scorer("number", number, needs_expected=True, lists_answers=True, reads=PLAIN_NUMBER),
+    "json": Scorer("json", json_fields, needs_expected=True, reads="a JSON object or list"),
+    "tool_call": Scorer("tool_call", tool_call, needs_expected=True, write=right_calls, reads=A_CALL),
     "score": Scorer("score", own_score),
 }

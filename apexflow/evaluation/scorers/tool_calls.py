@@ -22,6 +22,9 @@ from apexflow.files.json_values import parse_whole
 from apexflow.files.response import response_steps
 
 ARGUMENTS = ("arguments", "args", "input", "parameters")
+NAMES = re.compile(r"name|toolName|type|index|id|.*_id|.*Id")
+"""The keys that a call with no arguments can have."""
+A_CALL = 'a call such as {"name": "refund", "arguments": {"order": 7}}, or a list of calls'
 OPTIONAL = ""
 """Among an argument's allowed values, in the form of the Berkeley Function Calling Leaderboard (BFCL)."""
 TAGGED = re.compile(r"<tool_calls?>((?>(?:[^<]++|(?!</?tool_calls?>)<)*))", re.S)
@@ -35,6 +38,8 @@ class ToolCall(NamedTuple):
     arguments: Any
     keyed: bool = False
     """Written as {name: arguments}. Where that is expected, each argument lists its allowed values."""
+    unread: bool = False
+    """Its arguments may stand under a key that is not known."""
 
 
 def tool_call(task: Task, result: Result) -> float:
@@ -81,9 +86,13 @@ def _expected(expected: JsonValue) -> list[ToolCall] | None:
     """None if it is not a call, or a list of them."""
     given = parse_whole(unfenced(expected)) if isinstance(expected, str) else expected
     items = _items(given)
-    calls = [_filled(call) for call in map(_call, items) if call and isinstance(call.arguments, dict)]
+    calls = [_filled(call) for call in map(_call, items) if call and _is_read(call)]
     lists_values = all(_is_choice(call.arguments) for call in calls if call.keyed)
     return calls if len(calls) == len(items) and lists_values else None
+
+
+def _is_read(call: ToolCall) -> bool:
+    return isinstance(call.arguments, dict) and not call.unread
 
 
 def _filled(call: ToolCall) -> ToolCall:
@@ -106,7 +115,9 @@ def _call(item: Any) -> ToolCall | None:
         if isinstance(item.get(key), dict) and "name" in item[key]:
             item = item[key]
     if isinstance(name := item.get("name", item.get("toolName")), str):
-        arguments = next((item[key] for key in ARGUMENTS if key in item), None) or {}
+        if item.keys().isdisjoint(ARGUMENTS):
+            return ToolCall(name, {}, unread=any(item[key] and not NAMES.fullmatch(key) for key in item))
+        arguments = next(item[key] for key in ARGUMENTS if key in item) or {}
         return ToolCall(name, parse_whole(unfenced(arguments)) if isinstance(arguments, str) else arguments)
     name, arguments = next(iter(item.items()), ("", None))
     return ToolCall(name, arguments, keyed=True) if len(item) == 1 and isinstance(arguments, dict) else None
