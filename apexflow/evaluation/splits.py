@@ -11,6 +11,7 @@ from apexflow.core.task import Task
 from apexflow.core.values import as_text, clip, digest, input_hash
 from apexflow.evaluation.copies import Copies, Text, copies_among
 from apexflow.evaluation.domain import Domain, Split, check_isolation, split_of
+from apexflow.evaluation.step_keys import keys_to_look_up, recorded_keys
 from apexflow.store.evaluations import splits_run
 from apexflow.store.files import AlteredError
 from apexflow.store.placed import Placed, PlacedTasks
@@ -27,6 +28,7 @@ SAME_WORDS = " "
 class Splits:
     tasks: dict[Split, list[Task]] = field(default_factory=lambda: {split: [] for split in Split})
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
@@ -73,7 +75,7 @@ def _record(table: PlacedTasks, domains: Sequence[Domain]) -> bool:
     rows = dict(old)
     placed = ((split, task) for each in domains for split, tasks in each.splits() for task in tasks)
     for split, task in placed:
-        for key in filter(None, (task.hash, _conversation(task))):
+        for key in (task.hash, *recorded_keys(task)):
             if not (row := rows.get(key)):
                 rows[key] = _row(task, split)._replace(hash=key)
             elif ORDER.index(split) < ORDER.index(Split(row.split)):
@@ -81,11 +83,6 @@ def _record(table: PlacedTasks, domains: Sequence[Domain]) -> bool:
     if rows != old:
         table.write(rows.values())
     return rows != old
-
-
-def _conversation(task: Task) -> str | None:
-    """A step is known again by this, and not by its words: another draw may take other steps of it."""
-    return task.from_trace and digest("conversation", task.from_trace)
 
 
 def _row(task: Task, split: str) -> Placed:
@@ -106,9 +103,9 @@ def _earlier(store: Store, tasks: Sequence[Task]) -> dict[str, Placed]:
     elif all(row.split != Split.EXAM for row in rows.values()):  # `compare` and `failures` record a part.
         with suppress(AlteredError):  # The tick warns of it, and its chain check demotes what rests on it.
             rows = _from_runs(store, tasks) | rows
-    for task in tasks:
-        if row := rows.get(_conversation(task) or ""):
-            rows.setdefault(task.hash, row)
+    for task, keys in keys_to_look_up(tasks):
+        if known := [rows[key] for key in keys if key in rows]:
+            rows.setdefault(task.hash, min(known, key=lambda row: ORDER.index(Split(row.split))))
     present = {task.hash for task in tasks}
     gone = [row for row in rows.values() if row.hash not in present and row.text]
     if gone and (new := [task for task in tasks if task.hash not in rows and not task.from_trace]):

@@ -18,7 +18,7 @@ from apexflow.evaluation.scorers.step import RUBRIC, StepJudge
 from apexflow.slots.examples.choosing import gather
 from apexflow.slots.writing.runs import shown_run
 from apexflow.store.cache import Cache
-from tests.evaluation.test_steps import called, said
+from tests.evaluation.shop import called, said
 
 ASKED = [said("user", "Yes."), said("assistant", "Sure?"), said("user", "Yes.")]
 CANCEL = {"name": "cancel", "arguments": {"order": 7}}

@@ -1,7 +1,6 @@
 """Steps of conversations as tasks: how they are drawn, grouped, sealed and forgotten."""
 
 import json
-import random
 from collections import defaultdict
 
 import pytest
@@ -14,7 +13,7 @@ from apexflow.core.trace import Trace
 from apexflow.evaluation.agents.outside import request_for
 from apexflow.evaluation.conversations import group_names
 from apexflow.evaluation.evaluator import Evaluation
-from apexflow.evaluation.loading import find_scorer, read_domains, read_holdout
+from apexflow.evaluation.loading import find_scorer
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.evaluation.splits import record_splits
@@ -22,74 +21,9 @@ from apexflow.evaluation.step_tasks import good_steps
 from apexflow.evaluation.task_file import read_task_file
 from apexflow.files.transcript import steps_of
 from apexflow.releases.own_texts import read_own
+from tests.evaluation.shop import GREETING, POLICY, WELCOME, Shop, called, chat, log, said, tool
 from tests.releases.shipping import ship
 from tests.world import set_baseline, write_jsonl
-
-POLICY = "You are the assistant of a bicycle shop. " + "Look an order up before you speak of it. " * 40
-GREETING = "Hello there, I was hoping that you could help me with something today."
-WELCOME = "Of course, I am glad to help. What can I do for you today?"
-
-
-def tool(name, about="Does it."):
-    schema = {"type": "object", "properties": {"order": {"type": "string"}}}
-    return {"type": "function", "function": {"name": name, "description": about, "parameters": schema}}
-
-
-def said(role, text):
-    return {"role": role, "content": text}
-
-
-def called(name, arguments, result, id="x"):
-    made = {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-    return [
-        {"role": "assistant", "content": None, "tool_calls": [made]},
-        {"role": "tool", "tool_call_id": id, "content": result},
-    ]
-
-
-def chat(scenario, trial=0, prompt=POLICY):
-    """Each trial is in other words, and all share their first three turns."""
-    draw, order = random.Random(f"{scenario} {trial}"), f"ORD{7919 * scenario + 10007}"
-    words = " ".join("".join(draw.choices("abcdefghijklmnop", k=6)) for _ in range(9))
-    return [
-        said("system", prompt),
-        said("user", GREETING),
-        said("assistant", WELCOME),
-        said("user", f"{words} {order}"),
-        *called("find_order", {"order": order}, "shipped", id=f"id-{draw.random()}"),
-        said("assistant", f"Your order {order} has been shipped, and will be with you soon."),
-        said("user", "Thank you very much, that is all that I needed today."),
-    ]
-
-
-def log(scenarios=60, named=True):
-    """Two good trials of each scenario, and a failed one."""
-    return [
-        {"id": f"run-{n}-{trial}", "messages": chat(n, trial), "outcome": int(trial < 2)}
-        | ({"task_id": f"s{n}"} if named else {})
-        for n in range(scenarios)
-        for trial in range(3)
-    ]
-
-
-class Shop:
-    def __init__(self, folder, apexflow):
-        self.folder, self.store = folder, Store(folder)
-        self.run = lambda *arguments: apexflow(folder, *arguments)
-        self.run("init")
-
-    def take(self, records):
-        return self.run("ingest", write_jsonl(self.folder / "log.jsonl", records))
-
-    def draw(self, *options):
-        self.drawn = self.run("tasks", "--from-traces", "--steps", "--json", *options).json
-        return [*map(json.loads, (self.folder / self.drawn["file"]).read_text().splitlines())]
-
-    def domain(self):
-        return read_domains(self.store, read_settings(self.folder))[0]
-
-    def holdout(self):
-        return read_holdout(self.store, read_settings(self.folder))
 
 
 @pytest.fixture
@@ -326,3 +260,15 @@ def test_a_turn_with_a_redacted_detail_is_a_step_only_after_the_user_gave_one():
     ]
     run = Trace(id="a", task="Forward it.", input_hash="a", messages=steps_of(turns))
     assert [step.at for step in good_steps(run)] == [5]
+
+
+@pytest.mark.parametrize("first_kept", [0, 1], ids=["an earlier step first", "a later step first"])
+def test_a_conversation_keeps_its_split_under_another_id(shop, first_kept):
+    shop.take(log(named=False)[::3])
+    rows = shop.draw()
+    write_jsonl(shop.folder / "tasks.jsonl", rows[first_kept::2])
+    record_splits(shop.store, [first := shop.domain()])
+    renamed = [row | {key: f"new {row[key]}" for key in ("group", "from_trace")} for row in rows]
+    write_jsonl(shop.folder / "tasks.jsonl", renamed[1 - first_kept :: 2])
+    before, after = (splits_by(lambda task: scenario_of(task.id), each) for each in (first, shop.domain()))
+    assert len(before) == 60 and before == after

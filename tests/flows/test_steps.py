@@ -10,7 +10,7 @@ from apexflow.core.model import DEFAULT_MODEL
 from apexflow.core.settings import read_settings
 from apexflow.evaluation.loading import read_domains, read_holdout
 from apexflow.evaluation.recorded import set_key
-from tests.evaluation.test_steps import log
+from tests.evaluation.shop import log
 from tests.fake_ollama import FakeOllama
 from tests.slots.scripted import rules
 from tests.world import write_jsonl
