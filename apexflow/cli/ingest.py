@@ -1,5 +1,6 @@
 """The commands that work on traces."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -88,22 +89,27 @@ def tasks(
         str | None, typer.Option(metavar="NAME", help="Leave out other domains' traces.")
     ] = None,
     answered: Annotated[bool, typer.Option("--answered", help="Only inputs whose answer is known.")] = False,
+    since: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Only runs from this day on, in UTC."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a file of tasks for you to read and edit. Your own tasks are never overwritten."""
-    from apexflow.evaluation.drawing import draw_tasks
+    from apexflow.evaluation.drawing import Logs, draw_tasks
     from apexflow.evaluation.step_tasks import draw_steps
     from apexflow.report.ingest import drawn_page, steps_page
 
     if not from_traces:
         raise InputError("Say where the tasks come from: `apexflow tasks --from-traces`.")
+    logs = Logs(domain=domain, answered=answered, since=since and since.replace(tzinfo=UTC))
     if steps:
         with working():
-            found = draw_steps(Store(), limit, domain, answered)
+            found = draw_steps(Store(), limit, logs)
         show_json(found) if as_json else show(steps_page(found))
         return
     with working():
-        drawn = draw_tasks(Store(), limit, domain, answered)
+        drawn = draw_tasks(Store(), limit, logs)
     show_json(drawn) if as_json else show(drawn_page(drawn))
 
 

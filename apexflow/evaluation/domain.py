@@ -39,6 +39,8 @@ class Domain:
     must_pass: Sequence[Task] = ()
     notes: Sequence[str] = ()
     """What the owner should know of how it was split."""
+    warnings: Sequence[str] = ()
+    """Of tasks that are out of date."""
 
     def __post_init__(self) -> None:
         """Its scorers are told the labels that its answers choose among."""
@@ -113,7 +115,7 @@ def too_few(domain: Domain, split: Split, count: int) -> InputError:
         f"and needs at least {FEWEST[split]}. "
         "Add tasks: 100 in all can prove only a large gain, and 600 about 10 points."
     )
-    return InputError(" ".join([problem, *domain.notes]))
+    return InputError(" ".join([problem, *domain.warnings, *domain.notes]))
 
 
 def check_isolation(placed: Iterable[tuple[Task, Split]]) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import count as counting
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ SAMPLE_LINE = re.compile(r'\{"id": "sample-\d+", "input": "What is \d+ \+ \d+\?"
 """As `init` writes them. One that the owner has edited is the owner's."""
 
 LOGGED = """latest
-    WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)"""
+    WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)
+        AND ($since::TIMESTAMPTZ IS NULL OR timestamp >= $since)"""
 # The best run of each input. Inputs that differ only in their numbers take turns with all the others.
 # The hash is hashed again, since it decides a task's split: the lowest would all be for training.
 DRAWN = f"""
@@ -48,6 +50,19 @@ BATCH = 5000
 Hashes = dict[str, list[str]]
 
 
+class Logs(Value):
+    """The runs to draw from. Its fields are the parameters of `LOGGED`, and of the queries around it."""
+
+    domain: str | None = None
+    answered: bool = False
+    """Only those whose answer or outcome is known."""
+    since: datetime | None = None
+
+    @property
+    def period(self) -> str:
+        return f" dated on or after {self.since:%Y-%m-%d}" if self.since else ""
+
+
 class Drawn(Value):
     file: str
     tasks: int
@@ -62,21 +77,20 @@ def task_id_of(text: str) -> str:
     return input_hash(text)[:12]
 
 
-def draw_tasks(store: Store, limit: int, domain: str | None = None, answered: bool = False) -> Drawn:
-    """With `answered`, only inputs with a known answer."""
-    check_domain(store.workspace, domain)
+def draw_tasks(store: Store, limit: int, logs: Logs) -> Drawn:
+    check_domain(store.workspace, logs.domain)
     drain(store)
-    agent, pinned = read_settings(store.workspace).agent, store.traces.pin()
-    traces = _enough(_best_runs(store, pinned, max(limit, BATCH), domain, answered), limit, agent, answered)
+    agent, pinned, answered = read_settings(store.workspace).agent, store.traces.pin(), logs.answered
+    traces = _enough(_best_runs(store, pinned, max(limit, BATCH), logs), limit, agent, answered)
     answers, notes = _answers(traces, agent)
     hashes = _hashes(store, pinned, traces)
     tasks = [task for task in _tasks(traces, answers, hashes) if "expected" in task or not answered]
     if not tasks:
         raise InputError(
-            f"There are no traces{' with a known answer' if answered else ''} to draw tasks from. "
+            f"There are no traces{' with a known answer' * answered}{logs.period} to draw tasks from. "
             + (" ".join(notes) or "Add some with `apexflow ingest PATH`.")
         )
-    return write_tasks(store.workspace, tasks, domain, notes)
+    return write_tasks(store.workspace, tasks, logs.domain, notes)
 
 
 def check_domain(workspace: Path, domain: str | None) -> None:
@@ -103,12 +117,10 @@ def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None
     )
 
 
-def _best_runs(
-    store: Store, pinned: Sequence[str], batch: int, domain: str | None, answered: bool
-) -> Iterator[Trace]:
+def _best_runs(store: Store, pinned: Sequence[str], batch: int, logs: Logs) -> Iterator[Trace]:
     with connect() as connection:
         store.traces.attach(connection, pinned)
-        found = connection.execute(DRAWN, {"domain": domain, "answered": answered})
+        found = connection.execute(DRAWN, dict(logs))
         while rows := found.fetchmany(batch):
             yield from store.traces.fetch([name for (name,) in rows], pinned)
 

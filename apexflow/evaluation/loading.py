@@ -26,11 +26,12 @@ from apexflow.evaluation.contracts import (
 )
 from apexflow.evaluation.domain import Domain, Split, check_sizes
 from apexflow.evaluation.holdout import Holdout
+from apexflow.evaluation.outdated import without_outdated
 from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.own import OwnScorer, ScoreFunction
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
 from apexflow.evaluation.scorers.step import RUBRIC, StepJudge, right_step
-from apexflow.evaluation.splits import Files, Splits, split_domains
+from apexflow.evaluation.splits import Splits, split_domains
 from apexflow.evaluation.task_file import distinct, read_task_file, to_task
 from apexflow.store.store import Store
 
@@ -77,7 +78,7 @@ def _rubric(workspace: Path, rubric: str | None) -> str:
 
 def read_domains(store: Store, settings: Settings) -> list[Domain]:
     workspace, domains, timeout = store.workspace, [], settings.agent.timeout
-    for name, splits in split_domains(_read_files(workspace, settings.domain_settings), store).items():
+    for name, splits in _read_splits(store, settings, settings.domain_settings).items():
         given = settings.domain_settings[name]
         scorer = domain_scorer(workspace, settings, name)
         domain = _domain(name, splits, scorer, given_contract(workspace, name, given), needs_exam=True)
@@ -112,7 +113,7 @@ def read_splits(store: Store, settings: Settings) -> dict[str, list[list[Task]]]
     present = {
         name: each for name, each in domains if any((store.workspace / file).exists() for file in each.files)
     }
-    found = split_domains(_read_files(store.workspace, present), store)
+    found = _read_splits(store, settings, present)
     return {name: list(splits.tasks.values()) for name, splits in found.items()}
 
 
@@ -139,11 +140,15 @@ def given_domains(store: Store | None, given: Mapping[str, Sequence[Rows]], scor
     ]
 
 
-def _read_files(workspace: Path, domains: Mapping[str, DomainSettings]) -> Files:
-    return {
-        name: [read_task_file(workspace, workspace / file, name, each) for file in each.files]
+def _read_splits(
+    store: Store, settings: Settings, domains: Mapping[str, DomainSettings]
+) -> dict[str, Splits]:
+    files = {
+        name: [read_task_file(store.workspace, store.workspace / file, name, each) for file in each.files]
         for name, each in domains.items()
     }
+    found = split_domains(files, store)
+    return {name: without_outdated(store, settings, name, splits) for name, splits in found.items()}
 
 
 def _domain(
@@ -154,7 +159,9 @@ def _domain(
     notes += [f"Task {clip(t.id, 40)} of {name} {OTHER_CHAT}" for t in train if is_other_chat(t.input)][:1]
     if inferred := None if contract else _inferred_contract(scorer, train):
         notes += narrowness_notes(name, inferred, validation)
-    domain = Domain(name, scorer, train, validation, exam, contract or inferred, notes=notes)
+    domain = Domain(
+        name, scorer, train, validation, exam, contract or inferred, notes=notes, warnings=splits.warnings
+    )
     check_sizes(domain, needs_exam)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)

@@ -17,9 +17,9 @@ from apexflow.core.settings.agent import HOSTED_CONTEXT
 from apexflow.core.texts import PLACEHOLDER
 from apexflow.core.tools import Tool, as_functions
 from apexflow.core.trace import FAILURE_BELOW, Trace
-from apexflow.core.values import digest, input_hash
+from apexflow.core.values import clip, digest, input_hash
 from apexflow.evaluation.conversations import group_names
-from apexflow.evaluation.drawing import Drawn, check_domain, write_tasks
+from apexflow.evaluation.drawing import LOGGED, Drawn, Logs, check_domain, write_tasks
 from apexflow.evaluation.recorded import (
     failed_calls,
     has_starter_prompt,
@@ -38,8 +38,7 @@ FEWEST_READ = 1000
 """Conversations, however few steps are wanted: more groups make a better exam than more steps of one."""
 # Recorded successes first. Of runs with no outcome, those that nothing speaks against.
 GOOD = f"""
-    SELECT id, outcome FROM latest
-    WHERE source IS DISTINCT FROM 'self' AND ($domain IS NULL OR domain IS NULL OR domain = $domain)
+    SELECT id, outcome FROM {LOGGED}
         AND (outcome >= {FAILURE_BELOW} OR (NOT $answered AND outcome IS NULL
             AND coalesce(inferred_outcome, 1) >= {FAILURE_BELOW}
             AND coalesce(expected = output, expected IS NULL)))
@@ -89,17 +88,17 @@ class DrawnSteps(Drawn):
     scorer: str
 
 
-def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bool = False) -> DrawnSteps:
+def draw_steps(store: Store, limit: int, logs: Logs) -> DrawnSteps:
     """A workspace that is as `init` left it also gets the logs' prompt and tools, and the scorer `step`."""
     workspace = store.workspace
-    check_domain(workspace, domain)
+    check_domain(workspace, logs.domain)
     drain(store)
-    traces = _good_conversations(store, max(limit, FEWEST_READ), domain, answered)
+    traces = _good_conversations(store, max(limit, FEWEST_READ), logs)
     groups = group_names(traces)
     if not (steps := _distinct([step for trace in traces for step in good_steps(trace)], groups)):
         raise InputError(
-            f"No {'recorded success' if answered else 'good conversation'} has a step to draw. Add logs of "
-            "whole chats with `apexflow ingest PATH`, if need be with --map messages=FIELD."
+            f"No {'recorded success' if logs.answered else 'good conversation'}{logs.period} has a step to "
+            "draw. Add logs of whole chats with `apexflow ingest PATH`, if need be with --map messages=FIELD."
         )
     notes = take_recorded(store, needed=False).notes if has_starter_prompt(workspace) else []
     settings = read_settings(workspace)
@@ -136,7 +135,12 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
         _row(step, groups[step.trace.id], offered[step.trace.id], own, values[step.trace.id])
         for step in chosen
     ]
-    drawn = write_tasks(workspace, rows, domain, notes)
+    if own and (others := set().union(*(_names(row.get("tools", ())) for row in rows)) - known):
+        notes.append(
+            f"Some steps offer a tool that {tools} lacks, such as {clip(min(others), 60)}. If you have "
+            "renamed or removed it, delete the file, and draw again with `--since` the day of that change."
+        )
+    drawn = write_tasks(workspace, rows, logs.domain, notes)
     scorer = settings.domain_settings[drawn.domain].scorer
     if drawn.in_use and scorer == "exact":
         set_key(workspace, ("domains", drawn.domain, "scorer"), scorer := "step")
@@ -153,11 +157,11 @@ def draw_steps(store: Store, limit: int, domain: str | None = None, answered: bo
     )
 
 
-def _good_conversations(store: Store, limit: int, domain: str | None, answered: bool) -> list[Trace]:
+def _good_conversations(store: Store, limit: int, logs: Logs) -> list[Trace]:
     pinned = store.traces.pin()
     with connect() as connection:
         store.traces.attach(connection, pinned)
-        rows = connection.execute(GOOD, {"limit": limit, "domain": domain, "answered": answered}).fetchall()
+        rows = connection.execute(GOOD, dict(logs, limit=limit)).fetchall()
         unscored = [name for name, outcome in rows if outcome is None]
         begun = connection.execute(FAILED_LATER, {"ids": unscored}).fetchall() if unscored else ()
     failed = {name for (name,) in begun}

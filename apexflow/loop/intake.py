@@ -23,6 +23,8 @@ def refresh(store: Store, domains: Sequence[Domain], holdout: Holdout, settings:
     was merged, moved or sealed."""
     drain(store)
     tidy(store, settings)
+    for warning in (warning for domain in domains for warning in domain.warnings):
+        say(f"Warning: {warning}")
     if domains:
         if record_splits(store, domains):
             for note in filter(

@@ -145,6 +145,6 @@ def test_a_task_file_that_expects_a_mark_of_redaction_is_warned_of(tmp_path, ask
 def test_a_small_sample_of_a_large_log_fills_every_split_in_its_share(store, take):
     words = ("".join(letters) for letters in itertools.product("bcdfgh", repeat=4))
     take([{"task": f"{word} {word[::-1]}x", "output": "yes", "outcome": 1} for word in words])
-    drawing.draw_tasks(store, 200, answered=True)
+    drawing.draw_tasks(store, 200, drawing.Logs(answered=True))
     (domain,) = read_domains(store, read_settings(store.workspace))
     assert [len(tasks) / 200 for _, tasks in domain.splits()] == pytest.approx([0.3, 0.2, 0.5], abs=0.1)
