@@ -1,6 +1,6 @@
 """How a tick begins: one commit fixes all that it will do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -12,9 +12,9 @@ from apexflow.core.records import Adoption, Move, Numbers, Plan, Status, Target,
 from apexflow.core.scan import hidden_in
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
-from apexflow.core.values import Value, count, derive_seed, digest
+from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
-from apexflow.loop.checks.allowance import Allowance, Exam
+from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.entrants import room_in_race
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
@@ -114,7 +114,7 @@ class Planner:
         left = self.exam.allowance(state, retired := self.exam.renewed(state))
         look = self.exam.open_look(state, left)
         if left.exhausted and not look and not self.exam.production_follows:
-            return Stop(reason=_exhausted(left))
+            return Stop(reason=left.advice)
         notes = [] if look else self._drop_unfit(state)
         held = self.store.state().adoptions
         admitted = ADMITTED[None if span.again else self.loop.min_exam]
@@ -163,7 +163,7 @@ class Planner:
                 for each in targets
                 if (entries := offers.entries.get(each.slot))
             },
-            notes=(*notes, *self._unfit_weights(state.live), *self._unfit_draft(state), *offers.notes),
+            notes=(*notes, *self._unfit_live(state.live), *self._unfit_draft(state), *offers.notes),
         )
 
     def _rejected(self, seen: Recent, number: int) -> tuple[str, ...]:
@@ -182,15 +182,20 @@ class Planner:
             return False
         return (plan.setting, plan.moves) == (self.setting, state.moves)
 
-    def _unfit_weights(self, live: Move) -> list[str]:
-        model = self.store.profile(live.profile).setup.model
-        if not model or self.store.profile(self._working_profile(live.profile, ())).setup.model == model:
-            return []
-        return [
-            f"Release {live.release} is live with {model}, which was trained on what is now forgotten, or "
-            "is a validation or exam task. Ticks go on without those weights, and may never beat them. "
-            "Run `apexflow rollback N` with a release that lacks them."
-        ]
+    def _unfit_live(self, live: Move) -> Iterator[str]:
+        whole, fit = map(self.store.profile, (live.profile, self._working_profile(live.profile, ())))
+        if (model := whole.setup.model) and fit.setup.model != model:
+            yield (
+                f"Release {live.release} is live with {model}, which was trained on what is now forgotten, "
+                "or is a validation or exam task. Ticks go on without those weights, and may never beat "
+                "them. Run `apexflow rollback N` with a release that lacks them."
+            )
+        if lost := len(whole.entries()) - len(fit.entries()):
+            yield (
+                f"The search goes on without {lost} of the entries of release {live.release}, since they "
+                "rest on what is now a validation or exam task, or fail the scan. They stay live, so the "
+                "next release has to make up for them."
+            )
 
     def _unfit_draft(self, state: State) -> list[str]:
         if not (state.staged and state.live) or state.staged_tried:
@@ -227,17 +232,3 @@ class Planner:
         why = {slot: why_chosen(evidence, slot, loop.floor, loop.min_samples) for slot in calls}
         why |= dict.fromkeys(offers.entries, "entries shared from another workspace are waiting to be tried")
         return tuple(Target(slot=s, why=why[s], budget=calls[s], domains=tuple(domains[s])) for s in calls)
-
-
-def _exhausted(left: Allowance) -> str:
-    needed = left.new_tasks_needed - left.fresh
-    remedy = (
-        f"It needs {needed} new exam tasks, which is about {2 * needed} tasks if apexflow splits your file."
-    )
-    if not left.fresh_everywhere and needed <= 0:
-        remedy = "It needs new exam tasks in every domain."
-    return (
-        f"The exam has been taken {count(left.k - 1, 'time')} without a pass, and gets stricter each time. "
-        f"It could now prove only a gain of {left.detectable:.0f} points or more, so the search stops. "
-        f"{remedy}"
-    )

@@ -1,13 +1,18 @@
 """Where a workspace stands, and what to do next."""
 
+from contextlib import suppress
+
 import pandas as pd
 
+from apexflow.core.errors import InputError
 from apexflow.core.policy import PolicyRound
 from apexflow.core.profile import describe
 from apexflow.core.proof import Proof
 from apexflow.core.records import Adoption, Attempt, Status, Tick, Trial, Verdict
+from apexflow.core.settings import read_settings
 from apexflow.core.slot import slot_name
 from apexflow.core.values import Value, count
+from apexflow.loop.checks.allowance import why_search_stops
 from apexflow.loop.snapshot import Recent, Snapshot, recent, snapshot
 from apexflow.releases.history import histories, measured
 from apexflow.report.archive import releases_page
@@ -75,7 +80,10 @@ def status_page(store: Store) -> Page:
     state = store.state()
     all_of = histories(store)
     traces = store.traces.count()
-    page = summary_page(store, all_of=all_of)
+    stops = None
+    with suppress(InputError):  # `doctor` says what is wrong with the tasks.
+        stops = why_search_stops(store, read_settings(store.workspace))
+    page = summary_page(store, first=stops, all_of=all_of)
     own = traces.traces - store.traces.count(logged=True).traces
     ours = f" That includes {own:,} from apexflow's own runs of your agent." if own else ""
     page.append(f"Traces: {traces.traces:,}, with {count(traces.failures, 'recorded failure')}.{ours}")

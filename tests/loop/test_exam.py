@@ -44,15 +44,20 @@ def test_editing_the_tasks_or_the_prompt_buys_no_new_budget(lucky):
     assert [look.k for look in looks(lucky)] == [1, 2]
 
 
-def test_a_spent_exam_stops_the_spending_and_new_tasks_renew_it(lucky):
+def test_a_spent_exam_stops_the_spending_and_new_tasks_renew_it(lucky, apexflow):
+    def is_told(command):
+        return "so the search stops" in " ".join(apexflow(lucky.folder, command).out.split())
+
+    assert not is_told("status")
     while not (report := exam_archive(lucky.store)).stopped:
         assert len(looks(lucky)) < 30
-    assert "new exam tasks" in report.stopped
+    assert "new exam tasks" in report.stopped and is_told("status") and is_told("doctor")
     lucky.requests.clear()
     assert self_improve(lucky.store, propose=offering()).ticks == []
     assert lucky.requests == []
     old = {task["id"] for task in lucky.in_split("exam")}
     write_jsonl(lucky.folder / "main.jsonl", make_tasks(700))
+    assert not is_told("status")
     tick = exam_archive(lucky.store).ticks[0].number
     assert list(looks(lucky))[-1].k == 1
     used = lucky.rows(f"SELECT task_id FROM evaluations WHERE tick = {tick} AND stage = 'exam'")

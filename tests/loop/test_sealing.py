@@ -6,11 +6,13 @@ import pytest
 
 from apexflow import exam_archive, self_improve
 from apexflow.core.evidence import Method
+from apexflow.core.examples import Entry, Source
 from apexflow.ingest.forgetting import forget
 from apexflow.loop.cycle import prepare_cycle, run_cycle
 from apexflow.loop.intake import take_in
 from apexflow.loop.steps import Steps
 from apexflow.store import shown
+from tests.releases.shipping import ship
 from tests.world import World, make_tasks, offering, write_jsonl
 
 GOOD, OKAY = "Always be GOOD.", "Always be OKAY."
@@ -101,3 +103,14 @@ def test_the_oldest_entries_go_unless_they_are_waiting(tmp_path, monkeypatch):
     for name in ("waiting", "old", "new"):
         record.add({name: ["a"]}, keep={"waiting"})
     assert [*record.read()] == ["waiting", "new"]
+
+
+def test_a_live_rule_that_cites_the_new_task_is_left_out_and_the_owner_is_told(world):
+    (run,) = world.store.traces.fetch(["ann-7"])
+    rule = Entry(text=GOOD, sources=[Source(trace=run.id, input_hash=run.input_hash)])
+    self_improve(world.store, propose=offering())
+    ship(world.store, world.store.profile(world.store.release("live").profile).with_value("rules", (rule,)))
+    assert next_rules(world) == ([GOOD], "")
+    add_the_task(world)
+    rules, notes = next_rules(world)
+    assert rules == [] and "goes on without 1 of the entries of release 1" in notes

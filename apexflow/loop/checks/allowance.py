@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 from apexflow.core.progress import say
 from apexflow.core.records import Look
+from apexflow.core.settings import Settings
 from apexflow.core.state import State
 from apexflow.core.stats.exam import USEFUL_POINTS, is_exhausted, look_level
 from apexflow.core.stats.power import STEADY_VARIANCE, detectable, tasks_to_detect
-from apexflow.core.values import Value, digest
+from apexflow.core.values import Value, count, digest
 from apexflow.evaluation.domain import Domain, retire, units_named
+from apexflow.evaluation.loading import read_splits
+from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.store.store import Store
 
 
@@ -69,6 +72,24 @@ class Allowance:
         worn = self.k > 1 and is_exhausted(self.size - self.fresh, self.level)
         return self.fresh_everywhere and (better or (worn and self.fresh >= self.new_tasks_needed))
 
+    @property
+    def advice(self) -> str:
+        """For an exam that is exhausted."""
+        needed = self.new_tasks_needed - self.fresh
+        remedy = (
+            f"It needs {needed} new exam tasks, which is about {2 * needed} if apexflow splits your file."
+        )
+        if not self.fresh_everywhere and needed <= 0:
+            remedy = "It needs new exam tasks in every domain."
+        if self.tasks > self.size:
+            remedy += " Near-copies, or the steps of one conversation, count as one task."
+        return (
+            f"The exam has been taken {count(self.k - 1, 'time')} without a pass, and gets stricter each "
+            f"time. It could now prove only a gain of {self.detectable:.0f} points or more, so the search "
+            f"stops. {remedy} Add them to your file. If it was drawn from your logs, delete it, and draw "
+            "again with a higher `--limit`."
+        )
+
 
 def retired_units(store: Store, key: str | None) -> frozenset[str]:
     return frozenset(store.get(Units, key).hashes if key else ())
@@ -108,7 +129,8 @@ class Exam:
         """The retired tasks. Once enough unused ones have come, the used join them."""
         if not (left := self.allowance(state, state.retired)).can_be_renewed:
             return state.retired
-        say(f"The exam starts afresh on its new tasks, and its {len(left.used)} used ones join validation.")
+        used = left.size - left.fresh
+        say(f"The exam starts afresh on its new tasks, and its {used} used ones join validation.")
         return self.store.keep(
             Units(hashes=tuple(sorted(retired_units(self.store, state.retired) | left.used)))
         )
@@ -125,3 +147,14 @@ class Exam:
     def still_holds(self, look: Look, moves: int, left: Allowance) -> bool:
         now = (moves, self.agent, digest(left.units), self.scoring)
         return (look.moves, look.agent, look.exam, look.scoring.partition(" ")[0]) == now
+
+
+def why_search_stops(store: Store, settings: Settings) -> str | None:
+    """For use outside a run. Nothing is scored, so the owner's scorers are not loaded."""
+    if not (state := store.state()).looks or settings.production.prove:
+        return None
+    splits = read_splits(store, settings).items()
+    exam = Exam(store, [Domain(name, SCORERS["score"], (), (), tasks) for name, (*_, tasks) in splits])
+    left = exam.allowance(state, state.retired)
+    is_open = state.last_look is not None and state.last_look.status is None
+    return left.advice if left.exhausted and not (left.can_be_renewed or is_open) else None

@@ -23,6 +23,7 @@ from apexflow.evaluation.holdout import Holdout, sealed_note
 from apexflow.evaluation.limit import HOW_TO_PRICE
 from apexflow.evaluation.loading import read_domains
 from apexflow.evaluation.scorers.agreement import agreement, vetted, with_judge
+from apexflow.loop.checks.allowance import why_search_stops
 from apexflow.loop.sharing import read_shared
 from apexflow.models.embedder import embed, how_to_fetch, pinned
 from apexflow.models.models import Models
@@ -139,6 +140,9 @@ class Visit:
         except (ApexflowError, RunFailed) as error:
             self.checks.append(Item(name=name, ok=False, detail=str(error)))
 
+    def _warn(self, name: str, detail: str) -> None:
+        self.checks.append(Item(name=name, ok=False, warning=True, detail=detail))
+
     def _prompt(self) -> Profile | None:
         with self._check("prompt") as passed:
             own = read_own(self.store, self.settings)
@@ -193,6 +197,10 @@ class Visit:
                 self.checks.append(
                     Item(name=f"tasks of {domain.name}", ok=True, detail=". ".join([sizes, *domain.notes]))
                 )
+                for warning in domain.warnings:
+                    self._warn(f"tasks of {domain.name}", warning)
+            if advice := why_search_stops(self.store, self.settings):
+                self._warn("exam", advice)
             if note := sealed_note(
                 self.store.traces, Holdout([(d.train, d.validation, d.exam) for d in domains])
             ):
@@ -232,7 +240,7 @@ class Visit:
     def _choice_of_model(self, profile: Profile, domain: Domain) -> None:
         agent = self.settings.agent.models[1:] and outside_agent(self.store.workspace, self.settings)
         if agent and answers_on_any_model(agent, profile, domain.train[0]):
-            self.checks.append(Item(name="models", ok=False, warning=True, detail=IGNORES_MODEL))
+            self._warn("models", IGNORES_MODEL)
 
     def _scorer(self, profile: Profile, domain: Domain, trial: Sample) -> None:
         with self._check(f"scorer of {domain.name}") as passed:
@@ -246,10 +254,7 @@ class Visit:
             if any(scores):
                 passed(detail)
             else:
-                item = Item(
-                    name=f"scorer of {domain.name}", ok=False, warning=True, detail=f"{detail} {ALL_ZERO}"
-                )
-                self.checks.append(item)
+                self._warn(f"scorer of {domain.name}", f"{detail} {ALL_ZERO}")
             with self._check(f"judge of {domain.name}") as agreed:
                 if found := agreement(self.store, self.settings, domain):
                     agreed(vetted(self.settings, domain.name, found))
