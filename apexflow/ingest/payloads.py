@@ -41,11 +41,12 @@ SETTING = re.compile(
 )
 """What a request to a model has beside its prompt."""
 HUMAN = re.compile(r"\n\n(Human|Assistant):")
-ANSWER_FIELDS = ("output", "answer", "final_output", "response", "result", "text", "content", "outputs")
+WHOLE_ANSWERS = ("output", "answer", "final_output", "response")
+ANSWER_FIELDS = (*WHOLE_ANSWERS, "result", "text", "content", "outputs")
 ABOUT_THE_RUN = re.compile(
-    r".*(id|time|timestamp|tokens|history|scratchpad|steps|reason|metadata|sources?|citations|url)"
-    r"|role|type|name|author|session|status|success|ok|latency.*|duration.*|cost|version|debug|verbose|tags"
-    r"|model.*|provider|system.*|instructions|temperature|top[pk]|seed|n|stop.*|stream.*|user|tools"
+    r"(user|session|thread|run|request|trace|conversation|message|chat|customer|tenant|invocation|uu)?id"
+    r"|.*(time|timestamp|history|scratchpad|steps|reason|metadata|sources?|citations|version|edat)"
+    r"|role|type|name|author|session|status|next|tags|model.*|provider|system.*|instructions|stop.*|user|tools"
 )
 """What a framework or a service keeps beside the words of a request or an answer."""
 DEEPEST = 8
@@ -153,15 +154,21 @@ def plain_words(value: Any, fields: tuple[str, ...]) -> str:
 def _main_field(given: dict[str, Any], fields: tuple[str, ...]) -> Any:
     """None if its text is only a part, as a question is beside its options, or a result beside its unit."""
     main = first_of(given, *fields)
+    if not isinstance(main, str) or (fields is ANSWER_FIELDS and first_of(given, *WHOLE_ANSWERS)):
+        return main
     other_side = {*ASKED_FIELDS, *ANSWER_FIELDS} - {*fields}
     rest = (given[name] for name in given.keys() - other_side if not ABOUT_THE_RUN.fullmatch(fold(name)))
-    return None if isinstance(main, str) and any(each != main and _is_plain(each) for each in rest) else main
+    return None if any(each != main and _is_text(each) for each in rest) else main
 
 
-def _is_plain(value: Any) -> bool:
-    """A text, a number or a list of them. A framework's own state is made of objects."""
-    items = value if isinstance(value, list) else [value]
-    return any(isinstance(item, str | int | float) and item != "" for item in items)
+def _is_text(value: Any) -> bool:
+    """Or a list of texts. Numbers are mostly settings, and a framework's own state is made of objects."""
+    return any(item and isinstance(item, str) for item in (value if isinstance(value, list) else [value]))
+
+
+def lacks_words(text: str, fields: tuple[str, ...]) -> bool:
+    """Whether it is JSON with no text under one of `fields`, as a graph's whole state is."""
+    return text.startswith(("{", "[")) and not isinstance(first_of(mapping(text), *fields), str)
 
 
 def unquoted(value: Any) -> Any:

@@ -13,7 +13,9 @@ from apexflow.files.transcript import Fields, call, mapping, result, steps_of
 from apexflow.ingest.importers.pairing import Pairing
 from apexflow.ingest.payloads import (
     ANSWER_FIELDS,
+    ASKED_FIELDS,
     chat_in,
+    lacks_words,
     plain_words,
     request_in,
     said_by,
@@ -141,7 +143,7 @@ class _Tree:
     def request(self) -> str | None:
         given = next(filter(None, (_asked(span.input) for span in self.outer)), None)
         asked = [text for span in self.models if (text := _asked(span.input))]
-        if given and not (asked and given.startswith(("{", "["))):
+        if given and not (asked and lacks_words(given, ASKED_FIELDS)):
             return given
         # A planner's prompt wraps the request, which a later call then gives alone.
         marked = (text for span in self.models for text in _marked(span.input))
@@ -168,8 +170,7 @@ class _Tree:
             said = plain_words(
                 steps[-1].calls[0].written if steps[-1].calls else steps[-1].text, ANSWER_FIELDS
             )
-        # A graph's whole state is no answer.
-        return said if not given or (said and given.startswith(("{", "["))) else given
+        return said if not given or (said and lacks_words(given, ANSWER_FIELDS)) else given
 
     def _encloses_all(self, span: Span) -> bool:
         return span in self.roots or not self.models or span in self.above(self.models[-1])

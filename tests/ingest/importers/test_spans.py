@@ -118,13 +118,20 @@ def test_a_chains_whole_input_counts_before_its_first_message(load):
     [
         ({"text": "Guten Tag", "target_lang": "ja"}, {"test": "HbA1c", "result": "6.1", "unit": "%"}, True),
         ({"question": "Which?", "options": ["A", "B"]}, {"title": "Hi", "content": "Body"}, True),
-        ({"question": "Who?", "text": "A passage."}, {"answer": "7", "unit": "kg"}, True),
+        ({"question": "Who?", "text": "A passage."}, {"result": "7", "unit": "kg"}, True),
         ({"input": ASK, "user_id": 7, "chat_history": []}, {"input": ASK, "output": ANSWER}, False),
+        ({"question": ASK, "k": 4}, {"answer": ANSWER, "loop_step": 1, "context": ["A passage."]}, False),
+        ({"input": ASK, "session_id": "s"}, {"result": ANSWER, "is_error": False, "created_at": "9"}, False),
         ({"query": ASK, "model": "big", "note": ""}, {"result": ANSWER, "documents": [{"a": 1}]}, False),
     ],
 )
-def test_fields_beside_the_words_are_kept_unless_they_are_about_the_run(load, given, returned, is_whole):
-    _, [trace] = load(spans({"input.value": json.dumps(given), "output.value": json.dumps(returned)}))
+@pytest.mark.parametrize("has_grader", [False, True])
+def test_fields_beside_the_words_are_kept_unless_they_are_about_the_run(
+    load, given, returned, is_whole, has_grader
+):
+    root = {"input.value": json.dumps(given), "output.value": json.dumps(returned)}
+    grader = model([USER | {"content": "Grade this."}], REPLY | {"content": "yes"}, parent=0)
+    _, [trace] = load(spans(root, *[grader] * has_grader))
     read = [json.loads(each) if is_whole else each for each in (trace.task, trace.output)]
     assert read == ([given, returned] if is_whole else [ASK, ANSWER])
 
