@@ -164,11 +164,11 @@ TYPED_LIST = re.compile(rf"\[(?>(?:[\s,;]*+(?:{_QUOTED}))+)[\s,;]*+\]")
 
 def read_task_file(workspace: Path, path: Path, domain: str, settings: DomainSettings) -> list[Task]:
     fields = list(_fields(settings.map))
-    rows = _rows(path, fields)
+    rows = _rows(path, settings.map)
     if not rows:
         raise InputError(f"{path} holds no tasks. Add rows with `input` and `expected`.")
     if settings.answers:
-        rows = _joined(rows, _rows(workspace / settings.answers, fields), settings.map)
+        rows = _joined(rows, _rows(workspace / settings.answers, settings.map), settings.map)
     for field in fields:
         if all(pick(row.fields, field, _ABSENT) is _ABSENT for row in rows):
             raise InputError(
@@ -193,8 +193,9 @@ def _with_list(task: Task, separator: str | None) -> Task:
     return task
 
 
-def _rows(path: Path, fields: Sequence[str]) -> list[Row]:
-    rows = read_rows(path, (*COLUMNS, *fields))
+def _rows(path: Path, mapping: Map) -> list[Row]:
+    answers = _fields({"expected": mapping.get("expected", NAMES["expected"])})
+    rows = read_rows(path, (*COLUMNS, *_fields(mapping)), list(answers))
     if format_of(path) not in FLAT:
         return list(rows)
     # A spreadsheet holds fields, or a chat, as JSON in a cell.

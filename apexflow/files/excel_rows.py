@@ -3,10 +3,9 @@
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime, time
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from zipfile import ZipFile
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
 from apexflow.files.grid import HEADER_WITHIN, GridLine, choose_table, find_header, records_under
+from apexflow.files.names import fold
 from apexflow.files.packed import check_expansion
 from apexflow.files.reading import Records, Wanted
 
@@ -29,24 +29,25 @@ def read_excel(path: Path, wanted: Wanted) -> Records:
         with _explained(path), warnings.catch_warnings(action="ignore"):
             check_expansion(path, sum(part.file_size for part in ZipFile(file).infolist()))
             book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        lines_of = partial(_lines, path=path, text=_shown if wanted.as_shown else _text)
         with closing(book):
-            tops = {sheet.title: [*islice(lines_of(sheet), HEADER_WITHIN)] for sheet in book.worksheets}
+            tops = {sheet.title: [*islice(_lines(sheet, path), HEADER_WITHIN)] for sheet in book.worksheets}
             headers = {name: find_header(top, wanted.columns) for name, top in tops.items() if top}
             cells = {name: header.cells for name, header in headers.items()}
             name = choose_table(cells, wanted.columns, wanted.table, path.name)
             if len(headers) > 1 and not wanted.table:
                 say(f"{path.name}: reading the sheet {name!r}, of {', '.join(headers)}.")
             width = len(cells[name])
-            lines = (GridLine(n, row + [""] * (width - len(row))) for n, row, _ in lines_of(book[name]))
+            answers = {at for at, cell in enumerate(cells[name]) if fold(cell) in map(fold, wanted.answers)}
+            rows = _lines(book[name], path, answers)
+            lines = (GridLine(n, row + [""] * (width - len(row))) for n, row, _ in rows)
             yield from records_under(headers[name], lines, path.name, "row")
 
 
-def _lines(sheet: Any, path: Path, text: Callable[[Any], str]) -> Iterator[GridLine]:
+def _lines(sheet: Any, path: Path, answers: Container[int] = ()) -> Iterator[GridLine]:
     with _explained(path):
         sheet.reset_dimensions()  # Some programs state a wrong size.
         for number, row in enumerate(islice(sheet.iter_rows(), LAST_ROW), 1):
-            cells = [text(cell) for cell in row]
+            cells = [_shown(cell) if at in answers else _text(cell) for at, cell in enumerate(row)]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -72,8 +73,8 @@ def _shown(cell: Any) -> str:
         return value.isoformat("minutes")
     if type(value) in (int, float) and (fixed := FIXED.fullmatch(form)):
         number, places = value * (100 if fixed["percent"] else 1), len(fixed["places"] or "")
-        digits = f"{number:.{places}f}" if math.isclose(number, round(number, places)) else f"{number:.12g}"
-        return digits + fixed["percent"]
+        is_whole = math.isclose(number, round(number, places), rel_tol=1e-14)
+        return (f"{number:.{places}f}" if is_whole else f"{number:.15g}") + fixed["percent"]
     return _text(cell)
 
 

@@ -14,9 +14,9 @@ class Wanted:
     """A sheet or a table, by name."""
     is_record: Callable[[dict[str, Any]], bool] = lambda document: False
     """Whether a JSON document is one record, and not a wrapper around many."""
-    as_shown: bool = False
-    """Whether a workbook's cells keep their format, as an answer must. A log's never do, since a run that
-    is read again is known by its text."""
+    answers: Collection[str] = ()
+    """The columns in which a workbook's cells keep their format, since a reply is compared with them.
+    No others do: a task or a run that is read again is known by its text."""
 
 
 class Bad(NamedTuple):

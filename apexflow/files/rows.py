@@ -52,9 +52,9 @@ def format_of(path: Path) -> str:
     return Path(re.sub(r"\.(gz|zstd?)$", "", unrotated(path.name.lower()))).suffix.removeprefix(".")
 
 
-def read_rows(path: Path, columns: Collection[str] = ()) -> Iterator[Row]:
+def read_rows(path: Path, columns: Collection[str] = (), answers: Collection[str] = ()) -> Iterator[Row]:
     """Stops at the first bad row. `columns` are the names hoped for, which tell a header from a title."""
-    for where, record in read_records(path, Wanted(columns, as_shown=True), format=None):
+    for where, record in read_records(path, Wanted(columns, answers=answers), format=None):
         if not isinstance(record, Bad):
             yield Row(where, record)
         elif record.is_total:

@@ -1,7 +1,9 @@
 import json
+from datetime import date
 
 import pandas as pd
 import pytest
+from openpyxl import Workbook
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
@@ -121,3 +123,13 @@ def test_a_whole_number_saved_with_a_point_is_the_same_task(jsonl):
 
 def test_text_that_looks_like_json_stays_text_in_a_json_file(jsonl):
     assert jsonl({"input": json.dumps([1, 2])})[0].input == "[1, 2]"
+
+
+@pytest.mark.parametrize(("column", "mapping"), [("Answer", {}), ("Due", {"expected": "due"})])
+def test_a_workbooks_answer_is_read_as_shown_and_its_input_as_stored(tmp_path, column, mapping):
+    book = Workbook()
+    for row in (["input", column], [date(2024, 3, 5), date(2024, 4, 5)]):
+        book.active.append(row)
+    book.save(path := tmp_path / "tasks.xlsx")
+    (task,) = read_task_file(tmp_path, path, "d", DomainSettings(map=mapping))
+    assert (task.input, task.expected) == ("2024-03-05T00:00:00", "2024-04-05")

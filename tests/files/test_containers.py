@@ -70,17 +70,18 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
         (0.07, "0%", "7%", "0.07"),
         (0.155, "0%", "15.5%", "0.155"),
         (12.5, "0.00", "12.50", "12.5"),
+        (1234567890.4, "0", "1234567890.4", "1234567890.4"),
         (12.345, "0.00", "12.345", "12.345"),
     ],
 )
-def test_an_answer_keeps_its_cells_format_and_a_log_does_not(tmp_path, value, form, shown, logged):
+def test_an_answer_keeps_its_cells_format_and_no_other_cell_does(tmp_path, value, form, shown, logged):
     book = Workbook()
     for row in (["input", "passed"], ["a", value]):
         book.active.append(row)
     book.active["B2"].number_format = form
     book.save(path := tmp_path / "a.xlsx")
-    assert fields(path) == [{"input": "a", "passed": shown}]
-    assert [record["passed"] for _, record in read_records(path, Wanted(COLUMNS), None)] == [logged]
+    assert [row.fields for row in read_rows(path, COLUMNS, ["Passed"])] == [{"input": "a", "passed": shown}]
+    assert fields(path) == [{"input": "a", "passed": logged}]
 
 
 def test_sheets_that_are_alike_must_be_chosen_between(tmp_path):
