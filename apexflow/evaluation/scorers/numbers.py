@@ -22,6 +22,7 @@ def _in_decimals(found: re.Match[str]) -> str:
 _UNITS = {"十십": 10, "百백": 100, "千천": 1000, "万萬만": 10**4, "億亿억": 10**8}
 _WORTH = {unit: worth for units, worth in _UNITS.items() for unit in units}
 _COUNT, _UNIT = r"\d{1,9}+(?:,\d{3}){0,2}(?:\.\d{1,9}+)?", f"[{''.join(_WORTH)}]"
+_COMPOUND = f"(?:{_COUNT}{_UNIT}{{1,2}}){{1,9}}(?:{_COUNT})?"
 
 
 def _summed(found: re.Match[str]) -> str:
@@ -39,7 +40,7 @@ def _summed(found: re.Match[str]) -> str:
 
 _SPELLINGS = (
     (re.compile(r"(?![0-9])\d"), lambda digit: str(int(digit[0]))),
-    (re.compile(rf"(?<![\d.,])(?:{_COUNT}{_UNIT}{{1,2}}){{1,9}}(?:{_COUNT})?"), _summed),
+    (re.compile(rf"(?<![\d.,])(?={_COUNT}{_UNIT}(?:\d|{_UNIT})){_COMPOUND}"), _summed),
     (re.compile(r"\b(USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|Rs)\.?(?=\d)"), r"\1 "),
     (LATEX_WORDS, r"\1"),
     (re.compile(r"\{([,.])\}|(,)\\!"), r"\1\2"),
@@ -59,7 +60,7 @@ NUMBER = re.compile(
         (?P<over> \d{1,9}+ (?:\.\d++)? ) / (?P<under> [1-9]\d{0,2}+ (?:\.\d++)? ) (?![\d/])
       | (?P<european>
             \d{1,3} (?: (?>(?:[. ]\d{3})+) ,\d++ | (?>(?:\.\d{3}){2,}) (?!\d) )  # 1.234,5 and 1.234.567
-          | (?<!\d,) (?: 0, | \d++ , (?! \d{3}(?!\d) ) ) (?! \d++,\d ) \d++ )      # 2,5, but no list.
+          | (?<!\d,) (?: (?<![\[(]) 0, | \d++ , (?! \d{3}(?!\d) ) ) (?! \d++,\d ) \d++ )  # 2,5; no list.
       | (?P<digits>
             (?: [1-9]\d{0,2} (?: (?:,\d\d){0,4} (?>(?:,\d{3})+) | (?>(?:[ ']\d{3}(?!\d))+) ) (?!\d) | \d++ )
             (?:\.\d++)? | \.\d++ ) )
@@ -67,8 +68,8 @@ NUMBER = re.compile(
       | \^\{? (?P<power>-?\d{1,3}+) \}? )?""",
     re.I | re.X,
 )
-SCALE = re.compile(r" (thousand|million|billion|trillion)\b", re.I)
-SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
+SCALE = re.compile(rf" (?:thousand|million|billion|trillion)\b|{_UNIT}", re.I)
+SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12, **_WORTH}
 ANNOUNCED = re.compile(r"(?:\b(?:final )?answer\W{0,3}(?:is\W?|[:=])|^####)[\s*$€£\\(\[]{0,8}\Z", re.I | re.M)
 UNFINISHED = re.compile(
     r"\W{0,3}(?:or|and|to|plus|minus|times|(?:divided|multiplied) by)"
@@ -116,24 +117,35 @@ def _value(found: re.Match[str]) -> float:
     return -value if found["sign"] else value
 
 
-def expected_number(text: str) -> float | None:
+class Amount(NamedTuple):
+    value: float
+    scale: float
+
+    def is_same(self, other: "Amount") -> bool:
+        """1.2 million answers both how many and how many millions, but is not 1.2 billion."""
+        one_is_bare = 1 in (self.scale, other.scale)
+        in_full = _is_close(self.value * self.scale, other.value * other.scale)
+        return in_full or (one_is_bare and _is_close(self.value, other.value))
+
+
+def _amount(text: str, number: Number) -> Amount:
+    word = SCALE.match(text, number.end)
+    return Amount(number.value, SCALES[word[0].strip().lower()] if word else 1)
+
+
+def expected_number(text: str) -> Amount | None:
     """None unless it holds one number. An owner's 0,5 may as well be two."""
     found = list(NUMBER.finditer(text := one_spelling(text).strip()))
     if len(found) != 1 or found[0]["european"] or UNCLEAR.search(text):
         return None
-    return _value(found[0]) * _scale(text, found[0].end())
+    return _amount(text, Number(*found[0].span(), _value(found[0])))
 
 
-def _scale(text: str, at: int) -> float:
-    return SCALES[word[1].lower()] if (word := SCALE.match(text, at)) else 1
-
-
-def final_number(reply: str) -> tuple[float, ...]:
-    """The number after "the answer is", or else the last. "1.2 million" answers both how many and how many
-    millions, so it has two values."""
+def final_number(reply: str) -> Amount | None:
+    """The number after "the answer is", or else the last."""
     text = one_spelling(reply)
     if not (found := [each for each in numbers_in(text) if not is_denied(text, each.start)]):
-        return ()
+        return None
     final = next((each for each in reversed(found) if not is_citation(text, each.start - 1)), found[-1])
     announced = (
         each for each in reversed(found) if ANNOUNCED.search(text, max(each.start - 30, 0), each.start)
@@ -143,8 +155,8 @@ def final_number(reply: str) -> tuple[float, ...]:
         turn.search(text, last.end) for turn in (SECOND_THOUGHT, CONTRAST)
     ):
         last = final
-    return last.value, last.value * _scale(text, last.end)
+    return _amount(text, last)
 
 
-def is_close(one: float, other: float) -> bool:
+def _is_close(one: float, other: float) -> bool:
     return math.isclose(one, other, rel_tol=1e-6) and abs(one - other) < 0.005

@@ -13,7 +13,7 @@ from apexflow.core.values import as_text, normalise
 from apexflow.evaluation.agents.agent import RunFailed
 from apexflow.evaluation.contracts import choices_among
 from apexflow.evaluation.result import Result, Scored
-from apexflow.evaluation.scorers.numbers import PLAIN_NUMBER, expected_number, final_number, is_close
+from apexflow.evaluation.scorers.numbers import PLAIN_NUMBER, expected_number, final_number
 from apexflow.evaluation.scorers.replies import (
     json_in,
     marked,
@@ -136,7 +136,7 @@ def _lists_labels(reply: str, task: Task, labels: Sequence[str]) -> bool:
 def number(task: Task, result: Result) -> float:
     got = final_number(plain(marked(said(result.output))))
     wanted = (expected_number(as_text(each)) for each in accepted_in(task.expected, lists=True))
-    return float(any(is_close(value, each) for each in wanted if each is not None for value in got))
+    return float(any(got.is_same(each) for each in wanted if got and each))
 
 
 def json_fields(task: Task, result: Result) -> float:

@@ -22,7 +22,7 @@ from apexflow.files.json_values import parse_whole
 from apexflow.files.response import response_steps
 
 ARGUMENTS = ("arguments", "args", "input", "parameters")
-NAMES = re.compile(r"name|toolName|type|index|id|.*_id|.*Id")
+NAMES = re.compile(r"name|toolName|type|index|status|description|server.*|namespace|id|.*_id|.*Id")
 """The keys that a call with no arguments can have."""
 A_CALL = 'a call such as {"name": "refund", "arguments": {"order": 7}}, or a list of calls'
 OPTIONAL = ""
