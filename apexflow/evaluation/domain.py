@@ -41,6 +41,8 @@ class Domain:
     """What the owner should know of how it was split."""
     warnings: Sequence[str] = ()
     """Of tasks that are out of date."""
+    outdated: Sequence[Task] = ()
+    """Validation and exam tasks that are left out. They stay sealed, since they may come back."""
 
     def __post_init__(self) -> None:
         """Its scorers are told the labels that its answers choose among."""
@@ -51,6 +53,10 @@ class Domain:
     @property
     def tasks(self) -> list[Task]:
         return [*self.train, *self.validation, *self.exam, *self.must_pass]
+
+    @property
+    def for_holdout(self) -> tuple[Sequence[Task], ...]:
+        return self.train, self.validation, [*self.exam, *self.outdated]
 
     def splits(self) -> Iterator[tuple[Split, Sequence[Task]]]:
         return zip(Split, (self.train, self.validation, self.exam), strict=True)

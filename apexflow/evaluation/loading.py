@@ -31,7 +31,7 @@ from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.own import OwnScorer, ScoreFunction
 from apexflow.evaluation.scorers.scorer import SCORERS, Scorer
 from apexflow.evaluation.scorers.step import RUBRIC, StepJudge, right_step
-from apexflow.evaluation.splits import Splits, split_domains
+from apexflow.evaluation.splits import Files, Splits, split_domains
 from apexflow.evaluation.task_file import distinct, read_task_file, to_task
 from apexflow.store.store import Store
 
@@ -78,7 +78,8 @@ def _rubric(workspace: Path, rubric: str | None) -> str:
 
 def read_domains(store: Store, settings: Settings) -> list[Domain]:
     workspace, domains, timeout = store.workspace, [], settings.agent.timeout
-    for name, splits in _read_splits(store, settings, settings.domain_settings).items():
+    found = split_domains(_read_files(workspace, settings.domain_settings), store)
+    for name, splits in without_outdated(store, settings, found).items():
         given = settings.domain_settings[name]
         scorer = domain_scorer(workspace, settings, name)
         domain = _domain(name, splits, scorer, given_contract(workspace, name, given), needs_exam=True)
@@ -93,7 +94,7 @@ def read_domains(store: Store, settings: Settings) -> list[Domain]:
 
 def own_domains(store: Store, settings: Settings) -> list[Domain]:
     """Outside a tick, however few their tasks. The exam's are not checked: an error would quote them."""
-    domains, splits = [], read_splits(store, settings)
+    domains, splits = [], current_splits(store, settings)
     for name, given in settings.domain_settings.items():
         if name not in splits:
             raise InputError(
@@ -101,20 +102,31 @@ def own_domains(store: Store, settings: Settings) -> list[Domain]:
                 f"[domains.{name}], or draw some from your logs with `apexflow tasks --from-traces`."
             )
         scorer = domain_scorer(store.workspace, settings, name)
-        train, validation = map(scorer.prepare, splits[name][:2])
+        *seen, exam = splits[name].tasks.values()
+        train, validation = map(scorer.prepare, seen)
         contract = given_contract(store.workspace, name, given) or _inferred_contract(scorer, train)
-        domains.append(Domain(name, scorer, train, validation, splits[name][2], contract))
+        domains.append(
+            Domain(name, scorer, train, validation, exam, contract, outdated=splits[name].outdated)
+        )
     return domains
 
 
 def read_splits(store: Store, settings: Settings) -> dict[str, list[list[Task]]]:
+    """With the outdated tasks, which stay sealed."""
+    return {name: list(splits.tasks.values()) for name, splits in _split_present(store, settings).items()}
+
+
+def current_splits(store: Store, settings: Settings) -> dict[str, Splits]:
+    return without_outdated(store, settings, _split_present(store, settings))
+
+
+def _split_present(store: Store, settings: Settings) -> dict[str, Splits]:
     """For work that needs no tasks: a domain whose file does not exist yet is left out."""
     domains = settings.domain_settings.items()
     present = {
         name: each for name, each in domains if any((store.workspace / file).exists() for file in each.files)
     }
-    found = _read_splits(store, settings, present)
-    return {name: list(splits.tasks.values()) for name, splits in found.items()}
+    return split_domains(_read_files(store.workspace, present), store)
 
 
 def read_holdout(store: Store, settings: Settings) -> Holdout:
@@ -140,15 +152,11 @@ def given_domains(store: Store | None, given: Mapping[str, Sequence[Rows]], scor
     ]
 
 
-def _read_splits(
-    store: Store, settings: Settings, domains: Mapping[str, DomainSettings]
-) -> dict[str, Splits]:
-    files = {
-        name: [read_task_file(store.workspace, store.workspace / file, name, each) for file in each.files]
+def _read_files(workspace: Path, domains: Mapping[str, DomainSettings]) -> Files:
+    return {
+        name: [read_task_file(workspace, workspace / file, name, each) for file in each.files]
         for name, each in domains.items()
     }
-    found = split_domains(files, store)
-    return {name: without_outdated(store, settings, name, splits) for name, splits in found.items()}
 
 
 def _domain(
@@ -159,9 +167,8 @@ def _domain(
     notes += [f"Task {clip(t.id, 40)} of {name} {OTHER_CHAT}" for t in train if is_other_chat(t.input)][:1]
     if inferred := None if contract else _inferred_contract(scorer, train):
         notes += narrowness_notes(name, inferred, validation)
-    domain = Domain(
-        name, scorer, train, validation, exam, contract or inferred, notes=notes, warnings=splits.warnings
-    )
+    domain = Domain(name, scorer, train, validation, exam, contract or inferred, notes=notes)
+    domain = replace(domain, warnings=splits.warnings, outdated=splits.outdated)
     check_sizes(domain, needs_exam)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)

@@ -9,6 +9,7 @@ from apexflow.core.task import Task, accepted_in
 from apexflow.core.tools import Tool, as_functions
 from apexflow.core.trace import FAILURE_BELOW
 from apexflow.core.values import clip, count
+from apexflow.evaluation.domain import Split
 from apexflow.evaluation.scorers.step import right_step
 from apexflow.evaluation.scorers.tool_calls import ToolCall, calls_in
 from apexflow.evaluation.splits import Splits
@@ -20,7 +21,11 @@ FAILED = f"SELECT id FROM traces WHERE outcome < {FAILURE_BELOW} AND id IN (SELE
 DRAW_AGAIN = "To replace them, delete the file and run `apexflow tasks --from-traces --steps`"
 
 
-def without_outdated(store: Store, settings: Settings, name: str, splits: Splits) -> Splits:
+def without_outdated(store: Store, settings: Settings, found: Mapping[str, Splits]) -> dict[str, Splits]:
+    return {name: _current(store, settings, name, splits) for name, splits in found.items()}
+
+
+def _current(store: Store, settings: Settings, name: str, splits: Splits) -> Splits:
     """A rule that teaches such an answer could pass the exam. Drawn steps are left out. Tasks that the owner
     wrote are only pointed out, since the owner's list of tools may be a part of the agent's."""
     tasks = [task for part in splits.tasks.values() for task in part]
@@ -30,7 +35,8 @@ def without_outdated(store: Store, settings: Settings, name: str, splits: Splits
     failed = _failed(store, steps)
     gone = {*failed, *(task for task in misfits if task.from_trace)}
     kept = {split: [task for task in part if task not in gone] for split, part in splits.tasks.items()}
-    return replace(splits, tasks=kept, warnings=list(_warnings(name, failed, misfits)))
+    held_out = [task for task in tasks[len(splits.tasks[Split.TRAIN]) :] if task in gone]
+    return replace(splits, tasks=kept, warnings=list(_warnings(name, failed, misfits)), outdated=held_out)
 
 
 def _warnings(name: str, failed: Sequence[Task], misfits: Mapping[Task, str]) -> Iterator[str]:

@@ -29,6 +29,7 @@ class Splits:
     tasks: dict[Split, list[Task]] = field(default_factory=lambda: {split: [] for split in Split})
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    outdated: list[Task] = field(default_factory=list)
 
 
 def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
@@ -75,9 +76,10 @@ def _record(table: PlacedTasks, domains: Sequence[Domain]) -> bool:
     rows = dict(old)
     placed = ((split, task) for each in domains for split, tasks in each.splits() for task in tasks)
     for split, task in placed:
+        new = None
         for key in (task.hash, *recorded_keys(task)):
             if not (row := rows.get(key)):
-                rows[key] = _row(task, split)._replace(hash=key)
+                rows[key] = new = (new or _row(task, split))._replace(hash=key)
             elif ORDER.index(split) < ORDER.index(Split(row.split)):
                 rows[key] = row._replace(split=split)
     if rows != old:

@@ -47,7 +47,7 @@ class Run:
 
     @cached_property
     def holdout(self) -> Holdout:
-        return Holdout([(domain.train, domain.validation, domain.exam) for domain in self.domains])
+        return Holdout([domain.for_holdout for domain in self.domains])
 
     @cached_property
     def setting(self) -> str:

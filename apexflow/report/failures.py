@@ -31,7 +31,7 @@ def find_failures(store: Store, which: int | str) -> Mistakes:
     runs = {each.task: None if each.score == 1 else as_trace(each) for each in done if each.score is not None}
     kept = KEPT.dump_json({_key(task): run for task, run in runs.items()})
     write_text(_path(store, settings, profile), kept.decode(), durable=False)
-    holdout = Holdout([(each.train, each.validation, each.exam) for each in domains])
+    holdout = Holdout([each.for_holdout for each in domains])
     return mistakes(store, number, runs, [each.task for each in done], holdout)
 
 

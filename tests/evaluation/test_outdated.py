@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from apexflow.evaluation.holdout import Holdout
 from tests.evaluation.shop import POLICY, Shop, log, tool
 from tests.world import make_tasks, write_jsonl
 
@@ -68,3 +69,16 @@ def test_since_leaves_out_the_conversations_of_an_old_tool(shop):
     for options in ([], ["--steps"]):
         refused = shop.run("tasks", "--from-traces", "--since", "2026-03-03", *options)
         assert refused.status and "dated on or after 2026-03-03" in " ".join(refused.err.split())
+
+
+def test_a_conversation_whose_steps_are_left_out_stays_sealed(shop):
+    with_tools(shop, tool("find_order"))
+    shop.take(log())
+    shop.draw()
+    exam = shop.domain().exam
+    held_out = {task.from_trace for task in exam if task.group == exam[0].group}
+    shop.take([{"id": name, "outcome": 0} for name in held_out])
+    domain, traces = shop.domain(), shop.store.traces.fetch(sorted(held_out))
+    assert held_out.isdisjoint(task.from_trace for task in domain.tasks)
+    for holdout in (shop.holdout(), Holdout([domain.for_holdout])):
+        assert traces and all(map(holdout.touches, traces))

@@ -10,8 +10,8 @@ from apexflow.core.state import State
 from apexflow.core.stats.exam import USEFUL_POINTS, is_exhausted, look_level
 from apexflow.core.stats.power import STEADY_VARIANCE, detectable, tasks_to_detect
 from apexflow.core.values import Value, count, digest
-from apexflow.evaluation.domain import Domain, retire, units_named
-from apexflow.evaluation.loading import read_splits
+from apexflow.evaluation.domain import Domain, Split, retire, units_named
+from apexflow.evaluation.loading import current_splits
 from apexflow.evaluation.scorers.scorer import SCORERS
 from apexflow.store.store import Store
 
@@ -153,8 +153,8 @@ def why_search_stops(store: Store, settings: Settings) -> str | None:
     """For use outside a run. Nothing is scored, so the owner's scorers are not loaded."""
     if not (state := store.state()).looks or settings.production.prove:
         return None
-    splits = read_splits(store, settings).items()
-    exam = Exam(store, [Domain(name, SCORERS["score"], (), (), tasks) for name, (*_, tasks) in splits])
+    exams = {name: each.tasks[Split.EXAM] for name, each in current_splits(store, settings).items()}
+    exam = Exam(store, [Domain(name, SCORERS["score"], (), (), tasks) for name, tasks in exams.items()])
     left = exam.allowance(state, state.retired)
     is_open = state.last_look is not None and state.last_look.status is None
     return left.advice if left.exhausted and not (left.can_be_renewed or is_open) else None

@@ -201,9 +201,7 @@ class Visit:
                     self._warn(f"tasks of {domain.name}", warning)
             if advice := why_search_stops(self.store, self.settings):
                 self._warn("exam", advice)
-            if note := sealed_note(
-                self.store.traces, Holdout([(d.train, d.validation, d.exam) for d in domains])
-            ):
+            if note := sealed_note(self.store.traces, Holdout([d.for_holdout for d in domains])):
                 self.checks.append(Item(name="traces", ok=True, detail=note))
             return domains
         return []
