@@ -1,6 +1,6 @@
 """What a proposer is given. Nothing here comes from a validation or exam task."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -71,6 +71,7 @@ class Evidence:
     method: Method = Method.DEFAULT
     embedder: str = ""
     domain: str = ""
+    other_domains: Collection[str] = ()
     train: Sequence[Task] = ()
     contracts: Mapping[str, Contract] = field(default_factory=dict)
     runs: Sequence[Trace] = ()

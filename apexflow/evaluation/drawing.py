@@ -174,9 +174,13 @@ def _answers(traces: list[Trace], agent: AgentSettings) -> tuple[dict[str, str],
     return {name: answer for name, answer in answers.items() if name not in lost}, notes
 
 
-def looked_up(tasks: Sequence[Task], pool: TraceSource) -> set[Task]:
+def runs_behind(tasks: Sequence[Task], pool: TraceSource) -> list[Trace]:
+    """Those that gave drawn tasks their answers."""
+    return pool.answers_to([key for task in tasks for key in task.logged_as])
+
+
+def looked_up(tasks: Sequence[Task], logged: Sequence[Trace]) -> set[Task]:
     """The drawn tasks whose logged answer rests on a tool."""
-    logged = pool.answers_to([key for task in tasks for key in task.logged_as])
     hashes = {trace.input_hash for trace in logged if rests_on_a_tool(trace)}
     return {task for task in tasks if hashes.intersection(task.logged_as) and not calls_in(task.answer or "")}
 

@@ -1,17 +1,14 @@
 """Tasks drawn from the steps of good conversations: the turns so far, and what the agent did next."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from apexflow.core.chat import NOTE, ChatMessage
 from apexflow.core.errors import InputError
 from apexflow.core.model import TOKENS_PER_TURN, count_tokens
-from apexflow.core.redaction import marks_in, redact
-from apexflow.core.render import Setup
+from apexflow.core.redaction import marks_in
 from apexflow.core.settings import Settings, read_settings, read_text
 from apexflow.core.settings.agent import HOSTED_CONTEXT
 from apexflow.core.texts import PLACEHOLDER
@@ -20,6 +17,7 @@ from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import clip, digest, input_hash
 from apexflow.evaluation.conversations import group_names
 from apexflow.evaluation.drawing import LOGGED, Drawn, Logs, check_domain, write_tasks
+from apexflow.evaluation.logged_variables import prompt_variables, tool_variables
 from apexflow.evaluation.recorded import (
     failed_calls,
     has_starter_prompt,
@@ -29,10 +27,10 @@ from apexflow.evaluation.recorded import (
     tools_from_calls,
 )
 from apexflow.files.tools import read_tools
+from apexflow.store.chats import failed_later
 from apexflow.store.duck import connect
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
-from apexflow.store.traces import TURNS
 
 FEWEST_READ = 1000
 """Conversations, however few steps are wanted: more groups make a better exam than more steps of one."""
@@ -43,20 +41,6 @@ GOOD = f"""
             AND coalesce(inferred_outcome, 1) >= {FAILURE_BELOW}
             AND coalesce(expected = output, expected IS NULL)))
     ORDER BY outcome IS NULL, md5(id) LIMIT $limit"""
-# Where each turn is recorded by itself, only the last has the outcome of the chat.
-FAILED_LATER = f"""
-    WITH chats AS (
-        SELECT id, outcome,
-            [hash(m.content) FOR m IN {TURNS} IF m.role IN ('user', 'assistant') AND m.content != ''] AS words
-        FROM traces WHERE outcome < {FAILURE_BELOW} OR id IN (SELECT unnest($ids::VARCHAR[]))),
-    turns AS (
-        SELECT id, outcome, len(words) AS length, unnest(words) AS said, generate_subscripts(words, 1) AS n
-        FROM chats),
-    begun AS (SELECT *, sum(hash(said + n::HUGEINT)) OVER (PARTITION BY id ORDER BY n) AS so_far FROM turns)
-    SELECT id FROM begun
-    WHERE outcome IS NULL AND n = length
-        AND so_far IN (SELECT so_far FROM begun WHERE outcome < {FAILURE_BELOW})"""
-END = re.compile(r"\Z")
 ROLES = ("system", "user", "assistant", "tool")
 
 
@@ -106,7 +90,7 @@ def draw_steps(store: Store, limit: int, logs: Logs) -> DrawnSteps:
     prompt = read_text(path, "`prompt` under [agent]") if path.exists() else ""
     own = as_functions(read_tools(workspace / tools)) if tools else ()
     served = [store.profile(release.profile).setup for release in reversed(store.releases())]
-    values = {trace.id: _variables_in(system_prompt_of(trace), prompt, served) for trace in traces}
+    values = {trace.id: prompt_variables(system_prompt_of(trace), prompt, served) for trace in traces}
     if PLACEHOLDER.search(prompt) and any(values.values()) and not all(values.values()):
         steps = [step for step in steps if values[step.trace.id]]
         notes.append(
@@ -131,8 +115,11 @@ def draw_steps(store: Store, limit: int, logs: Logs) -> DrawnSteps:
             "Recorded successes filled the limit, so no conversation without an outcome was taken. "
             "If only some kinds of request get an outcome, raise --limit to have the others too."
         )
+    used = {step.trace.id: step.trace for step in chosen}.values()
+    worded = [*own, *(tool for setup in served for tool in setup.texts.tools)]
+    filled = {trace.id: tool_variables(trace, worded) | (values[trace.id] or {}) for trace in used}
     rows = [
-        _row(step, groups[step.trace.id], offered[step.trace.id], own, values[step.trace.id])
+        _row(step, groups[step.trace.id], offered[step.trace.id], own, filled[step.trace.id])
         for step in chosen
     ]
     if own and (others := set().union(*(_names(row.get("tools", ())) for row in rows)) - known):
@@ -144,7 +131,6 @@ def draw_steps(store: Store, limit: int, logs: Logs) -> DrawnSteps:
     scorer = settings.domain_settings[drawn.domain].scorer
     if drawn.in_use and scorer == "exact":
         set_key(workspace, ("domains", drawn.domain, "scorer"), scorer := "step")
-    used = {step.trace.id: step.trace for step in chosen}.values()
     return DrawnSteps(
         **dict(drawn),
         conversations=len(used),
@@ -162,9 +148,7 @@ def _good_conversations(store: Store, limit: int, logs: Logs) -> list[Trace]:
     with connect() as connection:
         store.traces.attach(connection, pinned)
         rows = connection.execute(GOOD, dict(logs, limit=limit)).fetchall()
-        unscored = [name for name, outcome in rows if outcome is None]
-        begun = connection.execute(FAILED_LATER, {"ids": unscored}).fetchall() if unscored else ()
-    failed = {name for (name,) in begun}
+        failed = failed_later(connection, [name for name, outcome in rows if outcome is None])
     return store.traces.fetch([name for name, _ in rows if name not in failed], pinned)
 
 
@@ -181,33 +165,6 @@ def _room(settings: Settings) -> int:
     agent = settings.agent
     context = HOSTED_CONTEXT if agent.outside else settings.model.or_else(agent.model).usual_context
     return context - agent.max_tokens - settings.loop.prompt_tokens
-
-
-def _variables_in(logged: str, prompt: str, served: Sequence[Setup]) -> dict[str, str] | None:
-    """The logs may be those of any release, and what that had learned is no variable's value."""
-    for setup in served:
-        logged = logged.partition(setup.sections[0])[0].rstrip() if setup.sections else logged
-    found = (_variables(each, logged) for each in dict.fromkeys((prompt, *(s.prompt for s in served))))
-    return next((values for values in found if values is not None), None)
-
-
-def _variables(prompt: str, logged: str) -> dict[str, str] | None:
-    """What was filled into the owner's prompt to give the logged one. None if that is another prompt.
-    It may go on for longer, as a release's does."""
-    first, *later = PLACEHOLDER.split(redact(prompt).strip())
-    found, values = _finder(first).match(logged), dict[str, str]()
-    for name, after in zip(later[::2], later[1::2], strict=True):
-        if not found:
-            return None
-        start = found.end()
-        found = (_finder(after) if after else END).search(logged, start)
-        values.setdefault(name, logged[start : found.start()] if found else "")
-    return values if found else None
-
-
-@lru_cache(maxsize=64)
-def _finder(text: str) -> re.Pattern[str]:
-    return re.compile(r"\s+".join(map(re.escape, re.split(r"\s+", text))))
 
 
 def _sendable(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
@@ -279,7 +236,7 @@ def _spread(steps: Sequence[LoggedStep], groups: dict[str, str], limit: int) -> 
 
 
 def _row(
-    step: LoggedStep, group: str, tools: Sequence[Tool], own: Sequence[Tool], variables: dict[str, str] | None
+    step: LoggedStep, group: str, tools: Sequence[Tool], own: Sequence[Tool], variables: dict[str, str]
 ) -> dict[str, Any]:
     turn = step.turns[step.at]
     row = {

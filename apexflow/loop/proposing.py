@@ -61,6 +61,7 @@ class Proposer:
         return Evidence(
             slot=slot,
             domain=domain,
+            other_domains=domains.keys() - {domain},
             parent=parent,
             train=[
                 task

@@ -148,6 +148,14 @@ def test_variables_are_read_back_from_the_logged_prompt(shop):
     assert "Left out 1" in " ".join(shop.drawn["notes"])
 
 
+def test_variables_are_read_back_from_a_tools_description(shop):
+    (shop.folder / "prompt.md").write_text(POLICY)
+    (shop.folder / "apexflow.toml").write_text('[agent]\ntools = "tools.json"')
+    (shop.folder / "tools.json").write_text(json.dumps([tool("find_order", "Finds an order of {{shop}}.")]))
+    shop.take([log()[0] | {"tools": [tool("find_order", "Finds an order of Harbour Goods.")]}])
+    assert {row["variables"]["shop"] for row in shop.draw()} == {"Harbour Goods"}
+
+
 def test_the_rules_of_a_release_are_not_read_as_a_variables_value(shop):
     (shop.folder / "prompt.md").write_text(prompt := "You serve {{name}}")
     set_baseline(store := Store(shop.folder), prompt)

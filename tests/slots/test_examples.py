@@ -1,8 +1,12 @@
 import random
+from dataclasses import replace
+from datetime import UTC, datetime
 from statistics import fmean
 
 import pytest
 
+from apexflow import Store
+from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile
@@ -10,9 +14,18 @@ from apexflow.core.task import Task
 from apexflow.core.trace import Trace
 from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed
+from apexflow.releases.recording import to_trace
 from apexflow.runtime.doctor.trials import NO_TRACES
 from apexflow.slots.examples import SLOT
-from apexflow.slots.examples.choosing import covering, finds_answers, gather, retrievals, without_calls
+from apexflow.slots.examples.choosing import (
+    covering,
+    finds_answers,
+    gather,
+    pool_of,
+    retrievals,
+    without_calls,
+)
+from apexflow.store.selection import TracePool
 from tests.releases.shipping import POOL, ROWS, calling
 from tests.slots.scripted import drafted
 
@@ -149,3 +162,24 @@ def test_a_cycle_finds_chinese_words_in_the_same_way(version):
 def test_an_answer_with_a_mark_or_a_variables_value_that_its_input_lacks_is_no_example(asked, answer, count):
     task = Task(id="a", input=asked, expected=answer, variables={"days": 30})
     assert len(gather([task], [], None, 1000)) == count
+
+
+@pytest.mark.parametrize(
+    ("logged", "answer", "count"),
+    [
+        ("You serve Ann Quill.", "Billing will write to you.", 1),
+        ("You serve Ann Quill.", "Thanks Ann, billing will write to you.", 0),
+        (None, "Billing will write to you.", 0),
+    ],
+)
+def test_a_logged_answer_that_may_hold_a_variables_value_is_no_example(tmp_path, logged, answer, count):
+    store = Store(tmp_path)
+    request = {"task": {"input": "Where is my invoice?"}, "release": 0, "system_prompt": logged}
+    store.traces.add([to_trace(request, lambda _: datetime.now(UTC), output=answer, outcome=1, actions=None)])
+    pool = TracePool(store.traces, store.traces.pin())
+    evidence = Evidence("examples", Profile(prompt="You serve {{customer}}."), pool, None, 1000, 0)
+    drawn = Task(id="t", input="Where is my invoice?", expected=answer)
+    drawn = drawn.model_copy(update={"logged_as": (drawn.hash,)})
+    assert len(pool_of(evidence)) == len(pool_of(replace(evidence, train=[drawn]))) == count
+    assert bool(SLOT.draft(evidence)) == bool(count)
+    assert pool_of(replace(evidence, contracts={"": Contract(choices=[answer])}))

@@ -54,11 +54,11 @@ class ExamplesSlot(Slot[Examples]):
 
     def draft(self, evidence: Evidence) -> Examples | None:
         """The paper has none, and those that an exam has passed are kept."""
-        from apexflow.slots.examples.choosing import NEAREST, POOL, gather, has_pairs, without_calls
+        from apexflow.slots.examples.choosing import NEAREST, gather, has_pairs, logged_answers, without_calls
 
         if evidence.method is Method.PAPER or evidence.parent.value(self.name) != self.default:
             return None
-        pool = gather((), evidence.pool.answered(POOL, evidence.seed), None, evidence.token_cap // NEAREST[0])
+        pool = gather((), logged_answers(evidence, evidence.seed), None, evidence.token_cap // NEAREST[0])
         pool = without_calls(pool, evidence.tools)
         embedder = evidence.embedder and pinned(evidence.embedder)
         if not pool:

@@ -2,7 +2,6 @@
 
 import math
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from heapq import nlargest
@@ -24,10 +23,11 @@ from apexflow.core.similarity import PAIR, Index
 from apexflow.core.task import Task
 from apexflow.core.tools import Tool, fields_of
 from apexflow.core.trace import Trace
-from apexflow.core.values import as_text, input_hash, normalise
-from apexflow.evaluation.drawing import looked_up, rests_on_a_tool
+from apexflow.core.values import input_hash, normalise
+from apexflow.evaluation.drawing import looked_up, rests_on_a_tool, runs_behind
 from apexflow.evaluation.scorers.tool_calls import calls_in
 from apexflow.models.embedder import embed, pinned
+from apexflow.slots.examples.variables import may_tell_a_value, tells_a_value
 from apexflow.store.store import Store
 
 POOL = 1000
@@ -62,11 +62,18 @@ def gather(
 
 
 def pool_of(evidence: Evidence) -> list[Example]:
-    traces = evidence.pool.answered(POOL, 0)
+    traces = logged_answers(evidence, 0)
     contract = evidence.contracts.get(evidence.domain)
-    barred = {input_hash(task.text) for task in looked_up(evidence.train, evidence.pool)}
+    drawn = runs_behind(evidence.train, evidence.pool)
+    unfit = {trace.input_hash for trace in drawn if may_tell_a_value(trace, evidence)}
+    personal = (task for task in evidence.train if unfit.intersection(task.logged_as))
+    barred = {input_hash(task.text) for task in (*looked_up(evidence.train, drawn), *personal)}
     pool = gather(evidence.train, traces, contract, evidence.token_cap, barred)
     return _without_few_long(without_calls(pool, evidence.tools), evidence)
+
+
+def logged_answers(evidence: Evidence, seed: int) -> list[Trace]:
+    return [each for each in evidence.pool.answered(POOL, seed) if not may_tell_a_value(each, evidence)]
 
 
 def without_calls(pool: list[Example], tools: Iterable[Tool]) -> list[Example]:
@@ -91,7 +98,7 @@ def room_for_examples(evidence: Evidence) -> int:
 
 def of_others(examples: Sequence[Example], evidence: Evidence) -> list[Example]:
     """Those of other domains, which an attempt on this one leaves as they are."""
-    return [example for example in examples if example.domain not in (None, evidence.domain)]
+    return [example for example in examples if example.domain in evidence.other_domains]
 
 
 def check_embedder(store: Store, settings: Settings) -> None:
@@ -208,16 +215,8 @@ def _is_one_text(task: Task) -> bool:
     """An example is one turn of text: without its image or its variables, it would teach the wrong thing."""
     fields: JsonValue = [task.variables, task.input if isinstance(task.input, dict) else None]
     return not (
-        input_turns(task.input)[1:] or task.is_more_than_words or names_a_file(fields) or _tells_a_value(task)
+        input_turns(task.input)[1:] or task.is_more_than_words or names_a_file(fields) or tells_a_value(task)
     )
-
-
-def _tells_a_value(task: Task) -> bool:
-    """Whether an answer has the value of a variable, which is another in another request."""
-    values = filter(None, (normalise(as_text(value)) for value in task.variables.values()))
-    patterns = [re.compile(rf"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])") for value in values]
-    answers, asked = normalise("\n".join(task.answers)), normalise(task.text)
-    return any(each.search(answers) and not each.search(asked) for each in patterns)
 
 
 def _from_task(task: Task) -> Iterator[Example]:

@@ -17,7 +17,7 @@ from apexflow.core.values import as_text, derive_seed, digest, input_hash
 from apexflow.core.weights import Weights
 from apexflow.evaluation.agents.tuned import TunedModels
 from apexflow.evaluation.domain import Domain, without_copies
-from apexflow.evaluation.drawing import looked_up
+from apexflow.evaluation.drawing import looked_up, runs_behind
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
 from apexflow.evaluation.meter import Charges, alone
@@ -115,7 +115,8 @@ class Teaching:
         ]
         tasks.sort(key=lambda task: task.hash)
         runs = self._good_runs(parent, tasks, most)
-        unfit = looked_up(tasks, self._pool)  # Their logged runs teach the calls too.
+        # Their logged runs teach the calls too.
+        unfit = looked_up(tasks, runs_behind(tasks, self._pool))
         known = [task for task in tasks if (task.answer and task not in unfit) or task.hash in runs]
         found = chain(
             (of_task(parent, task, runs.get(task.hash)) for task in known),

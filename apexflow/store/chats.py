@@ -1,0 +1,47 @@
+"""Which traces are one chat. Where each turn is recorded by itself, a trace is the beginning of the next,
+and only the last has the outcome."""
+
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyConnection
+
+from apexflow.core.trace import FAILURE_BELOW
+from apexflow.store.traces import TURNS
+
+NAMED = "id IN (SELECT unnest($ids::VARCHAR[]))"
+
+
+def _beginnings(where: str) -> str:
+    """`begun` has a row for each turn, with a hash of the chat up to it."""
+    said = f"[hash(m.content) FOR m IN {TURNS} IF m.role IN ('user', 'assistant') AND m.content != '']"
+    return f"""
+        WITH chats AS (SELECT id, outcome, timestamp, {said} AS words FROM traces WHERE {where}),
+        turns AS (
+            SELECT id, outcome, timestamp, len(words) AS length, unnest(words) AS said,
+                generate_subscripts(words, 1) AS n
+            FROM chats),
+        begun AS (
+            SELECT *, sum(hash(said + n::HUGEINT)) OVER (PARTITION BY id ORDER BY n) AS so_far FROM turns)"""
+
+
+def failed_later(connection: DuckDBPyConnection, ids: Sequence[str]) -> set[str]:
+    """Those of these traces that have no outcome, and are the beginning of a failure."""
+    query = f"""{_beginnings(f"outcome < {FAILURE_BELOW} OR {NAMED}")}
+        SELECT id FROM begun
+        WHERE outcome IS NULL AND n = length
+            AND so_far IN (SELECT so_far FROM begun WHERE outcome < {FAILURE_BELOW})"""
+    return _ids(connection, query, ids)
+
+
+def earlier_turns(connection: DuckDBPyConnection, ids: Sequence[str]) -> set[str]:
+    """The traces with no outcome that these go on from. Others' chats may begin with the same words, so of
+    several, only the one that was recorded last before it counts."""
+    query = f"""{_beginnings(f"(outcome IS NULL AND messages IS NOT NULL) OR {NAMED}")},
+        wholes AS (SELECT id, timestamp, so_far FROM begun WHERE outcome IS NULL AND n = length)
+        SELECT wholes.id FROM (FROM begun WHERE {NAMED}) AS later
+        ASOF JOIN wholes ON later.so_far = wholes.so_far AND later.timestamp >= wholes.timestamp"""
+    return _ids(connection, query, ids)
+
+
+def _ids(connection: DuckDBPyConnection, query: str, ids: Sequence[str]) -> set[str]:
+    return {name for (name,) in connection.execute(query, {"ids": list(ids)}).fetchall()} if ids else set()
