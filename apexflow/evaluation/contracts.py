@@ -44,7 +44,7 @@ def given_contract(workspace: Path, name: str, settings: DomainSettings) -> Cont
 
 def check_answers(name: str, contract: Contract, train: Sequence[Task]) -> None:
     """An agent that is held to the contract could never give an answer that breaks it."""
-    for task, answer in _ruled_out(contract, train):
+    for task, answer in ruled_out(contract, train):
         raise InputError(
             f"Task {task.id!r} expects {answer[:60]!r}, which breaks the contract of domain "
             f"{name!r}. {contract.breach(answer)} Correct the task or the contract."
@@ -53,7 +53,7 @@ def check_answers(name: str, contract: Contract, train: Sequence[Task]) -> None:
 
 def narrowness_notes(name: str, inferred: Contract, validation: Sequence[Task]) -> list[str]:
     """No validation answer may shape a contract, but the owner can be told of those that it rules out."""
-    if inferred.tool_call or not (barred := list(_ruled_out(inferred, validation))):
+    if inferred.tool_call or not (barred := list(ruled_out(inferred, validation))):
         return []
     task, answer = barred[0]
     return [
@@ -64,7 +64,7 @@ def narrowness_notes(name: str, inferred: Contract, validation: Sequence[Task]) 
     ]
 
 
-def _ruled_out(contract: Contract, tasks: Sequence[Task]) -> Iterator[tuple[Task, str]]:
+def ruled_out(contract: Contract, tasks: Sequence[Task]) -> Iterator[tuple[Task, str]]:
     return ((task, task.answer) for task in tasks if task.answer and all(map(contract.breach, task.answers)))
 
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
@@ -22,6 +22,7 @@ from apexflow.core.values import Value
 from apexflow.evaluation.drawing import task_id_of
 from apexflow.files.cells import read_id
 from apexflow.store.aside import AsideFile
+from apexflow.store.chats import earlier_turns
 from apexflow.store.duck import connect
 from apexflow.store.evaluations import evaluation_parts
 from apexflow.store.files import AlteredError, atomic
@@ -96,7 +97,7 @@ def forget(
         if not preview:
             # The traces go last, so that the same command finishes a removal that was cut off.
             _drop_caches(store)
-            store.adapters.forget(chain.from_iterable(trained.values()))
+            store.adapters.forget(chain(*trained.values(), _examples(store, is_drawn)))
             _blank_evaluations(store, traces, quotes)
             _drop_lines(store.folder / "inbox" / UNREADABLE, quotes)
             with store.one_run("splits"):
@@ -121,7 +122,10 @@ def _choose(store: Store, ids: Sequence[str], where: str | None, text: str | Non
             raise InputError(
                 f"Cannot use --where: {str(error).splitlines()[0]} Nothing was forgotten."
             ) from error
-    chosen = [name for (name,) in rows]
+        chosen = [name for (name,) in rows]
+        if earlier := earlier_turns(connection, chosen) - {*chosen}:
+            rows = connection.execute(query, {"ids": [*ids, *earlier], "text": text or None}).fetchall()
+            chosen = [name for (name,) in rows]
     if unknown := sorted({*ids} - {*chosen}):
         raise InputError(
             f"No trace has the id {', '.join(unknown)}, so nothing was forgotten. Check the ids."
@@ -182,6 +186,17 @@ def _releases(store: Store, is_drawn: Callable[[Source], bool], models: Containe
             if profile.setup.model in models or any(map(is_drawn, cited)):
                 numbers.append(release.number)
     return numbers
+
+
+def _examples(store: Store, is_drawn: Callable[[Source], bool]) -> Iterator[Source]:
+    """Of those that are released or adopted, so that no later release repeats them."""
+    keys = [
+        *(each.profile for each in store.releases()),
+        *(each.candidate for each in store.state().adoptions),
+    ]
+    for key in keys:
+        with suppress(AlteredError):
+            yield from filter(is_drawn, (each.source for each in store.profile(key).all_examples()))
 
 
 def _trained_on(store: Store, is_drawn: Callable[[Source], bool]) -> dict[str, list[Source]]:

@@ -15,6 +15,7 @@ from apexflow.core.state import Events, State
 from apexflow.core.values import Value, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Exam
+from apexflow.loop.contracts import contract_notes, with_current_contracts
 from apexflow.loop.entrants import room_in_race
 from apexflow.loop.owners_changes import spent_on_changes
 from apexflow.loop.rank import allot, why_chosen
@@ -190,6 +191,7 @@ class Planner:
                 "or is a validation or exam task. Ticks go on without those weights, and may never beat "
                 "them. Run `apexflow rollback N` with a release that lacks them."
             )
+        yield from contract_notes(live.release, whole, self.exam.domains)
         if lost := len(whole.entries()) - len(fit.entries()):
             yield (
                 f"The search goes on without {lost} of the entries of release {live.release}, since they "
@@ -219,6 +221,8 @@ class Planner:
         profile = self.store.adapters.without_forgotten(
             profile.keeping(lambda part: not hidden_in(part, own))
         )
+        profile = self.store.adapters.without_forgotten_examples(profile)
+        profile = with_current_contracts(profile, self.exam.domains)
         return self.store.keep(fit_for_exam(self.store, self.holdout, profile, live))
 
     def _targets(

@@ -97,7 +97,9 @@ def forgotten_page(gone: Forgotten) -> Page:
         )
     if gone.live in gone.releases:
         page.append(
-            "To take the live one out of use, run `apexflow rollback N` with a release that is not listed."
+            "The next `apexflow improve` or `apexflow cycle` releases the live one again, without any "
+            "examples that were drawn from them. To take it out of use now, run `apexflow rollback N` with a "
+            "release that is not listed."
         )
     if gone.task_files:
         page.append(f"Tasks drawn from them are still in {', '.join(gone.task_files)}. Remove those by hand.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from apexflow.core.examples import Imprint, Source
+from apexflow.core.examples import Example, Imprint, Source
 from apexflow.core.profile import Profile
 from apexflow.core.values import Value, digest
 from apexflow.core.weights import Weights
@@ -70,3 +70,8 @@ class Adapters:
         if not (gone := self.forgotten()):
             return profile
         return profile.keeping(lambda part: not (isinstance(part, Imprint) and part.is_among(gone)))
+
+    def without_forgotten_examples(self, profile: Profile) -> Profile:
+        if not (gone := self.forgotten()):
+            return profile
+        return profile.keeping(lambda part: not (isinstance(part, Example) and digest(part.source) in gone))

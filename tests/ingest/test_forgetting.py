@@ -4,8 +4,8 @@ from contextlib import closing
 import pyarrow.parquet as pq
 import pytest
 
-from apexflow import self_improve
-from apexflow.core.examples import Entry, Source
+from apexflow import load, self_improve
+from apexflow.core.examples import Entry, Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.records import Origin, Release
 from apexflow.core.state import Events
@@ -15,6 +15,7 @@ from apexflow.loop.intake import take_in
 from apexflow.store.evaluations import write_evaluations
 from apexflow.store.files import write_text
 from apexflow.store.inbox import append
+from tests.releases.shipping import ship
 from tests.slots.scripted import trace
 from tests.world import World, offering, set_baseline, write_jsonl
 
@@ -104,3 +105,40 @@ def test_a_tick_that_was_cut_off_goes_on(tmp_path):
     forget(world.store, ["a"], None, None)
     report = self_improve(world.store, world.config(), propose=offering("Always be kind."))
     assert [tick.number for tick in report.ticks] == [1]
+
+
+def test_the_earlier_turns_of_a_chat_go_too_but_not_another_customers_greeting(store):
+    def turns(name, day, *said):
+        chat = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)]
+        return [
+            {"id": f"{name}-{n}", "timestamp": f"2026-03-0{day}T10:0{n}:00", "messages": chat[:n]}
+            for n in range(2, len(chat) + 1, 2)
+        ]
+
+    logs = [
+        *turns("bo", 1, "Hi", "Yes?", "My bell is loose.", "Sorry."),
+        *turns("zeb", 2, "Hi", "Yes?", "It is order 77.", "Who are you?", SECRET, "Done."),
+        *turns("cy", 3, "Hi", "Yes?"),
+    ]
+    take_in(store, [write_jsonl(store.workspace / "chats.jsonl", logs)], {})
+    assert forget(store, [], None, "Zebediah").traces == ["zeb-2", "zeb-4", "zeb-6"]
+
+
+def test_the_next_run_releases_the_live_one_without_its_forgotten_examples(tmp_path):
+    world = World(tmp_path, tasks=60)
+    take_in(world.store, [write_jsonl(tmp_path / "log.jsonl", LOG[:2])], {})
+    runs = world.store.traces.fetch(["a", "b"])
+    pool = [
+        Example(input=t.task, output="x", source=Source(trace=t.id, input_hash=t.input_hash)) for t in runs
+    ]
+    self_improve(world.store, propose=offering())
+    bare = world.store.profile(world.store.release(0).profile)
+    ship(world.store, bare.with_value("examples", Examples(pool=pool, nearest=3)))
+    assert SECRET in str(load(tmp_path).render("Hello?"))
+    assert forget(world.store, ["a"], None, None).releases == [1]
+    for _ in range(2):
+        self_improve(world.store, propose=offering())
+    request = load(tmp_path).render("Hello?")
+    assert (request["release"], [turn["content"] for turn in request["messages"][1:]]) == (
+        2, ["Hello", "x", "Hello?"],
+    )  # fmt: skip
