@@ -10,6 +10,7 @@ from typing import Any
 
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
+from apexflow.core.progress import say
 from apexflow.core.redaction import marks_in
 from apexflow.core.render import OTHER_CHAT, is_other_chat
 from apexflow.core.settings import Settings, read_text
@@ -102,6 +103,8 @@ def own_domains(store: Store, settings: Settings) -> list[Domain]:
                 f"[domains.{name}], or draw some from your logs with `apexflow tasks --from-traces`."
             )
         scorer = domain_scorer(store.workspace, settings, name)
+        for warning in splits[name].warnings:
+            say(f"Warning: {warning}")
         *seen, exam = splits[name].tasks.values()
         train, validation = map(scorer.prepare, seen)
         contract = given_contract(store.workspace, name, given) or _inferred_contract(scorer, train)

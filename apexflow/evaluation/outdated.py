@@ -14,10 +14,11 @@ from apexflow.evaluation.scorers.step import right_step
 from apexflow.evaluation.scorers.tool_calls import ToolCall, calls_in
 from apexflow.evaluation.splits import Splits
 from apexflow.files.tools import read_tools
+from apexflow.store.chats import NAMED, failed_later
 from apexflow.store.duck import connect
 from apexflow.store.store import Store
 
-FAILED = f"SELECT id FROM traces WHERE outcome < {FAILURE_BELOW} AND id IN (SELECT unnest($ids::VARCHAR[]))"
+OUTCOMES = f"SELECT id, outcome FROM traces WHERE {NAMED}"
 DRAW_AGAIN = "To replace them, delete the file and run `apexflow tasks --from-traces --steps`"
 
 
@@ -62,8 +63,9 @@ def _failed(store: Store, steps: Sequence[Task]) -> list[Task]:
         return []
     with connect() as connection:
         store.traces.attach(connection)
-        found = connection.execute(FAILED, {"ids": [task.from_trace for task in steps]}).fetchall()
-    names = {name for (name,) in found}
+        found = connection.execute(OUTCOMES, {"ids": [task.from_trace for task in steps]}).fetchall()
+        names = failed_later(connection, [name for name, outcome in found if outcome is None])
+    names |= {name for name, outcome in found if outcome is not None and outcome < FAILURE_BELOW}
     return [task for task in steps if task.from_trace in names]
 
 

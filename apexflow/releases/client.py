@@ -80,6 +80,10 @@ SECOND_PROMPT = (
     "apexflow was given a chat that starts with a system turn, and sends it after the release's prompt. "
     "If it is your own copy of the prompt, leave it out, since it would undo the release's edits."
 )
+NO_DOMAIN = (
+    "apexflow was given no `domain`, and the workspace has several. So the request lacks the `output_schema` "
+    "that the release was tested with."
+)
 log = logging.getLogger("apexflow")
 
 
@@ -133,6 +137,8 @@ class Live:
         served = both.for_key(input_hash(as_text(given)) if key is None else str(key))
         if variables is None and (names := ", ".join(served.own.variables)):
             self._warn_once(f"apexflow was given no `variables`, and leaves unfilled: {names}")
+        if served.output_schemas and not (domain or served.default_domain):
+            self._warn_once(NO_DOMAIN)
         if is_other_chat(given):
             self._warn_once(f"apexflow was given an input that {OTHER_CHAT}")
         elif starts_with_prompt(given):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from apexflow.evaluation.holdout import Holdout
-from tests.evaluation.shop import POLICY, Shop, log, tool
+from tests.evaluation.shop import POLICY, Shop, chat, log, tool
 from tests.world import make_tasks, write_jsonl
 
 
@@ -82,3 +82,12 @@ def test_a_conversation_whose_steps_are_left_out_stays_sealed(shop):
     assert held_out.isdisjoint(task.from_trace for task in domain.tasks)
     for holdout in (shop.holdout(), Holdout([domain.for_holdout])):
         assert traces and all(map(holdout.touches, traces))
+
+
+def test_steps_of_a_turn_whose_conversation_failed_later_are_left_out(shop):
+    shop.take([{"id": f"begun-{n}", "messages": chat(n)[:-1]} for n in range(60)])
+    shop.draw()
+    shop.take([{"messages": chat(7), "outcome": 0}])
+    assert {f"begun-{n}" for n in range(60)} - {task.from_trace for task in shop.domain().tasks} == {
+        "begun-7"
+    }

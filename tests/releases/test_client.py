@@ -86,12 +86,13 @@ def test_content_parts_come_through_and_their_words_choose_the_examples(world):
     assert cases["text"].startswith("Similar cases") and asked == parts
 
 
-def test_with_several_domains_a_contract_binds_only_its_own(world):
+def test_with_several_domains_a_contract_binds_only_its_own(world, caplog):
     world.set(**{"domains.other": {"tasks": "other.jsonl"}})
     ship(world.store, RICH)
     live = load(world.folder)
     schemas = [live.render("hello", domain=name)["output_schema"] for name in ("main", "other", None)]
     assert schemas == [RICH.topology.contracts["main"].format, None, None]
+    assert caplog.text.count("was given no `domain`") == 1
 
 
 def test_before_any_release_the_owners_prompt_is_served_unchanged_and_nothing_is_written(world):
