@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from apexflow.core.meaning import Meaning
+    from apexflow.core.task import Task
 
 Embed = Callable[[str, str], "ArrayLike"]
 """From an embedder's name and a text to the text's vector."""
@@ -26,6 +27,10 @@ class Source(Value):
 
     trace: str
     input_hash: str
+
+    @classmethod
+    def of(cls, task: "Task") -> "Source":
+        return cls(trace=TASK_SOURCE + task.id, input_hash=input_hash(task.text))
 
 
 class Entry(Value):

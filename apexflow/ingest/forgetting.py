@@ -62,6 +62,8 @@ class Forgotten(Value):
     """The models that were trained on the traces."""
     task_files: list[str]
     """Those that hold one of the traces' inputs. They are the owner's, and are left alone."""
+    earlier: list[str]
+    """Traces that stay, and may be earlier turns of the same chats. Only the owner can tell."""
     set_aside: int
     preview: bool
 
@@ -91,6 +93,7 @@ def forget(
             live=live.release if live else None,
             weights=sorted(trained),
             task_files=_task_files(store, traces),
+            earlier=_earlier(store, traces),
             set_aside=len(rows),
             preview=preview,
         )
@@ -122,15 +125,18 @@ def _choose(store: Store, ids: Sequence[str], where: str | None, text: str | Non
             raise InputError(
                 f"Cannot use --where: {str(error).splitlines()[0]} Nothing was forgotten."
             ) from error
-        chosen = [name for (name,) in rows]
-        if earlier := earlier_turns(connection, chosen) - {*chosen}:
-            rows = connection.execute(query, {"ids": [*ids, *earlier], "text": text or None}).fetchall()
-            chosen = [name for (name,) in rows]
+    chosen = [name for (name,) in rows]
     if unknown := sorted({*ids} - {*chosen}):
         raise InputError(
             f"No trace has the id {', '.join(unknown)}, so nothing was forgotten. Check the ids."
         )
     return chosen
+
+
+def _earlier(store: Store, traces: Sequence[Trace]) -> list[str]:
+    with connect() as connection:
+        store.traces.attach(connection)
+        return sorted(earlier_turns(connection, [trace.id for trace in traces if trace.messages]))
 
 
 def _quoting(traces: Sequence[Trace], text: str | None) -> Callable[[str], bool]:

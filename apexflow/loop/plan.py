@@ -12,7 +12,7 @@ from apexflow.core.records import Adoption, Move, Numbers, Plan, Status, Target,
 from apexflow.core.scan import hidden_in
 from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
-from apexflow.core.values import Value, derive_seed, digest
+from apexflow.core.values import Value, count, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
 from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.contracts import contract_notes, with_current_contracts
@@ -191,6 +191,12 @@ class Planner:
                 "or is a validation or exam task. Ticks go on without those weights, and may never beat "
                 "them. Run `apexflow rollback N` with a release that lacks them."
             )
+        kept = self.store.adapters.without_forgotten(whole)
+        if gone := len(whole.all_examples()) - len(kept.all_examples()):
+            yield (
+                f"Release {live.release} is live with {count(gone, 'example')} from forgotten traces. "
+                "The next release will lack them. To stop serving them now, run `apexflow rollback N`."
+            )
         yield from contract_notes(live.release, whole, self.exam.domains)
         if lost := len(whole.entries()) - len(fit.entries()):
             yield (
@@ -221,7 +227,6 @@ class Planner:
         profile = self.store.adapters.without_forgotten(
             profile.keeping(lambda part: not hidden_in(part, own))
         )
-        profile = self.store.adapters.without_forgotten_examples(profile)
         profile = with_current_contracts(profile, self.exam.domains)
         return self.store.keep(fit_for_exam(self.store, self.holdout, profile, live))
 

@@ -1,4 +1,4 @@
-"""Releases that the owner's own changes make: the first prompt, an edit, a new agent, and forgetting."""
+"""Releases that the owner's own changes make: the first prompt, an edit of it, and a new agent."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,7 +10,6 @@ from apexflow.core.records import Adoption, Cause, Check, Move, Origin, Release,
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.state import Events, State
 from apexflow.core.texts import Texts
-from apexflow.core.values import count
 from apexflow.releases.block import MARK
 from apexflow.releases.history import ReleaseStatus, histories, last_edit, release_profiles
 from apexflow.releases.moves import go_live
@@ -29,7 +28,7 @@ def take_changes(
     """Yields a line for each change. With no `test` there are no tasks, and a change is not examined."""
     set_first(store, settings, own)
     _drop_disallowed(store, settings)
-    for change in (_forgetting, _new_agent, _edit):
+    for change in (_new_agent, _edit):
         state = store.state()
         if not (found := change(store, settings, state, own, test)):
             continue
@@ -56,8 +55,8 @@ def set_first(store: Store, settings: Settings, own: Texts) -> None:
 
 
 def _drop_disallowed(store: Store, settings: Settings) -> None:
-    """An adopted model that the owner no longer lists goes, with all that was adopted on it. So do weights
-    that were trained on something forgotten."""
+    """An adopted model that the owner no longer lists goes, with all that was adopted on it. So does what
+    holds something forgotten."""
     with store.writing() as state:
         kept = tuple(
             each
@@ -72,23 +71,6 @@ def _is_allowed(store: Store, settings: Settings, key: str) -> bool:
     with suppress(AlteredError):  # It is reported where the profile is needed.
         return (profile := store.profile(key)).allowed(settings) is profile
     return True
-
-
-def _forgetting(
-    store: Store, settings: Settings, state: State, own: Texts, test: Test | None
-) -> Events | None:
-    """An example repeats a customer's words. They go whatever that costs, so nothing is tested."""
-    assert state.live and state.baseline
-    before = store.profile(state.live.profile)
-    live = store.adapters.without_forgotten_examples(before)
-    if not (gone := len(before.all_examples()) - len(live.all_examples())):
-        return None
-    lost = count(gone, "forgotten example")
-    note = f"Release {state.releases} is live. It is release {state.live.release} without {lost}."
-    release = _release(store, settings, state, live, None, note)
-    # A new agent has yet to be tested.
-    release = release.model_copy(update={"agent": state.baseline.agent, "model": state.baseline.model})
-    return _live(state, release, "examples were forgotten", state.live.trial.share if state.live.trial else 1)
 
 
 def _new_agent(
@@ -132,7 +114,7 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     live, number = store.profile(state.live.profile), state.releases
     if live.own == own:
         return None
-    edited = on_texts(store, live, own)
+    edited = store.adapters.without_forgotten(on_texts(store, live, own))
     approve = f"`apexflow approve {number}` puts it live."
     what, last = " and ".join(live.own.differences(own)), last_edit(store)
     if store.profile(last.release.profile).own == own:

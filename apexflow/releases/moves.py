@@ -56,7 +56,7 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
 def warn_if_forgotten(store: Store, release: Release) -> None:
     if store.holds_forgotten(release.profile):
         say(
-            f"Warning: the weights of release {release.number} were trained on traces that have since been "
+            f"Warning: release {release.number} has weights or examples from traces that have since been "
             "forgotten, and may repeat them. `apexflow rollback` takes it out of production."
         )
 

@@ -99,7 +99,7 @@ def _check_may_go_alone(store: Store, state: State, release: Release, settings: 
     if {release.profile, *added_marks(live, profile)} & set(state.barred):
         why = "It holds something that was rolled back"
     elif store.holds_forgotten(release.profile):
-        why = "Its weights were trained on a trace that has been forgotten"
+        why = "It has weights or examples from a trace that has been forgotten"
     elif profile.own != live.own:
         why = "It holds an edit of yours that is not live"
     elif has_must_pass and not any(MUST_PASS in check.reason for check in release.checks):

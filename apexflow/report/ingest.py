@@ -77,13 +77,17 @@ def _shown(trace: Trace) -> Page:
     return [Heading(f"Trace {trace.id}"), Bullets(lines)]
 
 
+def _some(ids: list[str]) -> Bullets:
+    return Bullets([*ids[:IDS_SHOWN], *(["..."] if ids[IDS_SHOWN:] else [])])
+
+
 def forgotten_page(gone: Forgotten) -> Page:
     what = f"{count(len(gone.traces), 'trace')} and {count(gone.set_aside, 'row')} set aside"
     page: Page = [
         f"This would forget {what}. Nothing was removed."
         if gone.preview
         else f"Forgot {what}, and emptied the caches. Ingesting the same logs again will leave them out.",
-        Bullets([*gone.traces[:IDS_SHOWN], *(["..."] if gone.traces[IDS_SHOWN:] else [])]),
+        _some(gone.traces),
     ]
     if gone.releases:
         names = ", ".join(f"release {each}{' (live)' if each == gone.live else ''}" for each in gone.releases)
@@ -97,10 +101,14 @@ def forgotten_page(gone: Forgotten) -> Page:
         )
     if gone.live in gone.releases:
         page.append(
-            "The next `apexflow improve` or `apexflow cycle` releases the live one again, without any "
-            "examples that were drawn from them. To take it out of use now, run `apexflow rollback N` with a "
-            "release that is not listed."
+            "To take the live one out of use, run `apexflow rollback N` with a release that is not listed."
         )
+    if gone.earlier:
+        page += [
+            f"A chosen chat goes on from {count(len(gone.earlier), 'other trace')}. If these are its earlier "
+            "turns, forget them too. `--json` lists them all.",
+            _some(gone.earlier),
+        ]
     if gone.task_files:
         page.append(f"Tasks drawn from them are still in {', '.join(gone.task_files)}. Remove those by hand.")
     return page

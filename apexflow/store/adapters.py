@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from apexflow.core.examples import Example, Imprint, Source
+from apexflow.core.examples import Entry, Source
 from apexflow.core.profile import Profile
 from apexflow.core.values import Value, digest
 from apexflow.core.weights import Weights
@@ -67,11 +67,12 @@ class Adapters:
         return set(found.sources) if (found := read_value(self.folder / FORGOTTEN, Hashes)) else set()
 
     def without_forgotten(self, profile: Profile) -> Profile:
+        """Less the weights and the examples that could repeat a forgotten trace."""
         if not (gone := self.forgotten()):
             return profile
-        return profile.keeping(lambda part: not (isinstance(part, Imprint) and part.is_among(gone)))
-
-    def without_forgotten_examples(self, profile: Profile) -> Profile:
-        if not (gone := self.forgotten()):
-            return profile
-        return profile.keeping(lambda part: not (isinstance(part, Example) and digest(part.source) in gone))
+        lost = {
+            part
+            for part in profile.learned()
+            if not isinstance(part, Entry) and not gone.isdisjoint(map(digest, part.sources))
+        }
+        return profile.keeping(lambda part: part not in lost) if lost else profile

@@ -15,9 +15,9 @@ def _beginnings(where: str) -> str:
     """`begun` has a row for each turn, with a hash of the chat up to it."""
     said = f"[hash(m.content) FOR m IN {TURNS} IF m.role IN ('user', 'assistant') AND m.content != '']"
     return f"""
-        WITH chats AS (SELECT id, outcome, timestamp, {said} AS words FROM traces WHERE {where}),
+        WITH chats AS (SELECT id, outcome, {said} AS words FROM traces WHERE {where}),
         turns AS (
-            SELECT id, outcome, timestamp, len(words) AS length, unnest(words) AS said,
+            SELECT id, outcome, len(words) AS length, unnest(words) AS said,
                 generate_subscripts(words, 1) AS n
             FROM chats),
         begun AS (
@@ -34,13 +34,13 @@ def failed_later(connection: DuckDBPyConnection, ids: Sequence[str]) -> set[str]
 
 
 def earlier_turns(connection: DuckDBPyConnection, ids: Sequence[str]) -> set[str]:
-    """The traces with no outcome that these go on from. Others' chats may begin with the same words, so of
-    several, only the one that was recorded last before it counts."""
-    query = f"""{_beginnings(f"(outcome IS NULL AND messages IS NOT NULL) OR {NAMED}")},
-        wholes AS (SELECT id, timestamp, so_far FROM begun WHERE outcome IS NULL AND n = length)
-        SELECT wholes.id FROM (FROM begun WHERE {NAMED}) AS later
-        ASOF JOIN wholes ON later.so_far = wholes.so_far AND later.timestamp >= wholes.timestamp"""
-    return _ids(connection, query, ids)
+    """The other traces with no outcome that these go on from. Those that are alike, such as bare greetings,
+    could be anyone's, and are left out."""
+    query = f"""{_beginnings(f"(outcome IS NULL AND messages IS NOT NULL) OR {NAMED}")}
+        SELECT any_value(id) FROM begun
+        WHERE outcome IS NULL AND n = length AND so_far IN (SELECT so_far FROM begun WHERE {NAMED})
+        GROUP BY so_far HAVING count(*) = 1"""
+    return _ids(connection, query, ids) - {*ids}
 
 
 def _ids(connection: DuckDBPyConnection, query: str, ids: Sequence[str]) -> set[str]:

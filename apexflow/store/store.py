@@ -119,7 +119,7 @@ class Store:
         return {trace.id: trace for trace in self.traces.fetch(ids)} if ids else {}
 
     def holds_forgotten(self, key: str) -> bool:
-        """Whether the profile has weights that were trained on what has since been forgotten."""
+        """Whether the profile has weights or examples from what has since been forgotten."""
         with suppress(AlteredError):  # It is reported where the profile is needed.
             if self.adapters.forgotten():
                 return self.adapters.without_forgotten(profile := self.profile(key)) != profile

@@ -107,38 +107,33 @@ def test_a_tick_that_was_cut_off_goes_on(tmp_path):
     assert [tick.number for tick in report.ticks] == [1]
 
 
-def test_the_earlier_turns_of_a_chat_go_too_but_not_another_customers_greeting(store):
-    def turns(name, day, *said):
+def test_the_earlier_turns_of_a_chat_are_named_and_left_to_the_owner(store, take, run, held):
+    def turns(name, *said):
         chat = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)]
-        return [
-            {"id": f"{name}-{n}", "timestamp": f"2026-03-0{day}T10:0{n}:00", "messages": chat[:n]}
-            for n in range(2, len(chat) + 1, 2)
-        ]
+        return [{"id": f"{name}-{n}", "messages": chat[:n]} for n in range(2, len(chat) + 1, 2)]
 
-    logs = [
-        *turns("bo", 1, "Hi", "Yes?", "My bell is loose.", "Sorry."),
-        *turns("zeb", 2, "Hi", "Yes?", "It is order 77.", "Who are you?", SECRET, "Done."),
-        *turns("cy", 3, "Hi", "Yes?"),
-    ]
-    take_in(store, [write_jsonl(store.workspace / "chats.jsonl", logs)], {})
-    assert forget(store, [], None, "Zebediah").traces == ["zeb-2", "zeb-4", "zeb-6"]
+    take(turns("bo", "Hi", "Yes?", "My bell is loose.", "Sorry."))
+    take(turns("zeb", "Hi", "Yes?", "It is order 77.", "Who are you?", SECRET, "Done."))
+    assert "zeb-4" in run("forget", "--containing", "Zebediah", "--preview").out
+    gone = forget(store, [], None, "Zebediah")
+    assert (gone.traces, gone.earlier, len(held("id"))) == (["zeb-6"], ["zeb-4"], 4)
 
 
-def test_the_next_run_releases_the_live_one_without_its_forgotten_examples(tmp_path):
-    world = World(tmp_path, tasks=60)
+@pytest.mark.parametrize("by_edit", [True, False])
+def test_no_later_release_repeats_a_forgotten_example(tmp_path, by_edit):
+    world = World(tmp_path, tasks=100, base=0, effects={"GOOD": 1})
     take_in(world.store, [write_jsonl(tmp_path / "log.jsonl", LOG[:2])], {})
-    runs = world.store.traces.fetch(["a", "b"])
-    pool = [
-        Example(input=t.task, output="x", source=Source(trace=t.id, input_hash=t.input_hash)) for t in runs
-    ]
+    sources = {t.task: Source(trace=t.id, input_hash=t.input_hash) for t in world.store.traces.fetch([*"ab"])}
+    pool = [Example(input=text, output="x", source=source) for text, source in sources.items()]
     self_improve(world.store, propose=offering())
     bare = world.store.profile(world.store.release(0).profile)
     ship(world.store, bare.with_value("examples", Examples(pool=pool, nearest=3)))
-    assert SECRET in str(load(tmp_path).render("Hello?"))
     assert forget(world.store, ["a"], None, None).releases == [1]
-    for _ in range(2):
-        self_improve(world.store, propose=offering())
+    (tick,) = self_improve(world.store, propose=offering()).ticks
+    assert "live with 1 example from forgotten traces" in " ".join(tick.notes)
+    if by_edit:
+        (tmp_path / "prompt.md").write_text("Another prompt.")
+    self_improve(world.store, propose=offering() if by_edit else offering("Always be GOOD."))
     request = load(tmp_path).render("Hello?")
-    assert (request["release"], [turn["content"] for turn in request["messages"][1:]]) == (
-        2, ["Hello", "x", "Hello?"],
-    )  # fmt: skip
+    assert request["release"] == 2
+    assert [turn["content"] for turn in request["messages"][1:]] == ["Hello", "x", "Hello?"]

@@ -111,7 +111,7 @@ def test_rolling_back_to_what_was_forgotten_warns(world, monkeypatch):
     monkeypatch.setattr(type(world.store), "holds_forgotten", lambda *_: True)
     monkeypatch.setattr("apexflow.releases.moves.say", (said := []).append)
     rollback(world.store)
-    assert "weights of release 0 were trained" in said.pop()
+    assert "release 0 has weights or examples from traces" in said.pop()
 
 
 def test_a_cycle_leaves_out_what_was_withdrawn_and_begins_the_next_trial(world, writer):

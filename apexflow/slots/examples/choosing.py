@@ -14,7 +14,7 @@ from apexflow.core.attachments import LABEL, names_a_file
 from apexflow.core.chat import NOTE
 from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
-from apexflow.core.examples import EMBEDDER_FORMAT, TASK_SOURCE, Example, Examples, Source
+from apexflow.core.examples import EMBEDDER_FORMAT, Example, Examples, Source
 from apexflow.core.redaction import marks_in, redact
 from apexflow.core.render import example_tokens, input_turns
 from apexflow.core.scan import is_clean
@@ -221,7 +221,7 @@ def _is_one_text(task: Task) -> bool:
 
 def _from_task(task: Task) -> Iterator[Example]:
     """One for each accepted answer, of which the first that is fit is taken."""
-    source = Source(trace=TASK_SOURCE + task.id, input_hash=input_hash(task.text))
+    source = Source.of(task)
     for answer in filter(None, task.answers):
         yield Example(input=redact(task.text), output=redact(answer), source=source, domain=task.domain)
 
