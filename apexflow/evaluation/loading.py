@@ -170,8 +170,10 @@ def _domain(
     notes += [f"Task {clip(t.id, 40)} of {name} {OTHER_CHAT}" for t in train if is_other_chat(t.input)][:1]
     if inferred := None if contract else _inferred_contract(scorer, train):
         notes += narrowness_notes(name, inferred, validation)
-    domain = Domain(name, scorer, train, validation, exam, contract or inferred, notes=notes)
-    domain = replace(domain, warnings=splits.warnings, outdated=splits.outdated)
+    domain = Domain(
+        name, scorer, train, validation, exam, contract or inferred,
+        notes=notes, warnings=splits.warnings, outdated=splits.outdated,
+    )  # fmt: skip
     check_sizes(domain, needs_exam)
     if contract and scorer.name in ("exact", "json"):
         check_answers(name, contract, train)

@@ -82,9 +82,9 @@ def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
     return {each["function"]["name"]: each["function"]["parameters"] for each in as_functions(tools)}
 
 
-def _why_not(task: Task, own: Mapping[str, Tool]) -> str | None:
+def _why_not(task: Task, own: dict[str, Tool]) -> str | None:
     """None if any of its accepted answers can still be given."""
-    offered = dict.fromkeys(_by_name(task.tools), Tool()) | dict(own)
+    offered = dict.fromkeys(_by_name(task.tools), Tool()) | own
     answers = (calls_in(right_step(each) or "") for each in accepted_in(task.expected))
     reasons = [next(filter(None, (_misfit(call, offered) for call in calls)), None) for calls in answers]
     return reasons[0] if reasons and all(reasons) else None
