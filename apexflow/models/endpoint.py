@@ -3,9 +3,8 @@
 import json
 import re
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl
 
 import openai
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
@@ -16,14 +15,13 @@ from apexflow.core.progress import say
 from apexflow.core.settings.agent import ModelSettings
 from apexflow.core.settings.credentials import expand, hide
 from apexflow.core.values import digest
-from apexflow.models.client import CONNECT_SECONDS, NO_PROXY
+from apexflow.models.client import CONNECT_SECONDS
 from apexflow.models.completion import Completion
+from apexflow.models.connection import connect, on_timeout
 from apexflow.models.dialect import Dialect, Hold, with_extra
 from apexflow.models.reasoning import with_room_to_reason, without_reasoning
 from apexflow.models.schemas import Form
 
-RETRIES = 5
-"""After a status that asks for patience."""
 FAULT_RETRIES = 2
 """After a 200 that holds an error or nothing. Fewer, since these may be paid for."""
 FIRST_WAIT_SECONDS = 1.0
@@ -60,7 +58,7 @@ class EndpointModel(Model):
     def client(self) -> openai.OpenAI:
         """Its key is never OPENAI_API_KEY by default: that would go to whoever runs the endpoint."""
         key = expand(self.settings.api_key or "none", f"`api_key` of the model {self.name}")
-        return _connect(self.settings.url, key, self.settings.timeout)
+        return connect(self.settings.url, key, self.settings.timeout)
 
     def answer(self, request: ChatRequest) -> Reply:
         self.check_fit(request)
@@ -106,10 +104,11 @@ class _Call:
         while True:
             request = dialect.request(self.asked, self._room(limit, dialect), self.form)
             try:
-                reply = self._patiently(with_extra(request, settings.extra))
+                with on_timeout(partial(self._count_all_spent, request[dialect.limit])):
+                    reply = self._patiently(with_extra(request, settings.extra))
             except _Refused as refusal:
                 if OUT_OF_TOKENS in refusal.said:
-                    self.usage += self._all_on_reasoning(request[dialect.limit])
+                    self._count_all_spent(request[dialect.limit])
                     reply = Reply(text="", complete=False)
                     break
                 other = dialect.after(
@@ -134,9 +133,10 @@ class _Call:
             return limit
         return min(limit + LOOSE_TOKENS, self.model.context - self.asked.tokens)
 
-    def _all_on_reasoning(self, limit: int) -> Usage:
+    def _count_all_spent(self, limit: int) -> None:
+        """For a request that may be billed, and brought neither an answer nor its counts."""
         read = self.asked.tokens
-        return Usage(input_tokens=read, output_tokens=limit, reasoning_tokens=limit, estimated=True)
+        self.usage += Usage(input_tokens=read, output_tokens=limit, reasoning_tokens=limit, estimated=True)
 
     def _learn(self, dialect: Dialect) -> None:
         before, _dialects[self.model.digest] = _dialects.get(self.model.digest), dialect
@@ -244,18 +244,3 @@ def _listed_context(client: openai.OpenAI, name: str) -> int | None:
 def _ignores_schema(reply: Reply) -> bool:
     """Of a reply without the JSON that was asked for. One that kept to it and was cut off starts as JSON."""
     return bool(text := reply.text.strip()) and (reply.complete or not text.startswith("{"))
-
-
-@cache
-def _connect(url: str, key: str, timeout: float) -> openai.OpenAI:
-    """The client backs off on 408, 409, 429 and 5xx, and heeds Retry-After."""
-    address, _, query = url.partition("?")  # The client would put its path after the query.
-    return openai.OpenAI(
-        base_url=address,
-        default_query=dict(parse_qsl(query)),
-        api_key=key,
-        timeout=openai.Timeout(timeout, connect=CONNECT_SECONDS),
-        max_retries=RETRIES,
-        default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
-        http_client=openai.DefaultHttpxClient(mounts=NO_PROXY, follow_redirects=False),
-    )

@@ -8,7 +8,7 @@ from apexflow.core.errors import InputError, OutageError
 from apexflow.core.model import NoAnswer
 from apexflow.core.settings import Settings
 from apexflow.core.values import digest
-from apexflow.models import endpoint, reasoning
+from apexflow.models import connection, endpoint, reasoning
 from apexflow.models.models import Models
 from tests.fake_ollama import FakeOllama
 from tests.fake_service import FakeService, Response, completion, in_turn
@@ -142,7 +142,7 @@ def refusing(status, words):
 def test_a_wait_that_is_named_in_the_error_is_kept(monkeypatch):
     waits, limited = [], refusing(429, "You exceeded your current quota. Please retry in 41.5s.")
     monkeypatch.setattr(time, "sleep", waits.append)
-    with FakeService(in_turn(*[limited] * (endpoint.RETRIES + 1), completion("hi"))) as service:
+    with FakeService(in_turn(*[limited] * (connection.RETRIES + 1), completion("hi"))) as service:
         assert model_at(service).chat(HELLO, max_tokens=9).text == "hi"
     assert max(waits) == 42.5
 
@@ -213,7 +213,7 @@ def test_only_the_key_that_is_named_is_sent_and_it_is_kept_nowhere(monkeypatch):
     ],
 )
 def test_a_failure_is_explained(monkeypatch, answer, kind, message):
-    monkeypatch.setattr(endpoint, "RETRIES", 0)
+    monkeypatch.setattr(connection, "RETRIES", 0)
     with FakeService(in_turn(answer)) as service, pytest.raises(kind, match=message):
         model_at(service).chat(HELLO, max_tokens=9)
 
@@ -275,3 +275,15 @@ def test_the_writer_and_the_agents_model_can_have_a_server_each():
         with Models(Settings(model={"url": service.url, "name": "big"}, agent=own)) as models:
             replies = [model.chat(HELLO, max_tokens=9).text for model in (models.writer(), models.agent())]
     assert replies == ["hosted", "local"]
+
+
+def test_a_request_that_timed_out_counts_as_if_it_had_used_its_limit():
+    def slow_at_first(request):
+        if len(service.requests) == 1:
+            service.closing.wait()
+        return completion("Hi") | {"usage": {"prompt_tokens": 5, "completion_tokens": 1}}
+
+    with FakeService(slow_at_first) as service:
+        usage = model_at(service, timeout=1).chat(HELLO, max_tokens=9).usage
+    assert usage.output_tokens == 9 * (len(service.requests) - 1) + 1 > 1
+    assert usage.estimated
