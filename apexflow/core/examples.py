@@ -1,7 +1,7 @@
 """What a profile can learn: entries, which instruct the agent, and examples, which show it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Iterable, Set
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,10 @@ class Source(Value):
     @classmethod
     def of(cls, task: "Task") -> "Source":
         return cls(trace=TASK_SOURCE + task.id, input_hash=input_hash(task.text))
+
+
+def any_among(sources: Iterable[Source], hashes: Set[str]) -> bool:
+    return bool(hashes) and not hashes.isdisjoint(map(digest, sources))
 
 
 class Entry(Value):
@@ -80,9 +84,6 @@ class Imprint(Value):
     @property
     def text(self) -> str:
         return ""
-
-    def is_among(self, hashed: Container[str]) -> bool:
-        return any(digest(source) in hashed for source in self.sources)
 
 
 Entries = tuple[Entry, ...]

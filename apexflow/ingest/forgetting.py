@@ -100,7 +100,8 @@ def forget(
         if not preview:
             # The traces go last, so that the same command finishes a removal that was cut off.
             _drop_caches(store)
-            store.adapters.forget(chain(*trained.values(), _examples(store, is_drawn)))
+            store.adapters.remove_unfinished()  # A checkpoint does not say what went into it.
+            store.forgotten.add(chain(*trained.values(), _examples(store, is_drawn)))
             _blank_evaluations(store, traces, quotes)
             _drop_lines(store.folder / "inbox" / UNREADABLE, quotes)
             with store.one_run("splits"):

@@ -150,7 +150,7 @@ def _pin(cycle: Cycle) -> tuple[str, Pin]:
     """With its key in the cache. On a schedule, a pin holds while only the ticks' own runs are new, or else
     a cycle and a tick would keep each other busy for ever."""
     store, holdout = cycle.store, cycle.holdout
-    base = store.adapters.without_forgotten(live_profile(store, cycle.own))
+    base = store.forgotten.taken_out_of(live_profile(store, cycle.own))
     base = holdout.clean(base, store.cited_traces(base.learned()))
     key = digest("pin", [*store.traces.count_logged()], base, cycle.settings, sorted(holdout.hashes))
     last = cycle.is_scheduled and store.cache.find(key, Pin)

@@ -191,7 +191,7 @@ class Planner:
                 "or is a validation or exam task. Ticks go on without those weights, and may never beat "
                 "them. Run `apexflow rollback N` with a release that lacks them."
             )
-        kept = self.store.adapters.without_forgotten(whole)
+        kept = self.store.forgotten.taken_out_of(whole)
         if gone := len(whole.all_examples()) - len(kept.all_examples()):
             yield (
                 f"Release {live.release} is live with {count(gone, 'example')} from forgotten traces. "
@@ -224,9 +224,7 @@ class Planner:
                 )
         # What an earlier version let go live would have the scan demote every change that is made to it.
         own = profile.own.whole
-        profile = self.store.adapters.without_forgotten(
-            profile.keeping(lambda part: not hidden_in(part, own))
-        )
+        profile = self.store.forgotten.taken_out_of(profile.keeping(lambda part: not hidden_in(part, own)))
         profile = with_current_contracts(profile, self.exam.domains)
         return self.store.keep(fit_for_exam(self.store, self.holdout, profile, live))
 

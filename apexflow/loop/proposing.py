@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from apexflow.core.evidence import Evidence, Propose
-from apexflow.core.examples import Source
+from apexflow.core.examples import Source, any_among
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile
 from apexflow.core.records import Attempt, Plan, Status, Verdict
 from apexflow.core.slot import slot_name, slot_named
-from apexflow.core.values import clip, derive_seed, digest
+from apexflow.core.values import clip, derive_seed
 from apexflow.evaluation.domain import Domain, without_copies
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.holdout import Holdout
@@ -53,7 +53,7 @@ class Proposer:
         """Without anything that quotes a held-out task. The parent's runs are stored as traces."""
         store, holdout = self.store, self.holdout
         store.traces.add(traces := list(map(as_trace, watched)))
-        seen, forgotten = recent(store), store.adapters.forgotten()
+        seen, forgotten = recent(store), store.forgotten.hashes()
         earlier = sum((each.slot, each.domain) == (slot, domain) for each in seen.attempts)
         fresh = slot_name(slot) not in map(slot_name, store.state().staged_tried)
         staged = store.profile(plan.staged) if plan.staged and fresh else None
@@ -68,7 +68,7 @@ class Proposer:
                 task
                 for task in without_copies(domains[domain].train)
                 if not holdout.quoted_in("\n".join([task.described, *task.answers]))
-                and not (forgotten and digest(Source.of(task)) in forgotten)
+                and not any_among([Source.of(task)], forgotten)
             ],
             contracts={
                 name: each.contract

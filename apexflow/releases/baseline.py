@@ -114,7 +114,7 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     live, number = store.profile(state.live.profile), state.releases
     if live.own == own:
         return None
-    edited = store.adapters.without_forgotten(on_texts(store, live, own))
+    edited = store.forgotten.taken_out_of(on_texts(store, live, own))
     approve = f"`apexflow approve {number}` puts it live."
     what, last = " and ".join(live.own.differences(own)), last_edit(store)
     if store.profile(last.release.profile).own == own:

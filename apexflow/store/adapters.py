@@ -2,21 +2,14 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from apexflow.core.examples import Entry, Source
-from apexflow.core.profile import Profile
-from apexflow.core.values import Value, digest
 from apexflow.core.weights import Weights
 from apexflow.store.files import AlteredError, read_value, write_text
 
-ADAPTER, RECORD, FORGOTTEN = "adapter_model.safetensors", "weights.json", "forgotten.json"
-
-
-class Hashes(Value):
-    sources: list[str]
+ADAPTER, RECORD = "adapter_model.safetensors", "weights.json"
 
 
 @dataclass(frozen=True)
@@ -54,25 +47,3 @@ class Adapters:
         for folder in self.folder.glob("*/"):
             if not (folder / RECORD).exists():
                 shutil.rmtree(folder)
-
-    def forget(self, sources: Iterable[Source]) -> None:
-        """Only hashes are kept. A checkpoint does not say what went into it, so every one goes."""
-        self.remove_unfinished()
-        if new := set(map(digest, sources)):
-            write_text(
-                self.folder / FORGOTTEN, Hashes(sources=sorted(self.forgotten() | new)).model_dump_json()
-            )
-
-    def forgotten(self) -> set[str]:
-        return set(found.sources) if (found := read_value(self.folder / FORGOTTEN, Hashes)) else set()
-
-    def without_forgotten(self, profile: Profile) -> Profile:
-        """Less the weights and the examples that could repeat a forgotten trace."""
-        if not (gone := self.forgotten()):
-            return profile
-        lost = {
-            part
-            for part in profile.learned()
-            if not isinstance(part, Entry) and not gone.isdisjoint(map(digest, part.sources))
-        }
-        return profile.keeping(lambda part: part not in lost) if lost else profile

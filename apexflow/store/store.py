@@ -21,6 +21,7 @@ from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
 from apexflow.store.causes import Causes
 from apexflow.store.files import AlteredError, write_text
+from apexflow.store.forgotten import ForgottenSources
 from apexflow.store.journal import Commit, Journal, JournalSoFar
 from apexflow.store.shown import Shown
 
@@ -41,6 +42,7 @@ class Store:
         self.calls = CallLog(self.folder / "calls")
         self.bills = Bills(self.folder / "bills")
         self.adapters = Adapters(self.folder / "weights")
+        self.forgotten = ForgottenSources(self.folder / "weights" / "forgotten.json")
         self.causes = Causes(self.folder)
         self.shown = Shown(self.folder)
         self.cache = Cache(self.folder / "cache", self.calls)
@@ -121,8 +123,8 @@ class Store:
     def holds_forgotten(self, key: str) -> bool:
         """Whether the profile has weights or examples from what has since been forgotten."""
         with suppress(AlteredError):  # It is reported where the profile is needed.
-            if self.adapters.forgotten():
-                return self.adapters.without_forgotten(profile := self.profile(key)) != profile
+            if self.forgotten.hashes():
+                return self.forgotten.taken_out_of(profile := self.profile(key)) != profile
         return False
 
     def once(self, plan: Plan, step: str, kind: type[Kept], work: Callable[[], Kept]) -> Kept:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apexflow.core.evidence import Evidence
-from apexflow.core.examples import Imprint
+from apexflow.core.examples import Imprint, any_among
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say, track
 from apexflow.core.settings import Settings
@@ -122,11 +122,11 @@ class Teaching:
             (of_task(parent, task, runs.get(task.hash)) for task in known),
             (of_trace(parent, each) for each in self._traces(known, most) if not self._is_told(parent, each)),
         )
-        gone, sealed = self.tuned.adapters.forgotten(), self.holdout.hashes
+        gone, sealed = self.store.forgotten.hashes(), self.holdout.hashes
         fit = (
             each
             for each in filter(None, found)
-            if not (each.imprint.is_among(gone) or any(one.input_hash in sealed for one in each.sources))
+            if not (any_among(each.sources, gone) or any(one.input_hash in sealed for one in each.sources))
         )
         if len(lessons := list(islice(fit, most + 1))) > most:
             say(f"The calls for `weights` pay for {most:,} tasks and traces. For more, raise `budget`.")
@@ -179,7 +179,7 @@ class Teaching:
         attempts = (each for tick in islice(store.ticks(), REMEMBERED) for each in tick.attempts)
         tried = (each.candidate for each in attempts if each.slot == SLOT.name and each.gain)
         for profile in (parent, *map(store.profile, filter(None, tried))):
-            weights: Weights | None = store.adapters.without_forgotten(profile).value(SLOT.name)
+            weights: Weights | None = store.forgotten.taken_out_of(profile).value(SLOT.name)
             if (
                 weights
                 and weights.setting == setting
