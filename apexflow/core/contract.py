@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from apexflow.core.tools import schema_of
 from apexflow.core.values import Value, added_later, normalise
 
 OFFERED_UNDER = ("tools", "functions", "function")
@@ -16,6 +17,7 @@ TYPES = {
     **{"list": "array", "tuple": "array", "dict": "object"},
 }
 DEEPEST = 8
+ANCHORS = re.compile(r"^\^|(?<!\\)\$$")
 
 
 def call_schema(given: JsonValue) -> dict[str, Any] | None:
@@ -28,7 +30,7 @@ def call_schema(given: JsonValue) -> dict[str, Any] | None:
 
 
 def _call(tool: dict[str, Any]) -> dict[str, Any]:
-    parameters = tool.get("parameters") or tool.get("input_schema")
+    parameters = schema_of(tool)
     arguments = _plain({**(parameters if isinstance(parameters, dict) else {}), "type": "object"}, 0)
     fields = {"name": {"enum": [tool["name"]]}, "arguments": arguments}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
@@ -80,7 +82,7 @@ class Contract(Value):
 
         try:
             jsonschema.validate(json.loads(output), schema)
-        except ValueError:
+        except (ValueError, RecursionError):
             return "The answer must be JSON and nothing else."
         except jsonschema.ValidationError as error:
             return f"The answer does not fit its schema: {error.message}."
@@ -92,7 +94,8 @@ class Contract(Value):
         if self.json_schema:
             return self.json_schema
         if self.pattern:
-            return {"type": "string", "pattern": f"^({self.pattern.removeprefix('^').removesuffix('$')})$"}
+            inner = ANCHORS.sub("", self.pattern)
+            return {"type": "string", "pattern": f"^({inner})$"}
         return {"type": "string", "enum": list(self.choices)}
 
     def encode(self, answer: str) -> str:
@@ -102,6 +105,6 @@ class Contract(Value):
     def decode(self, reply: str) -> str:
         try:
             answer = json.loads(reply)
-        except ValueError:
+        except (ValueError, RecursionError):
             return reply
         return answer if isinstance(answer, str) else reply

@@ -146,7 +146,7 @@ SHAPES = (
         _is_phone,
     ),
 )
-_MARKS = tuple(dict.fromkeys(f"[{shape.kind}]" for shape in SHAPES))
+MARKS = tuple(dict.fromkeys(f"[{shape.kind}]" for shape in SHAPES))
 
 
 def redact(text: str) -> str:
@@ -162,7 +162,7 @@ def find_sensitive(text: str) -> list[str]:
 def marks_in(text: str, beyond: str = "") -> list[str]:
     """The marks of redaction that `text` has and `beyond` lacks. What they stood for is lost, so an answer
     that has them is not right, and an agent that is taught them would write them out."""
-    return [mark for mark in _MARKS if mark in text and mark not in beyond]
+    return [mark for mark in MARKS if mark in text and mark not in beyond]
 
 
 def redact_cells(columns: Sequence[str], cells: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Tools, which stay in the form that their owner wrote them in: OpenAI's or Anthropic's."""
+"""Tools, which stay in the form that their owner wrote them in, such as OpenAI's, Anthropic's or MCP's."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +8,7 @@ from apexflow.core.chat import ToolCall
 from apexflow.core.values import as_text
 
 Tool = dict[str, Any]
+SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 HOW_TO_CALL = (
     'To call one of these tools, reply with JSON and nothing else: {"name": ..., "arguments": {...}}. '
     "Otherwise reply in words."
@@ -19,6 +20,10 @@ def fields_of(tool: Tool) -> dict[str, Any]:
     return inner if isinstance(inner := tool.get("function"), dict) else tool
 
 
+def schema_of(fields: Mapping[str, Any]) -> Any:
+    return next(filter(None, map(fields.get, SCHEMAS)), None)
+
+
 def with_description(tool: Tool, text: str) -> Tool:
     fields = fields_of(tool)
     return tool | ({"description": text} if fields is tool else {"function": fields | {"description": text}})
@@ -28,9 +33,7 @@ def as_functions(tools: Iterable[Tool]) -> tuple[Tool, ...]:
     """As chat servers take them. A provider's own tool that has no name, such as web search, is left out."""
     functions = []
     for fields in (fields for fields in map(fields_of, tools) if fields.get("name")):
-        schema = (
-            fields.get("parameters") or fields.get("input_schema") or {"type": "object", "properties": {}}
-        )
+        schema = schema_of(fields) or {"type": "object", "properties": {}}
         kept = {key: fields[key] for key in ("name", "description", "strict") if fields.get(key)}
         functions.append({"type": "function", "function": kept | {"parameters": schema}})
     return tuple(functions)

@@ -71,6 +71,11 @@ class Trace(Value):
         return self.messages or joined(self.whole((), self.steps))
 
     @property
+    def has_follow_up(self) -> bool:
+        """Whether the user spoke again. The last reply is then no answer to the first request."""
+        return sum(each.role == "user" for each in self.conversation) > 1
+
+    @property
     def step_group(self) -> str | None:
         """For the loop's own run of one step of a conversation: that step's group."""
         return self.group if self.source == "self" else None

@@ -17,8 +17,7 @@ from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW, Trace
 from apexflow.core.values import Value, count, input_hash
 from apexflow.evaluation.scorers.tool_calls import calls_in
-from apexflow.store.duck import connect
-from apexflow.store.files import write_text
+from apexflow.store.files import write_owners
 from apexflow.store.inbox import drain
 from apexflow.store.selection import best_runs
 from apexflow.store.store import Store
@@ -106,7 +105,7 @@ def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None
     name = domain or next(iter(domains))
     own = [workspace / file for file in domains[name].files]
     path = next(each for each in _places(workspace, own) if _is_free(each, text))
-    write_text(path, text)
+    write_owners(path, text.encode())
     return Drawn(
         file=str(path.relative_to(workspace) if path.is_relative_to(workspace) else path),
         tasks=len(tasks),
@@ -118,8 +117,7 @@ def write_tasks(workspace: Path, tasks: list[dict[str, Any]], domain: str | None
 
 
 def _best_runs(store: Store, pinned: Sequence[str], batch: int, logs: Logs) -> Iterator[Trace]:
-    with connect() as connection:
-        store.traces.attach(connection, pinned)
+    with store.traces.opened(pinned) as connection:
         found = connection.execute(DRAWN, dict(logs))
         while rows := found.fetchmany(batch):
             yield from store.traces.fetch([name for (name,) in rows], pinned)
@@ -138,8 +136,7 @@ def _enough(runs: Iterable[Trace], limit: int, agent: AgentSettings, answered: b
 
 
 def _hashes(store: Store, pinned: Sequence[str], traces: list[Trace]) -> Hashes:
-    with connect() as connection:
-        store.traces.attach(connection, pinned)
+    with store.traces.opened(pinned) as connection:
         return dict(connection.execute(HASHES, {"tasks": [trace.task for trace in traces]}).fetchall())
 
 
@@ -193,9 +190,9 @@ def rests_on_a_tool(trace: Trace) -> bool:
 
 
 def _answer(trace: Trace) -> str | None:
-    """A correction, or the output of a recorded success. A long chat's last words answer no first message."""
-    is_chat = any(step.role == "user" for step in trace.steps)
-    return trace.expected or (trace.output if (trace.outcome or 0) >= FAILURE_BELOW and not is_chat else None)
+    """A correction, or the output of a recorded success with one request."""
+    is_good = (trace.outcome or 0) >= FAILURE_BELOW and not trace.has_follow_up
+    return trace.expected or (trace.output if is_good else None)
 
 
 def _places(workspace: Path, own: list[Path]) -> Iterator[Path]:

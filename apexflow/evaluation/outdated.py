@@ -15,7 +15,6 @@ from apexflow.evaluation.scorers.tool_calls import ToolCall, calls_in
 from apexflow.evaluation.splits import Splits
 from apexflow.files.tools import read_tools
 from apexflow.store.chats import NAMED, failed_later
-from apexflow.store.duck import connect
 from apexflow.store.store import Store
 
 OUTCOMES = f"SELECT id, outcome FROM traces WHERE {NAMED}"
@@ -61,8 +60,7 @@ def _warnings(name: str, failed: Sequence[Task], misfits: Mapping[Task, str]) ->
 def _failed(store: Store, steps: Sequence[Task]) -> list[Task]:
     if not steps:
         return []
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         found = connection.execute(OUTCOMES, {"ids": [task.from_trace for task in steps]}).fetchall()
         names = failed_later(connection, [name for name, outcome in found if outcome is None])
     names |= {name for name, outcome in found if outcome is not None and outcome < FAILURE_BELOW}

@@ -16,8 +16,7 @@ from apexflow.core.redaction import marks_in
 from apexflow.core.settings import STARTER_PROMPT, read_settings, settings_path
 from apexflow.core.tools import Tool
 from apexflow.core.trace import Trace
-from apexflow.store.duck import connect
-from apexflow.store.files import write_text
+from apexflow.store.files import write_owners, write_text
 from apexflow.store.store import Store
 
 # The prompt of a run that names its release holds what was learned, too.
@@ -75,8 +74,7 @@ def offer(store: Store) -> str | None:
     """For a workspace that has no prompt of its own yet."""
     if not store.traces.pin() or not has_starter_prompt(store.workspace):
         return None
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         if read_settings(store.workspace).agent.tools or not connection.execute(ANY).fetchall():
             return None
     return (
@@ -87,8 +85,7 @@ def offer(store: Store) -> str | None:
 
 def take_recorded(store: Store, *, needed: bool = True) -> Taken:
     """The commonest prompt of the latest runs, with their tools. A file of the owner's is never replaced."""
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         traces = store.traces.fetch([name for (name,) in connection.execute(LATEST).fetchall()])
     prompts = Counter(filter(None, map(system_prompt_of, traces)))
     prompt, times = next(iter(prompts.most_common(1)), ("", 0))
@@ -122,7 +119,7 @@ def take_recorded(store: Store, *, needed: bool = True) -> Taken:
 def _take_prompt(workspace: Path, prompt: str, runs: str, taken: Taken) -> None:
     own = read_settings(workspace).agent.prompt
     if has_starter_prompt(workspace):
-        write_text(workspace / own, f"{prompt}\n")
+        write_owners(workspace / own, f"{prompt}\n".encode())
         taken.written.append(own)
         taken.notes.append(f"Wrote the system prompt of {runs} to {own}.")
     elif (workspace / own).read_text(encoding="utf-8-sig", errors="replace").split() == prompt.split():
@@ -181,4 +178,4 @@ def set_key(workspace: Path, key: Sequence[str], value: object) -> None:
             table[name] = tomlkit.inline_table() if is_inline else tomlkit.table()
         table = table[name]
     table[key[-1]] = value
-    write_text(path.resolve(), tomlkit.dumps(document))
+    write_owners(path, tomlkit.dumps(document).encode())

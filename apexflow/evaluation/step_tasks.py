@@ -28,7 +28,6 @@ from apexflow.evaluation.recorded import (
 )
 from apexflow.files.tools import read_tools
 from apexflow.store.chats import failed_later
-from apexflow.store.duck import connect
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
 
@@ -145,8 +144,7 @@ def draw_steps(store: Store, limit: int, logs: Logs) -> DrawnSteps:
 
 def _good_conversations(store: Store, limit: int, logs: Logs) -> list[Trace]:
     pinned = store.traces.pin()
-    with connect() as connection:
-        store.traces.attach(connection, pinned)
+    with store.traces.opened(pinned) as connection:
         rows = connection.execute(GOOD, dict(logs, limit=limit)).fetchall()
         failed = failed_later(connection, [name for name, outcome in rows if outcome is None])
     return store.traces.fetch([name for name, _ in rows if name not in failed], pinned)

@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from apexflow.core.chat import ChatMessage, ToolCall, joined, last_said, lines_of
-from apexflow.core.redaction import redact
+from apexflow.core.redaction import MARKS, redact
+from apexflow.core.tools import SCHEMAS
 from apexflow.core.trace import Trace
 from apexflow.files.json_values import unpack
 from apexflow.files.transcript import Fields, first_of, mapping, objects
 
-SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
-_STRING_OR_MARK = re.compile(r'"(?:[^"\\]|\\.)*"|(\[(?:secret|card|phone)\])')
+_STRING_OR_MARK = re.compile(rf'"(?:[^"\\]|\\.)*"|({"|".join(map(re.escape, MARKS))})')
 
 
 class Conversation(NamedTuple):

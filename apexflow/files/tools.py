@@ -10,8 +10,9 @@ from apexflow.core.tools import Tool, fields_of
 
 def read_tools(path: Path) -> tuple[Tool, ...]:
     form = 'Write a JSON list of tools as OpenAI or Anthropic takes it, each with a "name" of its own.'
+    text = read_text(path, "`tools` under [agent]")
     try:
-        tools = json.loads(read_text(path, "`tools` under [agent]"))
+        tools = json.loads(text)
         json.dumps(tools, ensure_ascii=False, allow_nan=False).encode()  # Neither could be stored.
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}. {form}") from error

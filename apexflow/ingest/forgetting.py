@@ -23,7 +23,6 @@ from apexflow.evaluation.drawing import task_id_of
 from apexflow.files.cells import read_id
 from apexflow.store.aside import AsideFile
 from apexflow.store.chats import earlier_turns
-from apexflow.store.duck import connect
 from apexflow.store.evaluations import evaluation_parts
 from apexflow.store.files import AlteredError, atomic
 from apexflow.store.inbox import UNREADABLE, drain
@@ -116,8 +115,7 @@ def forget(
 
 def _choose(store: Store, ids: Sequence[str], where: str | None, text: str | None) -> list[str]:
     query = CHOSEN.replace("{where}", f"{where}\n" if where else "false")
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         try:
             if len(connection.extract_statements(query)) > 1:
                 raise InputError("Give --where one condition, such as \"timestamp < '2025-01-01'\".")
@@ -135,8 +133,7 @@ def _choose(store: Store, ids: Sequence[str], where: str | None, text: str | Non
 
 
 def _earlier(store: Store, traces: Sequence[Trace]) -> list[str]:
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         return sorted(earlier_turns(connection, [trace.id for trace in traces if trace.messages]))
 
 

@@ -4,7 +4,6 @@ It replaces only words that it wrote, or that the release edits. It writes every
 """
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ from apexflow.releases.history import History, ReleaseStatus, histories, release
 from apexflow.releases.moves import check_text
 from apexflow.releases.own_texts import edits_left, read_files, read_own
 from apexflow.store.applied import Application, note_applied, read_applied
-from apexflow.store.files import atomic
+from apexflow.store.files import write_owners
 from apexflow.store.store import Store
 
 PROSE = ("", ".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".prompt")
@@ -53,10 +52,7 @@ def apply(store: Store, which: int | str = "live", to: Path | None = None) -> Ap
         )
         note_applied(store.folder, made)
         for path, data in new.items():
-            with atomic(path) as draft:
-                draft.write_bytes(data)
-                if path.exists():
-                    shutil.copymode(path, draft)
+            write_owners(path, data)
     return Applied(
         release=release.number,
         status=history.status,

@@ -31,7 +31,7 @@ def review_production(store: Store, settings: Settings) -> None:
 
 def approve(store: Store, which: int | str, production: ProductionSettings) -> Move:
     """With `prove`, a staged release is first approved for its trial. Once more gives it all."""
-    release = _latest_for_approval(store) if which == "latest" else store.release(which)
+    release = _latest_for_approval(store) if str(which).lower() == "latest" else store.release(which)
     if not (production.prove and _is_untried(histories(store)[release.number])):
         return moves.approve(store, release.number, production.share)
     newest = store.state().baseline or release

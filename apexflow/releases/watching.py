@@ -9,7 +9,6 @@ from apexflow.core.stats.exam import TrialResult, judge
 from apexflow.core.stats.pairs import gain_of
 from apexflow.releases.history import lineage
 from apexflow.releases.moves import rolling_back
-from apexflow.store.duck import connect
 from apexflow.store.store import Store
 from apexflow.store.traces import TURNS
 
@@ -38,8 +37,7 @@ def watch(store: Store, live: Move, horizon: int) -> tuple[int, TrialResult] | N
     if live.cause not in (Cause.PASSED, Cause.APPROVED) and not live.trial:
         return None
     old = live.trial.release if live.trial else lineage(store)[-2]
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         outcomes = connection.execute(OUTCOMES, {"new": live.release, "old": old}).fetchall()
     return old, judge(outcomes, horizon, store.release(live.release).margin)
 

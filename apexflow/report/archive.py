@@ -40,14 +40,12 @@ def _row(store: Store, all_of: list[History], each: History) -> dict[str, object
 
 
 def archive_page(store: Store) -> Page:
-    statuses: dict[str, str] = {}
     page: Page = []
     shown = 0
-    for events in store.events():
-        statuses = {change.attempt: change.status for change in events.statuses} | statuses
-        if events.tick and (attempts := events.attempts):
-            page.append(Heading(f"Tick {events.tick.number}"))
-            page += [block for each in attempts for block in attempt_page(each, statuses.get(each.id))]
+    for tick in store.ticks():
+        if attempts := tick.attempts:
+            page.append(Heading(f"Tick {tick.number}"))
+            page += [block for each in attempts for block in attempt_page(each, each.stamp)]
             if (shown := shown + len(attempts)) >= SHOWN:
                 break
     return page or ["No change has been tried on tasks yet. `apexflow improve` does that."]

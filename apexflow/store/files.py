@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -43,6 +44,14 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_text(path: Path, text: str, *, durable: bool = True) -> None:
     with atomic(path, durable=durable) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def write_owners(path: Path, content: bytes) -> None:
+    """For a file of the owner's, which keeps its permissions, and stays a link if it is one."""
+    with atomic(path := path.resolve()) as draft:
+        draft.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, draft)
 
 
 def read_value(path: Path, kind: type[Stored], remedy: str = "Restore it from a backup.") -> Stored | None:

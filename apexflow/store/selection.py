@@ -208,4 +208,4 @@ def good_run_of(failed: Trace, good_runs: Sequence[Trace]) -> Trace | None:
 
 def _other_chat(run: Trace, failed: Trace) -> bool:
     """Chats about different tasks often open with the same words."""
-    return run.task_id != failed.task_id and any(step.role == "user" for step in run.steps[1:])
+    return run.task_id != failed.task_id and run.has_follow_up

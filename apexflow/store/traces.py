@@ -125,6 +125,12 @@ class TraceTable:
         self.parts.rows(connection, None if pinned is None else _last_number(pinned)).create_view("stored")
         connection.execute(VIEWS)
 
+    @contextmanager
+    def opened(self, pinned: Sequence[str] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+        with connect() as connection:
+            self.attach(connection, pinned)
+            yield connection
+
     def fetch(self, ids: Sequence[str], pinned: Sequence[str] | None = None) -> list[Trace]:
         """The traces with these ids, in the order given. An id that is not held is left out."""
         found = {row["id"]: files.trace_of(row) for row in self._rows(ids, pinned)} if ids else {}
@@ -141,15 +147,13 @@ class TraceTable:
 
     def sample(self, size: int) -> list[Trace]:
         """Of those that are not the loop's own."""
-        with connect() as connection:
-            self.attach(connection)
+        with self.opened() as connection:
             query = "SELECT id FROM traces WHERE source IS DISTINCT FROM 'self' ORDER BY hash(id) LIMIT ?"
             return self.fetch([name for (name,) in connection.execute(query, [size]).fetchall()])
 
     def count_logged(self) -> tuple[int, int]:
         """For cache keys: it changes when a trace that is not the loop's own is added, scored or changed."""
-        with connect() as connection:
-            self.attach(connection)
+        with self.opened() as connection:
             query = """SELECT count(*), count(outcome) + coalesce(sum(version), 0)
                 FROM latest WHERE source IS DISTINCT FROM 'self'"""
             [(traces, changes)] = connection.execute(query).fetchall()
@@ -157,8 +161,7 @@ class TraceTable:
 
     def count(self, pinned: Sequence[str] | None = None, *, logged: bool = False) -> Counts:
         """With `logged`, without the loop's own."""
-        with connect() as connection:
-            self.attach(connection, pinned)
+        with self.opened(pinned) as connection:
             query = "SELECT count(*), count(*) FILTER (outcome < ?) FROM traces"
             if logged:
                 query += " WHERE source IS DISTINCT FROM 'self'"
@@ -169,8 +172,7 @@ class TraceTable:
     def _connected(
         self, ids: Sequence[str], pinned: Sequence[str] | None
     ) -> Iterator[duckdb.DuckDBPyConnection]:
-        with connect() as connection:
-            self.attach(connection, pinned)
+        with self.opened(pinned) as connection:
             connection.register("wanted", pa.table({"id": pa.array(ids, pa.string())}))
             connection.execute(
                 "CREATE TABLE serials AS SELECT serial FROM latest SEMI JOIN wanted USING (id)"
@@ -184,8 +186,7 @@ class TraceTable:
 
     def _for_unscored(self, scores: Mapping[int, LateScore]) -> dict[str, LateScore]:
         """From scores by `run`, those of the traces that have no outcome, by id."""
-        with connect() as connection:
-            self.attach(connection)
+        with self.opened() as connection:
             connection.register("scored", pa.table({"run": [*scores]}))
             query = "SELECT id, run FROM latest SEMI JOIN scored USING (run) WHERE outcome IS NULL"
             return {name: scores[run] for name, run in connection.execute(query).fetchall()}

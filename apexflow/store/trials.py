@@ -7,7 +7,6 @@ from pydantic import Field
 from apexflow.core.proof import Proof
 from apexflow.core.stats.proof import Visit
 from apexflow.core.values import Value
-from apexflow.store.duck import connect
 from apexflow.store.files import read_value, write_text
 from apexflow.store.store import Store
 
@@ -38,8 +37,7 @@ class Counted(Value):
 
 
 def visits(store: Store, proof: Proof, overdue: float) -> list[Visit]:
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         given = {"new": proof.release, "old": proof.against, "overdue": overdue}
         return connection.execute(VISITS, given).fetchall()
 

@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 
 from apexflow.core.contract import Contract, call_schema
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
+from apexflow.core.tools import as_functions
 from apexflow.core.topology import Topology
 from apexflow.evaluation.agents.outside import request_for
 from apexflow.evaluation.contracts import infer_tool_contract
@@ -31,6 +33,7 @@ def breach(given, output):
     [
         {"tools": [{"type": "function", "function": WEATHER}]},
         {"tools": [{"name": "weather", "input_schema": PARAMETERS}]},
+        {"tools": [{"name": "weather", "inputSchema": PARAMETERS}]},
         {"functions": [WEATHER, {"name": "clock"}]},
         {"function": [{"name": "weather", "parameters": PARAMETERS | {"type": "dict"}}]},
     ],
@@ -70,3 +73,16 @@ def test_production_gets_the_schema_of_each_input_as_the_agent_did_in_its_tests(
     assert request["topology"] == request_for(profile, task, 0)["topology"]
     assert request["topology"]["contracts"]["main"]["json_schema"] == request["output_schema"]
     assert load(world.folder).render("no tools")["output_schema"] is None
+
+
+def test_a_tool_in_the_form_of_mcp_keeps_its_parameters():
+    assert as_functions([{"name": "weather", "inputSchema": PARAMETERS}])[0]["function"] == WEATHER
+
+
+@pytest.mark.parametrize("pattern", [r"[0-9]+\$", r"^[0-9]+\$$"])
+def test_a_dollar_sign_at_the_end_of_a_pattern_is_kept(pattern):
+    assert re.search(Contract(pattern=pattern).format["pattern"], "5$")
+
+
+def test_an_answer_of_endless_brackets_is_a_breach():
+    assert "must be JSON" in Contract(json_schema=PARAMETERS).breach("[" * 200_000)

@@ -15,9 +15,11 @@ from apexflow.core.task import Task
 from apexflow.core.values import digest
 from apexflow.evaluation.agents.outside import request_for
 from apexflow.evaluation.evaluator import Evaluation
+from apexflow.evaluation.recorded import set_key
 from apexflow.evaluation.result import Result
 from apexflow.evaluation.run_traces import as_trace
 from apexflow.evaluation.task_file import distinct, to_task
+from apexflow.files.tools import read_tools
 from apexflow.loop.checks.red_team import noisy
 from apexflow.releases.baseline import take_changes
 from apexflow.releases.measure import measure
@@ -221,3 +223,14 @@ def test_a_model_that_takes_no_tools_is_told_of_them(tmp_path):
         assert built_in_score(tmp_path, {"host": server.host, "name": "agent"}) == 1
     system, _, called, result = (turn["content"] for turn in server.requests[-1]["messages"])
     assert "Finds a pen." in system and '"id": 6' in called and "Found." in result
+
+
+def test_a_missing_list_of_tools_is_not_called_bad_json(tmp_path):
+    with pytest.raises(InputError, match=r"^Cannot read"):
+        read_tools(tmp_path / "tools.json")
+
+
+def test_settings_that_are_rewritten_keep_their_permissions(tmp_path):
+    (path := workspace(tmp_path).workspace / "apexflow.toml").chmod(0o600)
+    set_key(tmp_path, ("loop", "ticks"), 2)
+    assert path.stat().st_mode & 0o777 == 0o600 and "ticks = 2" in path.read_text()

@@ -63,6 +63,11 @@ def test_messages_hide_all_that_actions_hides_and_arguments_stay_json(take, stor
     assert trace.messages[3].calls[0].arguments == {"card": "[card]", "api_key": "[secret]"}
 
 
+def test_any_hidden_number_leaves_the_arguments_json(take, store):
+    take([{"id": "a", "messages": chat("Pay.", '{"ssn": 123456789}')}])
+    assert store.traces.fetch(["a"])[0].messages[3].calls[0].arguments == {"ssn": "[ssn]"}
+
+
 def test_free_text_is_read_as_a_conversation():
     actions = 'Thinking.\ncall pay({"id": 7})\nresult pay: Paid.'
     trace = Trace(id="a", task="Pay.", input_hash="", actions=actions, output="Done.")

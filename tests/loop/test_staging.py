@@ -58,4 +58,5 @@ def test_a_script_that_approves_after_every_run_ships_nothing_unproved(world, ap
     world.set(loop={"auto_release": False})
     assert self_improve(world.store, propose=offering("Always be GOOD.")).staged
     assert apexflow(world.folder, "approve").status == 0 and world.live_rules == []
+    assert apexflow(world.folder, "approve", "LATEST").status == 0 and world.live_rules == []
     assert apexflow(world.folder, "approve", 1).status == 0 and world.live_rules

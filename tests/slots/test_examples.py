@@ -110,11 +110,12 @@ def test_a_fixed_example_that_does_not_fit_keeps_no_other_out():
     [
         (None, "It comes on Friday.", 1),
         ("call track(5)\nresult track: Friday", "It comes on Friday.", 0),
+        ("assistant: Which?\nuser: The bike.\nassistant: It comes on Friday.", "It comes on Friday.", 0),
         ("call cancel(5)", "I will cancel it.", 0),
         ("call cancel({})", '{"name": "cancel", "arguments": {}}', 1),
     ],
 )
-def test_a_reply_that_rests_on_a_tool_is_no_example(actions, output, count):
+def test_a_reply_that_rests_on_a_tool_or_a_later_turn_is_no_example(actions, output, count):
     run = Trace(id="a", task="My order is 5.", input_hash="a", actions=actions, output=output, outcome=1)
     assert len(gather([], [run], None, 1000)) == count
 

@@ -21,7 +21,6 @@ from apexflow.evaluation.scorers.judge import Judge
 from apexflow.evaluation.scorers.scorer import Scorer
 from apexflow.evaluation.scorers.step import LIMITS, StepJudge
 from apexflow.models.models import Models
-from apexflow.store.duck import connect
 from apexflow.store.store import Store
 
 Questions = Sequence[Callable[[], Scored]]
@@ -175,8 +174,7 @@ def _sample(store: Store, settings: Settings, domain: str, failed: bool) -> list
         "below": FAILURE_BELOW,
         "most": MOST,
     }
-    with connect() as connection:
-        store.traces.attach(connection)
+    with store.traces.opened() as connection:
         rows = connection.execute(SAMPLE, {**given, "failed": failed}).fetchall()
     return store.traces.fetch([trace for (trace,) in rows])
 

@@ -227,8 +227,8 @@ def _from_task(task: Task) -> Iterator[Example]:
 
 
 def _from_trace(trace: Trace) -> Example | None:
-    """The last reply of a longer chat does not answer its first request. Nor does a run of one step."""
-    if sum(step.role == "user" for step in trace.steps) > 1 or trace.step_group:
+    """None for a longer chat or for one step of it, whose reply rests on other turns."""
+    if trace.has_follow_up or trace.step_group:
         return None
     has_variables = trace.source == "self" and any(step.role == NOTE for step in trace.messages[:1])
     if has_variables or LABEL.search(trace.task) or rests_on_a_tool(trace):

@@ -11,7 +11,6 @@ from apexflow.core.values import Value, clip
 from apexflow.evaluation.holdout import Holdout
 from apexflow.slots.failures.grouping import group_modes
 from apexflow.slots.failures.naming import name_modes
-from apexflow.store.duck import connect
 from apexflow.store.selection import FAILED
 from apexflow.store.store import Store
 
@@ -82,8 +81,7 @@ def failure_modes(
 ) -> list[FailureMode]:
     """Causes first, and then the mode with the most distinct inputs. Sealed traces are left out."""
     pinned = store.traces.pin() if pinned is None else pinned
-    with connect() as connection:
-        store.traces.attach(connection, pinned)
+    with store.traces.opened(pinned) as connection:
         hashes = pa.array([*(holdout.hashes if holdout else ())], pa.string())
         connection.register("sealed", pa.table({"input_hash": hashes}))
         draws = {

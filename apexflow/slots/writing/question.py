@@ -10,12 +10,11 @@ from itertools import chain, zip_longest
 from typing import Any, Generic, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from apexflow.core.answers import object_in
 from apexflow.core.errors import InputError
 from apexflow.core.evidence import Evidence
-from apexflow.core.model import BYTES_PER_TOKEN, Model, NoAnswer, count_tokens
+from apexflow.core.model import BYTES_PER_TOKEN, Model, NoAnswer, answer_in, count_tokens
 from apexflow.core.profile import Profile
 from apexflow.core.progress import say
 from apexflow.core.redaction import redact
@@ -123,12 +122,10 @@ def send(evidence: Evidence, question: str, kind: type[Answer], seed: int) -> An
     try:
         turns = [{"role": "user", "content": question}]
         reply = writer.chat(turns, max_tokens=most, schema=schema, temperature=TEMPERATURE, seed=seed)
-        needed = kind.model_json_schema()
-        return kind.model_validate_json((reply.complete and object_in(reply.text, needed)) or "")
+        if answer := answer_in(reply, kind):
+            return answer
     except NoAnswer as error:
         say(f"One question to the writer is left out. {error}")
-    except ValidationError:
-        pass
     evidence.dropped.append(UNUSABLE)
     return None
 
