@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from apexflow.core.chat import NOTE, ChatMessage
@@ -27,7 +28,7 @@ from apexflow.evaluation.recorded import (
     tools_from_calls,
 )
 from apexflow.files.tools import read_tools
-from apexflow.store.chats import failed_later
+from apexflow.store.chats import failed_earlier, failed_later
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
 
@@ -56,6 +57,13 @@ class LoggedStep(NamedTuple):
     def id(self) -> str:
         return f"{self.trace.id}#{self.at}"
 
+    @property
+    def end_of_reply(self) -> tuple[str, int]:
+        """As `failed_earlier` names it: by the turns in words before the user speaks again."""
+        rest = takewhile(lambda turn: turn.role != "user", self.turns[self.at :])
+        turns = (*self.turns[: self.at], *rest)
+        return self.trace.id, sum(turn.role in ("user", "assistant") and turn.text != "" for turn in turns)
+
 
 class DrawnSteps(Drawn):
     conversations: int
@@ -76,9 +84,10 @@ def draw_steps(store: Store, limit: int, logs: Logs) -> DrawnSteps:
     workspace = store.workspace
     check_domain(workspace, logs.domain)
     drain(store)
-    traces = _good_conversations(store, max(limit, FEWEST_READ), logs)
+    traces, failures = _good_conversations(store, max(limit, FEWEST_READ), logs)
     groups = group_names(traces)
-    if not (steps := _distinct([step for trace in traces for step in good_steps(trace)], groups)):
+    good = [step for trace in traces for step in good_steps(trace) if step.end_of_reply not in failures]
+    if not (steps := _distinct(good, groups)):
         raise InputError(
             f"No {'recorded success' if logs.answered else 'good conversation'}{logs.period} has a step to "
             "draw. Add logs of whole chats with `apexflow ingest PATH`, if need be with --map messages=FIELD."
@@ -142,12 +151,14 @@ def draw_steps(store: Store, limit: int, logs: Logs) -> DrawnSteps:
     )
 
 
-def _good_conversations(store: Store, limit: int, logs: Logs) -> list[Trace]:
+def _good_conversations(store: Store, limit: int, logs: Logs) -> tuple[list[Trace], set[tuple[str, int]]]:
+    """With the replies in them that were recorded by themselves as failures."""
     pinned = store.traces.pin()
     with store.traces.opened(pinned) as connection:
         rows = connection.execute(GOOD, dict(logs, limit=limit)).fetchall()
         failed = failed_later(connection, [name for name, outcome in rows if outcome is None])
-    return store.traces.fetch([name for name, _ in rows if name not in failed], pinned)
+        names = [name for name, _ in rows if name not in failed]
+        return store.traces.fetch(names, pinned), failed_earlier(connection, names)
 
 
 def _names(tools: Sequence[Tool]) -> set[str]:

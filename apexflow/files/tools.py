@@ -5,7 +5,8 @@ from pathlib import Path
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings import read_text
-from apexflow.core.tools import Tool, fields_of
+from apexflow.core.tools import SCHEMAS, Tool, fields_of, schema_of
+from apexflow.files.names import fold
 
 
 def read_tools(path: Path) -> tuple[Tool, ...]:
@@ -36,4 +37,7 @@ def _flaw(tool: object, earlier: list[object]) -> str | None:
         return "has no name"
     if name in earlier:
         return f"is the second with the name {name!r}"
+    stray = [key for key, value in (tool | fields).items() if value and fold(key) in map(fold, SCHEMAS)]
+    if stray and not schema_of(fields):
+        return f'has "{stray[0]}", which is read only as "parameters" beside its name'
     return None if isinstance(fields.get("description"), str | None) else "has a description that is not text"

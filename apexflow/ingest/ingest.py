@@ -27,6 +27,8 @@ class Ingested(Value):
     already_held: int = 0
     parts: int = 0
     """Runs that did not replace a fuller trace of the same run."""
+    renamed: int = 0
+    """Runs that have the id of a different one."""
     forgotten: int = 0
     """Runs that were left out because `forget` had removed them."""
     failures: int = 0
@@ -93,6 +95,7 @@ def ingest(
         updated=merged.updated + rescored,
         already_held=tally.read - merged.added - merged.updated - forgotten,
         parts=merged.parts,
+        renamed=merged.renamed,
         forgotten=forgotten,
         failures=tally.failures,
         unscored=tally.unscored,

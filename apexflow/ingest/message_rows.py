@@ -1,18 +1,29 @@
 """What only a whole file, or the user's --map, can tell of a record that is one message."""
 
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
+
+from dateutil import parser
 
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.files.names import fold
 from apexflow.files.rows import Row, pick
 from apexflow.ingest.columns import BadRowError, ColumnReader
-from apexflow.ingest.importers.messages import CONVERSATION, TIME
+from apexflow.ingest.importers.gathering import MISSHAPEN
+from apexflow.ingest.importers.messages import BACKWARDS, CONVERSATION, PLACE, TIME, split
 from apexflow.ingest.mapping import USUAL_FIELDS, FieldMap, list_fields
 from apexflow.ingest.timestamps import day_first_in
 
 TIME_FIELDS = tuple(map(fold, ("timestamp", *USUAL_FIELDS["timestamp"], "sent_at")))
+TURN_FIELDS = (
+    *("turn", "turnindex", "turnnumber", "messageindex", "messagenumber", "sequence", "seq", "position"),
+)
+NUMBER = re.compile(r"\d{1,15}(\.0)?")
+LOOKED_AT = 1000
 _ABSENT = object()
 
 
@@ -25,7 +36,10 @@ class MessageRows:
         self.reader = ColumnReader(scoring, lambda: self._day_first)
 
     def completed(self, row: Row) -> dict[str, Any]:
-        """The record with its time in ISO 8601, and with its conversation if --map names that."""
+        """The record with its time in ISO 8601, its order, and its conversation if --map names that."""
+        return self._timed(row) | {PLACE: _place(row), BACKWARDS: self._is_backwards}
+
+    def _timed(self, row: Row) -> dict[str, Any]:
         field, logged = self._time(row)
         moment = self.reader.read(row.where, {"timestamp": logged}, {"timestamp": field})["timestamp"]
         time = moment and moment.isoformat()
@@ -45,5 +59,29 @@ class MessageRows:
         return next((filled[name] for name in TIME_FIELDS if name in filled), ("", None))
 
     @cached_property
+    def _is_backwards(self) -> bool:
+        """Whether the conversations at the start of the file mostly have their newest message first."""
+        latest: dict[str, str] = {}
+        lead = 0
+        for row in islice(self.rows(), LOOKED_AT):
+            with suppress(BadRowError, *MISSHAPEN):
+                [(name, fields)] = split(self._timed(row))
+                if name and (time := fields[TIME]):
+                    before, latest[str(name)] = latest.get(str(name), time), time
+                    lead += (time < before) - (time > before)
+        return lead > 0
+
+    @cached_property
     def _day_first(self) -> bool | None:
         return day_first_in(str(self._time(row)[1]) for row in self.rows())
+
+
+def _place(row: Row) -> list[float]:
+    """For messages with the same timestamp, or none: a time beside a date, and a turn's number."""
+    fields = {fold(name): str(value) for name, value in row.fields.items()}
+    place: list[float] = []
+    if "date" in fields and ":" in fields.get("time", ""):
+        with suppress(ValueError, OverflowError):
+            clock = parser.parse(fields["time"], ignoretz=True)
+            place += (clock.hour, clock.minute, clock.second, clock.microsecond)
+    return place + [float(fields[name]) for name in TURN_FIELDS if NUMBER.fullmatch(fields.get(name, ""))]

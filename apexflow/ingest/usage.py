@@ -1,5 +1,6 @@
 """The model, tokens, cost and duration of a run, under the names that providers and tools give them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
@@ -23,6 +24,8 @@ NAMES = {
     "duration": ("duration_s", "duration_seconds", "seconds", "latency", "duration_ms", "latency_ms"),
 }
 """After each column's own name."""
+DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}$)")
+"""One that cannot stand between thousands."""
 SUMS = ("input_tokens", "output_tokens", "cost")
 COUNTS = ("usage_details", "usage", "usage_metadata", "token_usage", "tokens", "metrics", "final_metrics")
 """The objects that hold counts of tokens."""
@@ -65,7 +68,7 @@ def read_usage(column: str, value: Any, field: str = "") -> Any:
     if column == "model":
         return read_redacted(value.strip('"')) if isinstance(value, str) else None
     try:
-        number = float(str(value).removeprefix("$"))
+        number = float(DECIMAL_COMMA.sub(".", str(value).removeprefix("$")))
     except ValueError:
         return None
     if not 0 <= number < LARGEST:

@@ -5,6 +5,7 @@ from apexflow.core.values import clip, count
 from apexflow.evaluation.drawing import Drawn
 from apexflow.evaluation.scorers.step import LIMITS
 from apexflow.evaluation.step_tasks import DrawnSteps
+from apexflow.files.names import fold
 from apexflow.ingest.forgetting import Forgotten
 from apexflow.ingest.ingest import Ingested
 from apexflow.report.page import Bullets, Heading, Page
@@ -26,17 +27,24 @@ def ingest_page(found: Ingested) -> Page:
         *_left_out(found),
         *([inbox] if found.from_inbox else []),
     ]
+    used = {*map(fold, found.fields.get("outcome", "").split(", "))}
     if "outcome" not in found.fields:
         choice = f"NAME, from: {', '.join(found.scores)}" if found.scores else "FIELD"
         page.append(
             f"No outcome was found, so it is inferred. If the logs have one, add --map outcome={choice}."
         )
-    elif unused := [name for name in found.scores if name not in found.fields["outcome"].split(", ")]:
+    elif unused := [name for name in found.scores if fold(name) not in used]:
         page.append(f"Scores that are not the outcome: {', '.join(unused)}. For one, add --map outcome=NAME.")
     if "messages" in found.fields and "id" not in found.fields:
         page.append(
             "The chats have no id, so one that is logged again with more turns is stored twice. "
             "If a field names each conversation, add --map id=FIELD."
+        )
+    if found.renamed:
+        page.append(
+            f"Gave {count(found.renamed, 'run')} an id of the form ID~KEY, since a run with other steps or "
+            "another time has its own. If those are the same conversations, export each one whole, with the "
+            "time at which it began. Until then, a later score reaches only the first."
         )
     if parts := found.unknown_parts:
         kinds = ", ".join(f"{kind} ({number:,})" for kind, number in [*parts.items()][:IDS_SHOWN])

@@ -33,6 +33,15 @@ def failed_later(connection: DuckDBPyConnection, ids: Sequence[str]) -> set[str]
     return _ids(connection, query, ids)
 
 
+def failed_earlier(connection: DuckDBPyConnection, ids: Sequence[str]) -> set[tuple[str, int]]:
+    """The replies within these traces that ended a failure: the trace, and its turns in words up to there."""
+    query = f"""{_beginnings(f"outcome < {FAILURE_BELOW} OR {NAMED}")}
+        SELECT id, n FROM begun
+        WHERE {NAMED} AND n < length
+            AND so_far IN (SELECT so_far FROM begun WHERE outcome < {FAILURE_BELOW} AND n = length)"""
+    return set(connection.execute(query, {"ids": list(ids)}).fetchall())
+
+
 def earlier_turns(connection: DuckDBPyConnection, ids: Sequence[str]) -> set[str]:
     """The other traces with no outcome that these go on from. Those that are alike, such as bare greetings,
     could be anyone's, and are left out."""

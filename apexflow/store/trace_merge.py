@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from apexflow.core.trace import LateScore
+from apexflow.core.trace import FAILURE_BELOW, LateScore
 from apexflow.core.values import Value
 from apexflow.store.parts import read_groups
 from apexflow.store.trace_files import SCHEMA
@@ -67,6 +67,7 @@ PART_SCORES = """
     WHERE outcome IS NOT NULL OR expected IS NOT NULL ORDER BY n"""
 
 # A late score stands until the run's own record gives another outcome than it did before.
+# A chat that has grown, and no longer has its own score, keeps a failure and loses a success.
 CHANGES = f"""
     WITH overruled AS (
         SELECT serial, logged.outcome AS was FROM (FROM latest WHERE late) AS held
@@ -75,7 +76,8 @@ CHANGES = f"""
             AND logged.outcome <> held.outcome),
     revised AS (
         SELECT n, serial, held.version + 1 AS version, new.record,
-            if(new.outcome IS NULL, held.late OR held.record <> new.record,
+            way = {GROWN} AND held.outcome >= {FAILURE_BELOW} AS reopened,
+            if(new.outcome IS NULL, held.late OR (held.record <> new.record AND reopened IS NOT TRUE),
                 was IS NOT NULL AND (held.record = new.record OR was = new.outcome)) AS inherits,
             if(inherits, held.outcome, NULL) AS kept,
             new.id IN (printf('%016x', new.record), held.id) OR starts_with(held.id, new.id || '~') AS named,
@@ -91,7 +93,7 @@ CHANGES = f"""
     shared AS (SELECT name, min(n) AS first FROM changed GROUP BY name HAVING count(*) > 1),
     scored AS (SELECT serial, lesson, expected FROM latest WHERE late)
     SELECT n, serial, version, kept AS outcome, lesson, expected, inherits AND kept IS NOT NULL AS late,
-        if(NOT named AND (n > first OR name IN (SELECT id FROM latest)),
+        name, if(NOT named AND (n > first OR name IN (SELECT id FROM latest)),
             printf('%s~%016x', name, record), name) AS id
     FROM changed LEFT JOIN shared USING (name) LEFT JOIN scored USING (serial) ORDER BY n"""
 
@@ -103,6 +105,8 @@ class Merged(Value):
     """Those that were left out because they had been forgotten."""
     parts: int = 0
     """Those that were left out because a fuller trace of the same run is held."""
+    renamed: int = 0
+    """Those whose id another run has."""
 
 
 class MergePlan(NamedTuple):
@@ -126,7 +130,10 @@ def plan_merge(connection: duckdb.DuckDBPyConnection) -> MergePlan:
     )
     forgotten = _count(connection, "staged WHERE record IN (FROM forgotten) OR run IN (FROM forgotten)")
     updated = int(np.count_nonzero(changes["version"].to_numpy()))
-    merged = Merged(added=len(changes) - updated, updated=updated, forgotten=forgotten, parts=parts)
+    renamed = int(np.count_nonzero(pc.not_equal(changes["id"], changes["name"])))
+    merged = Merged(
+        added=len(changes) - updated, updated=updated, forgotten=forgotten, parts=parts, renamed=renamed
+    )
     return MergePlan(changes, scores, merged)
 
 

@@ -129,6 +129,7 @@ def test_the_owners_edit_of_a_tool_is_staged_with_what_was_learned(tmp_path):
     ("tools", "why"),
     [
         ({"tools": []}, "does not hold a list"),
+        ([{"name": "find", "Parameters": {"type": "object"}}], 'has "Parameters"'),
         (["find"], "tool 1 is not an object"),
         ([{"type": "web_search"}, {"type": "function"}], "tool 2 has no name"),
         ([ANTHROPIC, OPENAI], "tool 2 is the second with the name 'find'"),

@@ -106,3 +106,28 @@ def test_the_owner_is_told_that_chats_with_no_id_cannot_be_seen_to_grow(store, r
     chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
     log = write_jsonl(store.workspace / "chats.jsonl", [{"conversation_id": "c1", "messages": chat}])
     assert ("--map id=FIELD" in " ".join(run("ingest", log, *options).out.split())) == is_told
+
+
+def turns(*texts):
+    return [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+
+
+@pytest.mark.parametrize(("outcome", "kept"), [(0, 0), (1, None)])
+def test_a_chat_that_goes_on_after_its_score_keeps_only_a_failure(take, held, outcome, kept):
+    take([{"id": "a", "messages": turns("Hi", "Hello"), "outcome": outcome}])
+    take([{"id": "a", "messages": turns("Hi", "Hello", "Refund it.", "I cannot.")}])
+    assert held("outcome") == [[kept]]
+
+
+def test_a_reply_that_was_rated_a_failure_is_no_step_of_the_good_chat_that_follows(take, run, store):
+    said = ("Can I return a helmet?", "No.", "Your site says so.", "Sorry, you can.")
+    take([{"messages": turns(*said[:2]), "outcome": 0}, {"messages": turns(*said), "outcome": 1}])
+    assert run("tasks", "--from-traces", "--steps").status == 0
+    rows = (store.workspace / "tasks.jsonl").read_text().splitlines()
+    assert [json.loads(row)["expected"] for row in rows] == [said[-1]]
+
+
+@pytest.mark.parametrize(("cost", "read"), [("0,250", 0.25), ("1,5", 1.5), ("1,500", None)])
+def test_a_cost_may_have_a_decimal_comma(take, held, cost, read):
+    take(f"task;cost\nPay.;{cost}\n")
+    assert held("cost") == [[read]]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from apexflow.core.errors import InputError
 from apexflow.core.values import as_text
 from apexflow.files.json_values import unpack
 from apexflow.files.transcript import Fields, first_of, mapping, objects
@@ -24,6 +25,7 @@ SUPPORT = re.compile(r"(ai\.)?embed.*|rerank(er)?|guardrail")
 
 TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 CALL_IDS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
+CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 TOOL_INPUTS = (
     *(
         "gen_ai.tool.call.arguments",
@@ -114,8 +116,13 @@ def tool_name(attributes: Fields, span_name: str) -> str:
 
 def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[Any, Any]:
     """The span's input and output."""
-    for _, fields in events:
-        attributes = fields | attributes
+    attributes = _with_events(attributes, events)
+    if _is_cut_short(attributes.get("gen_ai.output.messages")):
+        raise InputError(
+            "a reply was cut short in the log. Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, and log again."
+        )
+    if _is_cut_short(attributes.get("gen_ai.input.messages")):
+        attributes = attributes | {"gen_ai.input.messages": None}
     given = _first(attributes, (*TOOL_INPUTS, *INPUTS) if kind == "tool" else INPUTS)
     # On a chain, OpenInference lists only the first of the messages.
     if kind == "other" and "llm.input_messages.0.message.role" in attributes:
@@ -128,6 +135,20 @@ def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[A
     chosen = [_said(fields, "assistant") for name, fields in events if name == "gen_ai.choice"]
     told, answered = (said[0].get("content") if said and kind == "tool" else said for said in (asked, chosen))
     return given or told or None, returned or attributes.get("gen_ai.output") or answered or None
+
+
+def _with_events(attributes: Fields, events: Sequence[Event]) -> Fields:
+    for _, fields in events:
+        attributes = fields | attributes
+    return attributes
+
+
+def _is_cut_short(messages: Any) -> bool:
+    return (
+        isinstance(messages, str)
+        and bool(re.match(r'\[\s*\{\s*"', messages))
+        and unpack(messages) == messages
+    )
 
 
 def _vercel_reply(attributes: Fields) -> Any:
@@ -150,11 +171,15 @@ def usage(attributes: Fields) -> Fields:
     return usage_of(found | {"usage": counts, "total_cost": total})
 
 
-def setup(attributes: Fields) -> Fields:
+def setup(attributes: Fields, events: Sequence[Event] = ()) -> Fields:
     """The system prompt and the tools, where they have attributes of their own."""
+    attributes = _with_events(attributes, events)
     schemas = [value for key, value in attributes.items() if TOOL_SCHEMA.fullmatch(key)]
     tools = _first(attributes, ("gen_ai.tool.definitions", "ai.prompt.tools", "llm.request.functions"))
-    return {"system": attributes.get("gen_ai.system_instructions"), "tools": tools or schemas}
+    return {
+        "system": first_of(attributes, "gen_ai.system_instructions", "system_prompt"),
+        "tools": tools or schemas,
+    }
 
 
 def ratings(attributes: Fields, events: Sequence[Event]) -> Iterator[Rating]:

@@ -34,6 +34,8 @@ class LoggedRun:
     """The columns `model`, `input_tokens`, `output_tokens`, `cost` and `duration`, where they are known."""
     keyed: Fields | None = None
     """The columns that the run's keys are made of, if those are not `columns`."""
+    group: Any = None
+    """The conversation of which the run is one turn."""
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,9 @@ def join(pieces: list[tuple[str, Fields]]) -> LoggedRun:
     metadata = top | mapping(top.get("metadata") or next(iter(observations), {}).get("metadata"))
     ratings = [*_columns_of_scores(top), *map(_rating, rated)]
     columns["expected"] = corrected[-1] if corrected else None
-    return LoggedRun(columns, ratings, metadata, lacks(spans), usage_of(top) | usage_of_spans(spans))
+    usage = usage_of(top) | usage_of_spans(spans)
+    group = next(filter(None, (each.get("sessionid") for each in (top, *observations))), None)
+    return LoggedRun(columns, ratings, metadata, lacks(spans), usage, group=group)
 
 
 def _scored(score: Fields) -> Any:

@@ -39,7 +39,7 @@ def join(pieces: list[Fields]) -> LoggedRun:
     runs: dict[Any, Fields] = {}
     for piece in (each for each in pieces if not _is_feedback(each)):
         runs.setdefault(piece["id"], {}).update({k: v for k, v in piece.items() if v not in (None, "")})
-    feedback = [each for each in pieces if _is_feedback(each)]
+    feedback = sorted(filter(_is_feedback, pieces), key=lambda each: str(each.get("created_at") or ""))
     spans = [*map(_span, sorted(runs.values(), key=lambda run: str(run.get("dotted_order"))))]
     root = next((run for run in runs.values() if run.get("parent_run_id") not in runs), {})
     of_steps = [each for each in feedback if each.get("trace_id") not in (None, "", each["run_id"])]
@@ -51,8 +51,10 @@ def join(pieces: list[Fields]) -> LoggedRun:
     corrections = [each["correction"] for each in (*of_steps, *of_trace) if each.get("correction")]
     expected = said_by(corrections[-1], "assistant") if corrections else None
     columns = columns_of_spans(spans) | {"expected": expected}
-    metadata = root | mapping(mapping(root.get("extra")).get("metadata"))
-    return LoggedRun(columns, ratings, metadata, lacks(spans), usage_of_spans(spans))
+    # A run's own `session_id` is its project's.
+    about = mapping(mapping(root.get("extra")).get("metadata"))
+    group = first_of(about, "thread_id", "conversation_id", "session_id")
+    return LoggedRun(columns, ratings, root | about, lacks(spans), usage_of_spans(spans), group=group)
 
 
 def _with_id(record: Fields) -> Fields:

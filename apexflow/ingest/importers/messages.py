@@ -1,5 +1,6 @@
 """A chat with one message a record: a bare transcript, or a table of many with a conversation's id."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from apexflow.ingest.importers.importer import TASK_FIELDS, Importer, LoggedRun
 from apexflow.ingest.importers.sessions import Turn, session_run
 
 CONVERSATION, TIME = "apexflow.conversation", "apexflow.time"
+PLACE, BACKWARDS = "apexflow.place", "apexflow.backwards"
 """Fields that `ingest.message_rows` adds to a record."""
 _NOUNS = ("conversation", "conv", "convo", "thread", "chat", "dialog", "dialogue", "ticket", "session")
 CONVERSATIONS = (
@@ -24,6 +26,7 @@ SPEAKERS = {
 }
 OF_CALLS = {fold(name): name for name in ("tool_calls", "function_call", "tool_name", "is_error", *CALL_IDS)}
 PARTIES = {"user", "assistant"}
+ROUNDED = re.compile(r"\d[.,]\d{1,8}E\+\d\d")
 
 
 def recognises(record: Fields) -> bool:
@@ -42,13 +45,37 @@ def split(record: Fields) -> Iterator[tuple[Any, Fields]]:
 def join(messages: list[Fields]) -> LoggedRun:
     if messages[0][CONVERSATION] in (None, ""):
         _check_is_one(messages)
-    if all(each[TIME] for each in messages):
-        # In a table with the newest first, so are messages with the same time.
-        is_backwards = messages[0][TIME] > messages[-1][TIME]
-        messages = sorted(messages[::-1] if is_backwards else messages, key=lambda each: each[TIME])
-    _check_roles(messages)
+    if ROUNDED.fullmatch(str(messages[0][CONVERSATION])):
+        raise InputError(
+            "a spreadsheet has rounded this id, so it may stand for several conversations. "
+            "Export the ids as text."
+        )
+    _check_roles(messages := _in_order(_without_repeats(messages)))
     turns = [Turn(each[TIME], each, keyed=None if each["role"] else {}) for each in messages]
     return session_run(turns, {k: v for each in messages for k, v in each.items() if v not in (None, "")})
+
+
+def _without_repeats(messages: list[Fields]) -> list[Fields]:
+    """Exports that overlap may have been put into one file. The later copy may have a score."""
+    keys = (
+        (str(each["messageid"]), str(each["role"]), str(each["content"]))
+        if each.get("messageid") and each["content"]
+        else at
+        for at, each in enumerate(messages)
+    )
+    return [*dict(zip(keys, messages, strict=True)).values()]
+
+
+def _in_order(messages: list[Fields]) -> list[Fields]:
+    """By time, and then by place. In a table with the newest first, so are those that are level."""
+    known = [name for name in (TIME, PLACE) if all(each[name] for each in messages)]
+
+    def order(message: Fields) -> list[Any]:
+        return [message[name] for name in known]
+
+    first, last = order(messages[0]), order(messages[-1])
+    is_backwards = messages[0][BACKWARDS] if first == last else first > last
+    return sorted(messages[::-1] if is_backwards else messages, key=order)
 
 
 def _message(record: Fields) -> Fields:
@@ -56,6 +83,10 @@ def _message(record: Fields) -> Fields:
     fields |= {name: fields[folded] for folded, name in OF_CALLS.items() if folded in fields}
     content = first_of(fields, "content", "parts", "text", "message", "refusal")
     role = first_of(fields, "role", "speaker", "sender")
+    arguments = first_of(fields, "toolargs", "toolarguments", "toolinput")
+    if arguments and fields.get("tool_name") and not fields.get("tool_calls") and fold(str(role)) != "tool":
+        called = {"id": first_of(fields, *CALL_IDS), "name": fields["tool_name"], "arguments": arguments}
+        fields["tool_calls"] = [called]
     return fields | {"role": SPEAKERS.get(fold(str(role)), role), "content": content, "type": None}
 
 

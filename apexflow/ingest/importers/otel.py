@@ -60,7 +60,8 @@ def join(given: list[Fields]) -> LoggedRun:
         metadata |= attributes[span.id]
     columns = columns_of_spans(spans)
     columns |= {"output": pieces[0]["finaloutput"] or columns["output"]} | expected
-    return LoggedRun(columns, ratings + assessed, metadata, lacks(spans), usage_of_spans(spans))
+    group = first_of(metadata, *conventions.CONVERSATIONS)
+    return LoggedRun(columns, ratings + assessed, metadata, lacks(spans), usage_of_spans(spans), group=group)
 
 
 def _spans(record: Fields, outer: Fields, depth: int = DEEPEST) -> Iterator[Fields]:
@@ -104,7 +105,7 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
         input=given,
         output=returned,
         error=_error(piece, attributes, events),
-        setup=conventions.setup(attributes) if kind == "model" else None,
+        setup=conventions.setup(attributes, events) if kind in ("model", "other") else None,
         end=first_of(piece, "endtimeunixnano", "endtime") or _end(piece),
         usage=conventions.usage(attributes),
         call_id=first_of(attributes, *conventions.CALL_IDS),
@@ -148,7 +149,8 @@ def _error(piece: Fields, attributes: Fields, events: list[Event]) -> str | None
     status = mapping(piece.get("status"))
     code = first_of(status, "code", "status_code") or first_of(piece, "statuscode", "status")
     code = code or attributes.get("otel.status_code")
-    has_failed = re.fullmatch(r"(?i)2|(status_?code[_.])?error", str(code))
+    codes = (code, attributes.get("gen_ai.tool.status"))
+    has_failed = any(re.fullmatch(r"(?i)2|(status_?code[_.])?error", str(each)) for each in codes)
     if not (has_failed or attributes.get("error") in (True, "true") or "error.type" in attributes):
         return None
     thrown = next((fields for name, fields in events if name == "exception"), {})

@@ -32,7 +32,7 @@ NEW_TASK, OBSERVED = "New task:\n", "Observation:"
 """How smolagents marks the request, and a tool's result, among what it writes in the user's name."""
 NO_REQUEST = (
     "its spans do not hold the user's request. If its other spans are in other files, ingest them together. "
-    "Otherwise turn on the capture of message content, and export again."
+    "Otherwise turn on the capture of message content, with no limit on its length, and export again."
 )
 
 
@@ -47,7 +47,7 @@ class Span:
     output: Any = None
     error: str | None = None
     setup: Any = None
-    """The system prompt and the tools of a call to a model, where its input lacks them."""
+    """The system prompt and the tools of an agent or a call to a model, where its input lacks them."""
     end: Any = None
     """As it was logged."""
     usage: Fields = field(default_factory=dict)
@@ -156,10 +156,11 @@ class _Tree:
         asked = len(given) - len(since_user(given)) - 1
         before = [step for at, step in enumerate(given) if at < asked or step.role == "system"]
         setups = [setup_in(each) for span in self.models for each in (span.setup, span.input)]
+        agents = [setup_in(span.setup) for span in self.outer[::-1]]
         if not any(step.role == "system" for step in before):
-            before[:0] = next((prompt for prompt, _ in setups[:2] if prompt), [])
+            before[:0] = next((prompt for prompt, _ in (*setups[:2], *agents) if prompt), [])
         listed = [each["content"] for span in spans[:1] for each in chat_in(span.input) if _is_offer(each)]
-        tools = next((tools for _, tools in setups if tools), listed)
+        tools = next((tools for _, tools in (*setups, *agents) if tools), listed)
         return Conversation([*before, ChatMessage("user", request)], steps, tools)
 
     def output(self, steps: Sequence[ChatMessage]) -> str | None:
@@ -199,9 +200,10 @@ class _Tree:
         """`inner` has what happened within each tool, such as a subagent's turns. Those become notes."""
         pairing = Pairing({span.name for span in spans if span.kind == "tool"})
         first = next((span for span in spans if span.id in models), None)
+        before: Span | None = None
         for span in spans:
             if span.kind == "tool":
-                reply = _reply(span)
+                before, reply = None, _reply(span)
                 called = call(span.name, span.input, span.call_id or (reply and reply.call_id))
                 pairing.add_run(called.calls[0], reply)
                 pairing.steps += (
@@ -210,6 +212,8 @@ class _Tree:
                 )
                 continue
             if span.id in models:
+                pairing.steps += _follow_up(before, span) if before else ()
+                before = span
                 (pairing.add_history if span is first else pairing.add_given)(_turns_in(span.input))
                 said = steps_in(span.output, "assistant")
                 pairing.add_said([step for step in said if step.role not in ("user", "system")])
@@ -221,6 +225,18 @@ class _Tree:
 def _asked(value: Any) -> str | None:
     """The last thing that the user said: what came before belongs to earlier runs."""
     return next(reversed(_marked(value)), None) or said_by(value, "user")
+
+
+def _follow_up(before: Span, span: Span) -> list[ChatMessage]:
+    """What the user said between two calls to a model, if the second goes on from the first one's reply."""
+    earlier, given = (
+        [step for step in steps_of(_messages(each.input)) if step.role != "system"] for each in (before, span)
+    )
+    added = given[len(earlier) :] if earlier and given[: len(earlier)] == earlier else []
+    if not (added and added[0].role == "assistant" and added[0].text):
+        return []
+    new = added[1:]
+    return new if all(step.role == "user" and not step.text.startswith(OBSERVED) for step in new) else []
 
 
 def _marked(value: Any) -> list[str]:

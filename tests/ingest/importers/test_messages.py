@@ -61,3 +61,40 @@ def test_the_columns_of_calls_are_found_however_they_are_typed(store, table, nam
     rows = ["1,user,a,,", f"1,assistant,,{calls},", "1,tool,done,,7", "1,assistant,A,,"]
     table("\n".join([f"chat_id,role,content,{names}", *rows]))
     assert "call refund()\nresult refund: done" in store.traces.fetch(["1"])[0].actions
+
+
+@pytest.mark.parametrize(
+    ("names", "later", "earlier"),
+    [("Turn", "10", "9"), ("Date,Time", "2025-03-01,1:05 PM", "2025-03-01,11:59 AM")],
+)
+def test_other_columns_order_the_messages_that_their_dates_do_not(table, names, later, earlier):
+    rows = f"chat_id,{names},role,content\n1,{later},assistant,A\n1,{earlier},user,a"
+    assert table(rows)[1] == APART[:1]
+
+
+def test_a_chat_within_one_minute_runs_the_way_that_the_others_do(table):
+    rows = ["2,10:05,assistant,B", "2,10:05,user,b", "1,10:01,assistant,A", "1,10:00,user,a"]
+    text = "\n".join(["chat_id,sent_at,role,content", *rows]).replace(",10:", ",2025-03-01 10:")
+    assert table(text)[1] == APART
+
+
+def test_a_message_that_two_exports_hold_is_kept_once(store, table):
+    table("chat_id,message_id,role,content\n" + "1,m1,user,a\n1,m2,assistant,A\n" * 2)
+    assert [each.text for each in store.traces.fetch(["1"])[0].messages] == ["a", "A"]
+
+
+def test_an_id_that_a_spreadsheet_has_rounded_is_set_aside(table):
+    report, runs = table(TWO.format("chat_id").replace("2,", "2.15469E+14,"))
+    assert runs == APART[:1] and "rounded this id" in report.problems[0]
+
+
+def test_a_call_may_have_a_column_for_its_name_and_one_for_its_arguments(store, table):
+    rows = ["1,user,a,,", '1,assistant,,refund,"{""order"": 7}"', "1,tool,done,refund,", "1,assistant,A,,"]
+    table("\n".join(["chat_id,role,content,tool_name,tool_args", *rows]))
+    assert 'call refund({"order": 7})\nresult refund: done' in store.traces.fetch(["1"])[0].actions
+
+
+def test_the_owner_is_told_of_a_chat_that_two_exports_cut_in_two(table):
+    head = "chat_id,sent_at,role,content\n"
+    assert table(head + "1,2025-03-01,user,a\n1,2025-03-01,assistant,A")[0].renamed == 0
+    assert table(head + "1,2025-03-02,user,b\n1,2025-03-02,assistant,B")[0].renamed == 1

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from apexflow.core.errors import InputError
 from tests.ingest.importers.logs import ANSWER, ASK, FAULT, NANOS, REPLY, TRACE, USER
 
 
@@ -146,3 +147,38 @@ def test_a_further_run_of_a_tool_takes_no_other_calls_place(load, tag, id):
     ran = [tool({"tag": 7}, "Oslo", "a"), tool({"tag": tag}, "Bern", id), tool({"tag": 8}, "Rome", "b")]
     _, [trace] = load(spans(model([USER], calls(7, 8)), *ran, model(BOTH, REPLY)))
     assert turns(trace) == [[OSLO, ROME], [({"tag": tag}, "Bern")]]
+
+
+def test_what_the_user_says_between_two_replies_is_kept(load):
+    asks, number = {"role": "assistant", "content": "Which tag?"}, {"role": "user", "content": "7"}
+    _, [trace] = load(spans(model([USER], asks), model([USER, asks, number], REPLY)))
+    assert [each.text for each in trace.messages] == [ASK, "Which tag?", "7", ANSWER]
+
+
+def test_the_turns_of_one_conversation_share_a_group(load):
+    _, [trace] = load(spans(model([USER], REPLY, **{"gen_ai.conversation.id": "c1"})))
+    assert trace.group == "c1"
+
+
+@pytest.mark.parametrize(("side", "why"), [("input", "limit on its length"), ("output", "cut short")])
+def test_messages_that_the_exporter_cut_short_are_not_taken_for_text(load, side, why):
+    whole, name = model([USER], REPLY), f"gen_ai.{side}.messages"
+    with pytest.raises(InputError, match=why):
+        load(spans(whole | {name: whole[name][:-5]}))
+
+
+def test_a_tool_fails_by_its_own_status(load):
+    failed = tool({"tag": 7}, "No such tag", "a", **{"gen_ai.tool.status": "error"})
+    _, [trace] = load(spans(model([USER], calls(7)), failed))
+    assert "result find: error" in trace.actions
+
+
+def test_the_prompt_and_the_tools_may_be_on_the_agents_span(load):
+    tools = json.dumps([{"name": "find", "description": "Finds a bag."}])
+    agent = {
+        "gen_ai.operation.name": "invoke_agent",
+        "system_prompt": "Help.",
+        "gen_ai.tool.definitions": tools,
+    }
+    _, [trace] = load(spans(agent, model([USER], REPLY, parent=0)))
+    assert (trace.messages[0].text, len(trace.tools)) == ("Help.", 1)
