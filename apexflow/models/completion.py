@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from apexflow.core.model import Usage, count_tokens
 from apexflow.core.spend import amount
@@ -11,6 +11,10 @@ from apexflow.core.tools import calls_as_text, calls_of
 
 SPECIAL_TOKENS = 16
 """What a server may count in a reply beyond its text."""
+REFUSED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content")
+CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
+BROKEN_CALL = "malformed_function_call"
+"""Gemini says this in place of a call that it cannot read. The agent did answer, and wrongly."""
 
 
 class AssistantTurn(BaseModel):
@@ -19,6 +23,15 @@ class AssistantTurn(BaseModel):
     tool_calls: Any = None
     reasoning: Any = None
     reasoning_content: Any = None
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _joined(cls, given: Any) -> Any:
+        """Some services send a list of parts, with the model's reasoning among them."""
+        if not isinstance(given, list):
+            return given
+        parts = (each for each in given if isinstance(each, dict) and each.get("type") == "text")
+        return "".join(str(each.get("text") or "") for each in parts)
 
 
 class Choice(BaseModel):
@@ -63,8 +76,7 @@ class Completion(BaseModel):
 
     @property
     def refusal(self) -> str | None:
-        reason = self._choice.finish_reason or ""
-        return self._turn.refusal or (reason if reason.startswith(("content_filter", "refusal")) else None)
+        return self._turn.refusal or (self._reason if self._reason.startswith(REFUSED) else None)
 
     @property
     def calls(self) -> str:
@@ -72,7 +84,7 @@ class Completion(BaseModel):
 
     @property
     def text(self) -> str:
-        return self.calls or self._turn.content or ""
+        return self.calls or self._turn.content or (f"[{BROKEN_CALL}]" if BROKEN_CALL in self._reason else "")
 
     @property
     def reasoning(self) -> str:
@@ -80,7 +92,7 @@ class Completion(BaseModel):
 
     @property
     def finished(self) -> bool:
-        return self._choice.finish_reason != "length"
+        return self._reason not in CUT_OFF
 
     def used(self, prompt_tokens: int) -> Usage:
         """`prompt_tokens` is our estimate, for a server that counts nothing."""
@@ -104,6 +116,10 @@ class Completion(BaseModel):
     @property
     def _choice(self) -> Choice:
         return self.choices[0] if self.choices else Choice()
+
+    @property
+    def _reason(self) -> str:
+        return (self._choice.finish_reason or "").lower()
 
     @property
     def _turn(self) -> AssistantTurn:

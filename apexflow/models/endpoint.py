@@ -30,8 +30,8 @@ LOOSE_TOKENS = 256
 BAD_REQUEST = (400, 413, 422)
 OUT_OF_TOKENS = "output limit was reached"
 """OpenAI may answer with these words and status 400 when reasoning has used up the limit."""
-FILTERED = ("content_filter", "flagged_input", "invalid_prompt")
-"""In the errors with which Azure, OpenRouter and OpenAI turn down one prompt."""
+FILTERED = ("content_filter", "content filtering", "flagged_input", "invalid_prompt")
+"""In the errors with which Azure, Anthropic, OpenRouter and OpenAI turn down one prompt."""
 UNPAID = ("credit balance", "usage limits", "insufficient_quota")
 TOO_LARGE = "Request too large"
 """OpenAI says this, with status 429, of a request that is beyond the account's tokens for a minute."""

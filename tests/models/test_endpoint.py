@@ -287,3 +287,26 @@ def test_a_request_that_timed_out_counts_as_if_it_had_used_its_limit():
         usage = model_at(service, timeout=1).chat(HELLO, max_tokens=9).usage
     assert usage.output_tokens == 9 * (len(service.requests) - 1) + 1 > 1
     assert usage.estimated
+
+
+@pytest.mark.parametrize(
+    ("content", "reason", "text", "complete"),
+    [
+        ([{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Hi"}], "stop", "Hi", True),
+        ("Hi", "model_context_window_exceeded", "Hi", False),
+        (None, "function_call_filter: MALFORMED_FUNCTION_CALL", "[malformed_function_call]", True),
+    ],
+)
+def test_the_rarer_forms_of_a_reply_are_read(content, reason, text, complete):
+    with FakeService(in_turn(completion(content, reason))) as service:
+        reply = model_at(service).chat(HELLO, max_tokens=9)
+    assert (reply.text, reply.complete) == (text, complete)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [completion("Hi", "SAFETY"), Response(400, '{"error": "Output blocked by content filtering policy"}')],
+)
+def test_a_filtered_reply_fails_only_its_own_question(answer):
+    with FakeService(in_turn(answer)) as service, pytest.raises(NoAnswer):
+        model_at(service).chat(HELLO, max_tokens=9)
