@@ -116,6 +116,7 @@ def report(path: Output = Path("report.html"), as_json: Json = False) -> None:
 
 def export(path: Output = Path(EXPORT_FILE), release: Release = "live", as_json: Json = False) -> None:
     """Write a release as one JSON file, which `load` or any other language can render from."""
+    from apexflow.core.settings import read_settings
     from apexflow.releases.moves import exported
     from apexflow.report.graph import left_to_production
 
@@ -132,6 +133,11 @@ def export(path: Output = Path(EXPORT_FILE), release: Release = "live", as_json:
         lines.append(f"It has {served.share:.0%} of the traffic, and release {served.rest.release} the rest.")
     if all_of and (note := left_to_production(store, all_of[served.release].release)):
         lines.append(note)
+    if served.version > (allowed := read_settings(store.workspace).production.format or served.version):
+        lines.append(
+            f"Warning: it has version {served.version}, which readers of `format = {allowed}` will refuse. "
+            "Upgrade them, or export an earlier release."
+        )
     if served.model and is_tuned(served.model):
         lines.append(f"It names the model {served.model}, which is in Ollama and not in the file.")
     lines += [

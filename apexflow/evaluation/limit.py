@@ -15,7 +15,8 @@ BLIND_CALLS = 10
 """With no price set, a run goes on for this many calls in the hope that one reports its cost."""
 HOW_TO_PRICE = (
     "Set `price` under [model] and under [agent], with zeros for what is free. "
-    "An agent of your own has to return `usage` for that, or else `cost`."
+    "An agent of your own has to return `usage` for that, or else `cost`. "
+    'A judge on another model needs `judge_model = { name = "...", price = ... }`.'
 )
 
 

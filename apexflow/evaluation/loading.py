@@ -55,11 +55,18 @@ def find_scorer(
             )
         return SCORERS[given]
     function = find_function(workspace, given, timeout) if isinstance(given, str) else given
+    name = given if isinstance(given, str) else function_name(function)
     try:
-        code = inspect.getsource(function)
+        code = digest(inspect.getsource(function), *_enclosed(function))
     except (OSError, TypeError):
-        return Scorer(function_name(function), OwnScorer(function, timeout))
-    return Scorer(f"{function_name(function)} {digest(code)}", OwnScorer(function, timeout), costly=True)
+        return Scorer(name, OwnScorer(function, timeout))
+    return Scorer(f"{name} {code}", OwnScorer(function, timeout), costly=True)
+
+
+def _enclosed(function: ScoreFunction) -> list[object]:
+    """The plain values that a factory gave it, which tell it from others with the same code."""
+    values = inspect.getclosurevars(function).nonlocals.values()
+    return [repr(each) for each in values if isinstance(each, str | int | float)]
 
 
 def domain_scorer(workspace: Path, settings: Settings, name: str) -> Scorer:

@@ -1,15 +1,20 @@
-"""Tasks whose expected answer is no longer right, since a tool has changed or a conversation has failed."""
+"""Answers that are no longer right, since a tool has changed, a chat has failed or a task was corrected."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from apexflow.core.contract import call_schema
+from apexflow.core.examples import TASK_SOURCE, Example
+from apexflow.core.profile import Profile
+from apexflow.core.redaction import redact
 from apexflow.core.settings import Settings
 from apexflow.core.task import Task, accepted_in
 from apexflow.core.tools import Tool, as_functions
 from apexflow.core.trace import FAILURE_BELOW
-from apexflow.core.values import clip, count
-from apexflow.evaluation.domain import Split
+from apexflow.core.values import clip, count, input_hash
+from apexflow.evaluation.domain import Domain, Split
 from apexflow.evaluation.scorers.step import right_step
 from apexflow.evaluation.scorers.tool_calls import ToolCall, calls_in
 from apexflow.evaluation.splits import Splits
@@ -23,6 +28,21 @@ DRAW_AGAIN = "To replace them, delete the file and run `apexflow tasks --from-tr
 
 def without_outdated(store: Store, settings: Settings, found: Mapping[str, Splits]) -> dict[str, Splits]:
     return {name: _current(store, settings, name, splits) for name, splits in found.items()}
+
+
+def corrected_examples(profile: Profile, domains: Sequence[Domain]) -> set[Example]:
+    """Those that a task gave, with an answer that the task no longer has."""
+    if not (given := [each for each in profile.all_examples() if each.source.trace.startswith(TASK_SOURCE)]):
+        return set()
+    answers: defaultdict[tuple[str | None, str], list[str]] = defaultdict(list)
+    for task in (task for domain in domains for task in domain.train):
+        answers[task.domain, input_hash(task.text)] += task.answers
+    return {
+        each
+        for each in given
+        if (now := answers.get((each.domain, each.source.input_hash)))
+        and each.output not in chain(now, map(redact, now))
+    }
 
 
 def _current(store: Store, settings: Settings, name: str, splits: Splits) -> Splits:

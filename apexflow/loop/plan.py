@@ -14,6 +14,7 @@ from apexflow.core.settings.loop import LoopSettings
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value, count, derive_seed, digest
 from apexflow.evaluation.holdout import Holdout
+from apexflow.evaluation.outdated import corrected_examples
 from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.contracts import contract_notes, with_current_contracts
 from apexflow.loop.entrants import room_in_race
@@ -197,6 +198,12 @@ class Planner:
                 f"Release {live.release} is live with {count(gone, 'example')} from forgotten traces. "
                 "The next release will lack them. To stop serving them now, run `apexflow rollback N`."
             )
+        if wrong := len(corrected_examples(whole, self.exam.domains)):
+            yield (
+                f"Release {live.release} is live with {count(wrong, 'example')} whose answer you have since "
+                "changed in your tasks. The next release will lack them. To stop serving them now, run "
+                "`apexflow rollback N`."
+            )
         yield from contract_notes(live.release, whole, self.exam.domains)
         if lost := len(whole.entries()) - len(fit.entries()):
             yield (
@@ -223,8 +230,10 @@ class Planner:
                     each.slot, self.store.profile(each.parent), self.store.profile(each.candidate), profile
                 )
         # What an earlier version let go live would have the scan demote every change that is made to it.
-        own = profile.own.whole
-        profile = self.store.forgotten.taken_out_of(profile.keeping(lambda part: not hidden_in(part, own)))
+        own, corrected = profile.own.whole, corrected_examples(profile, self.exam.domains)
+        profile = self.store.forgotten.taken_out_of(
+            profile.keeping(lambda part: not (hidden_in(part, own) or part in corrected))
+        )
         profile = with_current_contracts(profile, self.exam.domains)
         return self.store.keep(fit_for_exam(self.store, self.holdout, profile, live))
 

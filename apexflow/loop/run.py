@@ -76,7 +76,10 @@ class Run:
     def _choices(self) -> list[object]:
         """Nothing unless they are set, so that the hashes of a tick that an earlier version began hold."""
         weights = self.settings.weights.model_dump(exclude_defaults=True)
-        return list(filter(None, (self.settings.loop.margin, self.settings.agent.model_names, weights)))
+        agent = self.settings.agent
+        model = self.settings.model.or_else(agent.model)
+        served = None if agent.outside else model.model_dump(include={"url", "extra"}, exclude_defaults=True)
+        return list(filter(None, (self.settings.loop.margin, agent.model_names, weights, served)))
 
     @property
     def format_version(self) -> int:

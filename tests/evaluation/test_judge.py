@@ -145,3 +145,9 @@ def test_a_finding_that_is_cut_off_is_a_missing_result(world, judge):
     file = write_jsonl(world.folder / "ten.jsonl", [{"input": str(n)} for n in range(10)])
     score, _ = measure(world.store, file)
     assert (score.score, score.tasks, score.missing) == (1, 9, 1)
+
+
+def test_the_judge_is_tested_on_a_chat_with_all_that_the_user_said(world, judge):
+    record(world, actions="assistant: Which?\nuser: The lamp.")
+    improve(world)
+    assert "The lamp." in case_of(judge.requests[0])["task"]

@@ -26,7 +26,7 @@ def outside_agent(workspace: Path, settings: Settings, given: AgentFunction | No
 def _outside(workspace: Path, settings: Settings, given: AgentFunction | None) -> OutsideAgent | None:
     agent = settings.agent
     if function := given or (find_function(workspace, agent.run, agent.timeout) if agent.run else None):
-        return FunctionAgent(function, agent.version, agent.timeout)
+        return FunctionAgent(function, agent.version, agent.timeout, None if given else agent.run)
     if agent.command:
         return CommandAgent(agent.command, workspace, agent.version, agent.timeout)
     if not agent.url:

@@ -58,10 +58,12 @@ class FunctionAgent(OutsideAgent):
     function: Callable[[Request], Any]
     version: str
     timeout: float
+    name: str | None = None
+    """As the settings give it. Functions that one factory has made have no names of their own."""
 
     @property
     def identity(self) -> str:
-        return function_name(self.function)
+        return self.name or function_name(self.function)
 
     @property
     def title(self) -> str:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
+from pydantic import JsonValue
+
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say, track
 from apexflow.core.settings import Settings
@@ -180,5 +182,14 @@ def _sample(store: Store, settings: Settings, domain: str, failed: bool) -> list
 
 
 def _judged(judge: Judge, trace: Trace, referenced: bool) -> Scored:
-    task = Task(id=trace.id, input=trace.task, expected=trace.expected if referenced else None)
+    task = Task(id=trace.id, input=_asked(trace), expected=trace.expected if referenced else None)
     return judge(task, Result(output=trace.output or ""))
+
+
+def _asked(trace: Trace) -> JsonValue:
+    """The output of a chat answers the user's last turn, and not the first."""
+    if not trace.has_follow_up:
+        return trace.task
+    said = [each for each in trace.conversation if each.role in ("user", "assistant") and each.text]
+    last = max((at for at, each in enumerate(said) if each.role == "assistant"), default=len(said))
+    return [{"role": each.role, "content": each.text} for each in said[:last]]

@@ -1,6 +1,7 @@
 """What is left of the exam's error budget, worked out from the looks that the journal holds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from apexflow.core.progress import say
@@ -12,7 +13,9 @@ from apexflow.core.stats.power import STEADY_VARIANCE, detectable, tasks_to_dete
 from apexflow.core.values import Value, count, digest
 from apexflow.evaluation.domain import Domain, Split, retire, units_named
 from apexflow.evaluation.loading import current_splits
+from apexflow.evaluation.outdated import corrected_examples
 from apexflow.evaluation.scorers.scorer import SCORERS
+from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
 
@@ -140,13 +143,21 @@ class Exam:
         look = state.last_look
         if look is None or look.status is not None or state.live is None:
             return None
-        if self.store.holds_forgotten(look.candidate):
+        if self.store.holds_forgotten(look.candidate) or self.holds_corrected(look.candidate):
             return None
         return look if look.live == state.live.profile and self.still_holds(look, state.moves, left) else None
 
+    def holds_corrected(self, key: str) -> bool:
+        with suppress(AlteredError):  # It is reported where the profile is needed.
+            return bool(corrected_examples(self.store.profile(key), self.domains))
+        return False
+
     def still_holds(self, look: Look, moves: int, left: Allowance) -> bool:
-        now = (moves, self.agent, digest(left.units), self.scoring)
-        return (look.moves, look.agent, look.exam, look.scoring.partition(" ")[0]) == now
+        now = (moves, self.agent, digest(left.units))
+        return (look.moves, look.agent, look.exam) == now and self.scores_as_in(look)
+
+    def scores_as_in(self, look: Look) -> bool:
+        return look.scoring.partition(" ")[0] == self.scoring
 
 
 def why_search_stops(store: Store, settings: Settings) -> str | None:

@@ -51,7 +51,11 @@ def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> st
         and waiting.gain
         and waiting.base == store.release("live").number
     ):
-        return f"it passed as release {waiting.number}, which waits for `apexflow approve {waiting.number}`"
+        passed = f"it passed as release {waiting.number}, which waits for `apexflow approve {waiting.number}`"
+        if not (look := store.state().last_look) or exam.scores_as_in(look):
+            return passed
+        if not plan.span.again:
+            return f"{passed}. The scorer or the tasks have changed since, so run `apexflow exam` first"
     last = next(store.ticks(), None)
     if (
         plan.span.again
