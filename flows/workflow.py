@@ -33,8 +33,11 @@ def workflow(name: str) -> Callable[[Callable[Given, Returned]], Flow[Given, Ret
     def decorate(graph: Callable[Given, Returned]) -> Flow[Given, Returned]:
         @functools.wraps(graph)
         def in_workspace(*arguments: Given.args, **named: Given.kwargs) -> Any:
-            store = _keep_results_in_workspace()
+            context = FlowRunContext.get()
+            assert context and context.parameters
+            store = Store(context.parameters["workspace"])
             with _failure_told(store, name) as before, shown_in_prefect(), advising():
+                _keep_results_in(store, context)
                 result = graph(*arguments, **named)
                 if needs_rebuilding(store):
                     Tasks(store).run("renew artifacts", rebuild, store, 1)
@@ -76,15 +79,12 @@ def _form(graph: Callable[..., Any]) -> inspect.Signature:
     return signature.replace(parameters=parameters)
 
 
-def _keep_results_in_workspace() -> Store:
+def _keep_results_in(store: Store, context: FlowRunContext) -> None:
     """Prefect takes a place for results only where a flow is defined, before its workspace is known."""
-    context = FlowRunContext.get()
-    assert context and context.flow_run and context.parameters
-    store = Store(context.parameters["workspace"])
+    assert context.flow_run
     settings_path(store.workspace)
     folder = results_folder(store, str(context.flow_run.id))
     context.result_store.result_storage = LocalFileSystem(basepath=str(folder))
-    return store
 
 
 def labelled(title: str, description: str, **checks: Any) -> Any:

@@ -49,7 +49,9 @@ auto_release = true        # false: a release that has passed waits for `apexflo
 # improve = "0 2 * * *"    # every night
 """
 IGNORE_FILE = "data/.gitignore"
-IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n*\n"
+OURS = "# Traces and releases. They hold your users' words: back them up, but not in git.\n"
+IGNORED = f"{OURS}*\n!.gitignore\n"
+"""The file itself is committed, so that it reaches other checkouts."""
 AFTER_BLANK = (
     "Put your agent's prompt in prompt.md, and your tasks in place of the samples in tasks.jsonl.",
     "If you have logs and no tasks, run `apexflow ingest PATH` and `apexflow tasks --from-traces`.",
@@ -135,7 +137,7 @@ def _check_data_is_ours(folder: Path) -> None:
     """apexflow deletes files under `data`, so it must not move in with a project's own."""
     store, ignore = Store(folder), folder / IGNORE_FILE
     is_free = not store.folder.exists() or (store.folder.is_dir() and not any(store.folder.iterdir()))
-    is_marked = ignore.is_file() and ignore.read_bytes() == IGNORED.encode()
+    is_marked = ignore.is_file() and ignore.read_bytes().startswith(OURS.encode())
     if not (is_free or is_marked or (folder / FILE).exists() or not store.is_empty):
         raise InputError(
             f"{store.folder} is already in use, and a workspace needs `data` to itself. "

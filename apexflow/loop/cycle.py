@@ -222,8 +222,8 @@ def assemble(cycle: Cycle, pin: Pin, drafts: Sequence[Draft]) -> CycleReport:
 def _stage(cycle: Cycle, profile: Profile, key: str, notes: tuple[str, ...]) -> Release:
     store, agent = cycle.store, cycle.settings.agent_name
     set_first(store, cycle.settings, cycle.own)
-    # Where there are tasks, the owner's changes wait for the next tick, which tests them.
-    if not has_own_tasks(store.workspace, cycle.settings):
+    # Where there are tasks, or have been, the owner's changes wait for the next tick, which tests them.
+    if not (store.state().ticks or has_own_tasks(store.workspace, cycle.settings)):
         for note in take_changes(store, cycle.settings, cycle.own, None):
             say(note)
     with store.writing() as state:

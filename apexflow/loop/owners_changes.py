@@ -3,6 +3,7 @@
 Neither needs proof of a gain, so the exam is not touched. They are only tested for harm.
 """
 
+from collections.abc import Sequence
 from itertools import takewhile
 
 from apexflow.core.profile import Profile
@@ -10,7 +11,7 @@ from apexflow.core.progress import say
 from apexflow.core.records import Check, Origin, Release, Status
 from apexflow.core.settings import Settings
 from apexflow.core.state import State
-from apexflow.core.stats.pairs import gain_of, too_many_missing
+from apexflow.core.stats.pairs import Pair, gain_of, too_many_missing
 from apexflow.core.stats.screen import look_for_harm
 from apexflow.core.texts import Texts
 from apexflow.core.values import derive_seed
@@ -44,6 +45,9 @@ def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> St
         elif not tally.pairs or too_many_missing(tally.pairs):
             status = Status.FLAGGED
             reason = missing_note(evaluator.done) or "no calls were left to test it"
+        elif _agent_seems_down(store, tally.pairs):
+            status = Status.FLAGGED
+            reason = "every run on both sides scored 0, so your agent may have been down"
         else:
             status, reason = Status.PASSED, "it is not shown to be worse"
         return Check(
@@ -56,6 +60,12 @@ def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> St
         for note in take_changes(store, settings, own, test, tick):
             say(note)
     return store.state()
+
+
+def _agent_seems_down(store: Store, pairs: Sequence[Pair]) -> bool:
+    """An agent that catches its model's error answers with an apology, and so is level with itself."""
+    has_scored = any(each.gain and each.gain.after for each in store.releases())
+    return has_scored and not any(each.before or each.after for each in pairs)
 
 
 def spent_on_changes(store: Store, tick: int) -> int:

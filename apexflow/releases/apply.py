@@ -134,8 +134,8 @@ class Rewrite:
         if takes_block and MARK.search(found.words):
             raise InputError(
                 f"The block in {self.shown(path)} is not as `apexflow apply` wrote it from this workspace. "
-                f"{UNTOUCHED} Move what you want to keep outside it, and delete it with its lines "
-                f"{BEGIN} and {END}."
+                f"{UNTOUCHED} To keep it as your own text, run `apexflow improve`, and then delete the lines "
+                f"{BEGIN} and {END}. Or delete the whole block."
             )
         body = self.body if takes_block else found.body or ""
         words = found.words

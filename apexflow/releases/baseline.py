@@ -10,11 +10,10 @@ from apexflow.core.records import Adoption, Cause, Check, Move, Origin, Release,
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.state import Events, State
 from apexflow.core.texts import Texts
-from apexflow.releases.block import MARK
-from apexflow.releases.history import ReleaseStatus, histories, last_edit, release_profiles
+from apexflow.releases.edited import reasons_to_wait, remarks_on
+from apexflow.releases.history import last_edit, release_profiles
 from apexflow.releases.moves import go_live
-from apexflow.releases.own_texts import edits_left, on_texts, read_own
-from apexflow.store.applied import read_applied
+from apexflow.releases.own_texts import on_texts, read_own
 from apexflow.store.files import AlteredError
 from apexflow.store.store import Store
 
@@ -124,18 +123,11 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
         return Events(release=_release(store, settings, state, edited, None, note))
     check = test("edit", live, edited) if test else None
     found = _found(check) if check else "there are no tasks to test it on"
-    gone = (each for key, each in live.entries().items() if key not in edited.entries())
-    if lost := [
-        each.shown for each in gone if each.text in live.setup.texts.whole and each.text not in own.whole
-    ]:
-        found += f". This is dropped, since you rewrote its passage: {'; '.join(lost)}"
-    if MARK.search(own.whole):
-        found += ". Its marked block is not as `apexflow apply` wrote it, so it counts as your own words"
-    if undone := _rolled_back_edits(store, own, live):
-        found += f". It still has what `apply` wrote from a release that was rolled back: {undone}"
+    remarks, doubts = remarks_on(live, edited), list(reasons_to_wait(store, live, edited))
+    found = ". ".join([found, *remarks, *doubts])
     if (
         (check and check.status != Status.PASSED)
-        or undone
+        or doubts
         or not settings.loop.auto_release
         or edited.id in state.barred
     ):
@@ -144,16 +136,6 @@ def _edit(store: Store, settings: Settings, state: State, own: Texts, test: Test
     note = f"Your edit of {what} is live as release {number}, with all that was learned: {found}."
     release = _release(store, settings, state, edited, check, note)
     return _live(state, release, f"{what} was edited", settings.production.share)
-
-
-def _rolled_back_edits(store: Store, own: Texts, live: Profile) -> str:
-    """They must not go live again as the owner's. An `apply` since the rollback has undone or named them."""
-    if (last := next((each.release for each in read_applied(store.folder)), None)) is None:
-        return ""
-    applied = next((each for each in histories(store) if each.release.number == last), None)
-    if not applied or applied.status is not ReleaseStatus.ROLLED_BACK:
-        return ""
-    return "; ".join(edit.shown for edit in edits_left(store.profile(applied.release.profile), own, live))
 
 
 def _release(

@@ -1,11 +1,12 @@
 """The owner's texts, read from their files."""
 
 from apexflow.core.edit import Edit
+from apexflow.core.examples import Entry
 from apexflow.core.profile import Profile
 from apexflow.core.settings import Settings, read_text
 from apexflow.core.texts import Texts
 from apexflow.files.tools import read_tools
-from apexflow.releases.block import Marked, key_of
+from apexflow.releases.block import MARK, Marked, key_of
 from apexflow.releases.history import last_edit, release_profiles
 from apexflow.store.applied import read_applied
 from apexflow.store.store import Store
@@ -35,13 +36,16 @@ def read_own(store: Store, settings: Settings, prompt: str | None = None) -> Tex
 
 def on_texts(store: Store, profile: Profile, own: Texts) -> Profile:
     """The profile on the owner's texts as they are now. Once the owner changes a text that `apply` wrote, the
-    file alone says what has become of its edits. Made again, they would double a line or bring one back."""
+    file alone says what has become of its edits, or of a block that the owner has changed. Made again, they
+    would double a line or bring one back."""
     if profile.own != own and (applied := read_applied(store.folder)):
         last = release_profiles(store).get(applied[0].release, Profile.bare(own))
         then, before, now = last.own.by_name, profile.own.by_name, own.by_name
-        written = [
+        written: list[Entry] = [
             e for e in last.all_edits() if then.get(e.where) == before.get(e.where) != now.get(e.where)
         ]
+        if MARK.search(own.whole) and not MARK.search(profile.own.whole):
+            written += (each for each in last.entries().values() if not isinstance(each, Edit))
         profile = profile.keeping(lambda part: part not in written)
     return profile.with_texts(own)
 

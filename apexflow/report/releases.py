@@ -1,6 +1,7 @@
 """What a release changed, from which traces, what was measured, and what each check said."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
 from typing import Any
 
 from apexflow.core.examples import Entry
@@ -33,21 +34,32 @@ class Diff(Value):
     before: int
     after: int
     changes: list[str]
+    lines: list[str]
+    """The owner's own edits, as a unified diff."""
 
 
 def diff(store: Store, before: int | str | None, after: int | str) -> Diff:
     """With no `before`: against the release that was live when `after` was made."""
     new = store.release(after)
     old = store.release(before if before is not None else new.base or 0)
-    changes = describe(store.profile(old.profile), store.profile(new.profile))
+    was, now = store.profile(old.profile), store.profile(new.profile)
+    changes = describe(was, now)
     if old.model and new.model and old.model != new.model:
         changes.append(f"~ your first model: {new.model}, in place of {old.model}")
-    return Diff(before=old.number, after=new.number, changes=changes)
+    return Diff(before=old.number, after=new.number, changes=changes, lines=[*_edited_lines(was, now)])
+
+
+def _edited_lines(before: Profile, after: Profile) -> Iterator[str]:
+    old, new = before.own.by_name, after.own.by_name
+    for name in dict.fromkeys([*old, *new]):
+        was, now = old.get(name, "").splitlines(), new.get(name, "").splitlines()
+        yield from unified_diff(was, now, name, name, lineterm="")
 
 
 def diff_page(found: Diff) -> Page:
     heading = Heading(f"From release {found.before} to release {found.after}")
-    return [heading, Code("\n".join(found.changes), "diff") if found.changes else "Nothing changed."]
+    text = "\n".join([*found.changes, *found.lines])
+    return [heading, Code(text, "diff") if text else "Nothing changed."]
 
 
 def log_page(store: Store, numbers: Sequence[int]) -> Page:

@@ -21,6 +21,7 @@ from apexflow.loop.run import Run
 from apexflow.releases.own_texts import read_own
 from apexflow.runtime.home import home
 from apexflow.runtime.opening import SelfImproveConfig, prepare_run
+from apexflow.store.calls import Ending, Role
 from apexflow.store.files import write_text
 from apexflow.store.inbox import drain
 from apexflow.store.store import Store
@@ -94,7 +95,16 @@ def nothing_new(planner: Planner, *, again: bool = False) -> bool:
             return False
     last = _settled(planner, next((p for p in store.plans() if again or p.targets), None))
     look = store.state().last_look
-    return bool(last and (last.span.again or not again) and not (look and look.status is None))
+    if not last or (look and look.status is None):
+        return False
+    return last.span.again if again else not _writer_was_silent(store, last)
+
+
+def _writer_was_silent(store: Store, plan: Plan) -> bool:
+    """Such a tick has not shown that there is nothing to learn."""
+    began = next(commit.time for commit in reversed(store.journal) if commit.events.plan == plan)
+    endings = {call.ending for call in store.calls.of_tick(plan.tick, began) if call.role is Role.WRITER}
+    return endings == {Ending.NO_ANSWER}
 
 
 def _settled(planner: Planner, plan: Plan | None) -> Plan | None:

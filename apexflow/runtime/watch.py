@@ -29,7 +29,7 @@ EARLY = "early-"
 def take_in_watched(
     store: Store, mapping: dict[str, str] | None = None, format: str | None = None
 ) -> Ingested:
-    """A file that cannot be read holds up no other. It is reported once the rest are stored."""
+    """A file or folder that cannot be read holds up no other. It is reported once the rest are stored."""
     settings = read_settings(store.workspace)
     recorded = take_in(store, [], {})
     given = {"map": mapping or settings.schedule.map, "format": format or settings.schedule.format}
@@ -59,6 +59,8 @@ def take_in_watched(
         else:
             notes[path] = EARLY * (str(path) in found.early_scores) + marks[path]
     write_text(record, "\n".join(notes.values()))
+    if missing := [path for path in _watched(store, watching) if not path.exists()]:
+        raise InputError(f"{missing[0]} does not exist. Create it, or correct `watch` under [schedule].")
     _report(problems, seen)
     return found.model_copy(update={"refused": (*found.refused, *map(str, problems.values()))})
 
@@ -90,14 +92,15 @@ def _together(first: Ingested, second: Ingested) -> Ingested:
     return first.model_copy(update={**joined, "fields": first.fields | second.fields})
 
 
+def _watched(store: Store, settings: ScheduleSettings) -> list[Path]:
+    return [(store.workspace / Path(name).expanduser()).resolve() for name in settings.watch]
+
+
 def _logs(store: Store, settings: ScheduleSettings) -> list[Path]:
     if not settings.watch:
         say(f"No path was given, and {FILE} has no `watch` under [schedule], so no log file is read.")
     logs: list[Path] = []
-    for name in settings.watch:
-        path = (store.workspace / Path(name).expanduser()).resolve()
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Create it, or correct `watch` under [schedule].")
+    for path in filter(Path.exists, _watched(store, settings)):
         if store.folder.is_relative_to(path):
             raise InputError(
                 f"`watch` under [schedule] names {path}, which holds the workspace's own tasks and data. "

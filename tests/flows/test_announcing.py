@@ -94,6 +94,13 @@ def test_a_failed_run_is_an_event_that_quotes_nothing(world, events, broken):
     ]
 
 
+def test_a_run_that_finds_no_settings_is_an_event_too(world, events):
+    (world.folder / "apexflow.toml").unlink()
+    with pytest.raises(InputError):
+        improve(str(world.folder))
+    assert [each.event for each in events] == ["apexflow.run.failed"]
+
+
 def test_a_demotion_is_an_event(tmp_path, writer, events):
     world = World(tmp_path, base=0.8, model=writer.settings)
     helps = {"train": 1, "validation": 1, "exam": 0}

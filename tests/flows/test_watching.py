@@ -196,3 +196,11 @@ def test_a_mistyped_workspace_is_not_created(tmp_path):
     with pytest.raises(InputError, match=r"has no apexflow\.toml"):
         ingest(str(tmp_path / "typo"))
     assert not (tmp_path / "typo").exists()
+
+
+def test_a_folder_that_is_gone_holds_up_no_other(world):
+    world.set(schedule={"watch": ["gone", "logs"]})
+    log(world, "a.jsonl", "one")
+    with pytest.raises(InputError, match="gone does not exist"):
+        take_in_watched(world.store)
+    assert len(world.rows("FROM traces")) == 1

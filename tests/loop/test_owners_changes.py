@@ -106,3 +106,14 @@ def test_with_no_tasks_an_edit_goes_live_unexamined(tmp_path):
     set_baseline(store, "One.")
     assert "no tasks to test it on" in set_baseline(store, "Two.")[0]
     assert store.profile(store.release("live").profile).prompt == "Two."
+
+
+def test_an_edit_waits_while_the_agent_answers_everything_with_an_apology(world):
+    world.answer = lambda request: {"output": "Sorry, something went wrong."}
+    assert "may have been down" in edit(world, "Be RUDE.").notes[0] and world.live.prompt == PROMPT
+
+
+def test_a_merge_conflict_waits_and_can_be_read(world, apexflow):
+    tick = edit(world, "<<<<<<< HEAD\nBe brief.\n=======\nBe long.\n>>>>>>> other\n")
+    assert "merge conflict" in tick.notes[0] and world.live.prompt == PROMPT
+    assert "+Be long." in apexflow(world.folder, "diff", 1, 2).out

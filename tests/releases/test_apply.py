@@ -151,6 +151,8 @@ def test_an_applied_edit_is_not_made_again_on_a_file_that_the_owner_has_changed(
     desk.apply()
     desk.write("prompt.md", wanted := desk.read("prompt.md").replace(old, new))
     assert ("dropped" in desk.notice()) is is_dropped
+    if is_dropped:
+        assert desk.store.release("live").number == 1 and desk.run("approve", 2).status == 0
     assert desk.live.setup.system_prompt.strip() == wanted.strip() and desk.apply()["changed"] == []
 
 
@@ -181,6 +183,23 @@ def test_a_rolled_back_edit_does_not_go_live_again_as_a_part_of_the_owners_next_
     assert f"was rolled back: {POLITE.shown}" in desk.notice() and desk.live.prompt == FILES["prompt.md"]
     desk.write("prompt.md", "Aid.\nBe rude.\n")
     assert "is live" in desk.notice() and desk.live.prompt == "Aid.\nBe rude.\n"
+
+
+def test_a_rolled_back_edit_waits_although_apply_has_undone_it_on_another_branch(desk):
+    desk.release(edits=[POLITE])
+    desk.apply()
+    main = desk.read("prompt.md")
+    desk.run("rollback")
+    desk.apply()
+    desk.write("prompt.md", main.replace("Help", "Aid"))
+    assert f"was rolled back: {POLITE.shown}" in desk.notice() and desk.live.prompt == FILES["prompt.md"]
+
+
+def test_a_proved_edit_stays_live_while_apply_has_written_it_only_on_another_branch(desk):
+    desk.release(edits=[POLITE])
+    desk.apply()
+    desk.write("prompt.md", FILES["prompt.md"].replace("Help", "Aid"))
+    assert "merge that first" in desk.notice() and desk.live.edits == (POLITE,)
 
 
 def test_the_words_of_an_edit_that_apply_has_undone_are_the_owners_to_use(desk):
@@ -227,6 +246,7 @@ def test_a_block_that_was_changed_by_hand_is_the_owners(desk, old, new):
     desk.write("prompt.md", changed := desk.read("prompt.md").replace(old, new))
     assert "is not as `apexflow apply` wrote it" in desk.refusal()
     assert "counts as your own words" in desk.notice() and desk.live.prompt == changed
+    assert desk.live.rules == ()
 
 
 def test_a_checkout_without_the_record_serves_the_files_whole(desk):

@@ -14,6 +14,7 @@ from apexflow.loop.tick import run_ticks
 from apexflow.runtime.idle import is_known_idle, open_and_note
 from apexflow.tasks import step
 from tests.fake_ollama import FakeOllama
+from tests.fake_service import FakeService, completion, in_turn
 from tests.runtime.workplace import until
 from tests.world import Said, World, make_tasks, offering, write_jsonl
 
@@ -94,3 +95,22 @@ def test_only_a_scheduled_run_waits_for_its_models(monkeypatch, scheduled, outag
         entered.append(run)
         raise OutageError("Later outages are the tasks' to retry.")
     assert entered == ["run"] * opens
+
+
+def test_a_night_on_which_the_writer_never_answered_is_tried_again(tmp_path):
+    with FakeService(in_turn(completion("", "content_filter"))) as service:
+        world = World(tmp_path, tasks=60, model={"url": service.url, "name": "big"}, loop={"budget": 120})
+        with open_and_note(world.store, None) as run:
+            run_ticks(run, run.planner.open_range(1), Steps())
+    assert not is_known_idle(world.store)
+
+
+def test_a_cycle_ships_no_edit_while_the_tasks_are_away(tmp_path, writer):
+    world = World(tmp_path, tasks=60, model=writer.settings)
+    self_improve(world.store, propose=offering())
+    take_in(world.store, [write_jsonl(tmp_path / "logs.jsonl", [{"task": "my bell", "outcome": 0}])], {})
+    (tmp_path / "main.jsonl").unlink()
+    (tmp_path / "prompt.md").write_text("Edited.")
+    with prepare_cycle(world.store, Method.DEFAULT) as opened:
+        run_cycle(opened, Steps())
+    assert world.store.state().releases > 1 and world.live.prompt != "Edited."
