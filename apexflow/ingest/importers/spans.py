@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from apexflow.core.chat import NOTE, ChatMessage, last_said, lines_of, since_user
@@ -119,6 +120,21 @@ class _Tree:
         self.models = [span for span in self.spans if span.kind == "model" and not self.is_echo(span)]
         self.outer = self._outer()
 
+    @cached_property
+    def own(self) -> list[Span]:
+        """Without side calls, such as one that sorts the request first, or one that writes a title after the
+        agent's answer. They are known by having no tools, and another system prompt than calls that do."""
+        prompts = {_prompt(span) for span in self.models if _has_tools(span)}
+        if not prompts or "" in prompts:
+            return self.models
+        prompts.add("")
+        places = [at for at, span in enumerate(self.models) if _prompt(span) in prompts]
+        first, last = places[0], places[-1]
+        told = set(steps_of(_messages(self.models[first].input)))
+        before = [span for span in self.models[:first] if not told.isdisjoint(_said(span))]
+        has_answered = (said := _said(self.models[last])) and not any(step.calls for step in said)
+        return before + self.models[first : last + 1 if has_answered else None]
+
     def above(self, span: Span) -> list[Span]:
         """Its ancestors, the nearest first."""
         found: dict[str, Span] = {}
@@ -151,11 +167,11 @@ class _Tree:
 
     def chat(self, request: str, steps: Sequence[ChatMessage]) -> Conversation:
         """What came before the request is what the first call to a model was given."""
-        spans = self.models or self.outer
+        spans = self.own or self.outer
         given = steps_of(_messages(spans[0].input)) if spans else []
         asked = len(given) - len(since_user(given)) - 1
         before = [step for at, step in enumerate(given) if at < asked or step.role == "system"]
-        setups = [setup_in(each) for span in self.models for each in (span.setup, span.input)]
+        setups = [setup_in(each) for span in self.own for each in (span.setup, span.input)]
         agents = [setup_in(span.setup) for span in self.outer[::-1]]
         if not any(step.role == "system" for step in before):
             before[:0] = next((prompt for prompt, _ in (*setups[:2], *agents) if prompt), [])
@@ -177,7 +193,7 @@ class _Tree:
         return span in self.roots or not self.models or span in self.above(self.models[-1])
 
     def steps(self) -> list[ChatMessage]:
-        models = {span.id for span in self.models}
+        models = {span.id for span in self.own}
         within: dict[str, list[Span]] = {}
         for span in self.spans:
             tools = [each.id for each in self.above(span) if each.kind == "tool"]
@@ -215,11 +231,23 @@ class _Tree:
                 pairing.steps += _follow_up(before, span) if before else ()
                 before = span
                 (pairing.add_history if span is first else pairing.add_given)(_turns_in(span.input))
-                said = steps_in(span.output, "assistant")
-                pairing.add_said([step for step in said if step.role not in ("user", "system")])
+                pairing.add_said(_said(span))
             if span.error and span.parent in self.by_id and (span.kind == "model" or span.input):
                 pairing.steps.append(ChatMessage("error", span.error, name=f"in {span.name}"))
         return pairing.steps
+
+
+def _said(span: Span) -> list[ChatMessage]:
+    return [step for step in steps_in(span.output, "assistant") if step.role not in ("user", "system")]
+
+
+def _prompt(span: Span) -> str:
+    given = (*setup_in(span.setup)[0], *setup_in(span.input)[0], *steps_of(_messages(span.input)))
+    return next((step.text for step in given if step.role == "system"), "")
+
+
+def _has_tools(span: Span) -> bool:
+    return any(setup_in(each)[1] for each in (span.setup, span.input)) or any(s.calls for s in _said(span))
 
 
 def _asked(value: Any) -> str | None:

@@ -182,3 +182,19 @@ def test_the_prompt_and_the_tools_may_be_on_the_agents_span(load):
     }
     _, [trace] = load(spans(agent, model([USER], REPLY, parent=0)))
     assert (trace.messages[0].text, len(trace.tools)) == ("Help.", 1)
+
+
+def under(prompt, given, said):
+    said = {"role": "assistant", "content": said} if isinstance(said, str) else said
+    return model([{"role": "system", "content": prompt}, *given], said)
+
+
+def test_a_classifier_before_the_agent_and_a_title_after_it_are_none_of_its_turns(load):
+    agent = [under("Help.", [USER], calls(7)), under("Help.", [USER, calls(7), answer("a", "Oslo")], REPLY)]
+    _, [trace] = load(spans(under("Sort.", [USER], "bags"), *agent, under("Name it.", [USER], "Lost bag")))
+    assert [each.text for each in trace.messages] == ["Help.", ASK, "", "Oslo", ANSWER]
+
+
+def test_a_call_that_writes_the_answer_for_the_agent_is_kept(load):
+    _, [trace] = load(spans(under("Look.", [USER], calls(7)), under("Answer from: Oslo", [USER], REPLY)))
+    assert trace.output == ANSWER
