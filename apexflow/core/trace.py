@@ -72,8 +72,13 @@ class Trace(Value):
 
     @property
     def has_follow_up(self) -> bool:
-        """Whether the user spoke again. The last reply is then no answer to the first request."""
-        return sum(each.role == "user" for each in self.conversation) > 1
+        """Whether the user spoke again. The last reply is then no answer to the request."""
+        return any(step.role == "user" for step in self.steps)
+
+    @property
+    def earlier_requests(self) -> list[str]:
+        """The user's turns before the last. They may be a chat's, or examples that the agent was shown."""
+        return [each.text for each in self.conversation if each.role == "user"][:-1]
 
     @property
     def step_group(self) -> str | None:

@@ -82,7 +82,7 @@ def draw_tasks(store: Store, limit: int, logs: Logs) -> Drawn:
     agent, pinned, answered = read_settings(store.workspace).agent, store.traces.pin(), logs.answered
     traces = _enough(_best_runs(store, pinned, max(limit, BATCH), logs), limit, agent, answered)
     answers, notes = _answers(traces, agent)
-    if later := sum(trace.has_follow_up and not _goes_on(trace) for trace in traces):
+    if later := sum(bool(trace.earlier_requests) and not trace.has_follow_up for trace in traces):
         notes.append(
             f"Warning: {count(later, 'request')} came after other turns, which a task lacks. That is right "
             "if those are examples. If they are the same conversation, delete the file, and add --steps."
@@ -196,13 +196,8 @@ def rests_on_a_tool(trace: Trace) -> bool:
 
 def _answer(trace: Trace) -> str | None:
     """A correction, or the output of a recorded success. A long chat's last words answer no first message."""
-    is_good = (trace.outcome or 0) >= FAILURE_BELOW and not _goes_on(trace)
+    is_good = (trace.outcome or 0) >= FAILURE_BELOW and not trace.has_follow_up
     return trace.expected or (trace.output if is_good else None)
-
-
-def _goes_on(trace: Trace) -> bool:
-    """Turns before the request do not count, since they may be examples that the agent was shown."""
-    return any(step.role == "user" for step in trace.steps)
 
 
 def _places(workspace: Path, own: list[Path]) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -65,8 +66,10 @@ def find_scorer(
 
 def _enclosed(function: ScoreFunction) -> list[object]:
     """The plain values that a factory gave it, which tell it from others with the same code."""
-    values = inspect.getclosurevars(function).nonlocals.values()
-    return [repr(each) for each in values if isinstance(each, str | int | float)]
+    with suppress(TypeError, ValueError):  # It is no plain function, or lacks a value.
+        values = inspect.getclosurevars(inspect.unwrap(function)).nonlocals.values()
+        return [repr(each) for each in values if isinstance(each, str | int | float)]
+    return []
 
 
 def domain_scorer(workspace: Path, settings: Settings, name: str) -> Scorer:

@@ -111,8 +111,7 @@ class FieldMap:
         named = {"metadata": run.metadata, "scores": scores} | run.metadata | scores
         known = [name for name in (self.outcome, *USUAL_SCORES) if name and pick(named, name) is not None]
         fields = {"release": RELEASE_ATTRIBUTE} | ({"outcome": known[0]} if known else {}) | self.given
-        logged = run.columns | {"group": run.group}
-        values = {name: value for name, value in logged.items() if value} | run.usage
+        values = {name: value for name, value in run.columns.items() if value} | run.usage
         values = {name: value for name, value in values.items() if name not in self.given}
         labels: dict[str, str] = {}
         for column, field in fields.items():

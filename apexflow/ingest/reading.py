@@ -10,6 +10,7 @@ from typing import Any
 from apexflow.core.errors import InputError
 from apexflow.core.settings.traces import TraceSettings
 from apexflow.core.trace import Logged, key_of
+from apexflow.files.cells import read_id
 from apexflow.files.names import fold
 from apexflow.files.reading import Bad, Wanted
 from apexflow.files.rows import READERS, Row, read_records
@@ -159,7 +160,8 @@ class Reading:
                 file.runs += 1
             record = key_of(*(value for name, value in keyed.items() if name != "chat"), run.ratings)
             firm = bool(gathered.id or columns.get("timestamp"))
-            return logged_from(columns, record, _run_key(importer, keyed) if firm else record, firm)
+            logged = logged_from(columns, record, _run_key(importer, keyed) if firm else record, firm)
+            return logged if "group" in self.field_map.given else _grouped(logged, run.group)
         if score := score_in(columns):
             for file in files:
                 file.scores.add(columns["id"])
@@ -200,6 +202,13 @@ class Reading:
         for file in files:
             file.first_bad = file.first_bad or row
         self.tally.put_aside(row)
+
+
+def _grouped(logged: Logged, group: object) -> Logged:
+    """No key covers this group. Otherwise a log that was stored without it would undo later scores."""
+    if not (name := read_id(group)):
+        return logged
+    return logged._replace(trace=logged.trace.model_copy(update={"group": name}))
 
 
 def _run_key(importer: Importer, columns: dict[str, Any]) -> int:

@@ -76,10 +76,7 @@ class Run:
     def _choices(self) -> list[object]:
         """Nothing unless they are set, so that the hashes of a tick that an earlier version began hold."""
         weights = self.settings.weights.model_dump(exclude_defaults=True)
-        agent = self.settings.agent
-        model = self.settings.model.or_else(agent.model)
-        served = None if agent.outside else model.model_dump(include={"url", "extra"}, exclude_defaults=True)
-        return list(filter(None, (self.settings.loop.margin, agent.model_names, weights, served)))
+        return list(filter(None, (self.settings.loop.margin, self.settings.agent.model_names, weights)))
 
     @property
     def format_version(self) -> int:
@@ -94,12 +91,13 @@ class Run:
     @cached_property
     def exam(self) -> Exam:
         exams = [[domain.scorer.name, sorted(map(digest, domain.exam))] for domain in self.domains]
-        scoring = digest(
-            exams, self.settings.agent.model_dump(include={"max_tokens", "temperature"}), *self._choices
+        settings = self.settings
+        plain = digest(
+            exams, settings.agent.model_dump(include={"max_tokens", "temperature"}), *self._choices
         )
-        return Exam(
-            self.store, self.domains, self.settings.agent_name, scoring, self.settings.production.prove
-        )
+        served = settings.model.or_else(settings.agent.model).model_dump(include={"url", "extra"})
+        scoring = plain if settings.agent.outside else digest(plain, served)
+        return Exam(self.store, self.domains, settings.agent_name, scoring, settings.production.prove, plain)
 
     @property
     def planner(self) -> Planner:

@@ -1,6 +1,7 @@
 """How a release goes to production and comes back: approval, rollback and export."""
 
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from apexflow.core.errors import InputError
 from apexflow.core.profile import added_marks, describe
@@ -49,8 +50,17 @@ def approve(store: Store, which: int | str = "latest", share: float = 1) -> Move
         say(f"Warning: release {release.number} was not built on what was live, so {move.reason}.")
     if state.baseline and store.profile(state.baseline.profile).own != profile.own:
         say(f"Release {release.number} has your prompt from before an edit, so that edit is not live now.")
+    if _was_demoted(store, release):
+        say(f"Warning: a later check found harm in release {release.number}. Consider `apexflow rollback`.")
     warn_if_forgotten(store, release)
     return move
+
+
+def _was_demoted(store: Store, release: Release) -> bool:
+    """Since it was made, as under a new scorer."""
+    own = {each.attempt for each in release.adoptions}
+    since = takewhile(lambda events: events.release != release, store.events())
+    return any(c.attempt in own and c.status is Status.DEMOTED for events in since for c in events.statuses)
 
 
 def warn_if_forgotten(store: Store, release: Release) -> None:

@@ -29,7 +29,7 @@ def test_agents_from_one_factory_are_told_apart(tmp_path):
     assert a.identity != b.identity
 
 
-def test_a_release_that_waits_is_examined_again_under_a_new_scorer(tmp_path):
+def test_a_release_that_waits_is_examined_again_under_a_new_scorer(tmp_path, apexflow):
     def reversed_score(output, task):
         return output != "right"
 
@@ -40,6 +40,7 @@ def test_a_release_that_waits_is_examined_again_under_a_new_scorer(tmp_path):
     world.set(main={"scorer": world.expose(reversed_score)})
     (tick,) = exam_archive(world.store).ticks
     assert tick.demoted == ("1/rules/main",)
+    assert "a later check found harm in release 1" in apexflow(tmp_path, "approve", 1).err
 
 
 def test_no_later_release_shows_an_answer_that_was_corrected(tmp_path):
@@ -61,4 +62,4 @@ def test_an_exam_does_not_go_on_once_the_built_in_agent_is_served_in_another_way
     with prepare_run(world.store, world.config(), searches=False) as run:
         models = ({}, {"url": "http://127.0.0.1/v1"}, {"extra": {"top_k": 1}})
         runs = [replace(run, settings=Settings(model={"name": "a", **each})) for each in models]
-        assert len({each.exam.scoring for each in runs}) == len({each.setting for each in runs}) == 3
+        assert len({each.exam.scoring for each in runs}) == 3

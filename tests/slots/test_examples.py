@@ -6,9 +6,10 @@ from statistics import fmean
 import pytest
 
 from apexflow import Store
+from apexflow.core.chat import ChatMessage
 from apexflow.core.contract import Contract
 from apexflow.core.evidence import Evidence
-from apexflow.core.examples import Examples
+from apexflow.core.examples import Example, Examples, Source
 from apexflow.core.profile import Profile
 from apexflow.core.task import Task
 from apexflow.core.trace import Trace
@@ -21,13 +22,14 @@ from apexflow.slots.examples.choosing import (
     covering,
     finds_answers,
     gather,
+    logged_answers,
     pool_of,
     retrievals,
     without_calls,
 )
 from apexflow.store.selection import TracePool
 from tests.releases.shipping import POOL, ROWS, calling
-from tests.slots.scripted import drafted
+from tests.slots.scripted import Pool, drafted, trace
 
 
 def test_a_task_with_an_image_makes_no_example():
@@ -184,3 +186,12 @@ def test_a_logged_answer_that_may_hold_a_variables_value_is_no_example(tmp_path,
     assert len(pool_of(evidence)) == len(pool_of(replace(evidence, train=[drawn]))) == count
     assert bool(SLOT.draft(evidence)) == bool(count)
     assert pool_of(replace(evidence, contracts={"": Contract(choices=[answer])}))
+
+
+@pytest.mark.parametrize(("earlier", "count"), [("Where is my bell?", 1), ("Where is my order?", 0)])
+def test_a_request_after_other_turns_is_an_example_only_if_those_were_examples(earlier, count):
+    turns = [("user", earlier), ("assistant", "Which?"), ("user", "It is 5."), ("assistant", "Friday.")]
+    run = trace("a", "It is 5.", output="Friday.", outcome=1, messages=[ChatMessage(*each) for each in turns])
+    shown = Example(input="Where is my bell?", output="Which?", source=Source(trace="b", input_hash="b"))
+    parent = Profile(prompt="").with_value("examples", Examples(fixed=[shown]))
+    assert len(logged_answers(Evidence("examples", parent, Pool([run]), None, 2000, 0), 0)) == count

@@ -188,7 +188,7 @@ def _judged(judge: Judge, trace: Trace, referenced: bool) -> Scored:
 
 def _asked(trace: Trace) -> JsonValue:
     """The output of a chat answers the user's last turn, and not the first."""
-    if not trace.has_follow_up:
+    if not trace.earlier_requests:
         return trace.task
     said = [each for each in trace.conversation if each.role in ("user", "assistant") and each.text]
     last = max((at for at, each in enumerate(said) if each.role == "assistant"), default=len(said))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from apexflow.core.errors import InputError
 from apexflow.core.values import as_text
 from apexflow.files.json_values import unpack
 from apexflow.files.transcript import Fields, first_of, mapping, objects
@@ -26,6 +25,7 @@ SUPPORT = re.compile(r"(ai\.)?embed.*|rerank(er)?|guardrail")
 TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 CALL_IDS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
 CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
+MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
 TOOL_INPUTS = (
     *(
         "gen_ai.tool.call.arguments",
@@ -117,12 +117,7 @@ def tool_name(attributes: Fields, span_name: str) -> str:
 def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[Any, Any]:
     """The span's input and output."""
     attributes = _with_events(attributes, events)
-    if _is_cut_short(attributes.get("gen_ai.output.messages")):
-        raise InputError(
-            "a reply was cut short in the log. Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, and log again."
-        )
-    if _is_cut_short(attributes.get("gen_ai.input.messages")):
-        attributes = attributes | {"gen_ai.input.messages": None}
+    attributes = attributes | {name: None for name in MESSAGES if _is_cut_short(attributes.get(name))}
     given = _first(attributes, (*TOOL_INPUTS, *INPUTS) if kind == "tool" else INPUTS)
     # On a chain, OpenInference lists only the first of the messages.
     if kind == "other" and "llm.input_messages.0.message.role" in attributes:
@@ -141,6 +136,10 @@ def _with_events(attributes: Fields, events: Sequence[Event]) -> Fields:
     for _, fields in events:
         attributes = fields | attributes
     return attributes
+
+
+def lost_its_reply(attributes: Fields, events: Sequence[Event]) -> bool:
+    return _is_cut_short(_with_events(attributes, events).get("gen_ai.output.messages"))
 
 
 def _is_cut_short(messages: Any) -> bool:

@@ -51,19 +51,32 @@ def join(messages: list[Fields]) -> LoggedRun:
             "Export the ids as text."
         )
     _check_roles(messages := _in_order(_without_repeats(messages)))
-    turns = [Turn(each[TIME], each, keyed=None if each["role"] else {}) for each in messages]
-    return session_run(turns, {k: v for each in messages for k, v in each.items() if v not in (None, "")})
+    turns = [Turn(each[TIME], _with_call(each), keyed=each if each["role"] else {}) for each in messages]
+    return session_run(turns, {k: v for each in messages for k, v in _filled(each).items()})
 
 
 def _without_repeats(messages: list[Fields]) -> list[Fields]:
-    """Exports that overlap may have been put into one file. The later copy may have a score."""
-    keys = (
-        (str(each["messageid"]), str(each["role"]), str(each["content"]))
-        if each.get("messageid") and each["content"]
-        else at
-        for at, each in enumerate(messages)
-    )
-    return [*dict(zip(keys, messages, strict=True)).values()]
+    """Exports that overlap may have been put into one file. Either copy may have a score."""
+    kept: dict[object, Fields] = {}
+    for at, each in enumerate(messages):
+        is_named = each.get("messageid") and each["content"]
+        key = str([each["messageid"], each["role"], each["content"]]) if is_named else at
+        kept[key] = kept.get(key, each) | _filled(each)
+    return [*kept.values()]
+
+
+def _filled(message: Fields) -> Fields:
+    return {name: value for name, value in message.items() if value not in (None, "")}
+
+
+def _with_call(message: Fields) -> Fields:
+    """A table may have a column for the tool's name, and one for its arguments."""
+    name, arguments = message.get("tool_name"), first_of(message, "toolargs", "toolarguments", "toolinput")
+    if not (name and arguments) or message.get("tool_calls") or role_of(message) != "assistant":
+        return message
+    return message | {
+        "tool_calls": [{"id": first_of(message, *CALL_IDS), "name": name, "arguments": arguments}]
+    }
 
 
 def _in_order(messages: list[Fields]) -> list[Fields]:
@@ -74,7 +87,8 @@ def _in_order(messages: list[Fields]) -> list[Fields]:
         return [message[name] for name in known]
 
     first, last = order(messages[0]), order(messages[-1])
-    is_backwards = messages[0][BACKWARDS] if first == last else first > last
+    ends_first = messages[0][BACKWARDS] and role_of(messages[0]) == "assistant"
+    is_backwards = ends_first if first == last else first > last
     return sorted(messages[::-1] if is_backwards else messages, key=order)
 
 
@@ -83,10 +97,6 @@ def _message(record: Fields) -> Fields:
     fields |= {name: fields[folded] for folded, name in OF_CALLS.items() if folded in fields}
     content = first_of(fields, "content", "parts", "text", "message", "refusal")
     role = first_of(fields, "role", "speaker", "sender")
-    arguments = first_of(fields, "toolargs", "toolarguments", "toolinput")
-    if arguments and fields.get("tool_name") and not fields.get("tool_calls") and fold(str(role)) != "tool":
-        called = {"id": first_of(fields, *CALL_IDS), "name": fields["tool_name"], "arguments": arguments}
-        fields["tool_calls"] = [called]
     return fields | {"role": SPEAKERS.get(fold(str(role)), role), "content": content, "type": None}
 
 

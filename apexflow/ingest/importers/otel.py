@@ -109,6 +109,7 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
         end=first_of(piece, "endtimeunixnano", "endtime") or _end(piece),
         usage=conventions.usage(attributes),
         call_id=first_of(attributes, *conventions.CALL_IDS),
+        is_cut=not returned and conventions.lost_its_reply(attributes, events),
     )
 
 

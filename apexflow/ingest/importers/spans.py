@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from apexflow.core.chat import NOTE, ChatMessage, last_said, lines_of, since_user
+from apexflow.core.errors import InputError
 from apexflow.files.conversation import Conversation
 from apexflow.files.transcript import Fields, call, mapping, result, steps_of
 from apexflow.ingest.importers.pairing import Pairing
@@ -31,6 +32,7 @@ Kind = Literal["model", "tool", "support", "evaluator", "other"]
 """What an embedding, a reranker or a guardrail is given is no request: those are "support"."""
 NEW_TASK, OBSERVED = "New task:\n", "Observation:"
 """How smolagents marks the request, and a tool's result, among what it writes in the user's name."""
+CUT_SHORT = "its reply was cut short in the log. Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, and log again."
 NO_REQUEST = (
     "its spans do not hold the user's request. If its other spans are in other files, ingest them together. "
     "Otherwise turn on the capture of message content, with no limit on its length, and export again."
@@ -54,6 +56,8 @@ class Span:
     usage: Fields = field(default_factory=dict)
     call_id: Any = None
     """Of the model's call that a tool's span carries out."""
+    is_cut: bool = False
+    """Whether its output is missing because the exporter cut it short."""
 
 
 def time_of(value: Any) -> datetime | None:
@@ -182,6 +186,8 @@ class _Tree:
     def output(self, steps: Sequence[ChatMessage]) -> str | None:
         answers = (said_by(span.output, "assistant") for span in self.outer if self._encloses_all(span))
         given = next(filter(None, answers), None)
+        if not given and any(span.is_cut for span in self.own[-1:]):
+            raise InputError(CUT_SHORT)
         said = last_said(steps, "assistant")
         if steps[-1:] and steps[-1].tool == "final_answer":
             said = plain_words(

@@ -109,6 +109,8 @@ class Exam:
     """A hash of the scorers, the exam's answers and the agent's sampling."""
     production_follows: bool = False
     """Whether what this exam cannot prove is tried in production, so that the search goes on without it."""
+    earlier_scoring: str = ""
+    """As earlier versions hashed it, without the address and options of the built-in agent's model."""
 
     def allowance(self, state: State, retired_key: str | None) -> Allowance:
         """A look counts if it shared even one task with this exam, so editing the file buys no new budget."""
@@ -157,7 +159,7 @@ class Exam:
         return (look.moves, look.agent, look.exam) == now and self.scores_as_in(look)
 
     def scores_as_in(self, look: Look) -> bool:
-        return look.scoring.partition(" ")[0] == self.scoring
+        return look.scoring.partition(" ")[0] in (self.scoring, self.earlier_scoring or self.scoring)
 
 
 def why_search_stops(store: Store, settings: Settings) -> str | None:

@@ -55,7 +55,7 @@ def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> st
         if not (look := store.state().last_look) or exam.scores_as_in(look):
             return passed
         if not plan.span.again:
-            return f"{passed}. The scorer or the tasks have changed since, so run `apexflow exam` first"
+            return f"{passed}. That pass may no longer hold, since the scoring or the tasks have changed"
     last = next(store.ticks(), None)
     if (
         plan.span.again

@@ -73,7 +73,13 @@ def pool_of(evidence: Evidence) -> list[Example]:
 
 
 def logged_answers(evidence: Evidence, seed: int) -> list[Trace]:
-    return [each for each in evidence.pool.answered(POOL, seed) if not may_tell_a_value(each, evidence)]
+    """Without a later turn of a chat, whose reply rests on the turns before it."""
+    shown = {each.input for each in evidence.parent.all_examples()}
+    return [
+        each
+        for each in evidence.pool.answered(POOL, seed)
+        if shown.issuperset(each.earlier_requests) and not may_tell_a_value(each, evidence)
+    ]
 
 
 def without_calls(pool: list[Example], tools: Iterable[Tool]) -> list[Example]:

@@ -72,15 +72,18 @@ def test_other_columns_order_the_messages_that_their_dates_do_not(table, names, 
     assert table(rows)[1] == APART[:1]
 
 
-def test_a_chat_within_one_minute_runs_the_way_that_the_others_do(table):
-    rows = ["2,10:05,assistant,B", "2,10:05,user,b", "1,10:01,assistant,A", "1,10:00,user,a"]
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_chat_within_one_minute_of_a_table_with_the_newest_first(table, way):
+    rows = [*["2,10:05,assistant,B", "2,10:05,user,b"][::way], "1,10:01,assistant,A", "1,10:00,user,a"]
     text = "\n".join(["chat_id,sent_at,role,content", *rows]).replace(",10:", ",2025-03-01 10:")
     assert table(text)[1] == APART
 
 
 def test_a_message_that_two_exports_hold_is_kept_once(store, table):
-    table("chat_id,message_id,role,content\n" + "1,m1,user,a\n1,m2,assistant,A\n" * 2)
-    assert [each.text for each in store.traces.fetch(["1"])[0].messages] == ["a", "A"]
+    rows = "1,m1,user,a,\n1,m2,assistant,A,{}\n"
+    table("chat_id,message_id,role,content,outcome\n" + rows.format(0) + rows.format(""))
+    [trace] = store.traces.fetch(["1"])
+    assert ([each.text for each in trace.messages], trace.outcome) == (["a", "A"], 0)
 
 
 def test_an_id_that_a_spreadsheet_has_rounded_is_set_aside(table):

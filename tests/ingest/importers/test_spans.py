@@ -198,3 +198,9 @@ def test_a_classifier_before_the_agent_and_a_title_after_it_are_none_of_its_turn
 def test_a_call_that_writes_the_answer_for_the_agent_is_kept(load):
     _, [trace] = load(spans(under("Look.", [USER], calls(7)), under("Answer from: Oslo", [USER], REPLY)))
     assert trace.output == ANSWER
+
+
+def test_a_reply_that_was_cut_short_does_no_harm_before_the_last(load):
+    first = model([USER], calls(7)) | {"gen_ai.output.messages": '[{"role": "assis'}
+    _, [trace] = load(spans(first, tool({"tag": 7}, "Oslo", "a"), model([USER], REPLY)))
+    assert (turns(trace), trace.output) == ([[OSLO]], ANSWER)
