@@ -9,7 +9,7 @@ import typer
 
 from apexflow.cli.console import Commands, Json, Release, show, show_json, working
 from apexflow.cli.reading import workspace
-from apexflow.cli.starter import IGNORE_FILE, IGNORED, write_missing
+from apexflow.cli.starter import out_of_git
 from apexflow.core.characters import printable
 from apexflow.core.errors import InputError
 from apexflow.store.store import Store
@@ -60,14 +60,8 @@ def failures(release: Release = "live", as_json: Json = False) -> None:
 
 @contextmanager
 def _running() -> Iterator[Store]:
-    """A fresh clone has no `data`, and the one that is made must stay out of git."""
-    is_new = not (store := workspace()).folder.exists()
-    try:
-        with working():
-            yield store
-    finally:
-        if is_new and store.folder.exists():
-            write_missing(store.workspace, {IGNORE_FILE: IGNORED})
+    with out_of_git(store := workspace()), working():
+        yield store
 
 
 COMMANDS: Commands = {"compare": compare, "failures": failures}

@@ -1,7 +1,8 @@
 """The commands that a new user starts with: `init`, `doctor` and `demo`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -49,9 +50,7 @@ auto_release = true        # false: a release that has passed waits for `apexflo
 # improve = "0 2 * * *"    # every night
 """
 IGNORE_FILE = "data/.gitignore"
-OURS = "# Traces and releases. They hold your users' words: back them up, but not in git.\n"
-IGNORED = f"{OURS}*\n!.gitignore\n"
-"""The file itself is committed, so that it reaches other checkouts."""
+IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n*\n"
 AFTER_BLANK = (
     "Put your agent's prompt in prompt.md, and your tasks in place of the samples in tasks.jsonl.",
     "If you have logs and no tasks, run `apexflow ingest PATH` and `apexflow tasks --from-traces`.",
@@ -125,6 +124,17 @@ def doctor(as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
+@contextmanager
+def out_of_git(store: Store) -> Iterator[None]:
+    """A fresh clone has no `data`, and the one that is made must stay out of git."""
+    is_new = not store.folder.exists()
+    try:
+        yield
+    finally:
+        if is_new and store.folder.exists():
+            write_missing(store.workspace, {IGNORE_FILE: IGNORED})
+
+
 def write_missing(folder: Path, files: Mapping[str, str]) -> list[str]:
     missing = [name for name in files if not (folder / name).exists()]
     for name in missing:
@@ -137,7 +147,7 @@ def _check_data_is_ours(folder: Path) -> None:
     """apexflow deletes files under `data`, so it must not move in with a project's own."""
     store, ignore = Store(folder), folder / IGNORE_FILE
     is_free = not store.folder.exists() or (store.folder.is_dir() and not any(store.folder.iterdir()))
-    is_marked = ignore.is_file() and ignore.read_bytes().startswith(OURS.encode())
+    is_marked = ignore.is_file() and ignore.read_bytes() == IGNORED.encode()
     if not (is_free or is_marked or (folder / FILE).exists() or not store.is_empty):
         raise InputError(
             f"{store.folder} is already in use, and a workspace needs `data` to itself. "

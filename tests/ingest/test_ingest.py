@@ -235,3 +235,8 @@ def test_the_demo_traces_need_no_map(table, pytestconfig):
     assert (result.added, result.failures) == (len(runs), sum(run["outcome"] == 0 for run in runs))
     for run, trace in zip(runs, table.fetch([run["id"] for run in runs]), strict=True):
         assert trace.model_dump(mode="json", include=set(run)) == run
+
+
+def test_traces_in_a_fresh_checkout_stay_out_of_git(store, take):
+    take([{"task": "My bell is loose."}])
+    assert "*" in (store.folder / ".gitignore").read_text().splitlines()
