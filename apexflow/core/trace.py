@@ -76,9 +76,13 @@ class Trace(Value):
         return any(step.role == "user" for step in self.steps)
 
     @property
+    def user_turns(self) -> list[str]:
+        return [each.text for each in self.conversation if each.role == "user"]
+
+    @property
     def earlier_requests(self) -> list[str]:
         """The user's turns before the last. They may be a chat's, or examples that the agent was shown."""
-        return [each.text for each in self.conversation if each.role == "user"][:-1]
+        return self.user_turns[:-1]
 
     @property
     def step_group(self) -> str | None:

@@ -31,10 +31,6 @@ def is_telling(text: str) -> bool:
     return len(UNSPACED.sub(" word ", text).split(maxsplit=FEWEST_WORDS)) >= FEWEST_WORDS
 
 
-def _user_turns(trace: Trace) -> list[str]:
-    return [each.text for each in trace.conversation if each.role == "user"]
-
-
 def _identifiers(turns: Iterable[str]) -> set[str]:
     return {found.lower() for turn in turns for found in IDENTIFIER.findall(turn)}
 
@@ -46,7 +42,7 @@ def group_names(traces: Sequence[Trace]) -> dict[str, str]:
     ids = Counter(trace.task_id for trace in traces if trace.task_id)
     are_scenarios = any(count > 1 for count in ids.values())
     unnamed = sorted((each for each in traces if not (are_scenarios and each.task_id)), key=lambda t: t.id)
-    said = {trace.id: _user_turns(trace) for trace in unnamed}
+    said = {trace.id: trace.user_turns for trace in unnamed}
     most = min(MOST_TRIALS, max(2, len(traces) // 4))
     spread = Counter(key for turns in said.values() for key in set(map(input_hash, turns)))
     own = {name: [t for t in turns if spread[input_hash(t)] <= most] for name, turns in said.items()}
@@ -124,7 +120,7 @@ class SealedSteps:
             return True
         if not self._traces or self._open & {trace.id, trace.task_id, trace.group}:
             return False
-        whole = "\n".join(turns := _user_turns(trace))
+        whole = "\n".join(turns := trace.user_turns)
         if input_hash(whole) in self._whole or self._identifiers & _identifiers(turns):
             return True
         self._copies = self._copies or Copies([Text(text, "", "") for text in self._texts])

@@ -64,8 +64,8 @@ def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> St
 
 def _agent_seems_down(store: Store, pairs: Sequence[Pair]) -> bool:
     """An agent that catches its model's error answers with an apology, and so is level with itself."""
-    has_scored = any(each.gain and each.gain.after for each in store.releases())
-    return has_scored and not any(each.before or each.after for each in pairs)
+    all_failed = not any(each.before or each.after for each in pairs)
+    return all_failed and any(each.gain and each.gain.after for each in store.releases())
 
 
 def spent_on_changes(store: Store, tick: int) -> int:

@@ -44,14 +44,18 @@ def _conflicts(texts: Texts) -> int:
     return sum(len(CONFLICT.findall(text)) for text in texts.by_name.values())
 
 
+def _gone(live: Profile, edited: Profile) -> list[Edit]:
+    return [each for each in live.all_edits() if each not in edited.all_edits()]
+
+
 def _lost(live: Profile, edited: Profile) -> list[Edit]:
-    gone = (each for each in live.all_edits() if each not in edited.all_edits())
+    gone = _gone(live, edited)
     return [e for e in gone if e.text in live.setup.texts.whole and e.text not in edited.own.whole]
 
 
 def _still_fits(edit: Edit, live: Profile, edited: Profile) -> bool:
     """Whether its passage is there, or that of an earlier edit which wrote its passage."""
-    gone = (each for each in live.all_edits() if each not in edited.all_edits() and each.where == edit.where)
+    gone = (each for each in _gone(live, edited) if each.where == edit.where)
     return any(not each.flaw_in(edited.own) for each in gone if each == edit or edit.old in each.text)
 
 

@@ -115,8 +115,7 @@ def tool_name(attributes: Fields, span_name: str) -> str:
 
 
 def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[Any, Any]:
-    """The span's input and output."""
-    attributes = _with_events(attributes, events)
+    """The span's input and output. `attributes` are as `with_events` gives them."""
     attributes = attributes | {name: None for name in MESSAGES if _is_cut_short(attributes.get(name))}
     given = _first(attributes, (*TOOL_INPUTS, *INPUTS) if kind == "tool" else INPUTS)
     # On a chain, OpenInference lists only the first of the messages.
@@ -132,14 +131,14 @@ def exchange(attributes: Fields, events: Sequence[Event], kind: Kind) -> tuple[A
     return given or told or None, returned or attributes.get("gen_ai.output") or answered or None
 
 
-def _with_events(attributes: Fields, events: Sequence[Event]) -> Fields:
+def with_events(attributes: Fields, events: Sequence[Event]) -> Fields:
     for _, fields in events:
         attributes = fields | attributes
     return attributes
 
 
-def lost_its_reply(attributes: Fields, events: Sequence[Event]) -> bool:
-    return _is_cut_short(_with_events(attributes, events).get("gen_ai.output.messages"))
+def lost_its_reply(attributes: Fields) -> bool:
+    return _is_cut_short(attributes.get("gen_ai.output.messages"))
 
 
 def _is_cut_short(messages: Any) -> bool:
@@ -170,9 +169,8 @@ def usage(attributes: Fields) -> Fields:
     return usage_of(found | {"usage": counts, "total_cost": total})
 
 
-def setup(attributes: Fields, events: Sequence[Event] = ()) -> Fields:
+def setup(attributes: Fields) -> Fields:
     """The system prompt and the tools, where they have attributes of their own."""
-    attributes = _with_events(attributes, events)
     schemas = [value for key, value in attributes.items() if TOOL_SCHEMA.fullmatch(key)]
     tools = _first(attributes, ("gen_ai.tool.definitions", "ai.prompt.tools", "llm.request.functions"))
     return {

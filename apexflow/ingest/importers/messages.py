@@ -61,7 +61,7 @@ def _without_repeats(messages: list[Fields]) -> list[Fields]:
     for at, each in enumerate(messages):
         is_named = each.get("messageid") and each["content"]
         key = str([each["messageid"], each["role"], each["content"]]) if is_named else at
-        kept[key] = kept.get(key, each) | _filled(each)
+        kept[key] = kept[key] | _filled(each) if key in kept else each
     return [*kept.values()]
 
 

@@ -95,7 +95,8 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
     name = str(first_of(piece, "name", "operationname", "spanname") or "")
     above = next(iter(objects(first_of(piece, "parent", "references"))), {})
     parent = first_of(piece, "parentspanid", "parentid") or first_of(above, "span_id", "spanId", "spanID")
-    given, returned = conventions.exchange(attributes, events, kind)
+    told = conventions.with_events(attributes, events)
+    given, returned = conventions.exchange(told, events, kind)
     return Span(
         id=_span_id(piece),
         parent=_id(parent, 16) if parent else None,
@@ -105,11 +106,11 @@ def _span(piece: Fields, attributes: Fields, events: list[Event]) -> Span:
         input=given,
         output=returned,
         error=_error(piece, attributes, events),
-        setup=conventions.setup(attributes, events) if kind in ("model", "other") else None,
+        setup=conventions.setup(told) if kind in ("model", "other") else None,
         end=first_of(piece, "endtimeunixnano", "endtime") or _end(piece),
         usage=conventions.usage(attributes),
         call_id=first_of(attributes, *conventions.CALL_IDS),
-        is_cut=not returned and conventions.lost_its_reply(attributes, events),
+        is_cut=not returned and conventions.lost_its_reply(told),
     )
 
 
