@@ -1,6 +1,7 @@
 """The commands that show releases, move the live pointer, and write a release or a report to a file."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -133,11 +134,12 @@ def export(path: Output = Path(EXPORT_FILE), release: Release = "live", as_json:
         lines.append(f"It has {served.share:.0%} of the traffic, and release {served.rest.release} the rest.")
     if all_of and (note := left_to_production(store, all_of[served.release].release)):
         lines.append(note)
-    if served.version > (allowed := read_settings(store.workspace).production.format or served.version):
-        lines.append(
-            f"Warning: it has version {served.version}, which readers of `format = {allowed}` will refuse. "
-            "Upgrade them, or export an earlier release."
-        )
+    with suppress(InputError):  # A release can be exported while the settings are broken.
+        if served.version > (allowed := read_settings(store.workspace).production.format or served.version):
+            lines.append(
+                f"Warning: it has version {served.version}, which readers of `format = {allowed}` will "
+                "refuse. Upgrade them, or export an earlier release."
+            )
     if served.model and is_tuned(served.model):
         lines.append(f"It names the model {served.model}, which is in Ollama and not in the file.")
     lines += [

@@ -7,7 +7,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.records import Origin
 from apexflow.releases.client import load
 from tests.releases.shipping import BUILT_IN, BY_ANSWER, INPUTS, RICH, ship, with_rule
-from tests.world import PROMPT
+from tests.world import PROMPT, World, set_baseline
 
 VERSION_1 = {
     "format": "apexflow.release",
@@ -103,3 +103,13 @@ def test_a_file_has_the_lowest_version_that_holds_its_releases(world, apexflow):
     assert exported() == (2, True)
     ship(world.store, RICH, share=0.5)
     assert exported() == (2, True)
+
+
+def test_it_needs_no_settings_but_warns_of_readers_that_they_call_too_old(tmp_path, apexflow):
+    world = World(tmp_path, tasks=10)
+    set_baseline(world.store, "Help.")
+    ship(world.store, world.live.with_value("model", "big"))
+    world.set(production={"format": 1})
+    assert "readers of `format = 1`" in " ".join(apexflow(tmp_path, "export").out.split())
+    (tmp_path / "apexflow.toml").write_text("broken = =")
+    assert apexflow(tmp_path, "export").status == 0
