@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from apexflow.cli.console import Commands, Json, show, show_json, working
-from apexflow.cli.starter import out_of_git
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
 from apexflow.core.settings import parse, read_settings, settings_path
@@ -47,7 +46,7 @@ def ingest(
 
     store, mapping = Store(), _mapping(maps or [])
     scoring = _scoring(read_settings(store.workspace).traces, mapping, scale, pass_at)
-    with out_of_git(store), working():
+    with working():
         ingested = take_in(store, paths or [], mapping, format, scoring, table, preview)
         if as_json and ingested.set_aside:
             say(f"Warning: {ingested.set_aside:,} of the rows could not be read. {ingested.problems[0]}")

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from apexflow.cli.console import Commands, Json, show, show_json, working
-from apexflow.cli.starter import out_of_git
 from apexflow.core.evidence import Method
 from apexflow.store.store import Store
 
@@ -25,7 +24,7 @@ def cycle(
 
     store = Store()
     # Bad input is refused before Prefect starts, so it leaves the workspace as it was.
-    with out_of_git(store), working(), prepare_cycle(store, method), prefect_for(store):
+    with working(), prepare_cycle(store, method), prefect_for(store):
         from apexflow.flows.cycle import cycle as flow
 
         report = flow(str(store.workspace), method)
@@ -59,7 +58,7 @@ def _run(name: str, as_json: bool, **parameters: object) -> None:
     from apexflow.runtime.opening import prepare_run
 
     store = Store()
-    with out_of_git(store), working(), prepare_run(store, searches=name != "exam"), prefect_for(store):
+    with working(), prepare_run(store, searches=name != "exam"), prefect_for(store):
         report = resolve_name(ENTRYPOINTS[name])(str(store.workspace), **parameters)
     show_json(report) if as_json else show(run_page(store, report))
 

@@ -13,7 +13,7 @@ from apexflow.cli.console import working
 from apexflow.core.errors import ApexflowError, InputError, OutageError
 from apexflow.core.progress import say
 from apexflow.runtime.home import home
-from apexflow.store.files import atomic
+from apexflow.store.files import atomic, make_folder
 from apexflow.store.store import Store
 
 if TYPE_CHECKING:
@@ -170,7 +170,7 @@ def _serving(store: Store) -> bool:
 
 
 def _take(store: Store, name: str, stack: ExitStack, patience: float = 0) -> bool:
-    store.folder.mkdir(parents=True, exist_ok=True)
+    make_folder(store.folder)
     try:
         stack.enter_context(FileLock(store.folder / f".{name}.lock", timeout=patience))
     except Timeout:

@@ -1,7 +1,5 @@
 """The commands that run the agent to answer a question: did my change help, and what fails?"""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +7,8 @@ import typer
 
 from apexflow.cli.console import Commands, Json, Release, show, show_json, working
 from apexflow.cli.reading import workspace
-from apexflow.cli.starter import out_of_git
 from apexflow.core.characters import printable
 from apexflow.core.errors import InputError
-from apexflow.store.store import Store
 
 WORSE = 3
 
@@ -39,7 +35,8 @@ def compare(
 
     if markdown and as_json:
         raise InputError("Give --markdown or --json, not both. A second run comes from the cache.")
-    with _running() as store:
+    store = workspace()
+    with working():
         found = comparing.compare(store, first, second, tasks, domain, repeats)
     if markdown:
         print(printable(to_markdown(comparison_page(found))))
@@ -53,15 +50,10 @@ def failures(release: Release = "live", as_json: Json = False) -> None:
     """Run a release on the training tasks, and show by cause those that it gets wrong."""
     from apexflow.report.failures import failures_page, find_failures
 
-    with _running() as store:
+    store = workspace()
+    with working():
         found = find_failures(store, release)
     show_json(found) if as_json else show(failures_page(found))
-
-
-@contextmanager
-def _running() -> Iterator[Store]:
-    with out_of_git(store := workspace()), working():
-        yield store
 
 
 COMMANDS: Commands = {"compare": compare, "failures": failures}

@@ -178,10 +178,9 @@ def _check_replaceable(path: Path, mark: str, kind: str) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    from apexflow.store.files import atomic
+    from apexflow.store.files import write_owners
 
-    with atomic(path.resolve()) as draft:
-        draft.write_bytes(text.encode(errors="replace"))
+    write_owners(path, text.encode(errors="replace"))
 
 
 COMMANDS: Commands = {

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from apexflow.cli.console import Commands, show, working
-from apexflow.cli.starter import out_of_git
 from apexflow.core.errors import InputError
 from apexflow.core.progress import say
 from apexflow.core.settings import read_settings
@@ -50,7 +49,7 @@ def serve(
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        with out_of_git(store), working():
+        with working():
             say("Starting the workspace's Prefect server.")
             stack.enter_context(serving(store, address))
         from apexflow.runtime import runner

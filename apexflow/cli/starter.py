@@ -1,8 +1,7 @@
 """The commands that a new user starts with: `init`, `doctor` and `demo`."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +13,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.model import DEFAULT_MODEL
 from apexflow.core.progress import say
 from apexflow.core.settings import FILE, STARTER_PROMPT, read_settings
+from apexflow.store.files import IGNORE_FILE, IGNORED
 from apexflow.store.store import Store
 
 SETTINGS = """\
@@ -49,8 +49,6 @@ auto_release = true        # false: a release that has passed waits for `apexflo
 # watch = ["logs"]         # ingested every 15 minutes
 # improve = "0 2 * * *"    # every night
 """
-IGNORE_FILE = "data/.gitignore"
-IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n*\n"
 AFTER_BLANK = (
     "Put your agent's prompt in prompt.md, and your tasks in place of the samples in tasks.jsonl.",
     "If you have logs and no tasks, run `apexflow ingest PATH` and `apexflow tasks --from-traces`.",
@@ -98,7 +96,7 @@ def _write_blank(folder: Path) -> list[str]:
         "prefect.yaml": prefect_yaml(folder),
         IGNORE_FILE: IGNORED,
     }
-    return write_missing(folder, blank)
+    return _write_missing(folder, blank)
 
 
 def _take_recorded(store: Store, as_json: bool) -> None:
@@ -124,18 +122,7 @@ def doctor(as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-@contextmanager
-def out_of_git(store: Store) -> Iterator[None]:
-    """A fresh clone has no `data`, and the one that is made must stay out of git."""
-    is_new = not store.folder.exists()
-    try:
-        yield
-    finally:
-        if is_new and store.folder.exists():
-            write_missing(store.workspace, {IGNORE_FILE: IGNORED})
-
-
-def write_missing(folder: Path, files: Mapping[str, str]) -> list[str]:
+def _write_missing(folder: Path, files: Mapping[str, str]) -> list[str]:
     missing = [name for name in files if not (folder / name).exists()]
     for name in missing:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -213,7 +200,7 @@ def _write_sample(folder: Path) -> list[str]:
             raise InputError(f"{folder / name} is not the sample's. Name a new folder.")
     if (folder / "data").exists() and not (folder / "untouched.jsonl").exists():
         raise InputError(f"{folder} already has a `data` folder. Name a new folder.")
-    return write_missing(folder, inputs | {IGNORE_FILE: IGNORED})
+    return _write_missing(folder, inputs | {IGNORE_FILE: IGNORED})
 
 
 COMMANDS: Commands = {"init": init, "doctor": doctor, "demo": demo}

@@ -14,6 +14,7 @@ from apexflow.core.values import Value
 from apexflow.models.install import cache_folder
 from apexflow.models.programs import run_server
 from apexflow.runtime.home import DAY, HISTORY_DAYS
+from apexflow.store.files import make_folder
 
 START_SECONDS = 300
 LOOPBACK = "127.0.0.1"
@@ -59,7 +60,7 @@ def check_free(address: Address) -> None:
 
 def running(home: Path, address: Address, *, temporary: bool) -> AbstractContextManager[None]:
     """A `temporary` server is there for one command: it has no UI, and starts no scheduled run."""
-    home.mkdir(parents=True, exist_ok=True)
+    make_folder(home)
     log = home / "server.log"
     uvicorn = [sys.executable, "-P", "-m", "uvicorn", "--factory", "apexflow.runtime.app:create"]
     options = ["--host", address.host, "--port", str(address.port), "--log-level", "error"]

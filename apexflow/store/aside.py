@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from apexflow.core.errors import InputError
 from apexflow.core.trace import key_of
-from apexflow.store.files import atomic, newest_lines
+from apexflow.store.files import atomic, make_folder, newest_lines
 
 
 class SetAside(NamedTuple):
@@ -59,7 +59,7 @@ class AsideFile:
 
     @contextmanager
     def _rewriting(self) -> Iterator[Callable[[SetAside], object]]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self.path.parent)
         with (
             FileLock(self.path.with_name(".lock")),
             atomic(self.path) as draft,

@@ -16,7 +16,7 @@ from pathlib import Path
 from apexflow.core.errors import InputError
 from apexflow.core.spend import Spend
 from apexflow.core.values import Value, digest
-from apexflow.store.files import atomic, remove_unless_read, until_changed
+from apexflow.store.files import atomic, make_folder, remove_unless_read, until_changed
 
 MONTH = len("2025-01")
 
@@ -67,7 +67,7 @@ class CallLog:
     folder: Path
 
     def add(self, call: Call) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         path = self.folder / f"{call.time:%Y-%m-%d}-{digest(socket.gethostname())[:8]}.jsonl"
         file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from apexflow.core.errors import InputError
-from apexflow.store.files import write_text
+from apexflow.store.files import make_folder, write_text
 
 
 class Causes:
@@ -28,7 +28,7 @@ class Causes:
         if causes or (without and self.path.exists()):
             from filelock import FileLock  # Readers in production do not pay for the import.
 
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self.path.parent)
             with FileLock(self.path.with_name(".causes.lock")):
                 kept = {
                     name: cause for name, cause in {**self.read(), **causes}.items() if name not in without

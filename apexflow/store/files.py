@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from apexflow.core.errors import InputError
+from apexflow.core.settings import FILE
 from apexflow.core.values import Value
 
 Found = TypeVar("Found")
@@ -17,10 +18,23 @@ Stored = TypeVar("Stored", bound=Value)
 REWRITTEN = "Remove it: it is written afresh."
 UNREAD_BYTES = 5_000_000
 """What is kept of earlier lines that could not be read: the newest."""
+DATA = "data"
+IGNORE_FILE = f"{DATA}/.gitignore"
+IGNORED = "# Traces and releases. They hold your users' words: back them up, but not in git.\n*\n"
 
 
 class AlteredError(InputError):
     """A stored file no longer holds what was written to it."""
+
+
+def make_folder(folder: Path) -> None:
+    """A fresh clone of a workspace has no `data`, and the one that is made must stay out of git."""
+    if folder.is_dir():
+        return
+    make_folder(folder.parent)
+    folder.mkdir(exist_ok=True)
+    if folder.name == DATA and folder.with_name(FILE).exists():
+        (folder.parent / IGNORE_FILE).write_text(IGNORED, encoding="utf-8")
 
 
 @contextmanager
@@ -29,7 +43,7 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
     A file that is not `durable` survives a killed process, but may be cut short by a loss of power.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         yield draft

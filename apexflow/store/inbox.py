@@ -19,7 +19,7 @@ from apexflow.core.errors import InputError
 from apexflow.core.progress import say
 from apexflow.core.trace import CHAT_FIELDS, Trace
 from apexflow.core.values import digest
-from apexflow.store.files import atomic, newest_lines
+from apexflow.store.files import atomic, make_folder, newest_lines
 from apexflow.store.store import Store
 
 LONGEST_WAIT = 10
@@ -35,7 +35,7 @@ def append(inbox: Path, trace: Trace) -> None:
     line = "".join(f"{form}\n" for form in dict.fromkeys(forms)).encode()
     # A name for each day and machine, so that several inboxes can be copied into one.
     path = inbox / f"{datetime.now(UTC):%Y-%m-%d}-{digest(socket.gethostname())[:8]}.jsonl"
-    inbox.mkdir(parents=True, exist_ok=True)
+    make_folder(inbox)
     with FileLock(inbox / ".lock").acquire(LONGEST_WAIT, poll_interval=0.002), path.open("ab+") as file:
         # A writer that was killed may have left half a line, which must not spoil this one.
         file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from apexflow.core.errors import InputError
 from apexflow.core.state import Events, State
 from apexflow.core.values import Value
-from apexflow.store.files import REWRITTEN, AlteredError, read_value, until_changed, write_text
+from apexflow.store.files import REWRITTEN, AlteredError, make_folder, read_value, until_changed, write_text
 
 FORMAT_VERSION = 3
 NAME = re.compile(r"\d{8}\.json")
@@ -106,7 +106,7 @@ class Journal:
         """Yields the state, which nobody else can change until the block ends."""
         from filelock import FileLock  # Readers in production do not pay for the import.
 
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         with FileLock(self.folder / ".lock"):
             self._note_head(len(self.check()))
             yield self.state()

@@ -20,7 +20,7 @@ from filelock import FileLock
 
 from apexflow.core.errors import InputError
 from apexflow.store.duck import keep_files, literal
-from apexflow.store.files import atomic, reading, remove_unless_read, until_changed
+from apexflow.store.files import atomic, make_folder, reading, remove_unless_read, until_changed
 from apexflow.store.listing import Listing
 
 FORMAT_KEY, FORMAT_VERSION = b"apexflow.format", b"1"
@@ -94,7 +94,7 @@ class Parts:
 
     @contextmanager
     def writing(self, patience: float = -1) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         with FileLock(self.folder / ".lock", timeout=patience):
             for abandoned in self.folder.glob(".*.draft"):
                 abandoned.unlink()

@@ -20,7 +20,7 @@ from apexflow.store.bills import Bills
 from apexflow.store.cache import Cache
 from apexflow.store.calls import CallLog
 from apexflow.store.causes import Causes
-from apexflow.store.files import AlteredError, write_text
+from apexflow.store.files import DATA, AlteredError, make_folder, write_text
 from apexflow.store.forgotten import ForgottenSources
 from apexflow.store.journal import Commit, Journal, JournalSoFar
 from apexflow.store.shown import Shown
@@ -37,7 +37,7 @@ class Store:
 
     def __init__(self, workspace: str | os.PathLike[str] = ".") -> None:
         self.workspace = Path(workspace).resolve()
-        self.folder = self.workspace / "data"
+        self.folder = self.workspace / DATA
         self.journal = Journal(self.folder / "journal")
         self.calls = CallLog(self.folder / "calls")
         self.bills = Bills(self.folder / "bills")
@@ -187,7 +187,7 @@ class Store:
         """Runs take turns. Readers, approvals and rollbacks do not wait for this. Gives whether it waited."""
         from filelock import FileLock, Timeout
 
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         lock = FileLock(self.folder / f".{name}.lock", thread_local=False)
         waited = False
         try:

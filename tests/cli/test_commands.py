@@ -142,6 +142,17 @@ def test_bad_input_names_its_cause_and_leaves_the_workspace_as_it_was(
     assert contents(world.folder) == before
 
 
+@pytest.mark.parametrize("first", ["eval main.jsonl", "compare live prompt.md", "python"])
+def test_whatever_first_makes_data_in_a_fresh_clone_keeps_it_out_of_git(tmp_path, apexflow, first):
+    world = World(tmp_path, tasks=40)
+    assert not world.store.folder.exists()
+    if first == "python":
+        self_improve(world.store, propose=offering("Be brief."))
+    else:
+        apexflow(tmp_path, *first.split())
+    assert "*" in (world.store.folder / ".gitignore").read_text().splitlines()
+
+
 def test_a_model_that_is_down_leaves_the_workspace_as_it_was(world, apexflow):
     with FakeOllama() as server:
         world.set(model={"host": server.host})

@@ -27,6 +27,7 @@ from apexflow.models.lora import BATCH, steps_for
 from apexflow.slots.model import SLOT as MODEL
 from apexflow.slots.weights import SLOT
 from apexflow.slots.weights.lessons import Lesson, of_task, of_trace
+from apexflow.store.files import make_folder
 from apexflow.store.selection import TracePool
 from apexflow.store.store import Store
 
@@ -196,7 +197,7 @@ class Teaching:
 
         if not (turns := self._as_tokens(base, lessons)):
             raise NothingToTrain("Every chat is longer than `max_tokens` under [weights].")
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         settings, shown = self.settings.weights, 0
         with track(f"Training {self.tuned.base.name}", steps_for(len(turns), settings.epochs)) as advance:
 
