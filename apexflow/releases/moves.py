@@ -99,6 +99,8 @@ def rollback(store: Store, to: int | str | None = None) -> Move:
     with store.writing() as state:
         if (proof := state.open_proof) and (to is None or store.release(to) == live):
             events = withdrawing(store, proof.ending(Status.DEMOTED, reason))
+        elif to is None and state.live and state.live.trial:  # What lies between never ended its trial.
+            events = rolling_back(store, state.live.trial.release, reason)
         else:
             events = rolling_back(store, to, reason)
         store.commit(events)

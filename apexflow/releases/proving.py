@@ -15,13 +15,15 @@ from apexflow.core.stats.proof import Contest, Finding, keys_for
 from apexflow.releases import moves, watching, weights
 from apexflow.releases.history import History, histories
 from apexflow.store.store import Store
-from apexflow.store.trials import Counted, read_counted, visits, write_counted
+from apexflow.store.trials import Counted, is_keyless, read_counted, visits, write_counted
+
+NO_KEYS = "most runs have no key and count by their input, so one user may count many times"
 
 
 def review_production(store: Store, settings: Settings) -> None:
     """Judges the trial that is running, of either kind, and begins the next."""
     serving = store.state().serving
-    watching.review(store, settings.production.traces)
+    watching.review(store, settings.production)
     if store.state().open_proof:
         _review(store, settings.production)
     try_staged(store, settings)
@@ -144,10 +146,13 @@ def on_trial(store: Store, proof: Proof) -> str:
     held_up = (
         f" {waiting:,} more wait for the outcomes of earlier runs, up to `wait_hours`." if waiting else ""
     )
+    keyless = ""
+    if counted.worse and is_keyless(store, proof):
+        keyless = f" Warning: {NO_KEYS}. Give `render` a `key`, or ingest with `--map group=user_id`."
     return (
         f"Release {proof.release} has {proof.share:.0%} of the traffic, and takes all of it if it is proved "
         f"better than release {proof.against}. {len(counted.better):,} of at most {proof.keys:,} keys "
-        f"are counted.{held_up}"
+        f"are counted.{held_up}{keyless}"
     )
 
 
@@ -187,8 +192,12 @@ def _judge(store: Store, proof: Proof, production: ProductionSettings) -> Findin
     overdue = now.timestamp() - 3600 * production.wait_hours
     contest = Contest(proof.level, proof.keys, proof.share, before.better, before.worse)
     finding = contest.review(visits(store, proof, overdue), overdue)
-    if finding:
-        return finding  # Nothing is written, so a review that is cut off here comes to the same end again.
+    if finding:  # Nothing is written, so a review that is cut off here comes to the same end again.
+        return (
+            Finding(finding.status, f"{finding.reason}, but {NO_KEYS}")
+            if is_keyless(store, proof)
+            else finding
+        )
     write_counted(store, proof, Counted(better=contest.better.outcomes, worse=contest.worse.outcomes))
     if (now - proof.began) / timedelta(days=1) > production.max_days:
         return Finding(Status.FLAGGED, f"no gain was proved within `max_days` ({contest.better})")

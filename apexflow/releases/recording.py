@@ -1,16 +1,15 @@
 """A run in production as a trace. Nothing leaves this module unredacted."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from apexflow.core.chat import ChatMessage, last_said, lines_of, steps_from_lines
+from apexflow.core.chat import ChatMessage, last_said, lines_of, since_user, steps_from_lines
 from apexflow.core.errors import InputError
-from apexflow.core.render import input_text, input_turns, turn_text
+from apexflow.core.render import input_text, input_turns
 from apexflow.core.trace import Trace
 from apexflow.core.values import as_text, input_hash
 from apexflow.files import cells
@@ -38,14 +37,15 @@ def to_trace(
     except (KeyError, TypeError) as error:
         raise InputError("`record` takes what `render` returned first, and then the output.") from error
     columns = {name: _column(name, value) for name, value in values.items()}
-    if steps := _steps_with_calls(values.get("output")):
+    if steps := _provider_steps(values.get("output")):
+        columns["output"] = _column("output", last_said(steps, "assistant"))
+    if any(step.calls for step in steps):
         called = _column("actions", lines_of(steps))
         columns["actions"] = "\n".join(filter(None, (columns["actions"], called)))
-        columns["output"] = _column("output", last_said(steps, "assistant"))
     # The release's examples are left out: they are other runs' words, and no turns of this chat.
-    opening = prompt_of(request.get("system_prompt")) + steps_of(input_turns(given))
+    opening = prompt_of(request.get("system_prompt")) + (turns := steps_of(input_turns(given)))
     chat = Conversation(opening, steps_from_lines(columns["actions"] or ""), request.get("tools"))
-    columns["actions"] = "\n".join(filter(None, (_earlier_turns(given), columns["actions"]))) or None
+    columns["actions"] = "\n".join(filter(None, (_earlier_turns(turns), columns["actions"]))) or None
     text = input_text(given) or as_text(given)
     trace = Trace(
         id=uuid.uuid4().hex[:24],
@@ -66,17 +66,19 @@ def _column(name: str, value: object) -> Any:
         raise InputError(f"`record`: the `{name}` given {error}.") from error
 
 
-def _steps_with_calls(output: object) -> list[ChatMessage]:
-    """A provider's message or response that calls a tool is kept as steps, as it would be if ingested."""
+def _provider_steps(output: object) -> list[ChatMessage]:
+    """A provider's message or response is read as it would be if ingested."""
     if output is None or isinstance(output, str):
         return []
     from apexflow.files.response import response_steps
 
-    steps = response_steps(as_text(to_jsonable_python(output, fallback=str))) or []
-    return steps if any(step.calls for step in steps) else []
+    return response_steps(as_text(to_jsonable_python(output, fallback=str))) or []
 
 
-def _earlier_turns(given: JsonValue) -> str | None:
-    """A longer chat is kept as steps, as an ingested one is, since its output answers only the last turn."""
-    turns = [turn for turn in input_turns(given) if turn["role"] != "system"]
-    return cells.read_lines([f"{turn['role']}: {turn_text(turn)}" for turn in turns]) if turns[1:] else None
+def _earlier_turns(turns: Sequence[ChatMessage]) -> str | None:
+    """A longer chat is kept as steps, as an ingested one is, since its output answers only the last turn.
+    With one request, the steps are what the agent did about it."""
+    steps = [step for step in turns if step.role != "system"]
+    if sum(step.role == "user" for step in steps) == 1:
+        steps = since_user(steps)
+    return cells.read_lines([step.line for step in steps])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from apexflow.core.errors import InputError
 from apexflow.core.profile import describe
 from apexflow.core.records import Cause, Gain, Move, Origin, Release, Status
+from apexflow.core.settings import read_settings
 from apexflow.core.state import State
 from apexflow.core.values import count
 from apexflow.releases.apply import is_reverted
@@ -15,6 +16,7 @@ from apexflow.releases.history import History, exam_score, histories
 from apexflow.releases.moves import undone_by
 from apexflow.releases.proving import on_trial
 from apexflow.releases.served import EXPORT_FILE, read_export
+from apexflow.releases.watching import progress
 from apexflow.report.graph import left_to_production
 from apexflow.report.page import Bullets, Heading, Page
 from apexflow.report.requests import adds_line
@@ -55,7 +57,7 @@ def summarise(store: Store, all_of: list[History], first: str | None = None) -> 
         headline=is_live(move),
         steps=[*filter(None, [first]), *_steps(store, state, live, waiting)] or [GO_ON],
         sure=_how_sure(all_of, live),
-        notes=[*_notes(move), *([on_trial(store, proof)] if (proof := state.open_proof) else [])],
+        notes=[*_notes(move, live), *_trial_so_far(store, state)],
         waiting=[_waits(store, each, move) for each in waiting],
         before=move.rolled_back[-1] if move.rolled_back else live.replaced,
     )
@@ -153,7 +155,7 @@ def _as_cheaper(release: Release) -> str:
     return f" as cheaper: it {saving}, and loses less than {saving.margin:g} points" if saving else ""
 
 
-def _notes(move: Move) -> Iterator[str]:
+def _notes(move: Move, live: History) -> Iterator[str]:
     if move.trial:
         yield f"Release {move.trial.release} has the rest."
     if move.rolled_back:
@@ -161,6 +163,16 @@ def _notes(move: Move) -> Iterator[str]:
         yield f"Release {undone} is rolled back, and will not go live by itself ({move.reason})."
     if move.cause is Cause.APPROVED and move.reason:
         yield f"Warning: {move.reason}."
+    if move.cause is Cause.PROMOTED and not (live.proof and live.proof.status is Status.PASSED):
+        yield f"In its trial, it was {move.reason}."
+
+
+def _trial_so_far(store: Store, state: State) -> Iterator[str]:
+    if state.open_proof:
+        yield on_trial(store, state.open_proof)
+    elif state.live and state.live.trial:
+        with suppress(InputError):  # Broken settings or traces must not hide what is live.
+            yield progress(store, state.live, read_settings(store.workspace).production)
 
 
 def _waits(store: Store, release: Release, live: Move) -> str:

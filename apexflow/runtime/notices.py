@@ -20,7 +20,7 @@ from apexflow.store.store import Store
 HOW = {
     Cause.PASSED: "it passed the exam",
     Cause.APPROVED: "it was approved by hand",
-    Cause.PROMOTED: "it did no worse in production",
+    Cause.PROMOTED: "it was not shown to be worse in production",
     Cause.BASELINE: "the prompt or the agent has changed",
 }
 HARMS_AGENT = "what was learned does harm with your changed agent, so this is the prompt alone"

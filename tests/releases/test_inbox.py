@@ -68,6 +68,22 @@ def test_a_longer_chat_keeps_its_turns_as_steps(world):
     assert steps == ["user: by user", "assistant: by assistant", "user: by user", "call refund()"]
 
 
+def test_a_providers_reply_and_calls_among_the_turns_are_kept_as_an_ingest_keeps_them(world):
+    live = load(world.folder)
+    call = {"id": "a", "type": "function", "function": {"name": "cancel", "arguments": '{"order":7}'}}
+    chat = [
+        {"role": "user", "content": "Cancel order 7"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "done"},
+    ]
+    name = live.record(live.render(chat), {"role": "assistant", "content": "Cancelled.", "tool_calls": None})
+    drain(world.store)
+    (trace,) = world.store.traces.fetch([name])
+    assert (trace.output, trace.has_follow_up) == ("Cancelled.", False)
+    assert trace.actions == 'call cancel({"order":7})\nresult cancel: done'
+    assert [each.role for each in trace.messages] == ["system", "user", "assistant", "tool", "assistant"]
+
+
 def test_the_chat_is_recorded_whole_and_an_earlier_version_can_still_read_the_trace(world):
     live = load(world.folder)
     request = live.render(

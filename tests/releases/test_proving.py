@@ -1,5 +1,6 @@
 import json
 import random
+from datetime import UTC, datetime
 
 import pytest
 
@@ -12,9 +13,10 @@ from apexflow.loop.cycle import Draft, Pin, assemble, prepare_cycle
 from apexflow.loop.intake import take_in
 from apexflow.releases.client import load
 from apexflow.releases.moves import rollback
-from apexflow.releases.proving import approve
+from apexflow.releases.proving import approve, on_trial
 from apexflow.report.html.document import document
 from apexflow.runtime.notices import notices
+from apexflow.store.trials import read_counted
 from tests.releases.shipping import ship, with_rule
 from tests.world import World, make_tasks, offering, write_jsonl
 
@@ -81,6 +83,30 @@ def test_a_trial_that_proves_nothing_ends_and_spends_the_budget_that_the_exam_sh
     second = staged(world, OTHER)
     assert (first.level, second.level) == pytest.approx((0.0125, 0.0075))
     assert Exam(world.store, ()).allowance(world.store.state(), None).level == pytest.approx(0.03 / 4)
+
+
+def logged(world, count, **more):
+    live = load(world.folder)
+    rows = (
+        {"task": f"question {n}", "release": live.render("", key=f"user {n}")["release"], "outcome": 1}
+        | {"timestamp": datetime.now(UTC).isoformat(), "user_id": f"user {n}"}
+        for n in range(count)
+    )
+    take_in(world.store, [write_jsonl(world.folder / "log.jsonl", rows)], more)
+    return read_counted(world.store, world.store.state().open_proof).worse
+
+
+def test_a_user_who_is_both_recorded_and_logged_counts_once(world):
+    staged(world)
+    serve(world, 1, 1, count=30)
+    assert 20 < len(logged(world, 30, group="user_id")) <= 30
+
+
+@pytest.mark.parametrize("mapping", [{}, {"group": "user_id"}])
+def test_a_trial_says_so_if_its_runs_have_no_keys(world, mapping):
+    proof = staged(world)
+    assert logged(world, 30, **mapping)
+    assert ("most runs have no key" in on_trial(world.store, proof)) == (not mapping)
 
 
 def test_a_worse_candidate_is_withdrawn_and_no_later_one_may_hold_its_parts(world):

@@ -6,10 +6,14 @@ import pytest
 
 from apexflow import load
 from apexflow.core.stats.pairs import gain_of
-from apexflow.releases.moves import exported
+from apexflow.loop.intake import take_in
+from apexflow.releases.history import histories
+from apexflow.releases.moves import approve, exported, rollback
 from apexflow.releases.watching import watch
+from apexflow.report.summary import summarise
 from apexflow.store.inbox import drain
 from tests.releases.shipping import ship, with_rule
+from tests.world import write_jsonl
 
 
 def pairs(store):
@@ -66,3 +70,57 @@ def test_a_release_that_fails_the_commonest_request_is_worse(world):
         live.record(request, "Yes.", outcome=int(not (key % 3 and request["release"])))
     drain(world.store)
     assert watch(world.store, world.store.state().live, 1000)[1].worse
+
+
+def serve(world, keys, outcome_of):
+    """Gives the ids of the runs that were recorded with no outcome."""
+    live = load(world.folder)
+    requests = [live.render(f"Request {key}", key=key) for key in keys]
+    ids = [
+        live.record(each, "Yes.", outcome=outcome_of(each["release"], n)) for n, each in enumerate(requests)
+    ]
+    take_in(world.store, [], {})
+    return [ids[n] for n, each in enumerate(requests) if outcome_of(each["release"], n) is None]
+
+
+def status(world):
+    return " ".join(summarise(world.store, histories(world.store)).notes)
+
+
+def test_a_release_whose_failures_are_reported_late_does_not_take_all_of_the_traffic(world):
+    world.set(production={"share": 0.5, "traces": 30})
+    ship(world.store, with_rule("New."), share=0.5)
+    assert "No run of the trial" in status(world)
+    awaited = serve(world, range(300), lambda release, n: None if release and n % 3 else 1)
+    assert world.store.state().live.trial
+    assert "on 30 pairs of runs. It waits for the outcomes" in status(world)
+    late = write_jsonl(world.folder / "late.jsonl", [{"id": each, "outcome": 0} for each in awaited])
+    take_in(world.store, [late], {})
+    assert world.store.state().live.release == 0
+
+
+def test_an_outcome_that_never_comes_holds_a_trial_up_only_for_wait_hours(world):
+    world.set(production={"share": 0.5, "traces": 30, "wait_hours": 0})
+    ship(world.store, with_rule("New."), share=0.5)
+    serve(world, range(300), lambda _, n: None if n % 3 else 1)
+    assert (world.store.state().live.release, world.store.state().live.trial) == (1, None)
+    assert "it was not shown to be worse than release 0 in production" in status(world)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_release_that_is_approved_again_is_judged_on_its_new_runs_alone(world, first):
+    world.set(production={"share": 0.5, "traces": 30})
+    ship(world.store, with_rule("New."), share=0.5)
+    serve(world, range(100), lambda release, _: first if release else 1)
+    assert world.store.state().live.release == first
+    if first:
+        rollback(world.store)
+    approve(world.store, 1, 0.5)
+    serve(world, range(100, 200), lambda release, _: 1 - first if release else 1)
+    assert (world.store.state().live.release, world.store.state().live.trial) == (1 - first, None)
+
+
+def test_a_rollback_does_not_give_all_of_the_traffic_to_a_release_that_never_ended_its_trial(world):
+    for rule in ("One.", "Two."):
+        ship(world.store, with_rule(rule), share=0.1)
+    assert rollback(world.store).release == 0

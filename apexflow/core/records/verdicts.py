@@ -27,7 +27,10 @@ class Gain(Value):
     after: float
 
     def __str__(self) -> str:
-        return f"{self.points:+.0f} points ({self.low:+.0f} to {self.high:+.0f}) on {self.tasks} tasks"
+        return self.on("tasks")
+
+    def on(self, units: str) -> str:
+        return f"{self.points:+.0f} points ({self.low:+.0f} to {self.high:+.0f}) on {self.tasks} {units}"
 
     def in_words(self, estimate: bool = False) -> str:
         """For a slot of numbers, whose gains are often under a point."""
