@@ -92,6 +92,8 @@ class Evidence:
     train_weights: "Callable[[Evidence], Weights | None] | None" = None
     dropped: list[str] = field(default_factory=list)
     """Filled as candidates are made: what the writer gave that could not be used, and why."""
+    diagnoses: list[str] = field(default_factory=list)
+    """Filled likewise: what the writer made of the runs, without a customer's details."""
     causes: dict[str, str] = field(default_factory=dict)
     """Filled likewise: why the writer says that a run failed, by the id of its trace."""
     studied: dict[str, Trace] = field(default_factory=dict)

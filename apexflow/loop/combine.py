@@ -6,8 +6,9 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from apexflow.core.profile import Profile, carry, changed_slots, marks, starts_holding
+from apexflow.core.profile import Profile, added_marks, carry, changed_slots, describe, marks, starts_holding
 from apexflow.core.records import Adoption, Adoptions, Attempt, Plan, Record, Verdict
+from apexflow.core.redaction import redact
 from apexflow.core.slot import slot_name
 from apexflow.core.stats.pairs import Pair, gain_of
 from apexflow.core.stats.screen import check_harm, screen
@@ -94,7 +95,8 @@ class Stack:
         taught = (name for name in map(slot_name, changed_slots(start, candidate)) if name != slot_name(slot))
         for name in (slots := (slot, *taught)):
             stacked = carry(name, start, candidate, stacked)
-        found = self._validate(attempt, stacked)
+        stacked, found = self._without_clashes(start, stacked)
+        found = found if "verdict" in found else found | self._validate(attempt, stacked)
         attempt = attempt.model_copy(
             update=found | {"cost": attempt.cost + self.evaluator.meter.spent - spent}
         )
@@ -112,6 +114,21 @@ class Stack:
             marks=marks(self.top, stacked, slot), provenance=provenance,
         )  # fmt: skip
 
+    def _without_clashes(self, start: Profile, stacked: Profile) -> tuple[Profile, dict[str, Any]]:
+        """Two slots see the same failures, so a writer often makes one of its changes in both.
+        Also gives the fields of the attempt that this changes."""
+        held = self.top.entries()
+        others = [entry.text for key, entry in held.items() if key not in start.entries()]
+        new = [entry for key, entry in stacked.entries().items() if key not in held]
+        if not (gone := [entry for entry in new if any(clashes(entry.text, each) for each in others)]):
+            return stacked, {}
+        if gone == new:
+            reason = "it repeats or contradicts another winner of this tick"
+            return stacked, {"verdict": Verdict.REJECT, "reason": reason}
+        rest = stacked.keeping(lambda part: part not in gone)
+        changes = tuple(map(redact, describe(self.top, rest)))
+        return rest, {"changes": changes, "marks": tuple(added_marks(self.top, rest))}
+
     def _validate(self, attempt: Attempt, stacked: Profile) -> dict[str, Any]:
         if stacked.id == self.top.id:
             return {"verdict": Verdict.REJECT, "reason": "another winner of this tick made the same change"}
@@ -119,14 +136,6 @@ class Stack:
             return {
                 "verdict": Verdict.REJECT,
                 "reason": "with the other winners, the prompt is longer than `prompt_tokens` allows",
-            }
-        known = self.store.profile(self.plan.start).entries()
-        others = [entry.text for key, entry in self.top.entries().items() if key not in known]
-        new = [entry.text for key, entry in stacked.entries().items() if key not in self.top.entries()]
-        if any(clashes(one, other) for one in new for other in others):
-            return {
-                "verdict": Verdict.REJECT,
-                "reason": "it repeats or contradicts another winner of this tick",
             }
         domains, found = dict(self.domains), dict[str, Any]()
         own = domains.pop(attempt.domain)

@@ -68,6 +68,8 @@ class Evolution(Search[Profile]):
     evaluator: Evaluator
     search: str | None = None
     tried: tuple[str, ...] = ()
+    lack: str = ""
+    """Why the candidate only takes something away."""
 
     def __post_init__(self) -> None:
         self.store, self.domain = self.proposer.store, self.domains[self.name]
@@ -128,7 +130,7 @@ class Evolution(Search[Profile]):
     def _better(self, watched: Sequence[Evaluation]) -> Profile:
         proposed = candidates(evidence := self._evidence(watched))
         asks_writer = slot_named(self.slot).uses_writer and not evidence.propose
-        if not proposed and evidence.dropped and asks_writer:
+        if asks_writer and evidence.dropped and not any(each.ids_beyond(self.parent) for each in proposed):
             proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
         self.store.causes.add(evidence.causes)
         removals = (each for each in self._recent() if not each.marks)
@@ -139,7 +141,9 @@ class Evolution(Search[Profile]):
         goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
         entrants = entrants[:1] if goes_alone else affordable(self.evaluator, entrants, self.plan.tick)
         best, _ = self._race(entrants, watched)
-        if asks_writer:
+        if asks_writer and not any(each.ids_beyond(self.parent) for each in entrants):
+            self.lack = f"{why_nothing(evidence, watched)}. With less of what it had learned: "
+        if asks_writer and best.ids_beyond(self.parent):
             best = self._second_try(evidence, best, watched)
             written = best.ids_beyond(self.parent, evidence.staged)
             replaced = self.parent.ids_beyond(best)
@@ -205,7 +209,9 @@ class Evolution(Search[Profile]):
     def describe(self, candidate: Profile, tally: Tally) -> dict[str, Any]:
         unpriced = self.plan.margin and not costs(self.evaluator, self.parent, candidate)
         return {
-            "reason": explain(tally, self.why_missing()) + UNPRICED * bool(unpriced and tally.pairs),
+            "reason": self.lack
+            + explain(tally, self.why_missing())
+            + UNPRICED * bool(unpriced and tally.pairs),
             "gain": gain_of(tally.pairs),
             "candidate": self.store.keep(candidate),
             "changes": tuple(map(redact, describe(self.parent, candidate))),

@@ -121,7 +121,8 @@ def why_nothing(evidence: Evidence, watched: Sequence[Evaluation]) -> str:
     elif evidence.propose:
         why = "`propose` gave no change"
     elif evidence.studied:
-        why = "The writer read the runs, and gave no change"
+        why = "The writer read the runs, and had nothing to add"
+        why += "".join(f'. It said: "{each}"' for each in evidence.diagnoses[-1:])
     else:
         why = "The writer was not asked: no run is of the kind that this slot learns from, such as a success"
     return f"nothing new was proposed. {why}"
@@ -133,7 +134,11 @@ def _history(attempts: Sequence[Attempt], seen: Recent, slot: str) -> Iterator[s
         if each.changes and slot_name(each.slot) == slot_name(slot):
             if seen.statuses.get(each.id) is Status.DEMOTED:
                 outcome = "It was later found to do harm"
+            elif each.verdict is Verdict.ADOPT:
+                outcome = "It was kept"
+            elif each.gain and each.gain.low > 0:
+                outcome = "It helped, but did not fit with other changes or domains"
             else:
-                outcome = "It was kept" if each.verdict is Verdict.ADOPT else "It did not clearly help"
+                outcome = "It did not clearly help"
             gain = f" ({each.gain.points:+.0f} points on other tasks)" if each.gain else ""
             yield f"{outcome}{gain}: {' '.join(each.changes)}"

@@ -14,6 +14,7 @@ from apexflow.core.texts import PROMPT, TOOL, Texts
 from apexflow.core.values import digest, normalise
 
 Edits = tuple[Edit, ...]
+ALIKE = {sign: f"[{signs}]" for signs in ("'\u2018\u2019", '"\u201c\u201d') for sign in signs}
 
 
 def _applying(edits: Edits, texts: Texts) -> tuple[Edits, Texts]:
@@ -35,9 +36,19 @@ def _placed(name: str, old: str, texts: Texts) -> str:
 
 
 def _as_written(old: str, text: str) -> str:
-    """A writer tends to quote a passage without the line breaks that wrap it."""
-    found = old not in text and re.search(r"\s+".join(map(re.escape, old.split())), text)
+    """A writer tends to quote a passage without the line breaks that wrap it, and with plain quotes."""
+    words = ("".join(ALIKE.get(sign, re.escape(sign)) for sign in word) for word in old.split())
+    found = old not in text and re.search(r"\s+".join(words), text)
     return found[0] if found else old
+
+
+def _without_undone(edits: Edits) -> Edits:
+    """An edit has no other way to go than by its reverse."""
+    kept: list[Edit] = []
+    for edit in edits:
+        undone = [e for e in kept if (e.where, e.old, e.text) == (edit.where, edit.text, edit.old)]
+        kept = [each for each in kept if each not in undone] if undone else [*kept, edit]
+    return tuple(kept)
 
 
 class EditsSlot(Slot[Edits]):
@@ -56,10 +67,11 @@ class EditsSlot(Slot[Edits]):
         staged = evidence.staged.value(self.name) if evidence.staged else ()
         for new in (tuple(each for each in staged if each not in current), self._write(evidence)):
             for left_out in (None, *(new if new[1:] else ())):
-                yield self.refit((*current, *(each for each in new if each != left_out)), evidence.parent.own)
+                edits = _without_undone((*current, *(each for each in new if each != left_out)))
+                yield self.refit(edits, evidence.parent.own)
 
     def draft(self, evidence: Evidence) -> Edits:
-        return (*evidence.parent.value(self.name), *self._write(evidence))
+        return _without_undone((*evidence.parent.value(self.name), *self._write(evidence)))
 
     def _write(self, evidence: Evidence) -> Edits:
         from apexflow.slots.writing.lines import ask_by_lines_or_freely

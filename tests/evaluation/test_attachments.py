@@ -146,7 +146,7 @@ def test_a_run_says_why_nothing_was_proposed(tmp_path, caplog):
     assert "kept from the writer" in reason(
         "a", "rules", "and, to quote it at some length, a question that is held out"
     )
-    assert "The writer read the runs, and gave no change" in reason("b", "rules", "")
+    assert "The writer read the runs, and had nothing to add" in reason("b", "rules", "")
     assert "The writer was not asked" in reason("c", "principles", "")
     assert "`propose` gave no change" in reason("d", "rules", "", propose=offering())
     assert "runs scored 0" in caplog.text and "answered 'no', where 'a' was expected" in caplog.text

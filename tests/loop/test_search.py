@@ -51,6 +51,18 @@ def test_a_second_winner_that_adds_nothing_is_given_up_early_and_not_barred(tmp_
     assert (second.gain.tasks, second.tried) == (20, ())
 
 
+def test_a_winner_that_repeats_one_change_of_another_keeps_its_other_changes(tmp_path):
+    effects = {"GOOD": 0.4, "KIND": 0.4}
+    world = World(tmp_path, base=0.1, effects=effects, loop={"slots": ["rules", "principles"]})
+    written = {"rules": ["Always be GOOD."], "principles": ["Be GOOD.", "Always be KIND."]}
+    (tick,) = self_improve(world.store, propose=lambda request: written[request.slot]).ticks
+    assert [each.changes for each in tick.attempts] == [
+        ("+ rule: Always be GOOD.",),
+        ("+ principle: Always be KIND.",),
+    ]
+    assert [each.text for each in world.live.learned()] == ["Always be GOOD.", "Always be KIND."]
+
+
 def test_a_plain_gain_is_released_after_ten_tasks_at_each_step_before_the_exam(tmp_path):
     world = World(tmp_path, base=0, effects={"GOOD": 1})
     assert self_improve(world.store, propose=offering("Always be GOOD.")).releases == [1]

@@ -8,9 +8,11 @@ import pytest
 
 from apexflow import self_improve
 from apexflow.core.model import count_tokens
+from apexflow.core.settings import read_settings
 from apexflow.ingest.forgetting import forget
 from apexflow.slots.failures.modes import failure_modes
 from tests.fake_ollama import FakeOllama
+from tests.releases.shipping import ship, with_rule
 from tests.slots.scripted import Pool, question_of, rules, trace
 from tests.world import PROMPT, World, write_jsonl
 
@@ -219,3 +221,20 @@ def test_a_writer_whose_whole_answer_was_dropped_is_told_why_and_asked_again(wor
     script(server, rules("Always write to jo@example.com first."), rules(FIRST))
     (attempt,) = self_improve(world.store).ticks[0].attempts
     assert "personal detail" in questions(server)[1] and FIRST in attempt.changes[0]
+
+
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_the_owner_reads_why_the_writer_gave_no_change(world, server, has_rule):
+    if has_rule:
+        ship(world.store, with_rule("Be kind."), agent=read_settings(world.folder).agent_name)
+    script(server, {"diagnosis": "The labels are wrong: ask jo@example.com.", "rules": []})
+    (attempt,) = self_improve(world.store).ticks[0].attempts
+    assert 'It said: "The labels are wrong: ask [email].' in attempt.reason
+    assert (len(questions(server)), bool(attempt.changes)) == (1, has_rule)
+
+
+def test_a_writer_whose_answer_was_dropped_is_asked_again_although_a_rule_could_be_removed(world, server):
+    ship(world.store, with_rule("Be kind."), agent=read_settings(world.folder).agent_name)
+    script(server, rules("Tell mo@shop.org."), rules(FIRST))
+    (attempt,) = self_improve(world.store).ticks[0].attempts
+    assert attempt.changes == (f"+ rule: {FIRST}",)

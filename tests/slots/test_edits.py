@@ -145,3 +145,25 @@ def test_a_workspace_of_an_older_format_refuses_edits_until_the_owner_raises_it(
         offer(world, RIGHT)
     world.set(production={"format": 3})
     assert offer(world, RIGHT).live == 1 and world.store.journal.format == 3
+
+
+@pytest.mark.parametrize(
+    ("prompt", "old", "new", "mended"),
+    [
+        ("Don\u2019t guess.", "Don't guess.", "Ask first.", "Ask first."),
+        (
+            "<tools>\nfind\n</tools>",
+            "find\n< /tools>",
+            "find, pay\n< /tools>",
+            "<tools>\nfind, pay\n</tools>",
+        ),
+    ],
+)
+def test_a_passage_is_found_as_a_writer_would_copy_it_from_the_question(prompt, old, new, mended):
+    value, _ = drafted("edits", Writer(edits((old, new))), [FAILED], parent=Profile(prompt=prompt))
+    assert Profile(prompt=prompt, edits=value).setup.prompt == mended
+
+
+def test_an_edit_and_its_reverse_leave_no_edit():
+    parent, _ = edited((WRONG, RIGHT))
+    assert drafted("edits", Writer(edits((RIGHT, WRONG))), [FAILED], parent=parent) == ((), [])

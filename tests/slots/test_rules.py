@@ -199,3 +199,16 @@ def test_what_was_filled_into_one_customers_system_prompt_is_not_shown():
 def test_a_writer_with_room_is_told_what_gets_a_change_dropped(context, is_told):
     drafted("rules", writer := Writer(rules("Check the order."), context=context), [trace("a", outcome=0)])
     assert ("repeats seven words" in writer.prompts[0]) is is_told
+
+
+def test_a_rule_is_not_retired_for_a_replacement_that_was_dropped():
+    parent = holding(DATE)
+    names = [parent.rules[0].id]
+    writer = Writer({"rules": [{"rule": "Never refund order 58213.", "replaces": names}], "retire": names})
+    assert texts(propose(writer, parent=parent)[0]) == [DATE]
+
+
+def test_a_round_threshold_and_a_null_for_a_list_are_read():
+    rule = "Escalate a refund of 500 dollars or more."
+    writer = Writer({"diagnosis": None, "rules": [{"rule": rule, "replaces": None}], "retire": None})
+    assert texts(propose(writer, [trace(1, "I want 500 dollars back", outcome=0)])[0]) == [rule]

@@ -72,3 +72,33 @@ def test_two_labels_for_one_case_are_one_rule(end):
 )
 def test_a_name_at_the_end_is_an_answer_only_where_the_rule_says_to_give_it(rule, is_one):
     assert clashes(rule.format("card_lost"), rule.format("card_stolen")) == is_one
+
+
+BAGS = "A {} member in economy gets {} free checked bags; each extra bag costs 50 and is paid before booking."
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            "Charge a restocking fee for returned phones.",
+            "Charge no restocking fee for defective returned phones.",
+        ),
+        (
+            "If they are verified, share the order details.",
+            "If they are not verified, never share the order details.",
+        ),
+        (
+            "Charge for a change from economy to business.",
+            "Do not charge for a change from business to economy.",
+        ),
+        (
+            "Charge 50 for a change from economy to business.",
+            "Charge 50 for a change from business to economy.",
+        ),
+        (BAGS.format("silver", 2), BAGS.format("gold", 3)),
+        (BAGS.format("silver", 2), BAGS.format("gold", 2)),
+    ],
+)
+def test_an_exception_the_other_half_of_a_rule_and_another_case_stand_beside_it(one, other):
+    assert not clashes(one, other) and not clashes(other, one)

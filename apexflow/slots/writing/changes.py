@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from apexflow.core.evidence import Evidence
 from apexflow.core.examples import Entry
@@ -12,7 +12,7 @@ from apexflow.core.values import derive_seed
 from apexflow.slots.entries import Change
 from apexflow.slots.failures.grouping import group_modes
 from apexflow.slots.writing.filter import EntryFilter, behind, sources_of
-from apexflow.slots.writing.question import Asked, ask_about, beside_their_like, in_turns
+from apexflow.slots.writing.question import Asked, ask_about, beside_their_like, in_turns, unmarked
 
 MOST_CHANGES = 6
 IN_TICK, IN_CYCLE = 40, 200
@@ -22,20 +22,27 @@ Proposed = tuple[str, str, Entry, EntryFilter]
 """A text's name, its passage, what is to replace it, and the filter that the edit has yet to pass."""
 
 
-class Rule(BaseModel):
+class Written(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, given: Any) -> Any:
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+class Rule(Written):
     cause: str = ""
     runs: list[int] = []
     rule: str
     replaces: list[str] = []
 
 
-class Rules(BaseModel):
+class Rules(Written):
     diagnosis: str = ""
     rules: Annotated[list[Rule], A_FEW]
     retire: list[str] = []
 
 
-class Principle(BaseModel):
+class Principle(Written):
     runs: list[int] = []
     principle: str
     replaces: list[str] = []
@@ -45,13 +52,13 @@ def _principle(given: object) -> object:
     return {"principle": given} if isinstance(given, str) else given
 
 
-class Principles(BaseModel):
+class Principles(Written):
     diagnosis: str = ""
     principles: Annotated[list[Annotated[Principle, BeforeValidator(_principle)]], A_FEW]
     retire: list[str] = []
 
 
-class Replacement(BaseModel):
+class Replacement(Written):
     cause: str = ""
     runs: list[int] = []
     text: str = ""
@@ -59,7 +66,7 @@ class Replacement(BaseModel):
     new: str
 
 
-class Replacements(BaseModel):
+class Replacements(Written):
     diagnosis: str = ""
     edits: Annotated[list[Replacement], A_FEW]
 
@@ -70,33 +77,50 @@ def ask_for_rules(evidence: Evidence, seen: list[Trace] | None = None) -> Iterat
     runs = [run for run in _runs(evidence, of_failures=True) if run not in seen]
     asked = _ask(evidence, "rules.jinja", Rules, runs if any(map(_may_have_failed, runs)) else [], len(seen))
     seen += asked.shown
-    if asked.answer:
-        kept = EntryFilter(evidence, runs)
-        for each in asked.answer.rules[:MOST_CHANGES]:
-            cited = _cited(evidence, asked, kept, each.runs, each.rule, each.cause)
-            if entry := kept.entry(each.rule, cited, each.cause):
-                yield Change(entry, tuple(each.replaces))
-        yield from (Change(None, (name,)) for name in asked.answer.retire)
+    if answer := asked.answer:
+        yield from _changes(evidence, asked, runs, answer.rules, answer.retire)
 
 
 def ask_for_principles(evidence: Evidence) -> Iterator[Change]:
     asked = _ask(evidence, "principles.jinja", Principles, runs := _runs(evidence, of_failures=False))
-    if asked.answer:
-        kept = EntryFilter(evidence, runs)
-        for each in asked.answer.principles[:MOST_CHANGES]:
-            if entry := kept.entry(each.principle, _cited(evidence, asked, kept, each.runs, each.principle)):
-                yield Change(entry, tuple(each.replaces))
-        yield from (Change(None, (name,)) for name in asked.answer.retire)
+    if answer := asked.answer:
+        as_rules = [Rule(runs=p.runs, rule=p.principle, replaces=p.replaces) for p in answer.principles]
+        yield from _changes(evidence, asked, runs, as_rules, answer.retire)
+
+
+def _changes(
+    evidence: Evidence,
+    asked: Asked[Any],
+    runs: Sequence[Trace],
+    written: Sequence[Rule],
+    retire: Sequence[str],
+) -> Iterator[Change]:
+    """An entry that is to be replaced goes only together with what replaces it."""
+    kept = _filter(evidence, asked, runs)
+    for each in written[:MOST_CHANGES]:
+        cited = _cited(evidence, asked, kept, each.runs, each.rule, each.cause)
+        if entry := kept.entry(each.rule, cited, each.cause):
+            yield Change(entry, tuple(each.replaces))
+    replaced = {name for each in written for name in each.replaces}
+    yield from (Change(None, (name,)) for name in retire if name not in replaced)
+
+
+def _filter(evidence: Evidence, asked: Asked[Any], runs: Sequence[Trace]) -> EntryFilter:
+    """Also notes the diagnosis, which the owner reads if no change comes of it."""
+    kept = EntryFilter(evidence, runs)
+    if asked.answer and (said := " ".join(asked.answer.diagnosis.split())):
+        evidence.diagnoses.append(kept.cause(said))
+    return kept
 
 
 def ask_for_edits(evidence: Evidence) -> Iterator[Proposed]:
     asked = _ask(evidence, "edits.jinja", Replacements, runs := _runs(evidence, of_failures=True))
     if asked.answer:
-        kept = EntryFilter(evidence, runs)
+        kept = _filter(evidence, asked, runs)
         for each in asked.answer.edits[:MOST_CHANGES]:
             cited = sources_of(_cited(evidence, asked, kept, each.runs, each.new, each.cause))
-            entry = Entry(text=each.new, cause=kept.cause(each.cause), sources=cited)
-            yield each.text, each.old, entry, kept
+            entry = Entry(text=unmarked(each.new), cause=kept.cause(each.cause), sources=cited)
+            yield each.text, unmarked(each.old), entry, kept
 
 
 def _ask(

@@ -18,6 +18,8 @@ from apexflow.slots.writing.wording import content_words
 LONGEST_CAUSE = 400
 FEWEST_QUOTED_WORDS = 8
 SHORTEST_ID = 5
+ROUND = 50
+"""A short number that this divides is a threshold, and no order's."""
 SHARED = 0.25
 """A name or id in this share of the tasks is the business's own, and no customer's."""
 AMOUNT = re.compile(r"\d+[.,]\d\d")
@@ -83,7 +85,7 @@ def _most_of_one_customer(word: str, tasks: int) -> float:
     if word.isalpha():
         return max(1, min(SHARED * tasks, 2 + tasks / 50))
     if len(word) < SHORTEST_ID or AMOUNT.fullmatch(word):  # Such as a fee, a time limit or "2FA".
-        return int(word.isdecimal() and len(word) > 2)
+        return int(word.isdecimal() and len(word) > 2 and int(word) % ROUND > 0)
     return max(1, SHARED * tasks)
 
 

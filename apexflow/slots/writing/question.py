@@ -26,7 +26,8 @@ from apexflow.slots.writing.runs import ends_of, fitted, logged_prompt, shown_ru
 from apexflow.store.selection import good_run_of
 
 Answer = TypeVar("Answer", bound=BaseModel)
-MARKER = re.compile(r"<(?=\||/(?:run|prompt|text|tools)>)")
+CLOSING = "/(?:run|prompt|text|tools)>"
+MARKER = re.compile(rf"<(?=\||{CLOSING})")
 """The start of what could pass for the end of a turn, or of a record."""
 TEMPLATES = Environment(
     loader=PackageLoader("apexflow.slots.writing"),
@@ -102,6 +103,11 @@ def ask_about(
     shown = fit(runs, free - count_tokens(question({}, answers)))
     evidence.shown.update(shown)
     return Asked(send(evidence, question(shown, answers), kind, seed), shown)
+
+
+def unmarked(passage: str) -> str:
+    """With the closing tags as the owner wrote them, and not as a question shows them."""
+    return re.sub(rf"< (?={CLOSING})", "<", passage)
 
 
 def fit(runs: Sequence[Trace], room: int) -> dict[Trace, str]:
@@ -209,7 +215,7 @@ def requests_by_answer(evidence: Evidence) -> dict[str, list[str]]:
     tasks = [task for task in evidence.train if task.answer and len(task.answer) <= LONGEST_ANSWER]
     for task in random.Random(evidence.seed).sample(tasks, len(tasks)):
         by_answer[redact(task.answer or "")].append(clip(redact(task.described), 400))
-    return dict(sorted(by_answer.items())) if 1 < len(by_answer) <= len(evidence.train) / 3 else {}
+    return dict(sorted(by_answer.items())) if 1 < len(by_answer) <= len(tasks) / 3 else {}
 
 
 def _answers(evidence: Evidence, room: int) -> dict[str, list[str]]:

@@ -15,6 +15,8 @@ NEGATION = re.compile(r"\b(never|not|no|cannot|avoid|refrain|without)\b|n['\u201
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 NAME = re.compile(r"\b[a-z]+(?:_|[A-Z])\w+")
 """The tool or field that a rule applies to, as in "before calling cancel_order"."""
+VALUE = re.compile(f"{NAME.pattern}|{NUMBER.pattern}")
+DIRECTION = re.compile(r"\bfrom (\w+) (?:in)?to (\w+)")
 NEW_CLAUSE = re.compile(r"[,;.]|\b(?:when|whenever|if|before|after|until|unless|call)\b", re.I)
 ANSWERING = re.compile(
     r"\b(?:answer|reply|respond|say|label|classify|route|choose|return|output|intent|category)\b", re.I
@@ -39,8 +41,12 @@ OPPOSITES = (
 
 
 def content_words(text: str) -> frozenset[str]:
+    return frozenset(_words_in_order(text))
+
+
+def _words_in_order(text: str) -> list[str]:
     words = re.findall(r"[^\W_]+", NEGATION.sub(" ", normalise(text)))
-    return frozenset(_stem(word) for word in words if word not in FILLER)
+    return [_stem(word) for word in words if word not in FILLER]
 
 
 def similarity(one: str, other: str) -> float:
@@ -64,7 +70,7 @@ def _opposed(one: str, other: str) -> bool:
     swapped = any(
         _stem(a) in only_one and _stem(b) in only_other for pair in OPPOSITES for a, b in (pair, pair[::-1])
     )
-    return swapped or _negated(one) != _negated(other)
+    return swapped or (_negations(one) - _negations(other)) % 2 == 1
 
 
 def _each_has_its_own(find: Callable[[str], Iterable[str]], one: str, other: str) -> bool:
@@ -80,10 +86,10 @@ def _subjects(rule: str) -> Iterator[str]:
             yield name[0]
 
 
-def _negated(text: str) -> bool:
+def _negations(text: str) -> int:
     """A trailing ", not that" or ", with no such" only adds detail, so it does not turn the sense."""
     main = re.split(r"[,;] (?:and |but |with )?(?:not|no)\b", normalise(text))[0]
-    return len(NEGATION.findall(main)) % 2 == 1
+    return len(NEGATION.findall(main))
 
 
 def _stem(word: str) -> str:
@@ -92,11 +98,23 @@ def _stem(word: str) -> str:
 
 
 def clashes(one: str, other: str) -> bool:
-    """Whether two entries say the same thing, or one says its opposite, so that only one should stand."""
-    if _each_has_its_own(_subjects, one, other):
+    """Whether two entries say the same thing, or one says its opposite, so that only one should stand.
+
+    In doubt, both do: an exception, or the rule for the next tier, has nearly all the words of its rule.
+    """
+    if _each_has_its_own(_subjects, one, other) or _each_has_its_own(DIRECTION.findall, one, other):
         return False
+    if turns := abs(_negations(one) - _negations(other)):
+        return turns == 1 and _words_in_order(one) == _words_in_order(other)
     first, second = sorted(map(content_words, (one, other)), key=len)
-    if first == second:
-        return bool(first)
-    extends = len(first) >= PADDED_FROM and first <= second and 2 * len(first) >= len(second)
-    return extends or len(first & second) >= SAME_FROM * len(second)
+    if first <= second:
+        extends = len(first) >= PADDED_FROM and 2 * len(first) >= len(second)
+        return extends or bool(first and first == second)
+    return len(first & second) >= SAME_FROM * len(second) and _differ_in_one_value(one, other)
+
+
+def _differ_in_one_value(one: str, other: str) -> bool:
+    """A number or a label."""
+    first, second = (set(VALUE.findall(text)) for text in (one, other))
+    rest = {content_words(VALUE.sub(" ", text)) for text in (one, other)}
+    return len(first - second) == len(rest) == 1
