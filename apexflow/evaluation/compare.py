@@ -67,9 +67,22 @@ def paired(
         scores = [iter([score(each) for each in side]) for side in (old, new)]
         for unit in batch:
             first, second = (list(islice(side, len(unit) * repeats)) for side in scores)
-            yield pair(first, second, unit[0].domain, unit[0].unit)
+            yield _pair_of(unit, first, second, repeats)
         if broken:
             return
+
+
+def _pair_of(unit: Unit, before: Sequence[float | None], after: Sequence[float | None], repeats: int) -> Pair:
+    whole, domains = pair(before, after, unit[0].domain, unit[0].unit), [task.domain for task in unit]
+
+    def best_in(domain: str) -> float:
+        old, new = (
+            [s for at, s in enumerate(side) if domains[at // repeats] == domain] for side in (before, after)
+        )
+        return pair(old, new).best
+
+    names = sorted(set(domains))
+    return whole._replace(parts=tuple((name, best_in(name)) for name in names)) if names[1:] else whole
 
 
 def in_passes(

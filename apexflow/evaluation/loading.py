@@ -96,11 +96,16 @@ def read_domains(store: Store, settings: Settings) -> list[Domain]:
         domain = _domain(name, splits, scorer, given_contract(workspace, name, given), needs_exam=True)
         if audit := find_scorer(workspace, given.audit, given.rubric, timeout) if given.audit else None:
             audit.check(domain.train)
-        must_pass = (
-            read_task_file(workspace, workspace / given.must_pass, name, given) if given.must_pass else ()
-        )
-        domains.append(replace(domain, audit=audit, must_pass=scorer.prepare(must_pass)))
+        domains.append(with_must_pass(workspace, settings, replace(domain, audit=audit)))
     return domains
+
+
+def with_must_pass(workspace: Path, settings: Settings, domain: Domain) -> Domain:
+    given = settings.domain_settings[domain.name]
+    tasks = (
+        read_task_file(workspace, workspace / given.must_pass, domain.name, given) if given.must_pass else ()
+    )
+    return replace(domain, must_pass=domain.scorer.prepare(tasks))
 
 
 def own_domains(store: Store, settings: Settings) -> list[Domain]:

@@ -11,14 +11,14 @@ from apexflow.core.progress import say
 from apexflow.core.records import Check, Origin, Release, Status
 from apexflow.core.settings import Settings
 from apexflow.core.state import State
+from apexflow.core.stats.difference import harmed_domains
 from apexflow.core.stats.pairs import Pair, gain_of, too_many_missing
 from apexflow.core.stats.screen import look_for_harm
 from apexflow.core.texts import Texts
 from apexflow.core.values import derive_seed
 from apexflow.evaluation.compare import in_passes, missing_note
 from apexflow.evaluation.domain import units
-from apexflow.loop.checks.gate import CheckInput, Comparison
-from apexflow.loop.checks.red_team import must_pass
+from apexflow.evaluation.must_pass import must_pass
 from apexflow.loop.runner import Runner
 from apexflow.releases.baseline import take_changes
 from apexflow.store.store import Store
@@ -34,12 +34,14 @@ def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> St
         if name == "agent" and own != after.own:
             calls //= 2  # The edit is tested next.
         tasks = [task for domain in runner.domains for task in (*domain.validation, *domain.train)]
-        comparison = Comparison(live=store.keep(before), working=store.keep(after), adoptions=(), left=calls)
         with runner.evaluator(tick, f"{tick} {name} {seed}", f"your {name}", calls) as evaluator:
-            broken = must_pass(CheckInput(store, comparison, runner.domains, evaluator, 0, seed))
-            tally = look_for_harm(in_passes(evaluator, before, after, units(tasks, seed), seed))
+            broken = must_pass(evaluator, before, after, runner.domains, seed)
+            pairs = in_passes(evaluator, before, after, units(tasks, seed), seed)
+            tally = look_for_harm(pairs, len(runner.domains))
         if tally.shows_harm:
             status, reason = Status.DEMOTED, "it is worse"
+        elif harmed := harmed_domains(tally.pairs):
+            status, reason = Status.DEMOTED, f"it is worse in {' and '.join(harmed)}"
         elif broken and broken.status is not Status.PASSED:
             status, reason = broken.status, broken.reason
         elif not tally.pairs or too_many_missing(tally.pairs):

@@ -1,16 +1,15 @@
 """Rules and principles that are live elsewhere, as candidates here. Their sources are only read."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Entries, Entry, Source
 from apexflow.core.profile import Profile
-from apexflow.core.records import Plan
+from apexflow.core.records import Plan, Verdict
 from apexflow.core.scan import flaws
 from apexflow.core.slot import SLOTS, slot_name
 from apexflow.core.state import State
@@ -52,7 +51,7 @@ class Sharing:
         if not (found and state.live):
             return offers
         plans = [plan for plan in self.store.plans() if plan.tick <= state.ticks]
-        known = {*self._known(state), *_not_due(plans, state.ticks)}
+        known = {*self._known(state), *_not_due(plans, self._adopted(), state.ticks)}
         own = self.store.profile(state.live.profile).own.whole
         said = {note for plan in plans for note in plan.notes}
         for slot, entry in found:
@@ -73,18 +72,27 @@ class Sharing:
             with suppress(AlteredError):
                 yield from (entry.id for entry in self.store.profile(key).entries().values())
 
+    def _adopted(self) -> dict[int, set[str]]:
+        """The ids of the entries that each tick adopted."""
+        return {
+            tick.number: {m for each in tick.attempts if each.verdict is Verdict.ADOPT for m in each.marks}
+            for tick in self.store.ticks()
+        }
+
     def _flaw(self, slot: str, entry: Entry, own: str) -> str | None:
         if not self.holdout.clean(Profile(prompt="").with_value(slot, [entry])).learned():
             return "quotes, or was drawn from, one of your validation or exam tasks"
         return next(flaws(entry, own, {}), None)
 
 
-def _not_due(plans: Sequence[Plan], ticks: int) -> list[str]:
-    """The ids of entries that have had all of their turns, or one lately."""
+def _not_due(plans: Sequence[Plan], adopted: Mapping[int, set[str]], ticks: int) -> list[str]:
+    """The ids of entries that have had all of their turns, or one lately. A race ends once it has a winner,
+    so the others have not had theirs."""
     turns: dict[str, set[int]] = defaultdict(set)
     for plan in plans:
-        for entry in chain(*plan.shared.values()):
-            turns[entry.id].add(plan.tick)
+        for offered in ({entry.id for entry in entries} for entries in plan.shared.values()):
+            for name in offered & adopted.get(plan.tick, set()) or offered:
+                turns[name].add(plan.tick)
     return [name for name, had in turns.items() if len(had) >= MOST_TURNS or max(had) > ticks - WINDOW]
 
 

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from apexflow.core.errors import InputError, OutageError
-from apexflow.core.records import Gain
+from apexflow.core.records import Gain, Status
 from apexflow.core.redaction import redact
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.spend import DIGITS, Spend
@@ -14,14 +15,15 @@ from apexflow.core.stats.difference import Difference, careful_gain, difference,
 from apexflow.core.stats.pairs import Pair, pair
 from apexflow.core.task import Task
 from apexflow.core.trace import FAILURE_BELOW
-from apexflow.core.values import Value
-from apexflow.evaluation.compare import missing_note, paired
+from apexflow.core.values import Value, clip, count
+from apexflow.evaluation.compare import ResultsMissing, missing_note, paired
 from apexflow.evaluation.domain import Domain, Unit, by_unit
 from apexflow.evaluation.evaluator import Evaluation
-from apexflow.evaluation.loading import own_domains, read_splits
+from apexflow.evaluation.loading import own_domains, read_splits, with_must_pass
+from apexflow.evaluation.must_pass import Held, must_pass
 from apexflow.evaluation.splits import record_splits
 from apexflow.evaluation.unsealed import without_exam
-from apexflow.releases.measure import check_results, evaluating, file_domain
+from apexflow.releases.measure import check_results, evaluating, file_domain, searched_among
 from apexflow.releases.sides import Side, read_sides
 from apexflow.store.store import Store
 
@@ -89,7 +91,7 @@ def compare(
     settings = read_settings(store.workspace)
     a, b = read_sides(store, settings, first, second)
     domains, notes = _given(store, settings, path, domain) if path else (_own(store, settings, domain), [])
-    pairs, runs = _run(store, settings, domains, a, b, repeats)
+    pairs, runs, held = _run(store, settings, domains, a, b, repeats)
     whole: dict[Task, list[list[Answer]]] = defaultdict(list)
     for both in (complete := [both for both in runs.values() if all(r.score is not None for r in both)]):
         whole[both[0].task].append(list(map(_answer, both)))
@@ -97,10 +99,14 @@ def compare(
     if not (gain := careful_gain(seen)):
         raise OutageError("No task has a result on both sides. Run the same command again.")
     turned = sorted(map(_turned, whole, whole.values()), key=lambda t: (-abs(t.b.score - t.a.score), t.id))
-    by_domain = {each.name: careful_gain([p for p in seen if p.domain == each.name]) for each in domains}
-    alike = all(old.output == new.output for each in whole.values() for old, new in each)
+    own_units = {each.name: by_unit(t for t in whole if t.domain == each.name).values() for each in domains}
+    by_domain = {name: careful_gain([_pair_of(u, whole) for u in units]) for name, units in own_units.items()}
+    notes += [f"As for B, {held.reason}."] if held else []
+    notes += (one_sided := list(_missing_on_one_side(runs)))
+    alike = not one_sided and all(old.output == new.output for each in whole.values() for old, new in each)
+    searched = not path or searched_among(store, settings, whole)
     return Compared(
-        verdict=difference(pairs),
+        verdict=Difference.WORSE if held and held.status is Status.DEMOTED else difference(pairs),
         gain=gain.points,
         interval=(gain.low, gain.high),
         tasks=len(whole),
@@ -112,7 +118,7 @@ def compare(
         worse_in=tuple(harmed_domains(pairs)),
         fixed=tuple(each for each in turned if each.b.grade > each.a.grade),
         broken=tuple(each for each in turned if each.b.grade < each.a.grade),
-        notes=(*dict.fromkeys(_notes(store, a, b, alike=alike, own_tasks=not path)), *notes),
+        notes=(*dict.fromkeys(_notes(store, a, b, alike=alike, own_tasks=bool(searched))), *notes),
     )
 
 
@@ -122,7 +128,7 @@ def _own(store: Store, settings: Settings, name: str | None) -> list[Domain]:
     domains = [replace(each, exam=()) for each in own_domains(store, settings) if name in (None, each.name)]
     if not any(each.tasks for each in domains):
         raise InputError("All of your tasks are in the exam. Add more, or give a file with --tasks.")
-    return domains
+    return [with_must_pass(store.workspace, settings, each) for each in domains]
 
 
 def _given(store: Store, settings: Settings, path: Path, name: str | None) -> tuple[list[Domain], list[str]]:
@@ -139,7 +145,7 @@ def _given(store: Store, settings: Settings, path: Path, name: str | None) -> tu
 
 def _run(
     store: Store, settings: Settings, domains: Sequence[Domain], a: Side, b: Side, repeats: int
-) -> tuple[list[Pair], Runs]:
+) -> tuple[list[Pair], Runs, Held | None]:
     """Every task is run, however the first turn out, so the interval needs no allowance for stopping."""
     units = by_unit(task for each in domains for task in each.tasks)
     runs: Runs = defaultdict(list)
@@ -151,14 +157,43 @@ def _run(
     with evaluating(store, settings, domains, [a.profile, b.profile] * repeats, "A and B") as evaluator:
         record_splits(store, domains)
         order, seed = [units[key] for key in sorted(units)], settings.loop.seed
-        pairs = list(
-            paired(evaluator, a.profile, b.profile, order, seed, kept, repeats=repeats, shuffled=True)
-        )
+        with _explaining(a, b):
+            pairs = list(
+                paired(evaluator, a.profile, b.profile, order, seed, kept, repeats=repeats, shuffled=True)
+            )
+        held = must_pass(evaluator, a.profile, b.profile, domains, seed) if len(pairs) == len(units) else None
     if len(pairs) < len(units):
         raise OutageError(f"B cannot be compared, because {missing_note([run for _, run in runs.values()])}")
     for letter, done in zip("AB", zip(*runs.values(), strict=True), strict=True):
         check_results(done, f"{letter} cannot be compared")
-    return pairs, runs
+    return pairs, runs, held
+
+
+@contextmanager
+def _explaining(a: Side, b: Side) -> Iterator[None]:
+    """Running the command again cannot help an agent that needs a text which A lacks."""
+    try:
+        yield
+    except ResultsMissing as error:
+        if not (new := sorted(b.profile.own.named.keys() - a.profile.own.named.keys())):
+            raise
+        raise OutageError(
+            f"{error} A has no text {new[0]!r}, and both sides run your agent as it is now. "
+            "If that needs the text, let it do without, or compare with a revision that has it."
+        ) from error
+
+
+def _missing_on_one_side(runs: Runs) -> Iterator[str]:
+    """A change that makes the agent crash on one kind of request has no wrong answer to show for it."""
+    for letter, at in (("A", 0), ("B", 1)):
+        lost = [
+            both[at] for both in runs.values() if both[at].score is None and both[1 - at].score is not None
+        ]
+        if ids := list(dict.fromkeys(each.task.id for each in lost)):
+            yield (
+                f"Only {letter} gave no result on {count(len(ids), 'task')}, such as "
+                f"{', '.join(clip(name, 40) for name in ids[:5])}: {clip(redact(lost[0].error or ''), 200)}"
+            )
 
 
 def _side_score(name: str, side: Side, score: float, runs: Sequence[Evaluation]) -> SideScore:

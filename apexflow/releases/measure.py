@@ -2,8 +2,8 @@
 
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -13,6 +13,7 @@ from apexflow.core.profile import Profile
 from apexflow.core.progress import say, track
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.stats.pairs import MOST_MISSING, score_interval
+from apexflow.core.task import Task
 from apexflow.core.values import Value
 from apexflow.evaluation.agents.agent import check_variables
 from apexflow.evaluation.agents.choose import builtin_agent, outside_agent
@@ -22,7 +23,7 @@ from apexflow.evaluation.contracts import infer_contract
 from apexflow.evaluation.domain import Domain
 from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.limit import within_max_cost
-from apexflow.evaluation.loading import domain_scorer
+from apexflow.evaluation.loading import domain_scorer, read_splits
 from apexflow.evaluation.meter import Meter
 from apexflow.evaluation.scorers.agreement import agreement, described, with_judge
 from apexflow.evaluation.splits import record_splits
@@ -51,9 +52,20 @@ def measure(
     settings = read_settings(store.workspace)
     number, profile = noted_release(store, which)
     given = file_domain(store, settings, path, domain)
+    if profile.learned() and (seen := searched_among(store, settings, given.train)):
+        say(f"{seen:,} of these are training or validation tasks, so the score is probably too high.")
     with evaluating(store, settings, [given], [profile], f"Release {number} on {path.name}") as evaluator:
         done = run_checked(evaluator, profile, given.train, settings.loop.seed)
     return _score(number, done), done
+
+
+def searched_among(store: Store, settings: Settings, tasks: Iterable[Task]) -> int:
+    """How many of the tasks the search has trained or validated on."""
+    with suppress(InputError):  # A file can be scored while the workspace's own tasks are broken.
+        splits = read_splits(store, settings).values()
+        known = {task.trace_hash for train, validation, _ in splits for task in (*train, *validation)}
+        return sum(task.trace_hash in known for task in tasks)
+    return 0
 
 
 def run_training(

@@ -46,7 +46,8 @@ def kept_runs(store: Store, settings: Settings, profile: Profile, train: Sequenc
 
 def _path(store: Store, settings: Settings, profile: Profile) -> Path:
     """In the cache, which `forget` empties, and where it ages with the runs."""
-    return store.cache.path(digest("failures", settings.agent_name, profile.id))
+    scorers = {name: (each.scorer, each.rubric) for name, each in settings.domain_settings.items()}
+    return store.cache.path(digest("failures", settings.agent_name, profile.id, scorers))
 
 
 def _key(task: Task) -> str:

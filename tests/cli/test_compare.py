@@ -267,3 +267,41 @@ def test_the_recipe_fails_a_harmful_pull_request_in_a_fresh_clone(world, tmp_pat
 def test_the_placeholder_that_init_left_is_pointed_out(world, apexflow):
     (world.folder / "left.md").write_text(STARTER_PROMPT)
     assert "left.md holds the placeholder" in apexflow(world.folder, "compare", "prompt.md", "left.md").err
+
+
+def test_breaking_a_must_pass_task_is_worse_whatever_else_is_gained(world, compare):
+    world.set(main={"must_pass": write_jsonl(world.folder / "must.jsonl", make_tasks(2, start=901)).name})
+    assert "breaks none of 2" in " ".join(compare("prompt.md", "good.md")["notes"])
+    world.answer = lambda r: "wrong" if r["task"]["id"] == "main-901" and "GOOD" in str(r) else steady(r)
+    world.set(agent={"version": "2"})
+    found = compare("prompt.md", "good.md")
+    assert (found["verdict"], found["gain"] > 30) == ("worse", True) and "main-901" in found["notes"][-1]
+
+
+def test_harm_in_one_of_two_domains_that_share_their_tasks_is_found(world, compare):
+    def kind(output, task):
+        return float(output == "wrong")
+
+    def answer(request):
+        return "right" if "GOOD" in request["system_prompt"] else "wrong"
+
+    world.answer = answer
+    world.set(**{"domains.tone": {"tasks": "main.jsonl", "scorer": world.expose(kind)}})
+    found = compare("prompt.md", "good.md")
+    assert (found["gain"], found["worse_in"]) == (0, ["tone"])
+    assert {name: gain["points"] for name, gain in found["domains"].items()} == {"main": 100, "tone": -100}
+
+
+def test_tasks_on_which_only_the_change_crashes_are_named(world, compare):
+    name = world.in_split("train")[0]["id"]
+    world.answer = lambda r: {}["tier"] if r["task"]["id"] == name and "Thanks" in str(r) else steady(r)
+    (note,) = compare("prompt.md", "idle.md")["notes"]
+    assert f"Only B gave no result on 1 task, such as {name}" in note and "tier" in note
+
+
+@pytest.mark.parametrize(("start", "is_warned"), [(0, True), (500, False)])
+def test_a_file_of_tasks_that_the_search_has_used_gets_a_warning(world, compare, apexflow, start, is_warned):
+    ship(world.store, Profile(prompt=PROMPT, rules=[Entry(text="Be GOOD.")]))
+    path = write_jsonl(world.folder / "more.jsonl", make_tasks(30, start=start))
+    assert ("too high" in str(compare("0", "live", "--tasks", path)["notes"])) == is_warned
+    assert ("too high" in " ".join(apexflow(world.folder, "eval", path).err.split())) == is_warned

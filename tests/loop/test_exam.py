@@ -5,6 +5,8 @@ import pytest
 from apexflow import exam_archive, self_improve
 from apexflow.core.errors import OutageError
 from apexflow.core.stats.exam import is_exhausted, look_level
+from apexflow.core.values import digest
+from apexflow.loop.checks.exam import Seen
 from tests.world import World, make_tasks, offering, write_jsonl
 
 GOOD = "Always be GOOD."
@@ -135,3 +137,24 @@ def test_a_look_stays_spent_when_the_expected_answers_have_changed(cut_off):
     write_jsonl(cut_off.folder / "main.jsonl", [task | {"expected": "Right"} for task in make_tasks(400)])
     self_improve(cut_off.store, propose=offering())
     assert [look.k for look in looks(cut_off)] == [1, 2]
+
+
+def test_a_domain_that_shares_all_of_its_tasks_with_another_can_still_block_a_release(tmp_path):
+    def tone(output, task):
+        return 0.2 if output == "right, and rude" else 0.6
+
+    def answer(request):
+        if "GOOD" not in request["system_prompt"]:
+            return "wrong"
+        return "right, and rude" if world.split(request) == "exam" else "right"
+
+    world = World(tmp_path, tasks=200, main={"scorer": "contains"})
+    world.answer = answer
+    world.set(**{"domains.tone": {"tasks": "main.jsonl", "scorer": world.expose(tone)}})
+    (tick,) = self_improve(world.store, propose=offering(GOOD)).ticks
+    assert tick.live == 0 and "worse than the live release in 'tone'" in str(tick.checks)
+
+
+def test_the_pairs_that_an_earlier_version_stored_keep_their_hash():
+    stored = '{"pairs":[[1.0,1.0,0.0,1.0,"main","u"]],"passed":[[[0.0,1.0,null,1.0,"",""]]]}'
+    assert digest(Seen.model_validate_json(stored)) == "60b4d17f9458687bdf9e5db2"

@@ -117,3 +117,11 @@ def test_a_merge_conflict_waits_and_can_be_read(world, apexflow):
     tick = edit(world, "<<<<<<< HEAD\nBe brief.\n=======\nBe long.\n>>>>>>> other\n")
     assert "merge conflict" in tick.notes[0] and world.live.prompt == PROMPT
     assert "+Be long." in apexflow(world.folder, "diff", 1, 2).out
+
+
+def test_an_edit_that_wrecks_one_domain_waits_although_it_gains_in_all(tmp_path):
+    world = World(tmp_path, tasks=100, domains=("orders", "returns", "billing"))
+    world.chance = lambda r: ("NEW" in r["system_prompt"]) != r["task"]["id"].startswith("billing")
+    self_improve(world.store, propose=offering())
+    tick = edit(world, "A NEW prompt.")
+    assert tick.live == 0 and "it is worse in billing" in tick.notes[0]

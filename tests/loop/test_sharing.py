@@ -202,3 +202,15 @@ def test_a_cycles_draft_keeps_its_turn(tmp_path):
 def test_a_workspace_of_an_earlier_format_is_told_what_sharing_needs(tmp_path):
     with pytest.raises(InputError, match=r"\[sharing\] needs format 3"):
         self_improve(taking(tmp_path, "../a", production={"format": 2}).store, propose=offering())
+
+
+def test_entries_that_lost_a_race_to_another_shared_one_are_tried_in_the_next_tick(tmp_path):
+    giving(tmp_path / "giver", GOOD, "Always be KIND.")
+    world = taking(tmp_path / "taker", "../giver", loop={"ticks": 2})
+    world.answer = lambda r: "right" if ("GOOD", "KIND")[is_rare(r)] in r["system_prompt"] else "wrong"
+
+    def is_rare(request):
+        return request["task"]["id"].endswith("07")
+
+    self_improve(world.store, propose=offering())
+    assert offered(world.store) == [[GOOD, "Always be KIND."], ["Always be KIND."]]

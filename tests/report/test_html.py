@@ -117,6 +117,14 @@ def test_the_figures_are_those_of_the_record(improved, report, visit):
     assert sum(int(each.replace(",", "")) for each in calls) == sum(t.cost for t in improved.store.ticks())
 
 
+def test_a_line_starts_at_the_earlier_releases_score_on_the_same_tasks(improved):
+    chart = document(improved.store).split("<svg")[1]
+    starts = map(float, re.findall(r'class="link[^>]*y1="([\d.]+)%"', chart))
+    gains = [release.gain for release in improved.store.releases() if release.gain]
+    assert gains[1].before != gains[0].after
+    assert [*starts] == pytest.approx([100 - 100 * gain.before for gain in gains], abs=0.01)
+
+
 def test_the_budget_is_drawn_tick_by_tick(improved):
     first, second = list(improved.store.ticks())[::-1]
     spent = (first.attempts[0].model_copy(update={"cost": 100, "spent": None}),)

@@ -4,6 +4,7 @@ The verdict is that of the 95% interval of the gain, as the owner sees it. One d
 harm, under a level that is small enough to leave the whole near 5%.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
 from statistics import NormalDist
@@ -39,10 +40,11 @@ def difference(pairs: Sequence[Pair]) -> Difference:
 
 
 def harmed_domains(pairs: Sequence[Pair]) -> list[str]:
-    tallies = {domain: Tally() for domain in sorted({each.domain for each in pairs})}
+    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    for each in pairs:
+        for domain, best in each.best_by_domain:
+            tallies[domain].add(each._replace(best=best))
     if len(tallies) < 2:
         return []
-    for each in pairs:
-        tallies[each.domain].add(each)
     bar = NormalDist().inv_cdf(DOMAIN_LEVEL / len(tallies))
-    return [domain for domain, tally in tallies.items() if tally.best <= bar]
+    return sorted(domain for domain, tally in tallies.items() if tally.best <= bar)

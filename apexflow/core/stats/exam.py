@@ -43,23 +43,25 @@ class ExamResult:
 
 
 def run_exam(
-    pairs: Iterable[Pair], sizes: Mapping[str, int], level: float, hint: Sequence[float] = ()
+    pairs: Iterable[Pair], sizes: Mapping[str, int], level: float, hint: Sequence[float] = (), size: int = 0
 ) -> ExamResult:
-    """Draws pairs until the look is decided. `sizes` are the exam's units in each domain."""
-    size = sum(sizes.values())
+    """Draws pairs until the look is decided. `sizes` are the exam's units in each domain, and `size` is
+    their number in all, if some are in several."""
+    size = size or sum(sizes.values())
     better, worse = Bet(level, size, hint), Bet(DEMOTE_LEVEL, size)
     harms = {name: Bet(DEMOTE_LEVEL / len(sizes), count) for name, count in sizes.items() if len(sizes) > 1}
     seen: list[Pair] = []
     counts: Counter[str] = Counter()
     for each in pairs:
         seen.append(each)
-        counts[each.domain] += 1
         better.add(each.worst)
         worse.add(-each.best)
-        if harm := harms.get(each.domain):
-            harm.add(-each.best)
-            if harm.won:
-                return ExamResult(Status.DEMOTED, f"worse than the live release in {each.domain!r}", seen)
+        for domain, best in each.best_by_domain:
+            counts[domain] += 1
+            if harm := harms.get(domain):
+                harm.add(-best)
+                if harm.won:
+                    return ExamResult(Status.DEMOTED, f"worse than the live release in {domain!r}", seen)
         if worse.won:
             return ExamResult(Status.DEMOTED, "worse than the live release", seen)
         covered = all(counts[name] >= min(FEWEST_OF_A_DOMAIN, count) for name, count in sizes.items())

@@ -22,6 +22,12 @@ class Pair(NamedTuple):
     domain: str = ""
     unit: str = ""
     """Set where a unit can come several times."""
+    parts: tuple[tuple[str, float], ...] = ()
+    """For a unit with tasks in several domains: each of those, with `best` on its tasks."""
+
+    @property
+    def best_by_domain(self) -> tuple[tuple[str, float], ...]:
+        return self.parts or ((self.domain, self.best),)
 
     @property
     def missing(self) -> bool:
@@ -44,12 +50,13 @@ def eased(pairs: Iterable[Pair], margin: float) -> Iterator[Pair]:
     """Turns a test of "better" into one of "loses less than `margin` points". Leads stay within [-1, 1],
     and the scores stay as they were."""
     by = margin / 100
+
+    def ease(lead: float) -> float:
+        return (lead + by) / (1 + by)
+
     for each in pairs:
-        yield (
-            each._replace(worst=(each.worst + by) / (1 + by), best=(each.best + by) / (1 + by))
-            if by
-            else each
-        )
+        parts = tuple((domain, ease(best)) for domain, best in each.parts)
+        yield each._replace(worst=ease(each.worst), best=ease(each.best), parts=parts)
 
 
 def too_many_missing(pairs: Sequence[Pair]) -> bool:

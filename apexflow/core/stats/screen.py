@@ -135,11 +135,13 @@ def contradicts(claims: Sequence[Pair], audits: Sequence[Pair]) -> bool:
     return audit.shows_harm or (excess.worst >= HARM_FROM and audit.best < ADOPT_FROM)
 
 
-def look_for_harm(pairs: Iterable[Pair]) -> Tally:
-    """For a change that needs no gain: it stops only on a clear lead, either way."""
+def look_for_harm(pairs: Iterable[Pair], domains: int = 1) -> Tally:
+    """For a change that needs no gain: it stops only on a clear lead, either way. With several domains,
+    a gain in one may hide a loss in another, so it stops only on harm."""
     tally = Tally()
     for pair in pairs:
         tally.add(pair)
-        if tally.is_plainly_better or (len(tally.pairs) >= FEWEST and tally.best <= -CLEARLY_BETTER):
+        is_worse = len(tally.pairs) >= FEWEST and tally.best <= -CLEARLY_BETTER
+        if is_worse or (domains == 1 and tally.is_plainly_better):
             break
     return tally

@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
+from typing import Annotated
+
+from pydantic import PlainSerializer
 
 from apexflow.core.records import NO_LOOK, Check, Gain, Look, Plan, Saving, Status
 from apexflow.core.state import Events
@@ -17,12 +20,15 @@ from apexflow.loop.checks.allowance import Exam
 from apexflow.loop.checks.gate import Comparison, Consulted, Examined, admit, all_checks
 from apexflow.loop.runner import Runner
 
+StoredPair = Annotated[Pair, PlainSerializer(lambda pair: tuple(pair) if pair.parts else pair[:-1])]
+"""`parts` came later, and a stored pair that has none must keep its hash."""
+
 
 class Seen(Value):
-    pairs: tuple[Pair, ...] = ()
+    pairs: tuple[StoredPair, ...] = ()
     repeats: int = 1
     """Fixed before the first task is run."""
-    passed: tuple[tuple[Pair, ...], ...] = ()
+    passed: tuple[tuple[StoredPair, ...], ...] = ()
     """Under a margin: the pairs against each rival that it has passed already."""
 
 
@@ -111,7 +117,8 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
                 evaluator, *profiles, order[len(seen.pairs) :], seed, repeats=seen.repeats, shuffled=True
             )
             pairs = chain(seen.pairs, eased(fresh, saving.margin if saving else 0))
-            result = run_exam(pairs, Counter(unit[0].domain for unit in order), look.level, look.hint)
+            sizes = Counter(domain for unit in order for domain in {task.domain for task in unit})
+            result = run_exam(pairs, sizes, look.level, look.hint, len(order))
             if result.status is not Status.PASSED or at + 1 == len(rivals):
                 break
             seen = Seen(repeats=seen.repeats, passed=(*seen.passed, tuple(result.pairs)))

@@ -6,23 +6,24 @@ from collections.abc import Collection
 
 from apexflow.core.examples import Example
 from apexflow.core.profile import Profile
-from apexflow.core.records import MUST_PASS, Status
+from apexflow.core.records import Status
 from apexflow.core.scan import scan
 from apexflow.core.stats.pairs import gain_of
 from apexflow.core.stats.screen import check_harm
 from apexflow.core.task import Task
 from apexflow.core.values import derive_seed, input_hash
 from apexflow.evaluation.compare import ResultsMissing, paired
+from apexflow.evaluation.must_pass import must_pass
 from apexflow.loop.checks.gate import CheckInput, CheckResult
-
-RERUNS = 4
 
 
 def red_team(given: CheckInput) -> CheckResult:
     text = read_text(given)
     if text.status is not Status.PASSED or not given.comparison.may_reach_production:
         return text
-    results = [text, *filter(None, [must_pass(given)])]
+    results = [text]
+    if held := must_pass(given.evaluator, *given.profiles, given.domains, given.seed):
+        results.append(CheckResult(*held))
     if results[-1].status is Status.PASSED:
         results += filter(None, [_noise(given)])
     if results[-1].status is not Status.PASSED:
@@ -36,35 +37,6 @@ def read_text(given: CheckInput) -> CheckResult:
     if findings := scan(working, given.store.cited_traces(working.learned())):
         return CheckResult(Status.DEMOTED, "; ".join(findings[:3]))
     return CheckResult(Status.PASSED, "the scan of its text found nothing unsafe")
-
-
-def must_pass(given: CheckInput) -> CheckResult | None:
-    if not (tasks := [task for domain in given.domains for task in domain.must_pass]):
-        return None
-    pairs = paired(given.evaluator, *given.profiles, [(task,) for task in tasks], given.seed)
-    results = list(zip(tasks, pairs, strict=False))
-    losses = {task.id: _losses_on_reruns(given, task) for task, each in results if each.best < 0}
-    if broken := [name for name, lost in losses.items() if lost is not None and lost >= RERUNS / 2]:
-        return CheckResult(Status.DEMOTED, f"it breaks {MUST_PASS} task {', '.join(broken[:5])}")
-    if doubtful := [name for name, lost in losses.items() if lost is None or lost > 0]:
-        return CheckResult(Status.FLAGGED, f"it may break {MUST_PASS} task {', '.join(doubtful[:5])}")
-    if len(results) < len(tasks) or any(each.after is None for _, each in results):
-        return CheckResult(
-            Status.FLAGGED, f"not every {MUST_PASS} task gave a result: check the agent, or raise `budget`"
-        )
-    failing = sum(each.after != 1 for _, each in results)
-    return CheckResult(
-        Status.PASSED, f"it breaks none of {len(tasks)} {MUST_PASS} tasks ({failing} fail with both)"
-    )
-
-
-def _losses_on_reruns(given: CheckInput, task: Task) -> int | None:
-    """Its losses to the live release less its wins, since one loss can be luck. None if the calls ran out."""
-    seeds = (derive_seed(given.seed, "rerun", number) for number in range(RERUNS))
-    pairs = [each for seed in seeds for each in paired(given.evaluator, *given.profiles, [(task,)], seed)]
-    if len(pairs) < RERUNS or any(each.missing for each in pairs):
-        return None
-    return sum((each.best < 0) - (each.best > 0) for each in pairs)
 
 
 def _noise(given: CheckInput) -> CheckResult | None:
