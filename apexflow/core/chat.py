@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
+ROLES = ("system", "user", "assistant", "tool")
 NOTE = "note"
 """The role of a line of free text that does not say whose it is."""
 _LINE = re.compile(

@@ -44,7 +44,7 @@ class Task(Value):
     from_trace: str | None = None
     """For one step of a conversation: the id of its trace."""
     tools: tuple[Tool, ...] = added_later(default=())
-    """For a step: those on offer in its conversation, where they are not the workspace's."""
+    """For a chat: those on offer in its conversation, where they are not the workspace's."""
     written: str | None = None
     """A right answer, where `expected` only describes one."""
     accepted: tuple[str, ...] = added_later(default=())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from apexflow.core.chat import NOTE, ChatMessage
+from apexflow.core.chat import NOTE, ROLES, ChatMessage
 from apexflow.core.errors import InputError
 from apexflow.core.model import TOKENS_PER_TURN, count_tokens
 from apexflow.core.redaction import marks_in
@@ -41,7 +41,6 @@ GOOD = f"""
             AND coalesce(inferred_outcome, 1) >= {FAILURE_BELOW}
             AND coalesce(expected = output, expected IS NULL)))
     ORDER BY outcome IS NULL, md5(id) LIMIT $limit"""
-ROLES = ("system", "user", "assistant", "tool")
 
 
 class LoggedStep(NamedTuple):

@@ -9,10 +9,11 @@ from typing import Any, cast
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
+from apexflow.core.chat import ROLES
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
 from apexflow.core.task import ANY_OF, Task
-from apexflow.core.tools import Tool
+from apexflow.core.tools import Tool, fields_of, schema_of
 from apexflow.core.values import as_text, input_hash, normalise
 from apexflow.files.cells import read_files, read_text
 from apexflow.files.json_values import parse_whole, unpack
@@ -46,7 +47,7 @@ COLUMNS = tuple(name for names in NAMES.values() for name in names)
 def to_task(fields: Mapping[str, Any], where: str, domain: str, default_expected: JsonValue = None) -> Task:
     named = {fold(str(name)): value for name, value in fields.items()}
     given = {column: _cell(named.get(_name_of(column, named, where))) for column in NAMES}
-    asked, answered = _without_reply(_plain(given["input"]))
+    asked, answered = _without_reply(_with_plain_roles(_plain(given["input"])))
     if asked in (None, [], {}):
         raise InputError(
             f"{where}: no `input`. Its columns are {', '.join(map(str, fields))}. Fill it in or, if it has "
@@ -63,9 +64,29 @@ def to_task(fields: Mapping[str, Any], where: str, domain: str, default_expected
         expected=next((each for each in (given["expected"], answered) if each is not None), default_expected),
         group=read_text(given["group"]) or trace,
         from_trace=trace,
-        tools=_tools(given["tools"], where) if trace else (),
+        tools=_tools(given["tools"], where) if trace or _offers_tools(asked, given["tools"]) else (),
         domain=domain,
         logged_as=read_files(given["logged_as"]),
+    )
+
+
+def _with_plain_roles(given: JsonValue) -> JsonValue:
+    """No server takes "User", and a task's words are those of the role "user"."""
+
+    def plain(turn: JsonValue) -> JsonValue:
+        if isinstance(turn, dict) and "content" in turn and (role := str(turn.get("role")).lower()) in ROLES:
+            return turn | {"role": role}
+        return turn
+
+    return list(map(plain, given)) if isinstance(given, list) else given
+
+
+def _offers_tools(asked: JsonValue, tools: JsonValue) -> bool:
+    """As in a file for fine-tuning. A column of the tools that were used offers none."""
+    if not (isinstance(asked, list) and isinstance(tools, list)):
+        return False
+    return all(isinstance(tool, dict) for tool in tools) and any(
+        schema_of(fields_of(t)) for t in objects(tools)
     )
 
 

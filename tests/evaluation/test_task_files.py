@@ -7,6 +7,7 @@ from openpyxl import Workbook
 
 from apexflow.core.errors import InputError
 from apexflow.core.settings.agent import DomainSettings
+from apexflow.core.task import Task
 from apexflow.evaluation.task_file import read_task_file
 from tests.world import write_jsonl
 
@@ -133,3 +134,16 @@ def test_a_workbooks_answer_is_read_as_shown_and_its_input_as_stored(tmp_path, c
     book.save(path := tmp_path / "tasks.xlsx")
     (task,) = read_task_file(tmp_path, path, "d", DomainSettings(map=mapping))
     assert (task.input, task.expected) == ("2024-03-05T00:00:00", "2024-04-05")
+
+
+def test_a_chat_brings_its_tools_and_its_roles_may_be_capitalised(jsonl):
+    tool = {"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}
+    typed = [turn | {"role": turn["role"].title()} for turn in CHAT]
+    (task,) = jsonl({"messages": typed, "tools": [tool]})
+    assert (task.input, task.text, task.tools) == (CHAT, "Hi\nHelp", (tool,))
+    assert task.hash == Task(id="as it was read before", input=typed).hash
+
+
+@pytest.mark.parametrize("used", [["find"], "find", [{"name": "find", "arguments": {"id": 7}}]])
+def test_a_column_of_the_tools_that_were_used_offers_none(jsonl, used):
+    assert jsonl({"messages": CHAT, "tools": used})[0].tools == ()
