@@ -87,7 +87,7 @@ def approve(release: Which = None, as_json: Json = False) -> None:
 
 
 def rollback(release: Which = None, as_json: Json = False) -> None:
-    """Go back to release N: by default, the one that was live before."""
+    """Go back to release N: by default, the last one before this that had all of the traffic."""
     from apexflow.cli.prefect_home import announce
     from apexflow.releases import moves, weights
     from apexflow.report.summary import summary_page

@@ -19,6 +19,8 @@ RERUNS = 4
 class Held(NamedTuple):
     status: Status
     reason: str
+    is_broken: bool = False
+    """By wrong answers, or by giving none where the other profile does."""
 
 
 def must_pass(
@@ -31,13 +33,17 @@ def must_pass(
     results = list(zip(tasks, run([(task,) for task in tasks], seed), strict=False))
     losses = {task.id: _losses_on_reruns(run, task, seed) for task, each in results if each.best < 0}
     if broken := [name for name, lost in losses.items() if lost is not None and lost >= RERUNS / 2]:
-        return Held(Status.DEMOTED, f"it breaks {MUST_PASS} task {', '.join(broken[:5])}")
+        return Held(Status.DEMOTED, f"it breaks {MUST_PASS} task {', '.join(broken[:5])}", is_broken=True)
+    if crashed := [task.id for task, each in results if each.before and each.after is None]:
+        return Held(
+            Status.FLAGGED, f"it gives no result on {MUST_PASS} task {', '.join(crashed[:5])}", is_broken=True
+        )
     if doubtful := [name for name, lost in losses.items() if lost is None or lost > 0]:
         return Held(Status.FLAGGED, f"it may break {MUST_PASS} task {', '.join(doubtful[:5])}")
-    if len(results) < len(tasks) or any(each.after is None for _, each in results):
-        return Held(
-            Status.FLAGGED, f"not every {MUST_PASS} task gave a result: check the agent, or raise `budget`"
-        )
+    if any(each.after is None for _, each in results):
+        return Held(Status.FLAGGED, f"not every {MUST_PASS} task gave a result: check the agent")
+    if len(results) < len(tasks):
+        return Held(Status.FLAGGED, f"not every {MUST_PASS} task gave a result: raise `budget`")
     failing = sum(each.after != 1 for _, each in results)
     return Held(Status.PASSED, f"it breaks none of {len(tasks)} {MUST_PASS} tasks ({failing} fail with both)")
 

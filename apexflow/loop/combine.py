@@ -122,7 +122,7 @@ class Stack:
         new = [entry for key, entry in stacked.entries().items() if key not in held]
         if not (gone := [entry for entry in new if any(clashes(entry.text, each) for each in others)]):
             return stacked, {}
-        if gone == new:
+        if gone == new or self.top.ids_beyond(stacked):  # What it removes may go with what it repeats.
             reason = "it repeats or contradicts another winner of this tick"
             return stacked, {"verdict": Verdict.REJECT, "reason": reason}
         rest = stacked.keeping(lambda part: part not in gone)

@@ -29,6 +29,7 @@ from apexflow.loop.snapshot import WINDOW
 from apexflow.loop.tuner import Tuner
 from apexflow.loop.verdict import NoCandidate, Search, attempt, explain
 from apexflow.loop.worth import at_price, costs, price
+from apexflow.store.diagnoses import note_diagnosis
 
 WATCH_SHARE, SCREEN_SHARE = 0.15, 0.3
 """Of an attempt's calls. A second try is made only with what it leaves for the screen."""
@@ -68,8 +69,6 @@ class Evolution(Search[Profile]):
     evaluator: Evaluator
     search: str | None = None
     tried: tuple[str, ...] = ()
-    lack: str = ""
-    """Why the candidate only takes something away."""
 
     def __post_init__(self) -> None:
         self.store, self.domain = self.proposer.store, self.domains[self.name]
@@ -133,6 +132,8 @@ class Evolution(Search[Profile]):
         if asks_writer and evidence.dropped and not any(each.ids_beyond(self.parent) for each in proposed):
             proposed = candidates(evidence)  # The question now says why all of the first answer was dropped.
         self.store.causes.add(evidence.causes)
+        if evidence.diagnoses:
+            note_diagnosis(self.store.cache, self.plan.tick, self.slot, self.name, evidence.diagnoses[-1])
         removals = (each for each in self._recent() if not each.marks)
         in_vain = {each.candidate for each in removals if each.verdict is Verdict.REJECT}
         proposed = [each for each in proposed if each.id not in in_vain]
@@ -141,8 +142,6 @@ class Evolution(Search[Profile]):
         goes_alone = not slot_named(self.slot).races or self._mends_form(entrants[0], watched)
         entrants = entrants[:1] if goes_alone else affordable(self.evaluator, entrants, self.plan.tick)
         best, _ = self._race(entrants, watched)
-        if asks_writer and not any(each.ids_beyond(self.parent) for each in entrants):
-            self.lack = f"{why_nothing(evidence, watched)}. With less of what it had learned: "
         if asks_writer and best.ids_beyond(self.parent):
             best = self._second_try(evidence, best, watched)
             written = best.ids_beyond(self.parent, evidence.staged)
@@ -209,9 +208,7 @@ class Evolution(Search[Profile]):
     def describe(self, candidate: Profile, tally: Tally) -> dict[str, Any]:
         unpriced = self.plan.margin and not costs(self.evaluator, self.parent, candidate)
         return {
-            "reason": self.lack
-            + explain(tally, self.why_missing())
-            + UNPRICED * bool(unpriced and tally.pairs),
+            "reason": explain(tally, self.why_missing()) + UNPRICED * bool(unpriced and tally.pairs),
             "gain": gain_of(tally.pairs),
             "candidate": self.store.keep(candidate),
             "changes": tuple(map(redact, describe(self.parent, candidate))),

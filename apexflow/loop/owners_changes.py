@@ -37,11 +37,14 @@ def try_changes(runner: Runner, settings: Settings, own: Texts, tick: int) -> St
         with runner.evaluator(tick, f"{tick} {name} {seed}", f"your {name}", calls) as evaluator:
             broken = must_pass(evaluator, before, after, runner.domains, seed)
             pairs = in_passes(evaluator, before, after, units(tasks, seed), seed)
-            tally = look_for_harm(pairs, len(runner.domains))
+            tally = look_for_harm(pairs, (domain.name for domain in runner.domains))
         if tally.shows_harm:
             status, reason = Status.DEMOTED, "it is worse"
         elif harmed := harmed_domains(tally.pairs):
-            status, reason = Status.DEMOTED, f"it is worse in {' and '.join(harmed)}"
+            status, reason = (
+                Status.DEMOTED,
+                f"it is worse in {' and '.join(harmed)} (the figure is for all domains)",
+            )
         elif broken and broken.status is not Status.PASSED:
             status, reason = broken.status, broken.reason
         elif not tally.pairs or too_many_missing(tally.pairs):

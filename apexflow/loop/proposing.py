@@ -122,7 +122,6 @@ def why_nothing(evidence: Evidence, watched: Sequence[Evaluation]) -> str:
         why = "`propose` gave no change"
     elif evidence.studied:
         why = "The writer read the runs, and had nothing to add"
-        why += "".join(f'. It said: "{each}"' for each in evidence.diagnoses[-1:])
     else:
         why = "The writer was not asked: no run is of the kind that this slot learns from, such as a success"
     return f"nothing new was proposed. {why}"

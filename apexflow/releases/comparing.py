@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from apexflow.core.errors import InputError, OutageError
-from apexflow.core.records import Gain, Status
+from apexflow.core.records import MUST_PASS, Gain, Status
 from apexflow.core.redaction import redact
 from apexflow.core.settings import Settings, read_settings
 from apexflow.core.spend import DIGITS, Spend
@@ -18,7 +18,7 @@ from apexflow.core.trace import FAILURE_BELOW
 from apexflow.core.values import Value, clip, count
 from apexflow.evaluation.compare import ResultsMissing, missing_note, paired
 from apexflow.evaluation.domain import Domain, Unit, by_unit
-from apexflow.evaluation.evaluator import Evaluation
+from apexflow.evaluation.evaluator import Evaluation, Evaluator
 from apexflow.evaluation.loading import own_domains, read_splits, with_must_pass
 from apexflow.evaluation.must_pass import Held, must_pass
 from apexflow.evaluation.splits import record_splits
@@ -106,7 +106,7 @@ def compare(
     alike = not one_sided and all(old.output == new.output for each in whole.values() for old, new in each)
     searched = not path or searched_among(store, settings, whole)
     return Compared(
-        verdict=Difference.WORSE if held and held.status is Status.DEMOTED else difference(pairs),
+        verdict=Difference.WORSE if held and held.is_broken else difference(pairs),
         gain=gain.points,
         interval=(gain.low, gain.high),
         tasks=len(whole),
@@ -147,7 +147,7 @@ def _run(
     store: Store, settings: Settings, domains: Sequence[Domain], a: Side, b: Side, repeats: int
 ) -> tuple[list[Pair], Runs, Held | None]:
     """Every task is run, however the first turn out, so the interval needs no allowance for stopping."""
-    units = by_unit(task for each in domains for task in each.tasks)
+    units = by_unit(task for each in domains for task in (*each.train, *each.validation))
     runs: Runs = defaultdict(list)
 
     def kept(run: Evaluation) -> float | None:
@@ -161,12 +161,21 @@ def _run(
             pairs = list(
                 paired(evaluator, a.profile, b.profile, order, seed, kept, repeats=repeats, shuffled=True)
             )
-        held = must_pass(evaluator, a.profile, b.profile, domains, seed) if len(pairs) == len(units) else None
+        held = _held(evaluator, a, b, domains, seed) if len(pairs) == len(units) else None
     if len(pairs) < len(units):
         raise OutageError(f"B cannot be compared, because {missing_note([run for _, run in runs.values()])}")
     for letter, done in zip("AB", zip(*runs.values(), strict=True), strict=True):
         check_results(done, f"{letter} cannot be compared")
     return pairs, runs, held
+
+
+def _held(evaluator: Evaluator, a: Side, b: Side, domains: Sequence[Domain], seed: int) -> Held | None:
+    try:
+        return must_pass(evaluator, a.profile, b.profile, domains, seed)
+    except ResultsMissing:  # B may be the very change that mends that.
+        return Held(
+            Status.FLAGGED, f"it was not tested on the {MUST_PASS} tasks, where A gives too few results"
+        )
 
 
 @contextmanager

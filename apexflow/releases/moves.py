@@ -91,7 +91,7 @@ def not_in(release: Release, state: State) -> tuple[Adoption, ...]:
 
 
 def rollback(store: Store, to: int | str | None = None) -> Move:
-    """To an earlier release that has been live: by default the latest that was not itself rolled back.
+    """To an earlier release that has been live: by default the latest that had all of the traffic.
 
     While a release is being proved in production, that is the one to go, and the live one stays.
     """
@@ -99,8 +99,6 @@ def rollback(store: Store, to: int | str | None = None) -> Move:
     with store.writing() as state:
         if (proof := state.open_proof) and (to is None or store.release(to) == live):
             events = withdrawing(store, proof.ending(Status.DEMOTED, reason))
-        elif to is None and state.live and state.live.trial:  # What lies between never ended its trial.
-            events = rolling_back(store, state.live.trial.release, reason)
         else:
             events = rolling_back(store, to, reason)
         store.commit(events)
@@ -113,13 +111,19 @@ def rolling_back(store: Store, to: int | str | None, reason: str) -> Events:
     *earlier, live = map(store.release, lineage(store))
     if to is None and not earlier:
         raise InputError(f"No release was live before release {live.number}, so there is none to go back to.")
-    target = earlier[-1] if to is None else store.release(to)
+    target = store.release(way_back(store) if to is None else to)
     if target not in earlier:
         raise InputError(
             f"Release {target.number} was not live before release {live.number}, or was rolled back. "
             f"`rollback N` goes back to release N; `apexflow approve N` puts any release live."
         )
     return _undoing(store, target, [*earlier[earlier.index(target) + 1 :], live], reason)
+
+
+def way_back(store: Store) -> int:
+    """Where a rollback goes by default. A release that never ended its trial must not get all the traffic."""
+    all_of, earlier = histories(store), lineage(store)[:-1]
+    return next((number for number in reversed(earlier) if not all_of[number].moves[-1].trial), earlier[0])
 
 
 def withdrawing(store: Store, ended: Proof) -> Events:

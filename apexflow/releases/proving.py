@@ -191,7 +191,7 @@ def _judge(store: Store, proof: Proof, production: ProductionSettings) -> Findin
     now, before = datetime.now(UTC), read_counted(store, proof)
     overdue = now.timestamp() - 3600 * production.wait_hours
     contest = Contest(proof.level, proof.keys, proof.share, before.better, before.worse)
-    finding = contest.review(visits(store, proof, overdue), overdue)
+    finding = contest.review(visits(store, proof, overdue, before), overdue)
     if finding:  # Nothing is written, so a review that is cut off here comes to the same end again.
         return (
             Finding(finding.status, f"{finding.reason}, but {NO_KEYS}")

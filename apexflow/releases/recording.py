@@ -1,5 +1,6 @@
 """A run in production as a trace. Nothing leaves this module unredacted."""
 
+import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -16,6 +17,7 @@ from apexflow.files import cells
 from apexflow.files.conversation import Conversation, with_chat
 from apexflow.files.transcript import prompt_of, steps_of
 
+REPLY_ROLE = re.compile(r'"role": ?"(assistant|model)"')
 READERS: dict[str, Callable[[Any], Any]] = {
     "output": cells.read_redacted,
     "outcome": cells.read_outcome,
@@ -67,12 +69,14 @@ def _column(name: str, value: object) -> Any:
 
 
 def _provider_steps(output: object) -> list[ChatMessage]:
-    """A provider's message or response is read as it would be if ingested."""
+    """A provider's message or response is read as it would be if ingested. With neither a call nor a role,
+    it may be a structured answer of the agent's own, which stays whole."""
     if output is None or isinstance(output, str):
         return []
     from apexflow.files.response import response_steps
 
-    return response_steps(as_text(to_jsonable_python(output, fallback=str))) or []
+    steps = response_steps(text := as_text(to_jsonable_python(output, fallback=str))) or []
+    return steps if REPLY_ROLE.search(text) or any(step.calls for step in steps) else []
 
 
 def _earlier_turns(turns: Sequence[ChatMessage]) -> str | None:

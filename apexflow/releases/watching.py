@@ -13,12 +13,13 @@ from apexflow.releases.history import histories, lineage
 from apexflow.releases.moves import rolling_back
 from apexflow.store.store import Store
 from apexflow.store.traces import TURNS
+from apexflow.store.trials import KEY
 
 # Runs that are not independent count once for each release: those of one input, and the turns of one chat.
 # Two keys are put on their sides apart, so each counts, even if both ask the same.
 OUTCOMES = f"""
     WITH served AS NOT MATERIALIZED (
-        FROM traces WHERE release IN ($new, $old) AND timestamp >= (
+        SELECT * REPLACE ({KEY} AS "group") FROM traces WHERE release IN ($new, $old) AND timestamp >= (
             SELECT min(timestamp) FROM traces WHERE release = $new AND epoch(timestamp) >= $since)),
     inputs AS (
         SELECT id, release, outcome, timestamp,

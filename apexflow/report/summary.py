@@ -13,7 +13,7 @@ from apexflow.core.values import count
 from apexflow.releases.apply import is_reverted
 from apexflow.releases.baseline import edit_note, is_undone_edit, release_profile
 from apexflow.releases.history import History, exam_score, histories
-from apexflow.releases.moves import undone_by
+from apexflow.releases.moves import undone_by, way_back
 from apexflow.releases.proving import on_trial
 from apexflow.releases.served import EXPORT_FILE, read_export
 from apexflow.releases.watching import progress
@@ -160,7 +160,8 @@ def _notes(move: Move, live: History) -> Iterator[str]:
         yield f"Release {move.trial.release} has the rest."
     if move.rolled_back:
         undone = " and ".join(map(str, move.rolled_back))
-        yield f"Release {undone} is rolled back, and will not go live by itself ({move.reason})."
+        subject = f"Releases {undone} are" if move.rolled_back[1:] else f"Release {undone} is"
+        yield f"{subject} rolled back, and will not go live by itself ({move.reason})."
     if move.cause is Cause.APPROVED and move.reason:
         yield f"Warning: {move.reason}."
     if move.cause is Cause.PROMOTED and not (live.proof and live.proof.status is Status.PASSED):
@@ -194,7 +195,7 @@ def _steps(store: Store, state: State, live: History, waiting: Sequence[Release]
     assert state.live
     number = live.release.number
     if state.live.cause is Cause.APPROVED and state.live.reason:
-        yield f"`apexflow rollback` goes back to release {live.replaced}."
+        yield f"`apexflow rollback` goes back to release {way_back(store)}."
     if state.plan:
         yield f"Tick {state.plan.tick} is running, or was cut off: `apexflow improve` finishes it."
     if state.live.trial or state.open_proof:

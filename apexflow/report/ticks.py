@@ -13,6 +13,7 @@ from apexflow.loop.trail import RecursiveReport, SelfImproveReport
 from apexflow.report.page import Bullets, Heading, Page, Table
 from apexflow.report.requests import spending
 from apexflow.report.summary import in_words, summary_page
+from apexflow.store.diagnoses import diagnosis_of
 from apexflow.store.store import Store
 
 VERDICTS = {Verdict.ADOPT: "adopted", Verdict.REJECT: "rejected", Verdict.INCONCLUSIVE: "inconclusive"}
@@ -148,5 +149,16 @@ def run_page(store: Store, report: SelfImproveReport) -> Page:
         f"This run {did}, in {count(len(report.ticks), 'tick')} and {spending(report.cost, report.spent)}."
     ]
     page = summary_page(store, news if report.ticks else [], first=report.stopped)
-    page += [block for tick in report.ticks for block in tick_page(tick)]
+    page += [block for tick in report.ticks for block in (*tick_page(tick), *_diagnoses(store, tick))]
     return page + (policy_page(report.rounds) if isinstance(report, RecursiveReport) else [])
+
+
+def _diagnoses(store: Store, tick: Tick) -> Page:
+    """Where the writer added nothing, the fault may lie in the owner's tasks or tools."""
+    idle = (each for each in tick.attempts if not each.marks)
+    said = ((each, diagnosis_of(store.cache, each)) for each in idle)
+    return [
+        f'On {slot_name(each.slot)} for {each.domain}, the writer said: "{text}"'
+        for each, text in said
+        if text
+    ]

@@ -10,22 +10,23 @@ from apexflow.core.values import Value
 from apexflow.store.files import read_value, write_text
 from apexflow.store.store import Store
 
-# `record` hashes a key and a log does not, so one user would count twice. Recorded outcomes go first.
-RUNS = """
-    WITH served AS (
-        SELECT id, epoch(timestamp) AS at_time, md5(coalesce("group", input_hash)) AS unit,
-            "group" IS NULL AS is_keyless, release = $new AS is_new, outcome,
-            source IS NOT DISTINCT FROM 'production' AS is_recorded
-        FROM traces
-        WHERE release IN ($new, $old)
-            AND timestamp >= (SELECT min(timestamp) FROM traces WHERE release = $new)),
-    runs AS (
-        FROM served
-        WHERE is_recorded OR NOT EXISTS (FROM served WHERE is_recorded AND outcome IS NOT NULL))"""
+# A user must count once, whether their runs are recorded or logged. So a log's key is hashed as `render`
+# hashes one, unless the log already holds that hash.
+KEY = """CASE
+    WHEN source = 'production' OR "group" IN (SELECT "group" FROM traces WHERE source = 'production')
+    THEN "group" ELSE left(sha256('["key", ' || to_json("group") || ']'), 24) END"""
+SERVED = """traces WHERE release IN ($new, $old)
+    AND timestamp >= (SELECT min(timestamp) FROM traces WHERE release = $new)"""
 # Only while both releases ran: an exported file is deployed later, and one side's log may be ingested first.
 # Of a key's runs, only the first of each kind can matter: scored, awaited, and overdue.
 # Runs of the same moment are ordered by a hash, since their ids may follow the release.
-VISITS = f"""{RUNS}
+# An earlier version counted a log's key as it stood, and such a key stays so.
+VISITS = f"""
+    WITH runs AS (
+        SELECT id, epoch(timestamp) AS at_time, release = $new AS is_new, outcome,
+            CASE WHEN md5("group") IN (SELECT unnest($counted::VARCHAR[])) THEN md5("group")
+                ELSE md5(coalesce({KEY}, input_hash)) END AS unit
+        FROM {SERVED})
     SELECT at_time, unit, is_new, outcome FROM runs
     WHERE at_time <= (SELECT max(at_time) FROM runs WHERE is_new)
         AND at_time <= (SELECT max(at_time) FROM runs WHERE NOT is_new)
@@ -42,16 +43,17 @@ class Counted(Value):
     worse: dict[str, tuple[bool, float]] = Field(default_factory=dict)
 
 
-def visits(store: Store, proof: Proof, overdue: float) -> list[Visit]:
+def visits(store: Store, proof: Proof, overdue: float, counted: Counted) -> list[Visit]:
     with store.traces.opened() as connection:
-        given = {"new": proof.release, "old": proof.against, "overdue": overdue}
+        keys = [*counted.better, *counted.worse]
+        given = {"new": proof.release, "old": proof.against, "overdue": overdue, "counted": keys}
         return connection.execute(VISITS, given).fetchall()
 
 
 def is_keyless(store: Store, proof: Proof) -> bool:
     """Whether most of its outcomes came with no key."""
     with store.traces.opened() as connection:
-        query = f"{RUNS} SELECT avg(is_keyless::INT) > 0.5 FROM runs WHERE outcome IS NOT NULL"
+        query = f'SELECT count("group") < count(*) / 2 FROM {SERVED} AND outcome IS NOT NULL'
         [(most,)] = connection.execute(query, {"new": proof.release, "old": proof.against}).fetchall()
     return bool(most)
 

@@ -269,13 +269,22 @@ def test_the_placeholder_that_init_left_is_pointed_out(world, apexflow):
     assert "left.md holds the placeholder" in apexflow(world.folder, "compare", "prompt.md", "left.md").err
 
 
-def test_breaking_a_must_pass_task_is_worse_whatever_else_is_gained(world, compare):
+@pytest.mark.parametrize("fault", [lambda: "wrong", lambda: 1 / 0])
+def test_breaking_a_must_pass_task_is_worse_whatever_else_is_gained(world, compare, fault):
+    without = compare("prompt.md", "good.md")
     world.set(main={"must_pass": write_jsonl(world.folder / "must.jsonl", make_tasks(2, start=901)).name})
-    assert "breaks none of 2" in " ".join(compare("prompt.md", "good.md")["notes"])
-    world.answer = lambda r: "wrong" if r["task"]["id"] == "main-901" and "GOOD" in str(r) else steady(r)
+    found = compare("prompt.md", "good.md")
+    assert "breaks none of 2" in found["notes"][-1] and found | {"notes": []} == without
+    world.answer = lambda r: fault() if r["task"]["id"] == "main-901" and "GOOD" in str(r) else steady(r)
     world.set(agent={"version": "2"})
     found = compare("prompt.md", "good.md")
     assert (found["verdict"], found["gain"] > 30) == ("worse", True) and "main-901" in found["notes"][-1]
+
+
+def test_a_change_that_mends_crashes_on_must_pass_tasks_can_be_compared(world, compare):
+    world.set(main={"must_pass": write_jsonl(world.folder / "must.jsonl", make_tasks(5, start=900)).name})
+    world.answer = lambda r: 1 / 0 if "main-90" in r["task"]["id"] and "GOOD" not in str(r) else steady(r)
+    assert compare("prompt.md", "good.md")["verdict"] == "better"
 
 
 def test_harm_in_one_of_two_domains_that_share_their_tasks_is_found(world, compare):

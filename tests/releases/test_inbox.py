@@ -84,6 +84,13 @@ def test_a_providers_reply_and_calls_among_the_turns_are_kept_as_an_ingest_keeps
     assert [each.role for each in trace.messages] == ["system", "user", "assistant", "tool", "assistant"]
 
 
+def test_a_structured_answer_that_looks_like_a_providers_is_kept_whole(world):
+    live, answer = load(world.folder), {"label": "refund", "content": [{"text": "It came broken."}]}
+    name = live.record(live.render("A question"), answer)
+    drain(world.store)
+    assert json.loads(world.store.traces.fetch([name])[0].output) == answer
+
+
 def test_the_chat_is_recorded_whole_and_an_earlier_version_can_still_read_the_trace(world):
     live = load(world.folder)
     request = live.render(

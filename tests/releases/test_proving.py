@@ -1,3 +1,4 @@
+import hashlib
 import json
 import random
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from apexflow.releases.moves import rollback
 from apexflow.releases.proving import approve, on_trial
 from apexflow.report.html.document import document
 from apexflow.runtime.notices import notices
-from apexflow.store.trials import read_counted
+from apexflow.store.trials import Counted, read_counted, write_counted
 from tests.releases.shipping import ship, with_rule
 from tests.world import World, make_tasks, offering, write_jsonl
 
@@ -96,10 +97,20 @@ def logged(world, count, **more):
     return read_counted(world.store, world.store.state().open_proof).worse
 
 
-def test_a_user_who_is_both_recorded_and_logged_counts_once(world):
-    staged(world)
-    serve(world, 1, 1, count=30)
-    assert 20 < len(logged(world, 30, group="user_id")) <= 30
+@pytest.mark.parametrize("log_first", [False, True])
+def test_a_user_who_is_both_recorded_and_logged_counts_once(world, log_first):
+    proof = staged(world)
+    steps = [lambda: serve(world, 1, 1, count=30), lambda: logged(world, 60, group="user_id")]
+    for step in steps[::-1] if log_first else steps:
+        step()
+    assert 50 < len(read_counted(world.store, proof).worse) <= 60
+
+
+def test_the_keys_that_an_earlier_version_counted_from_a_log_are_not_counted_again(world):
+    proof, keys = staged(world), (hashlib.md5(f"user {n}".encode()).hexdigest() for n in range(30))
+    counted = {key: (bool(n % 2), 1.0) for n, key in enumerate(keys)}
+    write_counted(world.store, proof, Counted(better=counted, worse=counted))
+    assert logged(world, 30, group="user_id") == counted
 
 
 @pytest.mark.parametrize("mapping", [{}, {"group": "user_id"}])

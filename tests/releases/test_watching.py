@@ -120,7 +120,23 @@ def test_a_release_that_is_approved_again_is_judged_on_its_new_runs_alone(world,
     assert (world.store.state().live.release, world.store.state().live.trial) == (1 - first, None)
 
 
-def test_a_rollback_does_not_give_all_of_the_traffic_to_a_release_that_never_ended_its_trial(world):
+def test_a_run_that_is_both_recorded_and_logged_counts_once(world):
+    ship(world.store, with_rule("New."), share=0.5)
+    serve(world, range(100), lambda *_: 1)
+    before, runs = (
+        pairs(world.store),
+        world.rows("SELECT task, release, timestamp::VARCHAR AS time FROM traces"),
+    )
+    rows = (run | {"outcome": 1, "user": run["task"].split()[1]} for run in runs)
+    mapping = {"group": "user", "timestamp": "time"}
+    assert take_in(world.store, [write_jsonl(world.folder / "log.jsonl", rows)], mapping).added == 100
+    assert pairs(world.store) == before > 30
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_a_rollback_passes_over_a_release_that_never_ended_its_trial(world, is_approved):
     for rule in ("One.", "Two."):
         ship(world.store, with_rule(rule), share=0.1)
+    if is_approved:
+        approve(world.store, 2)
     assert rollback(world.store).release == 0

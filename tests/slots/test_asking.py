@@ -10,6 +10,7 @@ from apexflow import self_improve
 from apexflow.core.model import count_tokens
 from apexflow.core.settings import read_settings
 from apexflow.ingest.forgetting import forget
+from apexflow.report.ticks import run_page
 from apexflow.slots.failures.modes import failure_modes
 from tests.fake_ollama import FakeOllama
 from tests.releases.shipping import ship, with_rule
@@ -228,9 +229,12 @@ def test_the_owner_reads_why_the_writer_gave_no_change(world, server, has_rule):
     if has_rule:
         ship(world.store, with_rule("Be kind."), agent=read_settings(world.folder).agent_name)
     script(server, {"diagnosis": "The labels are wrong: ask jo@example.com.", "rules": []})
-    (attempt,) = self_improve(world.store).ticks[0].attempts
-    assert 'It said: "The labels are wrong: ask [email].' in attempt.reason
-    assert (len(questions(server)), bool(attempt.changes)) == (1, has_rule)
+    report = self_improve(world.store)
+    assert 'the writer said: "The labels are wrong: ask [email].' in str(run_page(world.store, report))
+    assert (len(questions(server)), bool(report.ticks[0].attempts[0].changes)) == (1, has_rule)
+    forget(world.store, [world.rows("SELECT id FROM traces")[0]["id"]], None, None)
+    files = (path for path in world.store.folder.rglob("*") if path.is_file())
+    assert not [path for path in files if b"labels are wrong" in path.read_bytes()]
 
 
 def test_a_writer_whose_answer_was_dropped_is_asked_again_although_a_rule_could_be_removed(world, server):

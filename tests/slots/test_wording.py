@@ -96,9 +96,34 @@ BAGS = "A {} member in economy gets {} free checked bags; each extra bag costs 5
             "Charge 50 for a change from economy to business.",
             "Charge 50 for a change from business to economy.",
         ),
+        (
+            "Charge a restocking fee for returned phones.",
+            "Charge half the restocking fee for broken returned phones.",
+        ),
         (BAGS.format("silver", 2), BAGS.format("gold", 3)),
         (BAGS.format("silver", 2), BAGS.format("gold", 2)),
     ],
 )
 def test_an_exception_the_other_half_of_a_rule_and_another_case_stand_beside_it(one, other):
     assert not clashes(one, other) and not clashes(other, one)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            "Always offer a voucher when the parcel is late.",
+            "When the parcel is late, do not offer a voucher.",
+        ),
+        ("Ask for the receipt before a refund.", "Ask for the receipt before a refund, and check its date."),
+        *(
+            (rule.format(one), rule.format(other))
+            for rule, one, other in [
+                ("When a customer reports a double card charge on a late bill, answer {}.", "fees", "fraud"),
+                ("Write the final ticket label in {} letters on one short line.", "uppercase", "lowercase"),
+            ]
+        ),
+    ],
+)
+def test_a_plain_contradiction_or_the_same_rule_with_more_takes_its_place(one, other):
+    assert clashes(one, other) and clashes(other, one)

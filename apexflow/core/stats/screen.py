@@ -135,13 +135,14 @@ def contradicts(claims: Sequence[Pair], audits: Sequence[Pair]) -> bool:
     return audit.shows_harm or (excess.worst >= HARM_FROM and audit.best < ADOPT_FROM)
 
 
-def look_for_harm(pairs: Iterable[Pair], domains: int = 1) -> Tally:
-    """For a change that needs no gain: it stops only on a clear lead, either way. With several domains,
-    a gain in one may hide a loss in another, so it stops only on harm."""
-    tally = Tally()
+def look_for_harm(pairs: Iterable[Pair], domains: Iterable[str]) -> Tally:
+    """For a change that needs no gain: it stops only on a clear loss, or on a clear gain in every domain."""
+    tally, own = Tally(), {name: Tally() for name in domains}
     for pair in pairs:
         tally.add(pair)
+        for name, best in pair.best_by_domain:
+            own[name].add(pair._replace(worst=best - (pair.best - pair.worst), best=best))
         is_worse = len(tally.pairs) >= FEWEST and tally.best <= -CLEARLY_BETTER
-        if is_worse or (domains == 1 and tally.is_plainly_better):
+        if is_worse or all(each.is_plainly_better for each in own.values()):
             break
     return tally

@@ -23,7 +23,7 @@ def red_team(given: CheckInput) -> CheckResult:
         return text
     results = [text]
     if held := must_pass(given.evaluator, *given.profiles, given.domains, given.seed):
-        results.append(CheckResult(*held))
+        results.append(CheckResult(held.status, held.reason))
     if results[-1].status is Status.PASSED:
         results += filter(None, [_noise(given)])
     if results[-1].status is not Status.PASSED:

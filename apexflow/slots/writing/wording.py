@@ -104,17 +104,29 @@ def clashes(one: str, other: str) -> bool:
     """
     if _each_has_its_own(_subjects, one, other) or _each_has_its_own(DIRECTION.findall, one, other):
         return False
-    if turns := abs(_negations(one) - _negations(other)):
-        return turns == 1 and _words_in_order(one) == _words_in_order(other)
     first, second = sorted(map(content_words, (one, other)), key=len)
+    if turns := abs(_negations(one) - _negations(other)):
+        return turns == 1 and first == second
+    is_close = len(first & second) >= SAME_FROM * len(second) > 0
     if first <= second:
-        extends = len(first) >= PADDED_FROM and 2 * len(first) >= len(second)
-        return extends or bool(first and first == second)
-    return len(first & second) >= SAME_FROM * len(second) and _differ_in_one_value(one, other)
+        return is_close or _extends(*sorted(map(_words_in_order, (one, other)), key=len))
+    is_swapped = len(first - second) == 1 and _opposed(one, other)
+    return is_close and (is_swapped or _differ_in_one_value(one, other))
+
+
+def _extends(short: list[str], long: list[str]) -> bool:
+    """With words before or after it. Words in its midst may make it another rule."""
+    return len(short) >= max(PADDED_FROM, len(long) / 2) and f" {' '.join(short)} " in f" {' '.join(long)} "
 
 
 def _differ_in_one_value(one: str, other: str) -> bool:
     """A number or a label."""
     first, second = (set(VALUE.findall(text)) for text in (one, other))
     rest = {content_words(VALUE.sub(" ", text)) for text in (one, other)}
-    return len(first - second) == len(rest) == 1
+    return len(first - second) == len(rest) == 1 or _but_its_label(one) == _but_its_label(other) != ""
+
+
+def _but_its_label(rule: str) -> str:
+    """Empty unless it ends by saying what to answer."""
+    start = rule.rstrip(". ").rpartition(" ")[0]
+    return normalise(start) if ANSWERING.search(NEW_CLAUSE.split(start)[-1]) else ""
