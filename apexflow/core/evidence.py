@@ -6,14 +6,14 @@ from enum import StrEnum
 from typing import Any, Protocol
 
 from apexflow.core.contract import Contract
-from apexflow.core.examples import Entries
+from apexflow.core.examples import Entries, Entry
 from apexflow.core.model import Model
 from apexflow.core.profile import Profile
 from apexflow.core.redaction import redact
 from apexflow.core.task import Task
 from apexflow.core.tools import Tool
 from apexflow.core.trace import Trace
-from apexflow.core.values import clip
+from apexflow.core.values import clip, normalise
 from apexflow.core.weights import Weights
 
 
@@ -80,6 +80,8 @@ class Evidence:
     shared: Entries = ()
     """Entries from elsewhere. Where there are any, they are the only candidates."""
     rejected: Sequence[str] = ()
+    barred: Collection[str] = ()
+    """The ids of entries that were rolled back, or found to do harm."""
     history: Sequence[str] = ()
     """A line for each earlier attempt: what it changed, and what came of it."""
     turn: int = 0
@@ -107,6 +109,13 @@ class Evidence:
     def tools(self) -> list[Tool]:
         """The owner's, and those that training tasks bring."""
         return [*self.parent.own.tools, *(tool for task in self.train for tool in task.tools)]
+
+    def why_not_again(self, entry: Entry) -> str:
+        """Empty for an entry that may be tried."""
+        if entry.id in self.barred:
+            return "it was found harmful or rolled back before, so it must not come back in any words"
+        is_tried = normalise(entry.shown) in map(normalise, self.rejected)
+        return "those very words were tried before" * is_tried
 
     def drop(self, text: str, why: str) -> None:
         self.dropped.append(f'Dropped "{clip(redact(text), 100)}": {why}.')

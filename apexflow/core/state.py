@@ -84,6 +84,11 @@ class State(Record):
         return sum(look.level for look in self.looks) + sum(self.proofs)
 
     @property
+    def first_tick(self) -> int:
+        """Of those since the owner last changed the agent or its texts."""
+        return (self.baseline and self.baseline.tick) or 0
+
+    @property
     def open_proof(self) -> Proof | None:
         proof = self.last_proof
         return proof if proof and proof.status is None and proof.moves == self.moves else None

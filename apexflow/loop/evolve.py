@@ -135,7 +135,7 @@ class Evolution(Search[Profile]):
         if evidence.diagnoses:
             note_diagnosis(self.store.cache, self.plan.tick, self.slot, self.name, evidence.diagnoses[-1])
         removals = (each for each in self._recent() if not each.marks)
-        in_vain = {each.candidate for each in removals if each.verdict is Verdict.REJECT}
+        in_vain = {each.candidate for each in removals if each.verdict is not Verdict.ADOPT}
         proposed = [each for each in proposed if each.id not in in_vain]
         if not (entrants := [each for each in proposed if self._is_allowed(each)]):
             raise NoCandidate(Verdict.REJECT, BARRED if proposed else why_nothing(evidence, watched))

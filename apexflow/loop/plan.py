@@ -169,13 +169,16 @@ class Planner:
         )
 
     def _rejected(self, seen: Recent, number: int) -> tuple[str, ...]:
-        """What was inconclusive may be tried again once the agent, the tasks or the settings have changed."""
+        """What was inconclusive may be tried again once the agent, the tasks or the settings have changed.
+        So may what was rejected, once the agent or its texts have."""
+        since = self.store.state().first_tick
         plans = takewhile(lambda plan: plan.tick >= number - WINDOW, self.store.plans())
         alike = {plan.tick for plan in plans if plan.setting == self.setting}
         lost = (
             each
             for each in fit_to_tell(self.store, self.holdout, seen.attempts)
-            if each.verdict is Verdict.REJECT or (each.verdict is Verdict.INCONCLUSIVE and each.tick in alike)
+            if (each.verdict is Verdict.REJECT and each.tick >= since)
+            or (each.verdict is Verdict.INCONCLUSIVE and each.tick in alike)
         )
         return tuple(dict.fromkeys(text for each in lost for text in each.tried))[-REMEMBERED:]
 

@@ -58,7 +58,7 @@ class Proposer:
         fresh = slot_name(slot) not in map(slot_name, store.state().staged_tried)
         staged = store.profile(plan.staged) if plan.staged and fresh else None
         is_own = parent.id == plan.start  # What was of no use to one model may be to another.
-        history = _history(fit_to_tell(store, holdout, seen.attempts), seen, slot)
+        history = _history(fit_to_tell(store, holdout, seen.attempts), seen, slot, store.state().first_tick)
         return Evidence(
             slot=slot,
             domain=domain,
@@ -79,6 +79,7 @@ class Proposer:
             pool=TracePool(store.traces, plan.pinned, holdout.hashes, holdout.touches, domain),
             staged=staged and fit_for_exam(store, holdout, staged, plan.live),
             rejected=plan.rejected if is_own else (),
+            barred=frozenset(plan.barred),
             history=[line for line in history if is_own and not holdout.quoted_in(line)],
             turn=earlier + plan.tick // WINDOW,  # Once the window is full, `earlier` stops rising.
             token_cap=self.token_cap,
@@ -127,7 +128,7 @@ def why_nothing(evidence: Evidence, watched: Sequence[Evaluation]) -> str:
     return f"nothing new was proposed. {why}"
 
 
-def _history(attempts: Sequence[Attempt], seen: Recent, slot: str) -> Iterator[str]:
+def _history(attempts: Sequence[Attempt], seen: Recent, slot: str, since: int) -> Iterator[str]:
     """Only the verdict and the mean gain: an attempt's own reason can quote an error on a validation task."""
     for each in attempts:
         if each.changes and slot_name(each.slot) == slot_name(slot):
@@ -140,4 +141,5 @@ def _history(attempts: Sequence[Attempt], seen: Recent, slot: str) -> Iterator[s
             else:
                 outcome = "It did not clearly help"
             gain = f" ({each.gain.points:+.0f} points on other tasks)" if each.gain else ""
-            yield f"{outcome}{gain}: {' '.join(each.changes)}"
+            when = ", before the agent or its prompt last changed" * (each.tick < since)
+            yield f"{outcome}{gain}{when}: {' '.join(each.changes)}"

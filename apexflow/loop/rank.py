@@ -27,7 +27,8 @@ def rank_slots(
     chosen = [row.slot for row in rows if row.samples < min_samples][: max(explore, 0)]
     paying = [row for row in rows if _pays(row, floor, min_samples)]
     paying.sort(key=lambda row: (-row.return_per_cost, -row.samples))
-    chosen += [row.slot for row in paying or rows if not row.demoted and row.slot not in chosen]
+    in_turn = sorted(rows, key=lambda row: row.proposes_nothing)
+    chosen += [row.slot for row in paying or in_turn if not row.demoted and row.slot not in chosen]
     return chosen[: max(k, 0)]
 
 

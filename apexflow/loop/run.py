@@ -90,14 +90,13 @@ class Run:
 
     @cached_property
     def exam(self) -> Exam:
-        exams = [[domain.scorer.name, sorted(map(digest, domain.exam))] for domain in self.domains]
         settings = self.settings
-        plain = digest(
-            exams, settings.agent.model_dump(include={"max_tokens", "temperature"}), *self._choices
+        sampling = (settings.agent.model_dump(include={"max_tokens", "temperature"}), *self._choices)
+        model = settings.model.or_else(settings.agent.model)
+        served = None if settings.agent.outside else model.model_dump(include={"url", "extra"})
+        return Exam(
+            self.store, self.domains, settings.agent_name, settings.production.prove, sampling, served
         )
-        served = settings.model.or_else(settings.agent.model).model_dump(include={"url", "extra"})
-        scoring = plain if settings.agent.outside else digest(plain, served)
-        return Exam(self.store, self.domains, settings.agent_name, scoring, settings.production.prove, plain)
 
     @property
     def planner(self) -> Planner:

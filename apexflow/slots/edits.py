@@ -11,7 +11,7 @@ from apexflow.core.examples import Learned
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
 from apexflow.core.texts import PROMPT, TOOL, Texts
-from apexflow.core.values import digest, normalise
+from apexflow.core.values import digest
 
 Edits = tuple[Edit, ...]
 ALIKE = {sign: f"[{signs}]" for signs in ("'\u2018\u2019", '"\u201c\u201d') for sign in signs}
@@ -78,7 +78,6 @@ class EditsSlot(Slot[Edits]):
 
         texts = evidence.parent.setup.texts
         edits = []
-        rejected = set(map(normalise, evidence.rejected))
         if evidence.propose:
             fitting = _applying(offered := _ask_caller(evidence, texts), texts)[0]
             for edit in (each for each in offered if each not in fitting):
@@ -88,8 +87,7 @@ class EditsSlot(Slot[Edits]):
         for name, old, new, kept in ask_by_lines_or_freely(evidence):
             where = _placed(name, old, texts)
             edit = Edit(old=_as_written(old, texts.by_name[where]), where=where, **dict(new))
-            tried = "those very words were tried before" if normalise(edit.shown) in rejected else ""
-            if kept.allows(edit, edit.flaw_in(texts) or tried):
+            if kept.allows(edit, edit.flaw_in(texts) or evidence.why_not_again(edit)):
                 texts = edit.applied(texts)
                 edits.append(edit)
         return tuple(edits)

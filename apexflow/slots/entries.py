@@ -12,7 +12,7 @@ from apexflow.core.examples import Entries, Entry, Learned
 from apexflow.core.profile import Profile
 from apexflow.core.render import Setup
 from apexflow.core.slot import Slot, merge_items
-from apexflow.core.values import digest, normalise
+from apexflow.core.values import digest
 from apexflow.slots.writing.wording import clashes
 
 MOST_ENTRIES, CROWDED = 24, 6
@@ -67,7 +67,7 @@ class EntrySlot(Slot[Entries]):
         """An entry replaces any that it rewords, extends or contradicts, and is then judged by the runs."""
         current = {entry.id: entry for entry in evidence.parent.value(self.name)}
         others = [entry for entry in evidence.parent.entries().values() if entry.id not in current]
-        rejected, kept = set(map(normalise, evidence.rejected)), list[Change]()
+        kept = list[Change]()
         bare = evidence.parent.with_value(self.name, ())
         for entry, replaces in changes:
             gone = [
@@ -78,8 +78,8 @@ class EntrySlot(Slot[Entries]):
             if entry is None:
                 if gone:
                     kept.append(Change(None, tuple(gone)))
-            elif entry.id in current or normalise(entry.text) in rejected:
-                evidence.drop(entry.text, "those very words were tried before")
+            elif (why := evidence.why_not_again(entry)) or entry.id in current:
+                evidence.drop(entry.text, why or "those very words were tried before")
             elif bare.with_value(self.name, [entry]).added_tokens > evidence.token_cap:
                 evidence.drop(entry.text, "it is too long for `prompt_tokens`")
             elif any(clashes(entry.text, each.text) for each in others):

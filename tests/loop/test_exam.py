@@ -78,6 +78,28 @@ def test_a_look_that_runs_out_of_calls_is_finished_by_the_next_tick(tmp_path):
     assert all(tick.cost <= 200 for tick in report.ticks)
 
 
+def test_tasks_that_are_added_in_the_middle_of_a_look_wait_for_the_next(tmp_path):
+    def gain(folder, added):
+        world = World(folder, tasks=600, loop={"budget": 200})
+        world.chance = lambda r: (
+            0.3 + ("GOOD" in r["system_prompt"]) * (0.2 if world.split(r) == "exam" else 0.7)
+        )
+        self_improve(world.store, propose=offering(GOOD))
+        write_jsonl(folder / "main.jsonl", make_tasks(600 + added))
+        assert self_improve(world.store, world.config(ticks=3), propose=offering()).releases == [1]
+        assert [look.k for look in looks(world)] == [1]
+        return world.store.release(1).gain
+
+    assert gain(tmp_path / "grown", 900) == gain(tmp_path / "same", 0)
+
+
+@pytest.mark.parametrize(("tasks", "uses"), [(310, 1), (700, 2)])
+def test_a_waiting_gain_is_judged_again_once_half_of_the_exam_is_new(lucky, tasks, uses):
+    write_jsonl(lucky.folder / "main.jsonl", make_tasks(tasks))
+    self_improve(lucky.store, lucky.config(ticks=2), propose=offering())
+    assert len(looks(lucky)) == uses
+
+
 def test_a_look_that_was_begun_with_other_scorers_is_scored_again_and_runs_no_task_twice(
     tmp_path, monkeypatch
 ):

@@ -5,13 +5,14 @@ from collections import Counter
 
 import pytest
 
-from apexflow import self_improve
+from apexflow import rank_slots, self_improve
 from apexflow.core.contract import Contract
 from apexflow.core.errors import InputError
 from apexflow.core.examples import Examples
 from apexflow.core.profile import Profile, describe
 from apexflow.core.topology import Node, Topology
 from apexflow.evaluation.agents.builtin import NOTES, REVIEW
+from apexflow.loop.snapshot import SlotEvidence, Snapshot
 from apexflow.slots.topology.graphs import BASELINE, add_node, equip, insert_verify, neighbours, with_loop
 from tests.fake_ollama import FakeOllama
 from tests.releases.shipping import ROWS, ship
@@ -184,6 +185,18 @@ def test_a_lead_that_missing_results_outweigh_says_so_and_is_tried_again_on_a_me
     world.set(agent={"version": "2"})
     (second,) = self_improve(world.store, propose=offering("Be GOOD.")).ticks[0].attempts
     assert second.verdict == "adopt"
+
+
+def test_a_slot_that_proposes_nothing_comes_last_when_slots_take_turns():
+    rows = (
+        SlotEvidence(slot=name, return_per_cost=0, samples=2, proposes_nothing=name == "examples")
+        for name in ("examples", "principles", "rules")
+    )
+    evidence = Snapshot(slots={row.slot: row for row in rows})
+    assert {slot for turn in range(3) for slot in rank_slots(evidence, rotation=turn)} == {
+        "principles",
+        "rules",
+    }
 
 
 def test_a_slot_that_won_once_and_now_proposes_nothing_does_not_keep_the_others_out(tmp_path):

@@ -10,6 +10,7 @@ from apexflow import self_improve
 from apexflow.core.model import count_tokens
 from apexflow.core.settings import read_settings
 from apexflow.ingest.forgetting import forget
+from apexflow.releases.moves import rollback
 from apexflow.report.ticks import run_page
 from apexflow.slots.failures.modes import failure_modes
 from tests.fake_ollama import FakeOllama
@@ -242,3 +243,23 @@ def test_a_writer_whose_answer_was_dropped_is_asked_again_although_a_rule_could_
     script(server, rules("Tell mo@shop.org."), rules(FIRST))
     (attempt,) = self_improve(world.store).ticks[0].attempts
     assert attempt.changes == (f"+ rule: {FIRST}",)
+
+
+def test_a_rule_that_failed_is_tried_again_on_a_new_version_of_the_agent(world, server):
+    script(server, rules(FIRST))
+    assert self_improve(world.store).releases == []
+    world.effects["SHORT"] = 1
+    world.set(agent={"version": "2"})
+    self_improve(world.store)
+    assert (
+        world.live_rules == [FIRST] and "before the agent or its prompt last changed" in questions(server)[-1]
+    )
+
+
+def test_the_writer_is_told_that_its_rule_was_rolled_back(world, server):
+    world.effects["SHORT"] = 1
+    script(server, rules(FIRST))
+    assert self_improve(world.store).releases == [1]
+    rollback(world.store)
+    self_improve(world.store)
+    assert "rolled back before, so it must not come back" in questions(server)[-1]

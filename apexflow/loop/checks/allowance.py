@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from apexflow.core.progress import say
 from apexflow.core.records import Look
@@ -105,12 +106,23 @@ class Exam:
     store: Store
     domains: Sequence[Domain]
     agent: str = ""
-    scoring: str = ""
-    """A hash of the scorers, the exam's answers and the agent's sampling."""
     production_follows: bool = False
     """Whether what this exam cannot prove is tried in production, so that the search goes on without it."""
-    earlier_scoring: str = ""
-    """As earlier versions hashed it, without the address and options of the built-in agent's model."""
+    sampling: Sequence[object] = ()
+    served: object = None
+    """The address and options of the built-in agent's model."""
+
+    @property
+    def scoring(self) -> str:
+        """A hash of the scorers, the exam's answers and the agent's sampling."""
+        return self._scorings[0]
+
+    @cached_property
+    def _scorings(self) -> tuple[str, str]:
+        """The second is as earlier versions hashed it, without `served`."""
+        exams = [[domain.scorer.name, sorted(map(digest, domain.exam))] for domain in self.domains]
+        plain = digest(exams, *self.sampling)
+        return plain if self.served is None else digest(plain, self.served), plain
 
     def allowance(self, state: State, retired_key: str | None) -> Allowance:
         """A look counts if it shared even one task with this exam, so editing the file buys no new budget."""
@@ -132,7 +144,8 @@ class Exam:
 
     def renewed(self, state: State) -> str | None:
         """The retired tasks. Once enough unused ones have come, the used join them."""
-        if not (left := self.allowance(state, state.retired)).can_be_renewed:
+        left = self.allowance(state, state.retired)
+        if not left.can_be_renewed or self.open_look(state, left):
             return state.retired
         used = left.size - left.fresh
         say(f"The exam starts afresh on its new tasks, and its {used} used ones join validation.")
@@ -141,7 +154,7 @@ class Exam:
         )
 
     def open_look(self, state: State, left: Allowance) -> Look | None:
-        """A look that has begun and can go on. One whose pair or tasks have changed stays spent."""
+        """A look that has begun and can go on. One whose pair or own tasks have changed stays spent."""
         look = state.last_look
         if look is None or look.status is not None or state.live is None:
             return None
@@ -155,11 +168,20 @@ class Exam:
         return False
 
     def still_holds(self, look: Look, moves: int, left: Allowance) -> bool:
-        now = (moves, self.agent, digest(left.units))
-        return (look.moves, look.agent, look.exam) == now and self.scores_as_in(look)
+        """Tasks that have come since wait for the next look. Otherwise an owner who adds a few each day
+        would lose every look that takes two ticks."""
+        if (look.moves, look.agent) != (moves, self.agent) or (new := self.added_since(look, left)) is None:
+            return False
+        then = [replace(d, exam=[task for task in d.exam if task.identity not in new]) for d in self.domains]
+        return (replace(self, domains=then) if new else self).scores_as_in(look)
+
+    def added_since(self, look: Look, left: Allowance) -> set[str] | None:
+        """None if any of the look's own tasks is gone."""
+        own, now = set(self.store.get(Units, look.exam).hashes), set(left.units.hashes)
+        return now - own if own <= now else None
 
     def scores_as_in(self, look: Look) -> bool:
-        return look.scoring.partition(" ")[0] in (self.scoring, self.earlier_scoring or self.scoring)
+        return look.scoring.partition(" ")[0] in self._scorings
 
 
 def why_search_stops(store: Store, settings: Settings) -> str | None:
@@ -169,5 +191,10 @@ def why_search_stops(store: Store, settings: Settings) -> str | None:
     exams = {name: each.tasks[Split.EXAM] for name, each in current_splits(store, settings).items()}
     exam = Exam(store, [Domain(name, SCORERS["score"], (), (), tasks) for name, tasks in exams.items()])
     left = exam.allowance(state, state.retired)
-    is_open = state.last_look is not None and state.last_look.status is None
+    look = state.last_look
+    is_open = (
+        look
+        and (look.status, look.moves, look.agent) == (None, state.moves, settings.agent_name)
+        and exam.added_since(look, left) is not None
+    )
     return left.advice if left.exhausted and not (left.can_be_renewed or is_open) else None

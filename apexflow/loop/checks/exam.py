@@ -16,7 +16,7 @@ from apexflow.core.values import Value, derive_seed
 from apexflow.evaluation.compare import missing_note, paired
 from apexflow.evaluation.domain import units
 from apexflow.evaluation.scorers.replies import READING
-from apexflow.loop.checks.allowance import Exam
+from apexflow.loop.checks.allowance import Exam, Units
 from apexflow.loop.checks.gate import Comparison, Consulted, Examined, admit, all_checks
 from apexflow.loop.runner import Runner
 
@@ -101,7 +101,8 @@ def _take(runner: Runner, plan: Plan, look: Look, calls: int) -> Examined:
     """Under a margin, the candidate has to pass against each rival in turn. Each test has the look's whole
     level, since a false pass needs a false result against the best of them (intersection-union)."""
     store, saving = runner.store, look.saving
-    tasks = [task for each in runner.domains_of(plan).values() for task in each.exam]
+    own = set(store.get(Units, look.exam).hashes)
+    tasks = [task for each in runner.domains_of(plan).values() for task in each.exam if task.identity in own]
     rivals = [store.release(number).profile for number in saving.rivals] if saving else [look.live]
     seen = store.get(Seen, look.seen) if look.seen else Seen()
     scoring, _, reading = look.scoring.partition(" ")

@@ -30,7 +30,7 @@ def validate(runner: Runner, exam: Exam, plan: Plan, combined: Combined) -> Comp
         look = exam.open_look(state, allowance := exam.allowance(state, plan.retired))
         if look and look.candidate == comparison.working:
             return comparison.model_copy(update={"saving": look.saving})
-        if reason := _no_need(runner.store, exam, plan, comparison):
+        if reason := _no_need(runner.store, exam, allowance, plan, comparison):
             return comparison.model_copy(update={"not_ready": reason})
         comparison = comparison.model_copy(update={"for_production": exam.production_follows})
         return _validate(runner, allowance, plan, comparison)
@@ -38,7 +38,7 @@ def validate(runner: Runner, exam: Exam, plan: Plan, combined: Combined) -> Comp
     return runner.store.once(plan, "qualify", Comparison, work)
 
 
-def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> str | None:
+def _no_need(store: Store, exam: Exam, left: Allowance, plan: Plan, comparison: Comparison) -> str | None:
     if comparison.working == comparison.live:
         return "it is the live release"
     if comparison.working in plan.barred:
@@ -63,7 +63,11 @@ def _no_need(store: Store, exam: Exam, plan: Plan, comparison: Comparison) -> st
         or (last.working, last.live) != (comparison.working, store.release("live").number)
     ):
         return None
-    if plan.margin and plan.margin != next(each.margin for each in store.plans() if each.tick == last.number):
+    earlier = next(each for each in store.plans() if each.tick == last.number)
+    if plan.margin and plan.margin != earlier.margin:
+        return None
+    # Each look costs some of the error budget, so a few more tasks earn none.
+    if plan.setting != earlier.setting and store.state().looks and left.fresh >= left.size / 2:
         return None
     said = next((check for check in last.checks if check.name == "exam"), None)
     may_yet = (
