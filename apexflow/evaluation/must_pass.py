@@ -31,10 +31,13 @@ def must_pass(
         return None
     run = partial(paired, evaluator, before, after)
     results = list(zip(tasks, run([(task,) for task in tasks], seed), strict=False))
-    losses = {task.id: _losses_on_reruns(run, task, seed) for task, each in results if each.best < 0}
+    losses = {task.id: _losses(_reruns(run, task, seed)) for task, each in results if each.best < 0}
     if broken := [name for name, lost in losses.items() if lost is not None and lost >= RERUNS / 2]:
         return Held(Status.DEMOTED, f"it breaks {MUST_PASS} task {', '.join(broken[:5])}", is_broken=True)
-    if crashed := [task.id for task, each in results if each.before and each.after is None]:
+    silent = (task for task, each in results if _is_silent(each))
+    if crashed := [
+        task.id for task in silent if sum(map(_is_silent, _reruns(run, task, seed))) >= RERUNS / 2
+    ]:
         return Held(
             Status.FLAGGED, f"it gives no result on {MUST_PASS} task {', '.join(crashed[:5])}", is_broken=True
         )
@@ -48,10 +51,18 @@ def must_pass(
     return Held(Status.PASSED, f"it breaks none of {len(tasks)} {MUST_PASS} tasks ({failing} fail with both)")
 
 
-def _losses_on_reruns(run: Callable[[list[Unit], int], Iterator[Pair]], task: Task, seed: int) -> int | None:
-    """Its losses to the live release less its wins, since one loss can be luck. None if the calls ran out."""
+def _is_silent(each: Pair) -> bool:
+    return bool(each.before) and each.after is None
+
+
+def _reruns(run: Callable[[list[Unit], int], Iterator[Pair]], task: Task, seed: int) -> list[Pair]:
+    """One loss can be luck, and one missing result an outage."""
     seeds = (derive_seed(seed, "rerun", number) for number in range(RERUNS))
-    pairs = [each for rerun in seeds for each in run([(task,)], rerun)]
+    return [each for rerun in seeds for each in run([(task,)], rerun)]
+
+
+def _losses(pairs: Sequence[Pair]) -> int | None:
+    """Less the wins. None if the calls ran out."""
     if len(pairs) < RERUNS or any(each.missing for each in pairs):
         return None
     return sum((each.best < 0) - (each.best > 0) for each in pairs)

@@ -54,29 +54,15 @@ def split_domains(files: Files, store: Store | None) -> dict[str, Splits]:
         elif claim := split or (was and Split(was.split)):
             claims[task.unit].append(claim)
     found = {name: Splits() for name in files}
-    read = _read_by_writer(store, [task for task, _ in placed if task.unit not in claims]) if store else set()
     moved: dict[str, list[Task]] = defaultdict(list)
     for task, wanted in placed:
-        split = min(
-            claims.get(task.unit) or [Split.TRAIN if task.unit in read else split_of(task)], key=ORDER.index
-        )
+        split = min(claims.get(task.unit) or [split_of(task)], key=ORDER.index)
         found[task.domain].tasks[split].append(task)
         if wanted not in (None, split):
             moved[task.domain].append(task)
     for name, splits in found.items():
         splits.notes += _notes(name, splits, moved[name], sets)
     return found
-
-
-def _read_by_writer(store: Store, new: Sequence[Task]) -> set[str]:
-    """The units of the new tasks that were drawn from runs behind a change that waits for its proof. If they
-    were held out, that change would be lost."""
-    if not (drawn := [task for task in new if task.from_trace or task.logged_as]):
-        return set()
-    shown = store.shown.read()
-    ids = {name for each in store.state().adoptions for mark in each.marks for name in shown.get(mark, ())}
-    inputs = {trace.input_hash for trace in store.traces.fetch(sorted(ids))}
-    return {task.unit for task in drawn if task.from_trace in ids or inputs.intersection(task.logged_as)}
 
 
 def record_splits(store: Store, domains: Sequence[Domain]) -> bool:

@@ -165,8 +165,24 @@ class Planner:
                 for each in targets
                 if (entries := offers.entries.get(each.slot))
             },
-            notes=(*notes, *self._unfit_live(state.live), *self._unfit_draft(state), *offers.notes),
+            notes=(
+                *notes,
+                *(() if look else self._given_up()),
+                *self._unfit_live(state.live),
+                *self._unfit_draft(state),
+                *offers.notes,
+            ),
         )
+
+    def _given_up(self) -> Iterator[str]:
+        """The last tick promised that this one would finish its exam."""
+        last = next(self.store.ticks(), None)
+        for check in last.checks if last else ():
+            if (check.name, check.status) == ("exam", Status.UNEXAMINED) and not check.is_exam_not_taken:
+                yield (
+                    "The exam that the last tick began cannot go on, since its tasks, the scoring, the agent "
+                    "or a release has changed. That use of it is spent."
+                )
 
     def _rejected(self, seen: Recent, number: int) -> tuple[str, ...]:
         """What was inconclusive may be tried again once the agent, the tasks or the settings have changed.

@@ -17,7 +17,7 @@ from apexflow.files import cells
 from apexflow.files.conversation import Conversation, with_chat
 from apexflow.files.transcript import prompt_of, steps_of
 
-REPLY_ROLE = re.compile(r'"role": ?"(assistant|model)"')
+PROVIDERS = re.compile(r'"role": ?"(assistant|model)"|^\[.*"type": ?"(output_)?text"', re.S)
 READERS: dict[str, Callable[[Any], Any]] = {
     "output": cells.read_redacted,
     "outcome": cells.read_outcome,
@@ -69,14 +69,14 @@ def _column(name: str, value: object) -> Any:
 
 
 def _provider_steps(output: object) -> list[ChatMessage]:
-    """A provider's message or response is read as it would be if ingested. With neither a call nor a role,
-    it may be a structured answer of the agent's own, which stays whole."""
+    """A provider's message or response is read as it would be if ingested. With no call, role or typed
+    part, it may be a structured answer of the agent's own, which stays whole."""
     if output is None or isinstance(output, str):
         return []
     from apexflow.files.response import response_steps
 
     steps = response_steps(text := as_text(to_jsonable_python(output, fallback=str))) or []
-    return steps if REPLY_ROLE.search(text) or any(step.calls for step in steps) else []
+    return steps if PROVIDERS.search(text) or any(step.calls for step in steps) else []
 
 
 def _earlier_turns(turns: Sequence[ChatMessage]) -> str | None:

@@ -12,19 +12,22 @@ from apexflow.store.store import Store
 
 # A user must count once, whether their runs are recorded or logged. So a log's key is hashed as `render`
 # hashes one, unless the log already holds that hash.
-KEY = """CASE
+HASHED = """left(sha256('["key", ' || to_json("group") || ']'), 24)"""
+KEY = f"""CASE
     WHEN source = 'production' OR "group" IN (SELECT "group" FROM traces WHERE source = 'production')
-    THEN "group" ELSE left(sha256('["key", ' || to_json("group") || ']'), 24) END"""
+    THEN "group" ELSE {HASHED} END"""
 SERVED = """traces WHERE release IN ($new, $old)
     AND timestamp >= (SELECT min(timestamp) FROM traces WHERE release = $new)"""
 # Only while both releases ran: an exported file is deployed later, and one side's log may be ingested first.
 # Of a key's runs, only the first of each kind can matter: scored, awaited, and overdue.
 # Runs of the same moment are ordered by a hash, since their ids may follow the release.
-# An earlier version counted a log's key as it stood, and such a key stays so.
+# A key keeps the form in which it was first counted, whichever version did so.
 VISITS = f"""
-    WITH runs AS (
+    WITH counted AS (SELECT unnest($counted::VARCHAR[])),
+    runs AS (
         SELECT id, epoch(timestamp) AS at_time, release = $new AS is_new, outcome,
-            CASE WHEN md5("group") IN (SELECT unnest($counted::VARCHAR[])) THEN md5("group")
+            CASE WHEN md5("group") IN (FROM counted) THEN md5("group")
+                WHEN md5({HASHED}) IN (FROM counted) THEN md5({HASHED})
                 ELSE md5(coalesce({KEY}, input_hash)) END AS unit
         FROM {SERVED})
     SELECT at_time, unit, is_new, outcome FROM runs

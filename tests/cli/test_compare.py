@@ -281,6 +281,15 @@ def test_breaking_a_must_pass_task_is_worse_whatever_else_is_gained(world, compa
     assert (found["verdict"], found["gain"] > 30) == ("worse", True) and "main-901" in found["notes"][-1]
 
 
+def test_a_short_outage_on_a_must_pass_task_is_no_harm(world, compare):
+    world.set(main={"must_pass": write_jsonl(world.folder / "must.jsonl", make_tasks(1, start=901)).name})
+    chances = iter([0, 0])
+    world.answer = lambda r: (
+        1 / (next(chances, 1) if "main-901" in str(r) and "GOOD" in str(r) else 1) and steady(r)
+    )
+    assert compare("prompt.md", "good.md")["verdict"] == "better" and next(chances, None) is None
+
+
 def test_a_change_that_mends_crashes_on_must_pass_tasks_can_be_compared(world, compare):
     world.set(main={"must_pass": write_jsonl(world.folder / "must.jsonl", make_tasks(5, start=900)).name})
     world.answer = lambda r: 1 / 0 if "main-90" in r["task"]["id"] and "GOOD" not in str(r) else steady(r)

@@ -4,6 +4,7 @@ import pytest
 
 from apexflow import exam_archive, self_improve
 from apexflow.core.errors import OutageError
+from apexflow.core.state import Events
 from apexflow.core.stats.exam import is_exhausted, look_level
 from apexflow.core.values import digest
 from apexflow.loop.checks.exam import Seen
@@ -98,6 +99,30 @@ def test_a_waiting_gain_is_judged_again_once_half_of_the_exam_is_new(lucky, task
     write_jsonl(lucky.folder / "main.jsonl", make_tasks(tasks))
     self_improve(lucky.store, lucky.config(ticks=2), propose=offering())
     assert len(looks(lucky)) == uses
+
+
+@pytest.fixture
+def half_taken(tmp_path):
+    """Its rule gains nothing in the exam."""
+    world = World(tmp_path, tasks=600, loop={"budget": 200})
+    world.chance = lambda r: 0.3 + ("GOOD" in r["system_prompt"]) * (0 if world.split(r) == "exam" else 0.7)
+    assert (
+        "next tick finishes it" in self_improve(world.store, propose=offering(GOOD)).ticks[0].checks[0].reason
+    )
+    return world
+
+
+def test_a_look_whose_changes_were_dropped_does_not_go_on_and_the_run_says_so(half_taken):
+    with half_taken.store.writing():
+        half_taken.store.commit(Events(adoptions=()))
+    (tick,) = self_improve(half_taken.store, propose=offering()).ticks
+    assert tick.working == half_taken.live.id and "That use of it is spent" in tick.notes[0]
+
+
+def test_tasks_that_came_during_a_look_get_the_change_judged_again_after_it(half_taken):
+    write_jsonl(half_taken.folder / "main.jsonl", make_tasks(1500))
+    self_improve(half_taken.store, half_taken.config(ticks=5), propose=offering())
+    assert len(looks(half_taken)) == 2
 
 
 def test_a_look_that_was_begun_with_other_scorers_is_scored_again_and_runs_no_task_twice(

@@ -7,9 +7,6 @@ import pytest
 from apexflow import exam_archive, self_improve
 from apexflow.core.evidence import Method
 from apexflow.core.examples import Entry, Source
-from apexflow.core.settings import read_settings
-from apexflow.core.values import input_hash
-from apexflow.evaluation.loading import read_splits
 from apexflow.ingest.forgetting import forget
 from apexflow.loop.cycle import prepare_cycle, run_cycle
 from apexflow.loop.intake import take_in
@@ -117,12 +114,3 @@ def test_a_live_rule_that_cites_the_new_task_is_left_out_and_the_owner_is_told(w
     add_the_task(world)
     rules, notes = next_rules(world)
     assert rules == [] and "goes on without 1 of the entries of release 1" in notes
-
-
-def test_a_task_that_is_drawn_from_a_run_behind_a_waiting_change_is_a_training_task(world):
-    adopt(world)
-    world.later |= {"logged_as": [input_hash(world.later["input"])]}
-    add_the_task(world)
-    assert next_rules(world) == ([GOOD], "")
-    (train, *_) = read_splits(world.store, read_settings(world.folder))["main"]
-    assert world.later["id"] in [task.id for task in train]

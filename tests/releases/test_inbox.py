@@ -86,9 +86,12 @@ def test_a_providers_reply_and_calls_among_the_turns_are_kept_as_an_ingest_keeps
 
 def test_a_structured_answer_that_looks_like_a_providers_is_kept_whole(world):
     live, answer = load(world.folder), {"label": "refund", "content": [{"text": "It came broken."}]}
-    name = live.record(live.render("A question"), answer)
+    names = [
+        live.record(live.render("A question"), each) for each in (answer, [{"type": "text", "text": "Hi"}])
+    ]
     drain(world.store)
-    assert json.loads(world.store.traces.fetch([name])[0].output) == answer
+    own, providers = (each.output for each in world.store.traces.fetch(names))
+    assert (json.loads(own), providers) == (answer, "Hi")
 
 
 def test_the_chat_is_recorded_whole_and_an_earlier_version_can_still_read_the_trace(world):

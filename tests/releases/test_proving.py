@@ -91,6 +91,7 @@ def logged(world, count, **more):
     rows = (
         {"task": f"question {n}", "release": live.render("", key=f"user {n}")["release"], "outcome": 1}
         | {"timestamp": datetime.now(UTC).isoformat(), "user_id": f"user {n}"}
+        | {"hashed": live.render("", key=f"user {n}")["group"]}
         for n in range(count)
     )
     take_in(world.store, [write_jsonl(world.folder / "log.jsonl", rows)], more)
@@ -98,9 +99,10 @@ def logged(world, count, **more):
 
 
 @pytest.mark.parametrize("log_first", [False, True])
-def test_a_user_who_is_both_recorded_and_logged_counts_once(world, log_first):
+@pytest.mark.parametrize("key", ["user_id", "hashed"])
+def test_a_user_who_is_both_recorded_and_logged_counts_once(world, log_first, key):
     proof = staged(world)
-    steps = [lambda: serve(world, 1, 1, count=30), lambda: logged(world, 60, group="user_id")]
+    steps = [lambda: serve(world, 1, 1, count=30), lambda: logged(world, 60, group=key)]
     for step in steps[::-1] if log_first else steps:
         step()
     assert 50 < len(read_counted(world.store, proof).worse) <= 60

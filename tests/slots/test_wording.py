@@ -100,6 +100,7 @@ BAGS = "A {} member in economy gets {} free checked bags; each extra bag costs 5
             "Charge a restocking fee for returned phones.",
             "Charge half the restocking fee for broken returned phones.",
         ),
+        ("Never reply in English to French messages.", "Reply in French to English messages."),
         (BAGS.format("silver", 2), BAGS.format("gold", 3)),
         (BAGS.format("silver", 2), BAGS.format("gold", 2)),
     ],

@@ -158,6 +158,8 @@ class Exam:
         look = state.last_look
         if look is None or look.status is not None or state.live is None:
             return None
+        if not {each.attempt for each in state.adoptions}.issuperset(look.attempts):
+            return None  # Some were dropped, as by a tick of an earlier version that had given this look up.
         if self.store.holds_forgotten(look.candidate) or self.holds_corrected(look.candidate):
             return None
         return look if look.live == state.live.profile and self.still_holds(look, state.moves, left) else None

@@ -66,10 +66,11 @@ def _no_need(store: Store, exam: Exam, left: Allowance, plan: Plan, comparison: 
     earlier = next(each for each in store.plans() if each.tick == last.number)
     if plan.margin and plan.margin != earlier.margin:
         return None
-    # Each look costs some of the error budget, so a few more tasks earn none.
-    if plan.setting != earlier.setting and store.state().looks and left.fresh >= left.size / 2:
-        return None
     said = next((check for check in last.checks if check.name == "exam"), None)
+    is_news = plan.setting != earlier.setting or (said and not said.is_exam_not_taken)
+    # Each look costs some of the error budget, so a few more tasks earn none.
+    if is_news and store.state().looks and left.fresh >= left.size / 2:
+        return None
     may_yet = (
         said and said.status == Status.UNEXAMINED and (said.saving or (said.gain and said.gain.points > 0))
     )

@@ -106,12 +106,17 @@ def clashes(one: str, other: str) -> bool:
         return False
     first, second = sorted(map(content_words, (one, other)), key=len)
     if turns := abs(_negations(one) - _negations(other)):
-        return turns == 1 and first == second
+        return turns == 1 and _clauses(one) == _clauses(other)
     is_close = len(first & second) >= SAME_FROM * len(second) > 0
     if first <= second:
         return is_close or _extends(*sorted(map(_words_in_order, (one, other)), key=len))
     is_swapped = len(first - second) == 1 and _opposed(one, other)
     return is_close and (is_swapped or _differ_in_one_value(one, other))
+
+
+def _clauses(rule: str) -> set[tuple[str, ...]]:
+    """They may change places, but the order within one says who does what."""
+    return {tuple(_words_in_order(clause)) for clause in NEW_CLAUSE.split(rule)} - {()}
 
 
 def _extends(short: list[str], long: list[str]) -> bool:
