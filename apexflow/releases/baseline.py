@@ -99,7 +99,7 @@ def _new_agent(
     learned = [
         Adoption(
             attempt=f"release {state.live.release}/{slot}", slot=slot,
-            parent=store.keep(bare), candidate=live.id, marks=marks(bare, live, slot),
+            parent=store.keep(bare), candidate=store.keep(live), marks=marks(bare, live, slot),
         )
         for slot in changed_slots(bare, live)
     ]  # fmt: skip

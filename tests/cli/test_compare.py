@@ -310,6 +310,14 @@ def test_harm_in_one_of_two_domains_that_share_their_tasks_is_found(world, compa
     assert {name: gain["points"] for name, gain in found["domains"].items()} == {"main": 100, "tone": -100}
 
 
+def test_a_text_that_the_earlier_revision_lacks_is_named_if_the_agent_needs_it(world, apexflow):
+    commit(world.folder.parent)
+    world.set(**{"agent.texts": {"summary": "idle.md"}})
+    world.answer = lambda request: request["texts"]["summary"]
+    ended = apexflow(world.folder, "compare", "git:HEAD", "prompt.md")
+    assert ended.status == 1 and "A has no text 'summary'" in " ".join(ended.err.split())
+
+
 def test_tasks_on_which_only_the_change_crashes_are_named(world, compare):
     name = world.in_split("train")[0]["id"]
     world.answer = lambda r: {}["tier"] if r["task"]["id"] == name and "Thanks" in str(r) else steady(r)
