@@ -13,7 +13,8 @@ Approved = Annotated[
     int | Default, labelled("Release", "Its number, from the health artifact. By default, the latest.")
 ]
 Earlier = Annotated[
-    int | Default, labelled("Back to release", "Its number. By default, the one that was live before.")
+    int | Default,
+    labelled("Back to release", "Its number. By default, the last earlier one with all traffic."),
 ]
 
 
@@ -30,7 +31,7 @@ def approve(workspace: Workspace, release: Approved = None) -> Move:
 
 @workflow("rollback")
 def rollback(workspace: Workspace, release: Earlier = None) -> Move:
-    """Goes back to a release: by default, the one that was live before."""
+    """Goes back to a release: by default, the last earlier one that had all of the traffic."""
     tasks = Tasks(store := Store(workspace))
     move = tasks.run("roll back", moves.rollback, store, release)
     weights.restore(store)
