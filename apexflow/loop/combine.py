@@ -6,9 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from apexflow.core.profile import Profile, added_marks, carry, changed_slots, describe, marks, starts_holding
+from apexflow.core.profile import Profile, carry, changed_slots, marks, starts_holding
 from apexflow.core.records import Adoption, Adoptions, Attempt, Plan, Record, Verdict
-from apexflow.core.redaction import redact
 from apexflow.core.slot import slot_name
 from apexflow.core.stats.pairs import Pair, gain_of
 from apexflow.core.stats.screen import check_harm, screen
@@ -19,7 +18,7 @@ from apexflow.evaluation.evaluator import Evaluator
 from apexflow.evaluation.meter import Purpose
 from apexflow.loop.checks.chain import cited_hash
 from apexflow.loop.runner import Runner
-from apexflow.loop.verdict import explain, harm
+from apexflow.loop.verdict import changes_of, explain, harm
 from apexflow.loop.worth import at_price, may_lose, price
 from apexflow.slots.writing.wording import clashes
 from apexflow.store.store import Store
@@ -126,8 +125,7 @@ class Stack:
             reason = "it repeats or contradicts another winner of this tick"
             return stacked, {"verdict": Verdict.REJECT, "reason": reason}
         rest = stacked.keeping(lambda part: part not in gone)
-        changes = tuple(map(redact, describe(self.top, rest)))
-        return rest, {"changes": changes, "marks": tuple(added_marks(self.top, rest))}
+        return rest, changes_of(self.top, rest)
 
     def _validate(self, attempt: Attempt, stacked: Profile) -> dict[str, Any]:
         if stacked.id == self.top.id:

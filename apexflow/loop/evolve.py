@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from apexflow.core.evidence import Evidence
-from apexflow.core.profile import Profile, added_marks, carry, describe, marks, starts_holding
+from apexflow.core.profile import Profile, carry, marks, starts_holding
 from apexflow.core.records import Attempt, Plan, Provenance, Verdict
 from apexflow.core.redaction import redact
 from apexflow.core.slot import find_slot, slot_name, slot_named
@@ -27,7 +27,7 @@ from apexflow.loop.runner import Runner
 from apexflow.loop.sealing import note_reading
 from apexflow.loop.snapshot import WINDOW
 from apexflow.loop.tuner import Tuner
-from apexflow.loop.verdict import NoCandidate, Search, attempt, explain
+from apexflow.loop.verdict import NoCandidate, Search, attempt, changes_of, explain
 from apexflow.loop.worth import at_price, costs, price
 from apexflow.store.diagnoses import note_diagnosis
 
@@ -211,8 +211,7 @@ class Evolution(Search[Profile]):
             "reason": explain(tally, self.why_missing()) + UNPRICED * bool(unpriced and tally.pairs),
             "gain": gain_of(tally.pairs),
             "candidate": self.store.keep(candidate),
-            "changes": tuple(map(redact, describe(self.parent, candidate))),
-            "marks": tuple(added_marks(self.parent, candidate)),
+            **changes_of(self.parent, candidate),
             "search": self.search,
             "tried": self.tried,
         }

@@ -75,8 +75,9 @@ class Sharing:
     def _adopted(self) -> dict[int, set[str]]:
         """The ids of the entries that each tick adopted."""
         return {
-            tick.number: {m for each in tick.attempts if each.verdict is Verdict.ADOPT for m in each.marks}
-            for tick in self.store.ticks()
+            each.tick.number: {m for a in each.attempts if a.verdict is Verdict.ADOPT for m in a.marks}
+            for each in self.store.events()
+            if each.tick
         }
 
     def _flaw(self, slot: str, entry: Entry, own: str) -> str | None:

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
+from apexflow.core.profile import Profile, added_marks, describe
 from apexflow.core.records import Attempt, Verdict
+from apexflow.core.redaction import redact
 from apexflow.core.stats.pairs import too_many_missing
 from apexflow.core.stats.screen import HARM_FROM, Tally
 from apexflow.core.values import count
@@ -61,6 +63,14 @@ def screen_candidate(search: Search[Candidate], candidate: Candidate) -> dict[st
     if verdict is Verdict.ADOPT:
         verdict, reason = harm(search.elsewhere(candidate), search.harm_from) or (verdict, reason)
     return {"verdict": verdict, "reason": reason, **search.describe(candidate, tally)}
+
+
+def changes_of(before: Profile, after: Profile) -> dict[str, tuple[str, ...]]:
+    """The fields of an attempt that say what its candidate changes."""
+    return {
+        "changes": tuple(map(redact, describe(before, after))),
+        "marks": tuple(added_marks(before, after)),
+    }
 
 
 def harm(tallies: Iterable[tuple[str, Tally]], bar: float = HARM_FROM) -> tuple[Verdict, str] | None:

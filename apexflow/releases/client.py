@@ -17,6 +17,7 @@ from apexflow.core.render import OTHER_CHAT, is_other_chat, starts_with_prompt
 from apexflow.core.values import as_text, digest, input_hash
 from apexflow.releases.served import Served, ServedRequest, read_export
 from apexflow.releases.serving import no_release, serve_live
+from apexflow.store.files import DATA
 from apexflow.store.journal import Journal
 from apexflow.store.store import Store
 
@@ -37,8 +38,8 @@ class ExportedFile:
 
 class Workspace:
     def __init__(self, path: Path) -> None:
-        self.path, self.inbox = path, path / "data" / "inbox"
-        self._journal = Journal(path / "data" / "journal")
+        self.path, self.inbox = path, path / DATA / "inbox"
+        self._journal = Journal(path / DATA / "journal")
         self._commits = 0
         self._last: tuple[Move, Served] | None = None
 
